@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run serve test lint
+
+run: $(VENV)/.installed
+	$(BIN)/fidelbpe train --data data/sample --name sample --vocab-size 1500
+
+serve: $(VENV)/.installed
+	$(BIN)/fidelbpe serve
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+# mypy can't follow the package's three source folders, so it gets them linked into one.
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/typecheck && mkdir -p build/typecheck/fidelbpe
+	ln -s "$(CURDIR)"/src/fidelbpe/* "$(CURDIR)/flows" "$(CURDIR)/tasks" build/typecheck/fidelbpe/
+	$(BIN)/mypy
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ $(VENV)/.installed
