@@ -1,0 +1,52 @@
+"""The two entry points of the Python API. Heavy libraries load only when one needs them."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fidelbpe.errors import InputError
+from fidelbpe.tokenizer import Tokenizer
+
+Location = str | os.PathLike[str]
+
+
+def load(model: Location) -> Tokenizer:
+    """Load a release folder, `releases/NAME`, a tokenizer file in any exported form, a URL or a Hub id."""
+    from fidelbpe import loading
+
+    return loading.from_files(loading.read_files(os.fspath(model)), os.fspath(model))
+
+
+def train(
+    texts: Iterable[str] | None = None,
+    *,
+    files: Location | Sequence[Location] | None = None,
+    vocab_size: int = 32_000,
+    recipe: str = "phrase",
+    columns: Sequence[str] = (),
+    seed: int = 0,
+    **settings: Any,
+) -> Tokenizer:
+    """Train on the texts, or on files, folders, globs and URLs, as they are: nothing is cleaned or dropped.
+
+    `settings` are those of the config's `train` section, such as `special_tokens` or `digits`.
+    """
+    from fidelbpe import configuring
+    from fidelbpe.bpe import standalone
+
+    if (texts is None) == (files is None):
+        raise InputError("Give either texts or files=[...].")
+    if isinstance(texts, str | bytes):
+        raise InputError("texts is one string. Give a list of strings, or files=[...] for paths.")
+    paths = [files] if isinstance(files, str | os.PathLike) else files or []
+    config = configuring.validated(
+        {
+            "data": list(map(os.fspath, paths)),
+            "vocab_size": vocab_size,
+            "recipe": recipe,
+            "seed": seed,
+            "input": {"columns": columns},
+            "train": settings,
+        }
+    )
+    return standalone.train(texts, config)

@@ -1,0 +1,1 @@
+"""Splitting rules, piece counts, the merge learner and the recipes."""

@@ -1,0 +1,216 @@
+"""An index of adjacent token pairs that stays exact while merges are applied.
+
+It needs no hash table. All the occurrences of a pair appear in one step, when the newer of its two tokens
+is made. So a pair's positions are listed once, side by side, and its count can only fall afterwards. A pair
+that is born below the floor can therefore be ignored for good.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from fidelbpe.bpe.sequences import Sequences
+
+# A token covers span[token] cells. Its first cell holds its id, its last one ~id, and any between them are
+# negative. `pair` is the pair that starts in this cell, or -1. Pieces are parted by cells of a fence token.
+_CELL = np.dtype([("token", np.int32), ("pair", np.int32), ("weight", np.int64)], align=True)
+_PAIR = np.dtype(
+    [("count", np.int64), ("start", np.int64), ("end", np.int64), ("left", np.int32), ("right", np.int32)],
+    align=True,
+)
+_PREFETCH_DISTANCE = 12
+
+
+class PairIndex:
+    """Counts for every pair that occurs at least `floor` times. Ids must stay below `id_limit`."""
+
+    def __init__(self, sequences: Sequences, id_limit: int, floor: int) -> None:
+        self._floor = floor
+        self._cells = np.empty(len(sequences.ids) + len(sequences.offsets), _CELL)
+        _lay_out(self._cells, sequences.ids, sequences.offsets, sequences.weights, id_limit)
+        self._span = np.ones(id_limit + 1, np.int32)
+        self._tally = np.zeros((id_limit + 1, 3), np.int64)
+        # Each merged site takes away one token and lists at most two new pairs. Untouched pages cost nothing.
+        self._positions = np.empty(3 * len(sequences.ids), np.int32)
+        self._pairs = np.zeros(4 * id_limit + 4, _PAIR)
+        self.size = 0
+        sites, bounds = _sites_by_left(self._cells, id_limit)
+        for left in np.flatnonzero(np.diff(bounds)).tolist():
+            self._make_room()
+            self.size = _index_left(*self._arrays(), sites[bounds[left] : bounds[left + 1]], left)
+
+    def count(self, pair: int) -> int:
+        return self._counts[pair]
+
+    def pairs(self, first: int) -> list[tuple[int, int, int, int, int]]:
+        """(count, _, _, left, right) of the pairs numbered `first` and up."""
+        return self._pairs[first : self.size].tolist()
+
+    def merge(self, pair: int, token: int) -> None:
+        """Replace the pair with `token` everywhere. The pairs that this makes get the next numbers."""
+        self._make_room()
+        self.size = _merge(*self._arrays(), self._span, pair, token)
+
+    def usage(self) -> np.ndarray:
+        """How often each token occurs now."""
+        return _usage(self._cells, len(self._span))[:-1]
+
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int]:
+        return self._cells, self._pairs, self._positions, self._tally, self.size, self._floor
+
+    def _make_room(self) -> None:
+        if self.size == 0 or self.size + 2 * len(self._span) > len(self._pairs):
+            self._pairs = np.concatenate([self._pairs, np.zeros_like(self._pairs)])
+            self._counts = memoryview(self._pairs["count"])
+
+
+@intrinsic
+def _prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    """Ask for array[index] ahead of its use: the merge loop is bound by cache misses."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        flag = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, flag(1), flag(3), flag(1)])
+
+    return types.void(array, index), emit
+
+
+@njit(cache=True, nogil=True)
+def _lay_out(
+    cells: np.ndarray, ids: np.ndarray, offsets: np.ndarray, weights: np.ndarray, fence: int
+) -> None:
+    for cell in cells:
+        cell["token"], cell["pair"], cell["weight"] = fence, -1, 0
+    for piece in range(len(weights)):
+        for at in range(offsets[piece], offsets[piece + 1]):
+            if ids[at] >= 0:
+                cell = cells[at + piece + 1]
+                cell["token"], cell["weight"] = ids[at], weights[piece]
+
+
+@njit(cache=True, nogil=True)
+def _sites_by_left(cells: np.ndarray, fence: int) -> tuple[np.ndarray, np.ndarray]:
+    """A counting sort of (position, right token) by left token, which keeps positions ascending."""
+    bounds = np.zeros(fence + 2, np.int64)
+    for at in range(len(cells) - 1):
+        if cells[at]["token"] != fence and cells[at + 1]["token"] != fence:
+            bounds[cells[at]["token"] + 2] += 1
+    for token in range(fence + 1):
+        bounds[token + 1] += bounds[token]
+    sites = np.empty((bounds[-1], 2), np.int32)
+    for at in range(len(cells) - 1):
+        left, right = cells[at]["token"], cells[at + 1]["token"]
+        if left != fence and right != fence:
+            sites[bounds[left + 1], 0], sites[bounds[left + 1], 1] = at, right
+            bounds[left + 1] += 1
+    return sites, bounds[:-1]
+
+
+@njit(cache=True, nogil=True)
+def _index_left(
+    cells: np.ndarray,
+    pairs: np.ndarray,
+    positions: np.ndarray,
+    tally: np.ndarray,
+    size: int,
+    floor: int,
+    sites: np.ndarray,
+    left: int,
+) -> int:
+    """List the pairs (left, partner) from ascending sites of (position, partner). Returns the new size.
+
+    tally[partner] is (count, sites, pair number + 1), and all zero between calls.
+    """
+    for site in range(len(sites)):
+        _prefetch(cells, sites[min(site + _PREFETCH_DISTANCE, len(sites) - 1), 0])
+        tally[sites[site, 1], 0] += cells[sites[site, 0]]["weight"]
+        tally[sites[site, 1], 1] += 1
+    free = pairs[size - 1]["end"] if size else 0
+    for site in range(len(sites)):
+        _prefetch(cells, sites[min(site + _PREFETCH_DISTANCE, len(sites) - 1), 0])
+        at, partner = sites[site, 0], sites[site, 1]
+        if tally[partner, 2] == 0 and tally[partner, 0] >= floor:
+            born = pairs[size]
+            born["count"], born["left"], born["right"] = tally[partner, 0], left, partner
+            born["start"] = born["end"] = free
+            free += tally[partner, 1]
+            size += 1
+            tally[partner, 2] = size
+        number = tally[partner, 2] - 1
+        if number >= 0:
+            cells[at]["pair"] = number
+            positions[pairs[number]["end"]] = at
+            pairs[number]["end"] += 1
+        tally[partner, 1] -= 1
+        if tally[partner, 1] == 0:
+            tally[partner, 0] = tally[partner, 2] = 0
+    return size
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _forget_pair(cells: np.ndarray, pairs: np.ndarray, at: int) -> None:
+    cell = cells[at]
+    if cell["pair"] >= 0:
+        pairs[cell["pair"]]["count"] -= cell["weight"]
+        cell["pair"] = -1
+
+
+@njit(cache=True, nogil=True)
+def _merge(
+    cells: np.ndarray,
+    pairs: np.ndarray,
+    positions: np.ndarray,
+    tally: np.ndarray,
+    size: int,
+    floor: int,
+    span: np.ndarray,
+    pair: int,
+    token: int,
+) -> int:
+    """Positions ascend, so "aaa" merges from the left. One whose cell names another pair is stale."""
+    start, end, fence = pairs[pair]["start"], pairs[pair]["end"], len(span) - 1
+    left_span = span[pairs[pair]["left"]]
+    span[token] = left_span + span[pairs[pair]["right"]]
+    before, after = np.empty((end - start, 2), np.int32), np.empty((end - start, 2), np.int32)
+    befores = afters = 0
+    for listed in range(start, end):
+        _prefetch(cells, positions[min(listed + _PREFETCH_DISTANCE, end - 1)])
+        at = positions[listed]
+        if cells[at]["pair"] != pair:
+            continue
+        previous = max(cells[at - 1]["token"], ~cells[at - 1]["token"])
+        following = at + span[token]
+        _forget_pair(cells, pairs, at - span[previous])
+        _forget_pair(cells, pairs, at)
+        _forget_pair(cells, pairs, at + left_span)
+        cells[at]["token"] = token
+        cells[at + left_span]["token"] = cells[following - 1]["token"] = ~token
+        if previous != fence:
+            before[befores, 0], before[befores, 1] = at - span[previous], previous
+            befores += 1
+        # If the next token is about to be merged too, that site lists the pair between the two.
+        if cells[following]["token"] != fence and cells[following]["pair"] != pair:
+            after[afters, 0], after[afters, 1] = at, cells[following]["token"]
+            afters += 1
+    first = size
+    size = _index_left(cells, pairs, positions, tally, size, floor, before[:befores], token)
+    for born in pairs[first:size]:
+        born["left"], born["right"] = born["right"], born["left"]
+    return _index_left(cells, pairs, positions, tally, size, floor, after[:afters], token)
+
+
+@njit(cache=True, nogil=True)
+def _usage(cells: np.ndarray, size: int) -> np.ndarray:
+    usage = np.zeros(size, np.int64)
+    for cell in cells:
+        if cell["token"] >= 0:
+            usage[cell["token"]] += cell["weight"]
+    return usage

@@ -1,0 +1,127 @@
+"""A byte-level vocabulary while it grows, and its export as a tokenizer.json."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from fidelbpe import bytelevel, geez
+from fidelbpe.bpe import splitting
+from fidelbpe.bpe.sequences import Merge
+from fidelbpe.errors import InputError
+
+_STOP = geez.FULL_STOP.encode()
+_RESPELLINGS = [spelling.encode() for spelling in geez.FULL_STOP_RESPELLINGS]
+_WORDSPACE = geez.WORDSPACE.encode()
+_MAX_TOKEN_BYTES = 192
+
+
+class Vocabulary:
+    """The 256 bytes and the merges over them. Any merge is allowed."""
+
+    def __init__(self, tokens: Sequence[bytes] | None = None) -> None:
+        self.tokens = list(tokens or (bytes([byte]) for byte in bytelevel.BYTE_ORDER))
+        self.merges: list[Merge] = []
+        self.slots = len(self.tokens)
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def price(self, left: int, right: int) -> int:
+        """How many slots of the exported vocabulary this merge takes, or 0 if it is not allowed."""
+        return 1
+
+    def merge(self, left: int, right: int) -> int:
+        self.merges.append((left, right, len(self.tokens)))
+        self.tokens.append(self.tokens[left] + self.tokens[right])
+        self.slots += 1
+        return len(self.tokens) - 1
+
+    def exported_merges(self) -> Iterator[tuple[bytes, bytes]]:
+        return ((self.tokens[left], self.tokens[right]) for left, right, _ in self.merges)
+
+
+class CharacterVocabulary(Vocabulary):
+    """Whole characters come first, and later merges join only those.
+
+    With `twins`, each token that holds ። is exported again with ፡፡ and with ::, so the three spellings
+    cost the same. Such a merge takes three slots and has to earn them.
+    """
+
+    def __init__(self, max_words: int) -> None:
+        super().__init__()
+        self.characters: dict[str, int] = {}
+        self.twins = False
+        self._max_words = max_words
+        self._parts = {token: number for number, token in enumerate(self.tokens)}
+
+    def character_price(self, character: str) -> int:
+        data = character.encode()
+        return sum(data[:end] not in self._parts for end in range(2, len(data) + 1))
+
+    def add_character(self, character: str) -> None:
+        """Build it from the left. Each step starts with a lead byte, so none can join two characters."""
+        data = character.encode()
+        for end in range(2, len(data) + 1):
+            if data[:end] not in self._parts:
+                self._parts[data[:end]] = self.merge(
+                    self._parts[data[: end - 1]], self._parts[data[end - 1 : end]]
+                )
+        self.characters[character] = self._parts[data]
+
+    def add_twins(self) -> None:
+        for character in (geez.FULL_STOP, geez.WORDSPACE, ":"):
+            self.add_character(character)
+        for half in (geez.WORDSPACE, ":"):
+            self.merge(self.characters[half], self.characters[half])
+        self.twins = True
+
+    def price(self, left: int, right: int) -> int:
+        token = self.tokens[left] + self.tokens[right]
+        if len(token) > _MAX_TOKEN_BYTES or ((b"\n" in token or b"\r" in token) and token != b"\r\n"):
+            return 0
+        if len(token.replace(_WORDSPACE, b" ").replace(_STOP, b". ").split()) > self._max_words:
+            return 0
+        if not self.twins or _STOP not in token:
+            return 1
+        # "።፡" respelled is "፡፡፡", which an encoder reads from the left, and "፡።" would be the same token.
+        is_ambiguous = token.count(_STOP) > 1 or _WORDSPACE + _STOP in token or b":" + _STOP in token
+        return 0 if is_ambiguous else 1 + len(_RESPELLINGS)
+
+    def merge(self, left: int, right: int) -> int:
+        merged = super().merge(left, right)
+        if self.twins and _STOP in self.tokens[merged]:
+            self.slots += len(_RESPELLINGS)
+        return merged
+
+    def exported_merges(self) -> Iterator[tuple[bytes, bytes]]:
+        for left, right in super().exported_merges():
+            yield left, right
+            if self.twins and (_STOP in left or _STOP in right):
+                for spelling in _RESPELLINGS:
+                    yield left.replace(_STOP, spelling), right.replace(_STOP, spelling)
+
+
+def export(vocabulary: Vocabulary, pattern: str, special_tokens: Sequence[str], lowercase: bool) -> Tokenizer:
+    """Ids run special tokens, bytes, merges, as the stock trainer lays them out."""
+    merges = [(bytelevel.spell(left), bytelevel.spell(right)) for left, right in vocabulary.exported_merges()]
+    learned = [*map(bytelevel.spell, vocabulary.tokens[:256]), *(left + right for left, right in merges)]
+    if collisions := set(special_tokens).intersection(learned):
+        raise InputError(f"Special token {min(collisions)!r} is also learned from the text. Choose another.")
+    ids = {token: number for number, token in enumerate([*special_tokens, *learned])}
+    document: dict[str, Any] = {
+        "version": "1.0",
+        "normalizer": {"type": "Lowercase"} if lowercase else None,
+        "pre_tokenizer": splitting.pre_tokenizer(pattern),
+        "decoder": {
+            "type": "ByteLevel",
+            "add_prefix_space": False,
+            "trim_offsets": False,
+            "use_regex": False,
+        },
+        "model": {"type": "BPE", "vocab": ids, "merges": merges},
+    }
+    tokenizer = Tokenizer.from_str(json.dumps(document, ensure_ascii=False))
+    tokenizer.add_special_tokens(list(special_tokens))
+    return tokenizer

@@ -1,0 +1,76 @@
+"""The two classes of EthioBBPE, over `fidelbpe.train`. docs/ethiobbpe.md has the differences."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import fidelbpe
+from fidelbpe import compression, special
+from fidelbpe.config import Compress
+from fidelbpe.errors import InputError
+from fidelbpe.release import catalog, exports
+from fidelbpe.urls import join
+
+__all__ = ["BBPEConfig", "EthioBBPETrainer"]
+MODEL_DIR = "models"
+
+
+@dataclass
+class BBPEConfig:
+    vocab_size: int = 32_000
+    min_frequency: int = 2
+    special_tokens: list[str] = field(default_factory=lambda: list(special.DEFAULT))
+    show_progress: bool = True
+    use_checkpoint: bool = True
+    save_compressed: bool = True
+    data_dir: str = "data"
+    model_name: str = "tokenizer"
+    model_save_dir: str = MODEL_DIR
+
+
+class EthioBBPETrainer:
+    def __init__(self, config: BBPEConfig | None = None) -> None:
+        self.config = config or BBPEConfig()
+        self.tokenizer: fidelbpe.Tokenizer | None = None
+
+    def train(self, files: str | Sequence[str] | None = None) -> fidelbpe.Tokenizer:
+        config = self.config
+        self.tokenizer = fidelbpe.train(
+            files=files or config.data_dir,
+            vocab_size=config.vocab_size,
+            min_frequency=config.min_frequency,
+            special_tokens=config.special_tokens,
+        )
+        return self.tokenizer
+
+    def save(self, model_name: str | None = None) -> str:
+        """Write the files to `model_save_dir/NAME`, and return that folder."""
+        files, _ = exports.build(
+            self._trained(), Compress(format="gzip" if self.config.save_compressed else "none")
+        )
+        return copy_for_old_readers(
+            files, os.fspath(self.config.model_save_dir), model_name or self.config.model_name
+        )
+
+    def tokenize(self, text: str) -> list[str]:
+        return self._trained().tokens(text)
+
+    def encode(self, text: str) -> list[int]:
+        return self._trained().encode(text)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._trained().decode(ids)
+
+    def _trained(self) -> fidelbpe.Tokenizer:
+        if self.tokenizer is None:
+            raise InputError("There is no tokenizer yet. Call train() first.")
+        return self.tokenizer
+
+
+def copy_for_old_readers(files: Mapping[str, bytes], directory: str, name: str) -> str:
+    """A plain folder that each run replaces, with vocab.json.gz where there is any compressed form."""
+    copied = {file: data for file, data in files.items() if file != catalog.MANIFEST}
+    if exports.VOCAB_FILE in files and any(compression.split_suffix(file)[1] for file in files):
+        copied["vocab.json.gz"] = compression.compress(files[exports.VOCAB_FILE], "gzip", 9)
+    exports.replace_in(join(directory, name), copied)
+    return join(directory, name)

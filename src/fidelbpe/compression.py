@@ -1,0 +1,43 @@
+"""The four compression formats, for corpora and for tokenizers."""
+
+import bz2
+import gzip
+import lzma
+import sys
+import zlib
+from typing import Any, BinaryIO
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+SUFFIXES = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst"}
+DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
+
+
+def split_suffix(name: str) -> tuple[str, str | None]:
+    """The name in lower case without its suffix, and the method: "A.TXT.GZ" is ("a.txt", "gzip")."""
+    name = name.lower()
+    for method, suffix in SUFFIXES.items():
+        if name.endswith(suffix):
+            return name.removesuffix(suffix), method
+    return name, None
+
+
+def compress(data: bytes, method: str, level: int) -> bytes:
+    """The same bytes every time: no name or date goes in."""
+    if method == "gzip":
+        return gzip.compress(data, level, mtime=0)
+    if method == "bz2":
+        return bz2.compress(data, level)
+    if method == "xz":
+        return lzma.compress(data, preset=level)
+    options = zstd.CompressionParameter
+    return zstd.compress(data, options={options.compression_level: level, options.checksum_flag: 1})
+
+
+def opened(file: BinaryIO, method: str | None) -> Any:
+    """A stream of the content. Reading a damaged or truncated one raises one of DAMAGE."""
+    openers: dict[str, Any] = {"gzip": gzip.open, "bz2": bz2.open, "xz": lzma.open, "zstd": zstd.open}
+    return openers[method](file) if method else file

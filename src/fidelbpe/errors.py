@@ -1,0 +1,39 @@
+"""Errors, typed by what the caller should do about them."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class FidelError(Exception):
+    """A failure whose message is all that a person needs; it is shown with no traceback."""
+
+    exit_code = 1
+
+
+class InputError(FidelError, ValueError):
+    """A bad call, config or input. Fix it: trying again won't help."""
+
+    exit_code = 2
+
+
+class StorageError(FidelError):
+    """Storage refused or is full. Finished checkpoints are safe; repair it and run again."""
+
+
+class TransientError(StorageError):
+    """Storage or the network did not answer. Trying again may help."""
+
+
+class GateError(FidelError):
+    """The candidate is broken or worse than the latest release, and was not published."""
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    names = list(known)
+    if close := difflib.get_close_matches(wrong.lower(), names, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(names)}."
+
+
+def missing_extra(extra: str, purpose: str) -> InputError:
+    return InputError(f"{purpose} needs the '{extra}' extra. In a checkout: pip install '.[{extra}]'")

@@ -1,0 +1,55 @@
+"""Versioned JSON files: manifests, pointers and records."""
+
+import hashlib
+import json
+from typing import Any
+
+from fidelbpe import storage
+from fidelbpe.errors import InputError
+from fidelbpe.urls import redact
+
+FORMAT = 1
+Json = dict[str, Any]
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def fingerprint(value: Any) -> str:
+    return sha256(json.dumps(value, sort_keys=True).encode())
+
+
+def dumps(value: Any) -> bytes:
+    return (json.dumps(value, indent=1, ensure_ascii=False) + "\n").encode("utf-8", "backslashreplace")
+
+
+def versioned(document: Json) -> bytes:
+    return dumps({"format": FORMAT, **document})
+
+
+def write(location: str, document: Json) -> None:
+    storage.write(location, versioned(document))
+
+
+def read(location: str) -> Json | None:
+    """The document, or None if there is no such file."""
+    data = storage.read_if_there(location)
+    if data is None:
+        return None
+    try:
+        document = json.loads(data)
+        is_newer = document["format"] > FORMAT
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{redact(location)} is damaged.") from None
+    if is_newer:
+        raise InputError(f"{redact(location)} was written by a newer fidelbpe. Upgrade to read it.")
+    return document
+
+
+def read_if_sound(location: str) -> Json | None:
+    """For files that can be made again: a damaged one counts as missing."""
+    try:
+        return read(location)
+    except InputError:
+        return None
