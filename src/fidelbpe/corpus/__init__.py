@@ -1,0 +1,1 @@
+"""Readers, normalization, duplicates and sampling."""

@@ -1,0 +1,85 @@
+"""A file as a stream of text, within the limits on a record."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import webencodings
+
+from fidelbpe import compression
+from fidelbpe.errors import InputError
+
+MAX_RECORD_CHARACTERS = 128_000_000
+MAX_DEPTH = 100
+BLOCK_BYTES = 1 << 22
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
+
+
+class Unreadable(InputError):
+    """What is wrong with a file. The reader puts the file's name in front."""
+
+
+def too_long(line: int) -> Unreadable:
+    return Unreadable(
+        f"the record at line {line} is over the limit of {MAX_RECORD_CHARACTERS:,} characters. Split it."
+    )
+
+
+def too_deep(line: int) -> Unreadable:
+    return Unreadable(f"the record at line {line} is nested deeper than the limit of {MAX_DEPTH} levels.")
+
+
+def byte_blocks(path: Path, method: str | None) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        stream = compression.opened(file, method)
+        try:
+            while block := stream.read(BLOCK_BYTES):
+                yield block
+        except compression.DAMAGE as error:
+            if method is None:
+                raise
+            raise Unreadable(
+                f"the {method} data is damaged or cut short ({error}). Get the file again."
+            ) from None
+
+
+def text_blocks(path: Path, method: str | None, encoding: str) -> Iterator[str]:
+    """Decoded blocks in which every line ends in a plain line feed."""
+    codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    try:
+        for number, block in enumerate(
+            webencodings.iter_decode(byte_blocks(path, method), codec, "strict")[0]
+        ):
+            if number == 0 and len(_CONTROL.findall(block[:4096])) > max(4, len(block[:4096]) // 10):
+                raise UnicodeError
+            yield newlines.decode(block)
+    except UnicodeError:
+        raise Unreadable(
+            f"it is not {encoding} text. If it is text in another encoding, name that with "
+            "--set input.encoding=NAME; if it is a binary file, move it away."
+        ) from None
+    yield newlines.decode("", final=True)
+
+
+def line_batches(blocks: Iterable[str]) -> Iterator[list[str]]:
+    """The lines, without their ends. Only a line feed parts them: U+2028 and the like are text."""
+    pending: list[str] = []
+    finished = 0
+    for block in blocks:
+        lines = block.split("\n")
+        pending.append(lines[0])
+        if sum(map(len, pending)) > MAX_RECORD_CHARACTERS:
+            raise too_long(finished + 1)
+        if len(lines) > 1:
+            lines[0], pending = "".join(pending), [lines.pop()]
+            finished += len(lines)
+            yield lines
+    if any(pending):
+        yield ["".join(pending)]
+
+
+def numbered_lines(blocks: Iterable[str]) -> Iterator[tuple[int, str]]:
+    return enumerate((line for batch in line_batches(blocks) for line in batch), 1)

@@ -1,0 +1,130 @@
+"""Deciding, from signatures alone, which documents to train on, hold out or drop."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+import numpy as np
+from numba import njit
+
+from fidelbpe.corpus.signatures import PERMUTATIONS
+
+BAND_ROWS = 6
+BANDS = PERMUTATIONS // BAND_ROWS
+# In a crowded bucket, a document meets only the first few and the few before it, which keeps time linear.
+_NEIGHBOURS = 8
+# A small source holds out more than the asked share, so that there is something to measure.
+_MIN_HELD_OUT, _MIN_HELD_OUT_SHARE = 20, 0.1
+
+
+class Verdict(IntEnum):
+    TRAIN = 0
+    HELD_OUT = 1
+    EXACT = 2
+    NEAR = 3
+    EVALUATION = 4
+
+
+REASONS = {
+    Verdict.EXACT: "exact duplicate",
+    Verdict.NEAR: "near duplicate",
+    Verdict.EVALUATION: "matches an evaluation file",
+}
+
+
+def first_copies(fingerprints: np.ndarray) -> np.ndarray:
+    """For each document, the number of the first one with its key."""
+    _, first, inverse = np.unique(fingerprints, return_index=True, return_inverse=True)
+    return first[inverse]
+
+
+def similar_pairs(
+    fingerprints: np.ndarray, minhash: np.ndarray, bands: Iterable[int], threshold: float
+) -> np.ndarray:
+    """Pairs that share one of the bands and whose whole signatures agree enough, as later << 32 | earlier."""
+    distinct = np.flatnonzero(first_copies(fingerprints) == np.arange(len(fingerprints)))
+    minhash = np.require(minhash, requirements="C")
+    minhash.flags.writeable = False
+    pairs = np.empty(0, np.int64)
+    for band in bands:
+        buckets = np.zeros(len(distinct), np.uint64)
+        for row in minhash[distinct, band * BAND_ROWS : (band + 1) * BAND_ROWS].T:
+            buckets = (buckets + row) * np.uint64(0x9E3779B97F4A7C15)
+        order = np.argsort(buckets, kind="stable")
+        found = _verified(buckets[order], distinct[order], minhash, int(np.ceil(threshold * PERMUTATIONS)))
+        pairs = np.union1d(pairs, found)
+    return pairs
+
+
+def verdicts(
+    fingerprints: np.ndarray, pairs: np.ndarray, evaluation_documents: int, drop_copies: bool
+) -> np.ndarray:
+    """The first `evaluation_documents` come from evaluation files. `pairs` must be sorted."""
+    result = np.zeros(len(fingerprints), np.int8)
+    result[:evaluation_documents] = Verdict.EVALUATION
+    _drop_near(result, pairs, evaluation_documents)
+    first = first_copies(fingerprints)
+    is_copy = first != np.arange(len(first))
+    matches_evaluation = result[first] == Verdict.EVALUATION
+    if drop_copies:
+        result[is_copy] = Verdict.EXACT
+    result[matches_evaluation] = Verdict.EVALUATION
+    return result
+
+
+def draws(fingerprints: np.ndarray, seed: int) -> np.ndarray:
+    """A number in [0, 1) that stays with a document as the corpus around it grows."""
+    state = fingerprints + np.uint64(seed * 0x9E3779B97F4A7C15 % 2**64)
+    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        state = (state ^ state >> np.uint64(31)) * np.uint64(factor)
+    return (state >> np.uint64(11)) * 2.0**-53
+
+
+def hold_out(
+    result: np.ndarray, fingerprints: np.ndarray, sources: np.ndarray, share: float, seed: int
+) -> None:
+    """Mark a seeded share of each source's surviving documents, and any copies that were left in."""
+    if not share:
+        return
+    drawn, survives = draws(fingerprints, seed), result == Verdict.TRAIN
+    chosen = np.zeros(len(result), bool)
+    for source in np.unique(sources[survives]):
+        members = survives & (sources == source)
+        ranked = np.unique(drawn[members])
+        fewest = min(_MIN_HELD_OUT, int(len(ranked) * _MIN_HELD_OUT_SHARE))
+        held = min(max(int(np.searchsorted(ranked, share)), fewest), len(ranked) // 2)
+        chosen |= members & (drawn < ranked[held])
+    result[survives & np.isin(fingerprints, fingerprints[chosen])] = Verdict.HELD_OUT
+
+
+@njit(cache=True, nogil=True)
+def _verified(
+    buckets: np.ndarray, documents: np.ndarray, minhash: np.ndarray, least_agreement: int
+) -> np.ndarray:
+    """`buckets` is sorted, and within a bucket the documents ascend."""
+    pairs = [np.int64(0) for _ in range(0)]
+    start = 0
+    for later in range(len(buckets)):
+        if buckets[later] != buckets[start]:
+            start = later
+        earlier = start
+        while earlier < later:
+            agreement = 0
+            for number in range(minhash.shape[1]):
+                agreement += minhash[documents[later], number] == minhash[documents[earlier], number]
+            if agreement >= least_agreement:
+                pairs.append(documents[later] << 32 | documents[earlier])
+            earlier += 1
+            if earlier == start + _NEIGHBOURS:
+                earlier = max(earlier, later - _NEIGHBOURS)
+    return np.array(pairs, np.int64)
+
+
+@njit(cache=True, nogil=True)
+def _drop_near(result: np.ndarray, pairs: np.ndarray, evaluation_documents: int) -> None:
+    """Only a document that stays can push another out, so a chain of small edits joins no strangers."""
+    for pair in pairs:
+        later, earlier = pair >> 32, pair & 0xFFFFFFFF
+        if earlier < evaluation_documents:
+            result[later] = Verdict.EVALUATION.value
+        elif result[earlier] == result[later] == Verdict.TRAIN.value:
+            result[later] = Verdict.NEAR.value

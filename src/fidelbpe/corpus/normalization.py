@@ -1,0 +1,188 @@
+"""Named, counted rules that clean the training corpus. The tokenizer itself never normalizes."""
+
+import html
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import polars as pl
+
+from fidelbpe import geez, scripts
+from fidelbpe.config import Normalize
+from fidelbpe.jsonfile import Json
+
+_MAX_PASSES = 32
+_EXAMPLE_CONTEXT = 12
+# In these scripts a zero-width space parts words.
+_UNSPACED = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+_INVISIBLE = r"[\x00-\x08\x0e-\x1f\x7f\x{ad}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2060}\x{feff}]"
+_HTML_BLOCKS = "p|div|br|hr|li|ul|ol|tr|td|th|table|tbody|thead|h[1-6]|blockquote|pre|section|article|body|html|head|title"
+_HTML_INLINE = "a|b|i|u|s|em|strong|span|font|img|sup|sub|small|code|center|ref|meta|link"
+_ENTITY = r"&(?:#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z]{2,8});"
+_NUMERAL = r"[\x{1369}-\x{137c}]{1,40}"
+
+Change = Callable[[pl.Series], pl.Series]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`change` runs on the documents in which `trigger` matches."""
+
+    name: str
+    trigger: str
+    change: Change
+
+
+def _regex(name: str, *steps: tuple[str, str], trigger: str | None = None) -> Rule:
+    def change(texts: pl.Series) -> pl.Series:
+        for pattern, replacement in steps:
+            texts = texts.str.replace_all(pattern, replacement)
+        return texts
+
+    return Rule(name, trigger or "|".join(f"(?:{pattern})" for pattern, _ in steps), change)
+
+
+def _table(name: str, table: dict[str, str]) -> Rule:
+    return Rule(name, "|".join(table), lambda texts: texts.str.replace_many(table))
+
+
+def _looked_up(name: str, pattern: str, convert: Callable[[str], str]) -> Rule:
+    """For changes that need Python: it sees each distinct match once, and Polars does the replacing."""
+
+    def change(texts: pl.Series) -> pl.Series:
+        found = texts.str.extract_all(pattern).explode().drop_nulls().unique()
+        table = {match: convert(match) for match in sorted(found, key=len, reverse=True)}
+        return texts.str.replace_many(table, leftmost=True)
+
+    return Rule(name, pattern, change)
+
+
+def _digits(numeral: str) -> str:
+    value = geez.numeral_value(numeral)
+    return numeral if value is None else str(value)
+
+
+_HTML = (
+    _regex(
+        "html_tags",
+        (r"(?is)<!--.*?-->|<script\b.*?</script>|<style\b.*?</style>", ""),
+        (rf"(?i)(?:[ \t]*</?(?:{_HTML_BLOCKS})(?:\s[^<>]*)?/?>\s*)+", "\n"),
+        (rf"(?i)</?(?:{_HTML_INLINE})(?:\s[^<>]*)?/?>", ""),
+        (r"\A\n+|\n+\z", ""),
+        trigger="<[a-zA-Z/!]",
+    ),
+    _regex("html_entities", (r"&(?:amp;){2,}", "&amp;")),
+    _looked_up("html_entities", _ENTITY, html.unescape),
+)
+_MARKDOWN = _regex(
+    "markdown",
+    (r"!?\[([^\[\]\n]*)\]\([^()\s]*\)", "$1"),
+    (r"(?m)^ {0,3}(?:(?:#{1,6}|>+|[-*+]) +)+|^```.*\n?", ""),
+    (r"\*\*([^*\s][^*\n]*)\*\*|`([^`\n]+)`|~~([^~\n]+)~~", "$1$2$3"),
+    (r"\B\*([^*\s](?:[^*\n]*[^*\s])?)\*\B", "$1"),
+    trigger=r"[\[#>*+`~-]",
+)
+_DEFAULTS = (
+    _regex("line_ends", (r"\r\n?", "\n")),
+    _regex(
+        "invisible",
+        (_INVISIBLE, ""),
+        (rf"(^|[^{_UNSPACED}\x{{200b}}])\x{{200b}}+", "$1"),
+        trigger=rf"{_INVISIBLE}|\x{{200b}}",
+    ),
+    _regex("spaces", (r"[\x{a0}\x{2000}-\x{200a}\x{202f}]", " ")),
+    Rule(
+        "nfc",
+        r"[^\x00-\x{2ff}\x{1200}-\x{135a}\x{1360}-\x{137c}\x{2010}-\x{2027}]",
+        lambda texts: texts.str.normalize("NFC"),
+    ),
+    _regex(
+        "full_stop", (r"፡ ?፡", "።"), (rf"({geez.LETTER}[»”\"’')]? ?)::([^:]|$)", "$1።$2"), trigger="፡ ?፡|::"
+    ),
+    _regex("preface_colon", (r"፡-([^-]|$)", "፦$1"), trigger="፡-"),
+)
+_GBE_LOOKALIKES = _regex(
+    "gbe_lookalikes",
+    # Greek letters are real inside a Greek word, so a neighbour must not be Greek.
+    (r"(^|\P{Greek})εε(\P{Greek}|$)", "${1}ɛɛ$2"),
+    (r"(^|\P{Greek})ε(\P{Greek}|$)", "${1}ɛ$2"),
+    (r"(\p{Latin})έ", "$1ɛ\u0301"),
+    ("ͻ", "ɔ"),
+    ("Ͻ", "Ɔ"),
+    ("[ĐÐ]", "Ɖ"),
+)
+_WORDSPACE = _regex(
+    "wordspace_to_space",
+    # Between digits it is a colon: 3፡30.
+    (r"(?m) *፡ *$", ""),
+    (r"(\D|^)፡ *", "$1 "),
+    (r"፡(\D)", " $1"),
+    (r"(\S) {2,}(\S)", "$1 $2"),
+    trigger=r"(?:\D|^)፡|፡(?:\D|$)",
+)
+
+
+def rules(settings: Normalize) -> list[Rule]:
+    chosen = [
+        *(_HTML if settings.html else ()),
+        *([_MARKDOWN] if settings.markdown else ()),
+        *(_DEFAULTS if settings.defaults else ()),
+        *([_GBE_LOOKALIKES] if settings.gbe_lookalikes else ()),
+        *([_WORDSPACE] if settings.wordspace_to_space else ()),
+    ]
+    if settings.homophones != "keep":
+        chosen.append(_table("homophones", geez.HOMOPHONES[settings.homophones]))
+    if settings.labialized:
+        chosen.append(_table("labialized", geez.LABIALIZED))
+    if settings.numerals_to_digits:
+        chosen.append(_looked_up("numerals_to_digits", _NUMERAL, _digits))
+    return chosen
+
+
+def normalize(texts: pl.Series, settings: Normalize) -> tuple[pl.Series, dict[str, Json]]:
+    """The clean texts, and for each rule how many documents it changed, with an example.
+
+    One rule can uncover work for another, so changed documents go round again until they settle.
+    """
+    texts = texts.clone()
+    changed: dict[str, set[int]] = {}
+    examples: dict[str, Json] = {}
+    unsettled = pl.int_range(len(texts), eager=True)
+    for _ in range(_MAX_PASSES):
+        touched: set[int] = set()
+        for rule in rules(settings):
+            rows = unsettled.filter(texts.gather(unsettled).str.contains(rule.trigger))
+            if rows.is_empty():
+                continue
+            before = texts.gather(rows)
+            after = rule.change(before)
+            if (differs := before != after).any():
+                texts = texts.scatter(rows, after)
+                touched.update(rows.filter(differs))
+                changed.setdefault(rule.name, set()).update(rows.filter(differs))
+                examples.setdefault(rule.name, _example(before.filter(differs)[0], after.filter(differs)[0]))
+        if not touched:
+            break
+        unsettled = pl.Series(sorted(touched))
+    return texts, {name: {"documents": len(rows), **examples[name]} for name, rows in changed.items()}
+
+
+def _example(before: str, after: str) -> Json:
+    at = len(os.path.commonprefix([before, after]))
+    window = slice(max(at - _EXAMPLE_CONTEXT, 0), at + _EXAMPLE_CONTEXT)
+    return {"before": before[window], "after": after[window]}
+
+
+def drop_reason(settings: Normalize) -> pl.Expr:
+    """Why the document in column `text` is filtered out, or null."""
+    text = pl.col("text").str
+    reason = pl.when(~text.contains(r"\S")).then(pl.lit("empty after cleaning"))
+    if settings.min_length:
+        reason = reason.when(text.len_chars() < settings.min_length).then(pl.lit("too short"))
+    if settings.max_length:
+        reason = reason.when(text.len_chars() > settings.max_length).then(pl.lit("too long"))
+    if settings.min_script_share:
+        own = text.count_matches(rf"[\p{{L}}&&{scripts.pattern(settings.script)}]")
+        share = own / text.count_matches(r"\p{L}").clip(1)
+        reason = reason.when(share < settings.min_script_share).then(pl.lit(f"too little {settings.script}"))
+    return reason

@@ -1,0 +1,156 @@
+"""One file of any format as batches of documents, with an account of what was left out."""
+
+import itertools
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from fidelbpe import storage
+from fidelbpe.config import Input
+from fidelbpe.corpus import csv_records, decoding, fields, json_records, parquet_records
+from fidelbpe.corpus.decoding import Unreadable
+from fidelbpe.corpus.listing import InputFile
+from fidelbpe.corpus.records import Bad, Record
+from fidelbpe.errors import InputError
+
+log = logging.getLogger(__name__)
+SCHEMA = pl.Schema({"line": pl.Int64, "text": pl.String})
+MAX_BAD_SHARE, MAX_BAD_RECORDS = 0.05, 10
+
+
+@dataclass
+class Account:
+    """Complete once the batches are used up. In Parquet, a line is a row."""
+
+    records: int = 0
+    empty: list[int] = field(default_factory=list)
+    bad: list[Bad] = field(default_factory=list)
+    choice: fields.Choice | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def read(file: InputFile, settings: Input, account: Account) -> Iterator[pl.DataFrame]:
+    try:
+        with storage.on_disk(file.url) as path:
+            for batch in _batches(path, file, settings, account):
+                is_blank = ~batch["text"].str.contains(r"[^\s\x{FEFF}]").fill_null(False)
+                account.empty += batch["line"].filter(is_blank).to_list()
+                yield batch.filter(~is_blank)
+        _check_bad_records(account)
+    except Unreadable as error:
+        raise InputError(f"{file.name}: {error}") from None
+
+
+def texts(files: Iterable[InputFile], settings: Input) -> Iterator[pl.Series]:
+    """The documents alone, for callers that keep no audit."""
+    for file in files:
+        account = Account()
+        yield from (batch["text"] for batch in read(file, settings, account))
+        for line, reason in account.bad:
+            log.warning("%s:%d: skipped, %s", file.name, line, reason)
+
+
+def _check_bad_records(account: Account) -> None:
+    if len(account.bad) > max(MAX_BAD_RECORDS, MAX_BAD_SHARE * account.records):
+        line, reason = account.bad[0]
+        raise Unreadable(
+            f"{len(account.bad):,} of its {account.records:,} records are bad, which is over "
+            f"{MAX_BAD_SHARE:.0%}. The first is at line {line}: {reason}."
+        )
+
+
+def _batches(path: Path, file: InputFile, settings: Input, account: Account) -> Iterator[pl.DataFrame]:
+    def blocks() -> Iterator[str]:
+        return decoding.text_blocks(path, file.compression, settings.encoding)
+
+    def table(notes: list[str]) -> Iterator[Record | Bad]:
+        if file.format in ("json", "jsonl"):
+            return json_records.records(blocks(), named_lines=file.format == "jsonl")
+        usual = "\t" if file.format == "tsv" else ","
+        return csv_records.records(blocks(), usual, settings.columns or ["text"], notes)
+
+    if file.format == "parquet":
+        return _parquet(path, file.compression, settings, account)
+    if file.format == "txt":
+        return _plain_text(blocks(), settings, account)
+    survey = (record for record in table([]) if isinstance(record, Record))
+    account.choice = fields.choose(survey, settings.columns)
+    return _framed(_chosen_texts(table(account.notes), account.choice, account))
+
+
+def _plain_text(blocks: Iterator[str], settings: Input, account: Account) -> Iterator[pl.DataFrame]:
+    head = next(blocks, "")
+    if settings.format == "auto" and json_records.is_object(head.lstrip().partition("\n")[0]):
+        raise Unreadable(
+            "it holds JSON. Rename it to .jsonl, or set input.format=txt to train on the syntax too."
+        )
+    blocks = itertools.chain([head], blocks)
+    if settings.document != "line":
+        yield from _framed(_joined_lines(blocks, settings.document == "paragraph", account))
+        return
+    for lines in decoding.line_batches(blocks):
+        yield _numbered(pl.Series(lines, dtype=pl.String), account)
+
+
+def _numbered(column: pl.Series, account: Account) -> pl.DataFrame:
+    first = account.records + 1
+    account.records += len(column)
+    return pl.DataFrame({"line": pl.int_range(first, first + len(column), eager=True), "text": column})
+
+
+def _joined_lines(blocks: Iterator[str], blank_ends: bool, account: Account) -> Iterator[tuple[int, str]]:
+    lines = decoding.numbered_lines(blocks)
+    for is_gap, group in itertools.groupby(lines, lambda line: blank_ends and not line[1].strip()):
+        if not is_gap:
+            first, text = next(group)
+            parts, size = [text], len(text)
+            for _, text in group:
+                parts.append(text)
+                if (size := size + len(text) + 1) > decoding.MAX_RECORD_CHARACTERS:
+                    raise decoding.too_long(first)
+            account.records += 1
+            yield first, "\n".join(parts)
+
+
+def _chosen_texts(
+    records: Iterable[Record | Bad], choice: fields.Choice, account: Account
+) -> Iterator[tuple[int, str]]:
+    for record in records:
+        account.records += 1
+        if isinstance(record, Bad):
+            account.bad.append(record)
+            continue
+        found = [text for path, text in fields.leaves(record) if choice.takes(path)]
+        try:
+            for text in found:
+                text.encode()
+        except UnicodeEncodeError:
+            account.bad.append(Bad(record.line, "half of a surrogate pair"))
+        else:
+            yield from ((record.line, text) for text in found or [""])
+
+
+def _framed(documents: Iterable[tuple[int, str]]) -> Iterator[pl.DataFrame]:
+    rows, size = [], 0
+    for document in documents:
+        rows.append(document)
+        size += len(document[1]) + 32
+        if size > decoding.BLOCK_BYTES:
+            yield pl.DataFrame(rows, SCHEMA, orient="row")
+            rows, size = [], 0
+    yield pl.DataFrame(rows, SCHEMA, orient="row")
+
+
+def _parquet(path: Path, method: str | None, settings: Input, account: Account) -> Iterator[pl.DataFrame]:
+    with parquet_records.opened(path, method) as file:
+        choice = account.choice = fields.choose(parquet_records.records(file, None), settings.columns)
+        taken, schema = list(choice.taken), file.schema_arrow
+        if len(taken) == 1 and parquet_records.is_string(schema, taken[0]):
+            for batch in parquet_records.batches(file, taken):
+                yield _numbered(pl.Series(batch[0]), account)
+        else:
+            columns = [name for name in schema.names if any(path.startswith(name) for path in taken)]
+            yield from _framed(_chosen_texts(parquet_records.records(file, columns), choice, account))
