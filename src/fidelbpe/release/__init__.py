@@ -1,0 +1,1 @@
+"""Exports, the packed format, the model card and destinations."""

@@ -1,0 +1,69 @@
+"""README.md: the model card."""
+
+from collections.abc import Collection
+
+import yaml
+
+from fidelbpe import markdown
+from fidelbpe.backends import JSON_FILE
+from fidelbpe.config import Config
+from fidelbpe.corpus import audit
+from fidelbpe.evaluation import tables
+from fidelbpe.jsonfile import Json
+
+_JSON_EXAMPLE = """from tokenizers import Tokenizer
+
+tokenizer = Tokenizer.from_file("tokenizer.json")
+ids = tokenizer.encode("ሰላም ለዓለም።").ids
+print(ids, tokenizer.decode(ids))"""
+_SENTENCEPIECE_EXAMPLE = """from sentencepiece import SentencePieceProcessor
+
+tokenizer = SentencePieceProcessor(model_file="tokenizer.model")
+ids = tokenizer.encode("ሰላም ለዓለም።")
+print(ids, tokenizer.decode(ids))"""
+_JSON_LIMITS = (
+    "`tokenizers` and `transformers` read a special token in text as that token; `fidelbpe.load` keeps it as text.",
+    "`vocab.json` and `merges.txt` don't hold the splitting rule. Use them with the `pre_tokenizer` of `tokenizer.json`.",
+)
+
+
+def render(metrics: Json, config: Config, config_yaml: str, files: Collection[str]) -> bytes:
+    is_json = JSON_FILE in files
+    limits = [
+        *map(markdown.escape, metrics["notes"]),
+        "The figures hold for text like the sources. Other languages and domains take more tokens.",
+        *(_JSON_LIMITS if is_json else ()),
+        *(f"There is no `{form}`: {markdown.escape(why)}." for form, why in metrics["left_out"].items()),
+    ]
+    parts = [
+        f"---\n{yaml.safe_dump(_metadata(config, is_json), allow_unicode=True)}---",
+        f"# {markdown.escape(metrics['name'])}",
+        f"A BPE tokenizer of {metrics['tokenizers'][0]['vocab_size']:,} tokens, made by fidelbpe with recipe "
+        f"`{metrics['recipe']}`. This is release `{metrics['version']}`; `report.html` shows it at work.",
+        "## Use",
+        "In this folder:",
+        markdown.fenced(_JSON_EXAMPLE if is_json else _SENTENCEPIECE_EXAMPLE, "python"),
+        *(['With transformers: `AutoTokenizer.from_pretrained(".")`.'] if is_json else []),
+        "## Figures",
+        *map(markdown.table, tables.summary(metrics)),
+        "## Sources",
+        markdown.table(audit.tables(metrics["corpus"])[0]),
+        "## Limits",
+        "\n".join(f"- {limit}" for limit in limits),
+        "## Config",
+        markdown.fenced(config_yaml, "yaml"),
+    ]
+    return ("\n\n".join(part.rstrip() for part in parts) + "\n").encode()
+
+
+def _metadata(config: Config, is_json: bool) -> Json:
+    # The Hub refuses a `language` that is not a lower-case ISO 639 code.
+    codes = [source.lang.lower() for source in config.sources if source.lang]
+    languages = sorted({code for code in codes if code.isascii() and code.isalpha() and len(code) in (2, 3)})
+    metadata = {
+        "library_name": "transformers" if is_json else "sentencepiece",
+        "tags": ["tokenizer", "bpe", "fidelbpe"],
+        "language": languages,
+        "license": config.publish.license,
+    }
+    return {key: value for key, value in metadata.items() if value}

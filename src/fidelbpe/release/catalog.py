@@ -1,0 +1,133 @@
+"""The releases under one name: version folders that never change, and a pointer to the latest."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from fidelbpe import jsonfile, storage
+from fidelbpe.errors import InputError
+from fidelbpe.jsonfile import Json
+from fidelbpe.urls import join, redact
+
+MANIFEST, POINTER = "manifest.json", "latest.json"
+_VERSION = re.compile(r"v(\d+)-[0-9a-f]{8}")
+
+
+def home(out: str, name: str) -> str:
+    return join(out, "releases", name)
+
+
+def pointer(home: str) -> Json:
+    found = jsonfile.read(join(home, POINTER)) or {"version": None, "withdrawn": []}
+    if "withdrawn" not in found or not _VERSION.fullmatch(found.get("version") or "v0-00000000"):
+        raise InputError(
+            f"{redact(join(home, POINTER))} is damaged. Remove it, then use `fidelbpe rollback`."
+        )
+    return found
+
+
+def latest(home: str) -> str | None:
+    return pointer(home)["version"]
+
+
+def manifest(folder: str) -> Json | None:
+    """None if the folder is not a finished release of ours."""
+    data = storage.read_if_there(join(folder, MANIFEST))
+    return jsonfile.read(join(folder, MANIFEST)) if data and b'"fidelbpe"' in data else None
+
+
+def versions(home: str) -> dict[str, Json]:
+    """The manifest of each finished release, oldest first."""
+    numbered = sorted(
+        (int(match[1]), name) for name in storage.names(home) if (match := _VERSION.fullmatch(name))
+    )
+    return {name: found for _, name in numbered if (found := manifest(join(home, name)))}
+
+
+def next_version(home: str, identity: str) -> str:
+    """The digest in the name keeps two runs apart on stores that have no locks."""
+    numbers = [int(version[1:].partition("-")[0]) for version in versions(home)]
+    return f"v{max(numbers, default=0) + 1}-{identity[:8]}"
+
+
+def is_whole(folder: str) -> bool:
+    listed = manifest(folder)
+    try:
+        return listed is not None and all(
+            storage.digest(join(folder, name)) == digest for name, digest in listed["files"].items()
+        )
+    except FileNotFoundError:
+        return False
+
+
+def read(folder: str) -> dict[str, bytes]:
+    names = [*(manifest(folder) or {})["files"], MANIFEST]
+    return {name: storage.read(join(folder, name)) for name in names}
+
+
+def write(folder: str, files: Mapping[str, bytes]) -> None:
+    """On a disk the folder appears in one rename. Elsewhere it counts once its manifest, written last, is there."""
+    path = storage.local_path(folder)
+    draft = path.with_name(f".{path.name}{storage.UNFINISHED}") if path and not path.exists() else None
+    if draft:
+        shutil.rmtree(draft, ignore_errors=True)
+    for name in sorted(files, key=lambda name: (name == MANIFEST, name.startswith("tokenizer."))):
+        storage.write(join(str(draft or folder), name), files[name])
+    if draft and path:
+        with storage.explained(folder):
+            os.rename(draft, path)
+
+
+def point(home: str, version: str, withdrawn: list[str]) -> None:
+    jsonfile.write(join(home, POINTER), {"version": version, "withdrawn": withdrawn})
+
+
+def roll_back(home: str, version: str | None) -> str:
+    """Point `latest` at a version, or at the one before. Newer ones are withdrawn, so no rerun restores them."""
+    with locked(home):
+        known, current = list(versions(home)), latest(home)
+        if version is None:
+            older = known[: known.index(current)] if current in known else []
+            if not older:
+                raise InputError(f"{redact(home)} has no release before the latest one.")
+            version = older[-1]
+        matches = [name for name in known if version in (name, name.partition("-")[0])]
+        if len(matches) != 1:
+            raise InputError(
+                f"'{version}' doesn't name one release. {redact(home)} has: {', '.join(known) or 'none'}."
+            )
+        if not is_whole(join(home, matches[0])):
+            raise InputError(
+                f"{redact(join(home, matches[0]))} is damaged: its files don't match its manifest."
+            )
+        point(home, matches[0], known[known.index(matches[0]) + 1 :])
+        return matches[0]
+
+
+@contextmanager
+def locked(home: str) -> Iterator[None]:
+    """One publisher at a time on a disk. The system frees the lock of a killed process."""
+    path = storage.local_path(home)
+    if path is None:
+        yield
+        return
+    import filelock
+
+    lock = filelock.FileLock(path.parent.parent / "records" / f"{path.name}.lock")
+    with storage.explained(home):
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def mirror(folder: str, target_home: str) -> None:
+    """Make a release the latest at another destination. Doing it again changes nothing."""
+    version = folder.rpartition("/")[2]
+    if not is_whole(join(target_home, version)):
+        write(join(target_home, version), read(folder))
+    if latest(target_home) != version:
+        point(target_home, version, [])
