@@ -1,0 +1,35 @@
+# `prefect deploy --all` registers these for a process work pool named fidelbpe.
+# `fidelbpe serve` registers the same two deployments and needs no pool.
+name: fidelbpe
+
+build:
+  - prefect.deployments.steps.run_shell_script:
+      id: here
+      script: pwd
+      stream_output: false
+
+# Runs would otherwise start in a temporary folder, and lose relative paths such as artifacts/.
+pull:
+  - prefect.deployments.steps.set_working_directory:
+      directory: "{{ here.stdout }}"
+
+deployments:
+  - name: manual
+    entrypoint: fidelbpe.flows.train.train_tokenizer
+    description: Train and publish a tokenizer now.
+    work_pool: &pool
+      name: fidelbpe
+      job_variables:
+        env:
+          DO_NOT_TRACK: "1"
+          PREFECT_FLOWS_HEARTBEAT_FREQUENCY: "30"
+
+  - name: weekly
+    entrypoint: fidelbpe.flows.train.train_tokenizer
+    description: Retrain every Sunday. Unchanged data publishes nothing.
+    work_pool: *pool
+    concurrency_limit: 1
+    schedules:
+      - slug: weekly
+        cron: 0 3 * * 0
+        timezone: Africa/Addis_Ababa

@@ -1,0 +1,31 @@
+"""The command line. Each command imports what it needs when it runs, so that the light ones start at once."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from fidelbpe.bytelevel import readable
+from fidelbpe.cli import arguments
+from fidelbpe.errors import FidelError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    args = arguments.parser().parse_args(argv)
+    module, _, function = args.command.partition(".")
+    try:
+        getattr(importlib.import_module(f"fidelbpe.cli.{module}"), function)(args)
+        sys.stdout.flush()
+    except FidelError as error:
+        print("Error: " + "\n".join(map(readable, str(error).split("\n"))), file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt:
+        print("Stopped. Finished work is kept, and the same command goes on from there.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0

@@ -1,0 +1,188 @@
+"""The commands and their flags. A flag whose `dest` starts with "set:" overrides that config key."""
+
+import argparse
+from argparse import ArgumentParser
+from typing import Any
+
+from fidelbpe import __version__
+from fidelbpe.cli import ethiobbpe
+
+_MODEL = "a release folder, releases/NAME, a tokenizer file, a URL or a Hub id"
+
+
+def parser() -> ArgumentParser:
+    main = ArgumentParser(
+        prog="fidelbpe",
+        description="From raw text to a published BPE tokenizer, built first for Ge'ez script.",
+    )
+    main.add_argument("--version", action="version", version=f"fidelbpe {__version__}")
+    commands = main.add_subparsers(required=True, metavar="COMMAND", title="commands")
+
+    def command(name: str, module: str, summary: str) -> ArgumentParser:
+        added = commands.add_parser(
+            name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False
+        )
+        added.set_defaults(command=f"{module}.{name}")
+        return added
+
+    train = command("train", "running", "train, evaluate and publish a tokenizer")
+    train.add_argument("config", nargs="?", metavar="CONFIG", help="a YAML or JSON config; flags override it")
+    _corpus_flags(train)
+    _setting(train, "--vocab-size", "vocab_size", "N", "how many tokens (default: 32000)", type=int)
+    _setting(train, "--recipe", "recipe", "R", "phrase (default), word, gpt2, char or sentencepiece")
+    _run_flags(train)
+    ethiobbpe.add_train_flags(train)
+
+    extend = command("extend", "running", "add tokens to an existing model's tokenizer")
+    extend.add_argument(
+        "set:extend.base", metavar="BASE", help="a byte-level BPE tokenizer: a file, folder or Hub id"
+    )
+    _setting(extend, "--add", "extend.add", "N", "how many tokens to add", type=int, required=True)
+    extend.add_argument("--config", metavar="FILE", help="a YAML or JSON config; flags override it")
+    _corpus_flags(extend)
+    _run_flags(extend)
+
+    prepare = command("prepare", "running", "read, clean and deduplicate a corpus into one file")
+    prepare.add_argument(
+        "config", nargs="?", metavar="CONFIG", help="a YAML or JSON config; flags override it"
+    )
+    _corpus_flags(prepare)
+    prepare.add_argument(
+        "--until", choices=("ingest", "normalize", "dedupe"), default="dedupe", help="the last stage to run"
+    )
+    prepare.add_argument(
+        "--output", required=True, metavar="FILE", help="a .jsonl, .parquet or .txt file to write"
+    )
+    prepare.add_argument(
+        "--rejects", metavar="FILE", help="a .jsonl or .parquet file for each dropped record's id and reason"
+    )
+    _json_flag(prepare)
+    ethiobbpe.add_prepare_flags(prepare)
+
+    encode = command("encode", "using", "turn text into ids")
+    encode.add_argument("model", metavar="MODEL", help=_MODEL)
+    encode.add_argument("text", nargs="?", metavar="TEXT", help="without it, each line of standard input")
+    encode.add_argument(
+        "--file", action="append", default=[], help="encode each line or record of this file; repeatable"
+    )
+    encode.add_argument("--bos", action="store_true", help="start with the BOS token")
+    encode.add_argument("--eos", action="store_true", help="end with the EOS token")
+    encode.add_argument(
+        "--allow-special", action="store_true", help="read <s> in the text as the special token"
+    )
+    encode.add_argument("--max-length", type=int, metavar="N", help="cut to N ids")
+    encode.add_argument("--pad", action="store_true", help="pad to --max-length")
+
+    decode = command("decode", "using", "turn ids into text")
+    decode.add_argument("model", metavar="MODEL", help=_MODEL)
+    decode.add_argument("ids", nargs="*", metavar="IDS", help="without them, each line of standard input")
+    decode.add_argument("--skip-special", action="store_true", help="leave special tokens out")
+
+    inspect = command("inspect", "using", "show a tokenizer, the tokens of a text, or what a raw token means")
+    inspect.add_argument("model", metavar="MODEL", help=_MODEL)
+    inspect.add_argument("text", nargs="?", metavar="TEXT", help="text, or a raw token such as ĠáĪ°")
+    inspect.add_argument("--token", metavar="RAW", help="explain this as a raw token, whatever it looks like")
+
+    evaluate = command("evaluate", "evaluating", "measure any tokenizers on your text")
+    evaluate.add_argument("models", nargs="+", metavar="MODEL", help=_MODEL)
+    _data_flags(evaluate, "evaluate.files", required=True)
+    _setting(
+        evaluate,
+        "--reference",
+        "evaluate.reference",
+        "FILE",
+        "a parallel file, such as English, to state costs against",
+    )
+    _json_flag(evaluate)
+
+    releases = command("releases", "managing", "list the releases")
+    releases.add_argument("name", nargs="?", metavar="NAME")
+    _json_flag(releases)
+    rollback = command("rollback", "managing", "point `latest` back at an older release")
+    rollback.add_argument("name", metavar="NAME")
+    rollback.add_argument(
+        "version", nargs="?", metavar="VERSION", help="such as v2 (default: the one before)"
+    )
+    gc = command("gc", "managing", "free the checkpoints that no kept release or running flow needs")
+    gc.add_argument(
+        "--keep-last",
+        type=int,
+        default=3,
+        metavar="N",
+        help="keep those of each name's last N releases (default: 3)",
+    )
+    gc.add_argument("--dry-run", action="store_true", help="only say what would be freed")
+    for managing in (releases, rollback, gc):
+        managing.add_argument(
+            "--out", default="artifacts", metavar="DIR|URL", help="the store (default: artifacts)"
+        )
+
+    serve = command("serve", "running", "start Prefect, register the deployments and execute their runs")
+    serve.add_argument(
+        "--port", type=int, default=4200, metavar="N", help="the server's port on loopback (default: 4200)"
+    )
+    serve.add_argument(
+        "--config", metavar="FILE", help="the config of the weekly runs (default: train on ./data)"
+    )
+    return main
+
+
+def overrides(args: argparse.Namespace) -> dict[str, Any]:
+    """The config keys that the flags set."""
+    from fidelbpe.configuring import assignment
+
+    flagged = {
+        name.removeprefix("set:"): value for name, value in vars(args).items() if name.startswith("set:")
+    }
+    return dict(map(assignment, args.set)) | {
+        key: value for key, value in flagged.items() if value is not None
+    }
+
+
+def _setting(
+    command: ArgumentParser, flag: str, key: str, metavar: str, summary: str, **options: Any
+) -> None:
+    command.add_argument(flag, dest=f"set:{key}", metavar=metavar, help=summary, **options)
+
+
+def _data_flags(command: ArgumentParser, key: str, required: bool = False) -> None:
+    _setting(
+        command,
+        "--data",
+        key,
+        "PATH",
+        "files, folders, globs or URLs; repeatable",
+        action="extend",
+        nargs="+",
+        required=required,
+    )
+    _setting(
+        command,
+        "--column",
+        "input.columns",
+        "NAME",
+        "the field with the text, dotted if nested; repeatable",
+        action="append",
+    )
+    command.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="set any config key; repeatable"
+    )
+
+
+def _corpus_flags(command: ArgumentParser) -> None:
+    _data_flags(command, "data")
+    _setting(command, "--out", "out", "DIR|URL", "where checkpoints and releases go (default: artifacts)")
+
+
+def _run_flags(command: ArgumentParser) -> None:
+    _setting(command, "--name", "name", "NAME", "the name to publish under (default: tokenizer)")
+    command.add_argument(
+        "--no-server",
+        action="store_true",
+        help="run the same tasks with no Prefect server, which starts sooner",
+    )
+    _json_flag(command)
+
+
+def _json_flag(command: ArgumentParser) -> None:
+    command.add_argument("--json", action="store_true", help="print the result as one JSON object")

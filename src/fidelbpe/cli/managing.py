@@ -1,0 +1,59 @@
+"""The commands that look after a store: releases, rollback and gc."""
+
+import json
+from argparse import Namespace
+
+from fidelbpe import storage
+from fidelbpe.cli import terminal
+from fidelbpe.corpus import audit
+from fidelbpe.errors import InputError, suggestion
+from fidelbpe.markdown import Table
+from fidelbpe.release import catalog, housekeeping
+from fidelbpe.urls import join, redact
+
+_COLUMNS = ("name", "version", "created", "recipe", "vocab_size", "status")
+
+
+def releases(args: Namespace) -> None:
+    found = []
+    for name in _names(args.out, args.name):
+        home = catalog.home(args.out, name)
+        pointer = catalog.pointer(home)
+        statuses = dict.fromkeys(pointer["withdrawn"], "withdrawn") | {pointer["version"]: "latest"}
+        for version, manifest in catalog.versions(home).items():
+            listed = manifest | {"status": statuses.get(version, "")}
+            found.append({column: listed[column] for column in _COLUMNS})
+    if args.json:
+        print(json.dumps({"releases": found}, ensure_ascii=False))
+    else:
+        rows = [list(map(str, release.values())) for release in found]
+        terminal.show(
+            terminal.console(stderr=False), [Table(f"Releases in {redact(args.out)}", _COLUMNS, rows)]
+        )
+
+
+def rollback(args: Namespace) -> None:
+    [name] = _names(args.out, args.name)
+    print(f"The latest {name} is now {catalog.roll_back(catalog.home(args.out, name), args.version)}.")
+
+
+def gc(args: Namespace) -> None:
+    if args.keep_last < 0:
+        raise InputError("--keep-last can't be negative.")
+    if not storage.kind(args.out):
+        raise InputError(f"There is no store at {redact(args.out)}. Name it with --out.")
+    freed = housekeeping.collect(storage.absolute(args.out), args.keep_last, args.dry_run)
+    for key, size in freed.items():
+        print(f"{audit.size(size):>10}  {key}")
+    print(
+        f"{'Would free' if args.dry_run else 'Freed'} {len(freed):,} checkpoints, {audit.size(sum(freed.values()))}."
+    )
+
+
+def _names(out: str, wanted: str | None) -> list[str]:
+    names = storage.names(join(out, "releases"))
+    if not names:
+        raise InputError(f"There are no releases in {redact(out)}. Name the store with --out.")
+    if wanted and wanted not in names:
+        raise InputError(f"There is no release named '{wanted}'. {suggestion(wanted, names)}")
+    return [wanted] if wanted else names

@@ -1,0 +1,115 @@
+"""The commands that run the pipeline: train, extend, prepare and serve."""
+
+import json
+import os
+import shlex
+from argparse import Namespace
+
+from fidelbpe import configuring, storage
+from fidelbpe.cli import arguments, ethiobbpe, terminal
+from fidelbpe.config import Config
+from fidelbpe.corpus import audit
+from fidelbpe.evaluation import tables
+from fidelbpe.flows import environment
+from fidelbpe.jsonfile import Json
+from fidelbpe.markdown import Table
+from fidelbpe.urls import is_url, join
+
+
+def train(args: Namespace) -> None:
+    with terminal.reporting(with_bars=False):
+        if args.config_file:
+            ethiobbpe.adopt_config_file(args)
+        config = configuring.load(args.config, ethiobbpe.overrides(args) | arguments.overrides(args))
+    with terminal.reporting(with_bars=not args.no_progress):
+        outcome = _run(config, args.no_server)
+        ethiobbpe.finish(
+            args, config, join(storage.absolute(config.out), "releases", config.name, outcome["version"])
+        )
+    _summarize(outcome, args.json)
+
+
+def extend(args: Namespace) -> None:
+    config = configuring.load(args.config, arguments.overrides(args))
+    with terminal.reporting():
+        outcome = _run(config, args.no_server)
+    _summarize(outcome, args.json)
+
+
+def prepare(args: Namespace) -> None:
+    config = configuring.load(args.config, arguments.overrides(args))
+    environment.configure()
+    from fidelbpe.flows import preparing
+
+    with terminal.reporting():
+        outcome = preparing.prepare(config, args.until, args.output, args.rejects)
+    screen = terminal.console(stderr=True)
+    terminal.show(screen, audit.tables(outcome["corpus"]))
+    screen.print()
+    terminal.say(screen, f"Wrote {outcome['documents']:,} documents to {outcome['output']}", "bold green")
+    if args.json:
+        print(json.dumps(outcome, ensure_ascii=False))
+
+
+def serve(args: Namespace) -> None:
+    environment.configure()
+    from fidelbpe.flows import serving
+
+    if args.config:
+        configuring.load(args.config, {})
+    serving.serve(
+        args.port, {"config": args.config} if args.config else {}, lambda line: print(line, flush=True)
+    )
+
+
+def _run(config: Config, no_server: bool) -> Json:
+    environment.configure()
+    from fidelbpe.flows import engines, pipeline, server
+    from fidelbpe.flows.train import run_planned
+
+    planned = pipeline.plan(config)
+    if no_server:
+        return pipeline.train(planned, engines.without_server(config))
+    with server.for_one_run():
+        return run_planned(planned)
+
+
+def _summarize(outcome: Json, as_json: bool) -> None:
+    screen, metrics = terminal.console(stderr=as_json), outcome["metrics"]
+    stages = outcome["stages"]
+    timing = Table("Stages", list(stages), [list(map(_stage_summary, stages.values()))])
+    terminal.show(screen, [*audit.tables(metrics["corpus"]), *tables.summary(metrics), timing])
+    screen.print()
+    for note in metrics["notes"]:
+        terminal.say(screen, note, "yellow")
+    subject = f"{outcome['name']} {outcome['version']} ({metrics['tokenizers'][0]['vocab_size']:,} tokens)"
+    if outcome["published"]:
+        verdict = f"Published {subject}."
+    else:
+        verdict = f"Nothing new to publish: {subject} " + (
+            "is still the latest." if outcome["latest"] else "was rolled back, and stays so."
+        )
+    terminal.say(screen, verdict, "bold green")
+    folder = _short(outcome["release"])
+    lines = [
+        *(("Release", _short(release)) for release in outcome["releases"].values()),
+        *(("Also at", place) for place in outcome["uploaded"]),
+        ("Report", join(folder, "report.html")),
+        ("Try it", f"fidelbpe inspect {shlex.quote(folder)} 'ሰላም ለዓለም።'"),
+        ("Load it", f"fidelbpe.load({folder!r})"),
+    ]
+    for label, value in lines:
+        terminal.say(screen, f"  {label:8} {value}")
+    if as_json:
+        print(json.dumps(outcome, ensure_ascii=False))
+
+
+def _stage_summary(stage: Json) -> str:
+    if stage["cached"]:
+        return "Cached"
+    reused = f" ({stage['cached_tasks']}/{stage['tasks']} Cached)" if stage["cached_tasks"] else ""
+    return f"{stage['seconds']:.1f} s{reused}"
+
+
+def _short(location: str) -> str:
+    return location if is_url(location) else min(location, os.path.relpath(location), key=len)
