@@ -162,9 +162,7 @@ def _normalize(run: Run, config: Config, streams: Sequence[Stream]) -> None:
     for stream in streams:
         if not any(done.facts["documents"] for done in stream.normalized):
             reasons = ", ".join(f"{count:,} {why}" for why, count in stream.audit()["dropped"].items())
-            raise InputError(
-                f"Every document of '{stream.name}' was dropped ({reasons}). Loosen the filters."
-            )
+            raise InputError(f"Every document of '{stream.name}' was dropped ({reasons}). Loosen the filters.")
 
 
 def _packs(stream: Stream, pack_bytes: float) -> Iterator[tuple[Stream, str, list[Ref]]]:
@@ -186,10 +184,7 @@ def _dedupe(run: Run, config: Config, streams: list[Stream]) -> Ref:
     evaluation = [ref for stream, _, refs in packs if stream.is_evaluation for ref in refs]
     signed = run.map(
         dedupe.sign,
-        [
-            (label, {"minhash": is_near}, {"documents": refs, "evaluation": evaluation})
-            for _, label, refs in packs
-        ],
+        [(label, {"minhash": is_near}, {"documents": refs, "evaluation": evaluation}) for _, label, refs in packs],
     )
     signatures = [done["signatures.parquet"] for done in signed]
 
@@ -218,13 +213,10 @@ def _dedupe(run: Run, config: Config, streams: list[Stream]) -> Ref:
     )
 
     kept = [
-        (*pack, judged[f"verdicts-{number:05}.bin"])
-        for number, pack in enumerate(packs)
-        if not pack[0].is_evaluation
+        (*pack, judged[f"verdicts-{number:05}.bin"]) for number, pack in enumerate(packs) if not pack[0].is_evaluation
     ]
     specs = [
-        (label, dict[str, int](), {"documents": refs, "verdicts": [verdicts]})
-        for _, label, refs, verdicts in kept
+        (label, dict[str, int](), {"documents": refs, "verdicts": [verdicts]}) for _, label, refs, verdicts in kept
     ]
     for (stream, *_), done in zip(kept, run.map(dedupe.split, specs), strict=True):
         stream.split.append(done)

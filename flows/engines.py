@@ -66,13 +66,13 @@ def _run_unless_done(function: Callable[[Work], str], job: Work) -> bool:
 def _edges(job: Work, task_runs: dict[str, UUID]) -> Any:
     """The task runs whose files this job reads, for the graph in the UI."""
     read = {basename(ref.url.rpartition("/")[0]) for refs in job.inputs.values() for ref in refs}
-    return {"checkpoints": {TaskRunResult(id=task_runs[key]) for key in read if key in task_runs}}
+    return {"job": {TaskRunResult(id=task_runs[key]) for key in read if key in task_runs}}
 
 
 @contextmanager
 def _task_runner(config: Config) -> Iterator[Any]:
     if config.runner == "threads":
-        with ThreadPoolTaskRunner(max_workers=worker_count(config)) as threads:
+        with ThreadPoolTaskRunner[Any](max_workers=worker_count(config)) as threads:
             yield threads
         return
     with _dask_client(config) as client:

@@ -85,9 +85,7 @@ def _count(
         [source.source.weight if is_weighted else 1 for source in sources], sizes, config.train.temperature
     )
     rates = _line_rates(config, weights, sizes)
-    packs = [
-        (number, at, done) for number, source in enumerate(sources) for at, done in enumerate(source.split, 1)
-    ]
+    packs = [(number, at, done) for number, source in enumerate(sources) for at, done in enumerate(source.split, 1)]
     specs = [
         (
             f"{sources[number].name} {at} for {label}",
@@ -96,7 +94,7 @@ def _count(
         )
         for number, at, done in packs
     ]
-    inputs = base | {
+    inputs: dict[str, list[Ref]] = base | {
         f"{table} {number}": [] for number in range(len(sources)) for table in ("words", "phrases")
     }
     for (number, _, _), done in zip(packs, run.map(count, specs), strict=True):

@@ -42,10 +42,7 @@ def plan(config: Config) -> Plan:
         data, remark = listing.default_data()
         log.info(remark)
         config = config.model_copy(update={"data": (data,)})
-    rivals = {
-        redact(model): loading.from_files(loading.read_files(model), model)
-        for model in config.evaluate.compare
-    }
+    rivals = {redact(model): loading.from_files(loading.read_files(model), model) for model in config.evaluate.compare}
     return Plan(config, corpus_stages.find(config), _base_files(config), rivals)
 
 
@@ -58,9 +55,7 @@ def train(
     with engine as execute, started(planned.config, execute) as run:
         corpus = corpus_stages.prepare(run, planned.config, planned.corpus)
         on_audit([source.audit() for source in corpus.sources])
-        releases = [
-            releasing.release(run, candidate) for candidate in list(_candidates(run, planned, corpus))
-        ]
+        releases = [releasing.release(run, candidate) for candidate in list(_candidates(run, planned, corpus))]
     others = {found["name"]: found["release"] for found in releases}
     return releases[-1] | {"releases": others, "stages": run.stages}
 

@@ -22,9 +22,7 @@ def prepare(config: Config, until: str, output: str, rejects: str | None) -> Jso
         writing.check(rejects, (".jsonl", ".parquet"))
     planned = pipeline.plan(config)
     inputs = {file.url for stream in planned.corpus.sources for file in stream.files}
-    if clash := next(
-        (place for place in (output, rejects) if place and storage.absolute(place) in inputs), None
-    ):
+    if clash := next((place for place in (output, rejects) if place and storage.absolute(place) in inputs), None):
         raise InputError(f"{redact(clash)} is one of the inputs. Write the result somewhere else.")
     with engines.without_server(config) as engine, started(config, engine) as run:
         sources = corpus_stages.prepare(run, planned.config, planned.corpus, until).sources
@@ -37,14 +35,9 @@ def prepare(config: Config, until: str, output: str, rejects: str | None) -> Jso
 
 def _documents(stream: Stream) -> Iterator[pl.DataFrame]:
     if stream.split:
-        tables = (
-            shards.in_order(done[shards.TRAIN].table(), done[shards.HELD_OUT].table())
-            for done in stream.split
-        )
+        tables = (shards.in_order(done[shards.TRAIN].table(), done[shards.HELD_OUT].table()) for done in stream.split)
     else:
-        refs = [done[shards.DOCUMENTS] for done in stream.normalized] or [
-            ref for _, ref in stream.raw_shards()
-        ]
+        refs = [done[shards.DOCUMENTS] for done in stream.normalized] or [ref for _, ref in stream.raw_shards()]
         tables = (ref.table() for ref in refs)
     return _labelled(stream, tables)
 

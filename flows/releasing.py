@@ -22,9 +22,7 @@ from fidelbpe.tasks.publish import Upload, publish, upload
 from fidelbpe.urls import join, redact
 
 
-def candidate(
-    run: Run, config: Config, corpus: Corpus, entrants: Sequence[Entrant], base: dict[str, Ref]
-) -> Candidate:
+def candidate(run: Run, config: Config, corpus: Corpus, entrants: Sequence[Entrant], base: dict[str, Ref]) -> Candidate:
     """Measure the entrants and export the first."""
     assert corpus.seen
     ours, names = entrants[0], listing.unique([entrant.name for entrant in entrants])
@@ -51,11 +49,7 @@ def candidate(
         "gate_failures": [f"{form} is broken: {why}" for form, why in bundle.facts["broken"].items()],
     }
     digests = [ref.sha256 for ref in (*bundle.files.values(), measured["metrics.json"])]
-    shown = {
-        name: (one.filename, one.file)
-        for name, one in zip(names, entrants, strict=True)
-        if one.role != SIZE_ROLE
-    }
+    shown = {name: (one.filename, one.file) for name, one in zip(names, entrants, strict=True) if one.role != SIZE_ROLE}
     identity = jsonfile.fingerprint([digests, config.publish.license])
     return Candidate(
         config,
@@ -102,9 +96,7 @@ def _groups(corpus: Corpus) -> dict[str, list[Ref]]:
     """The text to measure on, by name: one entry for each source, then one for each evaluation file."""
     names, refs = [], []
     for source in corpus.sources:
-        kind, part = (
-            ("held-out", shards.HELD_OUT) if _has_held_out(source) else ("training text", shards.TRAIN)
-        )
+        kind, part = ("held-out", shards.HELD_OUT) if _has_held_out(source) else ("training text", shards.TRAIN)
         names.append(f"{source.name} {kind}")
         refs.append([done[part] for done in source.split])
     for stream in corpus.evaluation:
@@ -142,9 +134,7 @@ def _evaluate(
         "seed": config.seed,
     }
     texts = {f"text {number}": refs for number, refs in enumerate(groups.values())}
-    return run.one(
-        evaluate, config.name, settings, texts | {"models": [entrant.file for entrant in entrants]}
-    )
+    return run.one(evaluate, config.name, settings, texts | {"models": [entrant.file for entrant in entrants]})
 
 
 def _caveats(config: Config, corpus: Corpus) -> list[str]:

@@ -39,9 +39,7 @@ class Run:
         distinct = list({job.key: job for job in reversed(jobs)}.values())[::-1]
         self.lease.claim(job.key for job in distinct)
         reused = self.execute(task, distinct)
-        reasons = Counter(
-            self._why_not_reused(job) for job, hit in zip(distinct, reused, strict=True) if not hit
-        )
+        reasons = Counter(self._why_not_reused(job) for job, hit in zip(distinct, reused, strict=True) if not hit)
         if reasons and self._known:
             log.info(
                 "%s was not reused: %s",
@@ -61,9 +59,7 @@ class Run:
         for hit in self._engine(task, jobs):
             reused.append(hit)
             progress.report(task.name, len(reused), len(jobs))
-        account = self.stages.setdefault(
-            stage, {"cached": True, "seconds": 0.0, "tasks": 0, "cached_tasks": 0}
-        )
+        account = self.stages.setdefault(stage, {"cached": True, "seconds": 0.0, "tasks": 0, "cached_tasks": 0})
         account["seconds"] = round(account["seconds"] + time.perf_counter() - start, 3)
         account["tasks"] += len(reused)
         account["cached_tasks"] += sum(reused)
@@ -72,9 +68,7 @@ class Run:
 
     def keep(self, files: dict[str, bytes]) -> dict[str, Ref]:
         """Put files from outside, such as another tokenizer, where every worker can read them."""
-        job = Job(
-            self.out, "outside", 1, "", {name: jsonfile.sha256(data) for name, data in files.items()}, {}
-        )
+        job = Job(self.out, "outside", 1, "", {name: jsonfile.sha256(data) for name, data in files.items()}, {})
         self.lease.claim([job.key])
         if not job.is_done():
             out = Writer(job)
@@ -92,9 +86,7 @@ class Run:
         if before is None:
             return f"{job.label} is new"
         changed = [name for name in now | before if now.get(name) != before.get(name)]
-        settings = [
-            f"{name} went from {before.get(name)} to {now.get(name)}" for name in changed if name != "input"
-        ]
+        settings = [f"{name} went from {before.get(name)} to {now.get(name)}" for name in changed if name != "input"]
         if settings:
             return ", ".join(settings)
         return f"the input of {job.label} changed" if changed else "its checkpoint was missing or damaged"
@@ -118,9 +110,7 @@ def _describe(job: Job) -> Json:
     def flat(settings: Json, prefix: str) -> Iterator[tuple[str, str]]:
         for name, value in settings.items():
             yield from (
-                flat(value, f"{prefix}{name}.")
-                if isinstance(value, dict)
-                else [(prefix + name, json.dumps(value))]
+                flat(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, json.dumps(value))]
             )
 
     digests = [[ref.sha256 for ref in refs] for refs in job.inputs.values()]

@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from prefect import get_client
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from fidelbpe.errors import FidelError, InputError, TransientError
@@ -20,6 +22,7 @@ from fidelbpe.urls import redact
 log = logging.getLogger(__name__)
 HOST = "127.0.0.1"
 _START_SECONDS = 180
+_DRAIN_SECONDS = 10
 
 
 @contextmanager
@@ -32,11 +35,13 @@ def for_one_run() -> Iterator[None]:
         check_configured()
         yield
         return
-    log.info(
-        "Starting a temporary Prefect server. --no-server skips this, and `fidelbpe serve` keeps one with a UI."
-    )
+    log.info("Starting a temporary Prefect server. --no-server skips this, and `fidelbpe serve` keeps one with a UI.")
     with tempfile.TemporaryDirectory(prefix="fidelbpe-") as home:
-        settings = {"PREFECT_HOME": home, "PREFECT_SERVER_UI_ENABLED": "false"}
+        settings = {
+            "PREFECT_HOME": home,
+            "PREFECT_SERVER_UI_ENABLED": "false",
+            "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+        }
         with started(0, settings, Path(home, "server.log"), "--no-services"):
             yield
 
@@ -57,7 +62,7 @@ def started(port: int, settings: Mapping[str, str], log_file: Path, *flags: str)
     command = [
         sys.executable,
         "-m",
-        "prefect",
+        "fidelbpe.flows.server_process",
         "server",
         "start",
         "--host",
@@ -75,7 +80,12 @@ def started(port: int, settings: Mapping[str, str], log_file: Path, *flags: str)
     log_file.parent.mkdir(parents=True, exist_ok=True)
     with log_file.open("wb") as output:
         process = subprocess.Popen(
-            command, env=variables, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            command,
+            env=variables,
+            stdin=subprocess.PIPE,
+            start_new_session=True,
+            stdout=output,
+            stderr=output,
         )
     try:
         with temporary_settings({PREFECT_API_URL: f"{address}/api"}):
@@ -85,7 +95,12 @@ def started(port: int, settings: Mapping[str, str], log_file: Path, *flags: str)
                     tail = "\n".join(log_file.read_text(errors="replace").splitlines()[-5:])
                     raise FidelError(f"The Prefect server did not start. Its last words:\n{tail}")
                 time.sleep(0.1)
-            yield address
+            try:
+                yield address
+            finally:
+                # They send in the background, and would find the server gone at exit.
+                APILogWorker.drain_all(_DRAIN_SECONDS)
+                EventsWorker.drain_all(_DRAIN_SECONDS)
     finally:
         process.terminate()
         try:

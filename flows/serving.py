@@ -64,7 +64,11 @@ def register_automation() -> None:
             threshold=1,
             within=_SILENCE,
         ),
-        actions=[ChangeFlowRunState(state=StateType.CRASHED, message="The run stopped sending heartbeats.")],
+        actions=[
+            ChangeFlowRunState(
+                name="Crashed", force=False, state=StateType.CRASHED, message="The run stopped sending heartbeats."
+            )
+        ],
     )
     with get_client(sync_client=True) as client:
         if not client.read_automations_by_name(AUTOMATION):
@@ -102,6 +106,7 @@ def _instructions(address: str) -> str:
     return (
         f"\nPrefect UI: {redact(address)}\n"
         f"Relative paths start from {os.getcwd()}. Start a run from another terminal:\n\n"
-        f"  PREFECT_API_URL={redact(PREFECT_API_URL.value())} {shlex.quote(str(program))} deployment run train-tokenizer/manual --watch\n\n"
+        f"  PREFECT_API_URL={redact(PREFECT_API_URL.value())} {shlex.quote(str(program))} "
+        "deployment run train-tokenizer/manual --watch\n\n"
         "train-tokenizer/weekly runs on Sundays at 03:00, Addis Ababa time. Ctrl-C stops everything."
     )

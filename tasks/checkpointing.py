@@ -12,6 +12,7 @@ from fidelbpe.bytelevel import readable
 from fidelbpe.errors import InputError, StorageError, TransientError
 from fidelbpe.jsonfile import Json
 from fidelbpe.store import Job, Ref, Writer
+from fidelbpe.urls import basename
 
 RETRY_DELAYS = [5.0, 20.0]
 
@@ -48,11 +49,14 @@ def _is_passing_fault(task: Task, task_run: Any, state: State) -> bool:
 
 
 def as_task(run: Callable[[Any], str], name: str, stage: str, version: int = 1) -> Task:
-    return task(
+    def run_name(parameters: dict[str, Any]) -> str:
+        return f"{name} {readable(basename(parameters['job'].label))}"
+
+    return task(  # type: ignore[call-overload]
         name=name,
         version=str(version),
         tags=[stage],
-        task_run_name=lambda parameters: f"{name} {readable(parameters['job'].label)}",
+        task_run_name=run_name,
         cache_key_fn=_verified_key,
         persist_result=True,
         result_serializer="json",

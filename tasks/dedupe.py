@@ -45,12 +45,8 @@ def judge(job: Job, out: Writer) -> Json:
     packs = [ref.table("fingerprint", "quotes_evaluation") for ref in job.inputs["signatures"]]
     table, sizes = pl.concat(packs), list(map(len, packs))
     fingerprints, sources = table["fingerprint"].to_numpy(), np.repeat(settings["sources"], sizes)
-    pairs = np.unique(
-        np.concatenate([np.empty(0, np.int64), *(ref.table()["pair"] for ref in job.inputs["pairs"])])
-    )
-    verdicts = duplicates.verdicts(
-        fingerprints, pairs, int((sources < 0).sum()), settings["remove"] != "none"
-    )
+    pairs = np.unique(np.concatenate([np.empty(0, np.int64), *(ref.table()["pair"] for ref in job.inputs["pairs"])]))
+    verdicts = duplicates.verdicts(fingerprints, pairs, int((sources < 0).sum()), settings["remove"] != "none")
     verdicts[table["quotes_evaluation"].to_numpy()] = Verdict.EVALUATION
     duplicates.hold_out(verdicts, fingerprints, sources, settings["heldout"], settings["seed"])
     for number, part in enumerate(np.split(verdicts, np.cumsum(sizes)[:-1])):

@@ -12,9 +12,7 @@ def evaluate(job: Job, out: Writer) -> Json:
     for number, is_file in enumerate(settings["is_file"]):
         tables = (ref.table("text") for ref in job.inputs[f"text {number}"])
         if is_file:
-            group, documents[number] = samples.leading(
-                (table["text"] for table in tables), settings["max_bytes"]
-            )
+            group, documents[number] = samples.leading((table["text"] for table in tables), settings["max_bytes"])
         else:
             group = samples.drawn(tables, settings["max_bytes"], settings["seed"])
         groups.append(group)

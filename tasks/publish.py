@@ -44,9 +44,7 @@ def _upload(job: Upload) -> str:
     else:
         from fidelbpe.release import hub
 
-        hub.publish(
-            job.target, basename(job.release), catalog.read(job.release), job.private, exports.OPTIONAL
-        )
+        hub.publish(job.target, basename(job.release), catalog.read(job.release), job.private, exports.OPTIONAL)
     return job.key
 
 

@@ -41,7 +41,7 @@ def train(
     paths = [files] if isinstance(files, str | os.PathLike) else files or []
     config = configuring.validated(
         {
-            "data": list(map(os.fspath, paths)),
+            "data": [os.fspath(path) for path in paths],
             "vocab_size": vocab_size,
             "recipe": recipe,
             "seed": seed,

@@ -19,9 +19,7 @@ class JsonBackend:
         self.stock = stock
         self.size: int = stock.get_vocab_size()
         self._added = stock.get_added_tokens_decoder()
-        self.specials = {
-            token.content: number for number, token in sorted(self._added.items()) if token.special
-        }
+        self.specials = {token.content: number for number, token in sorted(self._added.items()) if token.special}
         self.is_byte_level = isinstance(stock.decoder, tokenizers.decoders.ByteLevel)
         stock.no_padding()
         stock.no_truncation()
@@ -57,11 +55,7 @@ class JsonBackend:
     def unreachable(self) -> int | None:
         """How many tokens the merges never produce. Other kinds of model have no such tokens to count."""
         model = self.stock.model
-        if (
-            not isinstance(model, tokenizers.models.BPE)
-            or model.end_of_word_suffix
-            or model.continuing_subword_prefix
-        ):
+        if not isinstance(model, tokenizers.models.BPE) or model.end_of_word_suffix or model.continuing_subword_prefix:
             return None
         learned = self.stock.get_vocab(with_added_tokens=False)
         return sum(

@@ -6,8 +6,7 @@ _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 # Bytes in the order of the letters that stand for them, which is also the order of their ids.
 BYTE_ORDER = [*_PRINTABLE, *sorted(set(range(256)) - set(_PRINTABLE))]
 _LETTER_OF = {
-    byte: byte if rank < len(_PRINTABLE) else 256 + rank - len(_PRINTABLE)
-    for rank, byte in enumerate(BYTE_ORDER)
+    byte: byte if rank < len(_PRINTABLE) else 256 + rank - len(_PRINTABLE) for rank, byte in enumerate(BYTE_ORDER)
 }
 _BYTE_OF = {chr(letter): byte for byte, letter in _LETTER_OF.items()}
 _UNSEEN_CATEGORIES = {"Cc", "Cf", "Zl", "Zp", "Zs"}

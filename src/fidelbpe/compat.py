@@ -45,12 +45,8 @@ class EthioBBPETrainer:
 
     def save(self, model_name: str | None = None) -> str:
         """Write the files to `model_save_dir/NAME`, and return that folder."""
-        files, _ = exports.build(
-            self._trained(), Compress(format="gzip" if self.config.save_compressed else "none")
-        )
-        return copy_for_old_readers(
-            files, os.fspath(self.config.model_save_dir), model_name or self.config.model_name
-        )
+        files, _ = exports.build(self._trained(), Compress(format="gzip" if self.config.save_compressed else "none"))
+        return copy_for_old_readers(files, os.fspath(self.config.model_save_dir), model_name or self.config.model_name)
 
     def tokenize(self, text: str) -> list[str]:
         return self._trained().tokens(text)

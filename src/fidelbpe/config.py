@@ -196,9 +196,7 @@ class Config(Section):
         return self
 
     def _has_all_bytes(self) -> bool:
-        return self.recipe in BYTE_LEVEL_RECIPES or (
-            self.recipe == "sentencepiece" and self.train.byte_fallback
-        )
+        return self.recipe in BYTE_LEVEL_RECIPES or (self.recipe == "sentencepiece" and self.train.byte_fallback)
 
 
 def _check_homophones(source: Source, profile: str) -> None:

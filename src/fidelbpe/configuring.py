@@ -38,9 +38,7 @@ def load(location: str | None, overrides: Mapping[str, Any]) -> Config:
                 target = target[int(section) if isinstance(target, list) else section]
             target[name] = value
         except (TypeError, ValueError, IndexError):
-            raise InputError(
-                f"Can't set '{key}': '{'.'.join(sections)}' is not a section of the config."
-            ) from None
+            raise InputError(f"Can't set '{key}': '{'.'.join(sections)}' is not a section of the config.") from None
     return validated(settings)
 
 
@@ -78,16 +76,10 @@ def read(location: str) -> dict[str, Any]:
     except (ValueError, yaml.YAMLError, RecursionError) as error:
         # The error's own text quotes the line, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
-        problem = (
-            f"{getattr(error, 'problem', '')} at line {mark.line + 1}"
-            if mark
-            else str(error).partition("\n")[0]
-        )
+        problem = f"{getattr(error, 'problem', '')} at line {mark.line + 1}" if mark else str(error).partition("\n")[0]
         raise InputError(f"{name} is not a valid config: {problem}. To name a corpus, use --data.") from None
     if not isinstance(settings, dict | None):
-        raise InputError(
-            f"{name} is not a config of `key: value` settings. To name a corpus, use --data {name}."
-        )
+        raise InputError(f"{name} is not a config of `key: value` settings. To name a corpus, use --data {name}.")
     return settings or {}
 
 
@@ -105,9 +97,7 @@ def _explain(error: Any) -> str:
         *sections, name = (part for part in error["loc"] if isinstance(part, str))
         known = {path: path.rpartition(".") for path in _keys(Config)}
         siblings = [leaf for parent, _, leaf in known.values() if parent == ".".join(sections)]
-        elsewhere = [
-            path for path, (_, _, leaf) in known.items() if leaf == name and not path.startswith("sources")
-        ]
+        elsewhere = [path for path, (_, _, leaf) in known.items() if leaf == name and not path.startswith("sources")]
         advice = f"Did you mean '{elsewhere[0]}'?" if elsewhere else suggestion(name, siblings)
         return f"Unknown setting '{key}'. {advice}"
     if error["type"] == "literal_error":

@@ -13,9 +13,7 @@ _VOWEL_ORDERS = 7
 
 def _fold_rows(rows: dict[str, str]) -> dict[str, str]:
     return {
-        chr(ord(row) + order): chr(ord(plain) + order)
-        for row, plain in rows.items()
-        for order in range(_VOWEL_ORDERS)
+        chr(ord(row) + order): chr(ord(plain) + order) for row, plain in rows.items() for order in range(_VOWEL_ORDERS)
     }
 
 
@@ -27,8 +25,7 @@ HOMOPHONES = {
 
 # A second-order letter before ዋ, and the one letter that says the same: ሉዋ is ሏ.
 LABIALIZED = {
-    plain + "ዋ": joined
-    for plain, joined in zip("ሉሙሩሱሹቁቡቱቹኑኙኩዙዡዱጁጉጡጩጹፉ", "ሏሟሯሷሿቋቧቷቿኗኟኳዟዧዷጇጓጧጯጿፏ", strict=True)
+    plain + "ዋ": joined for plain, joined in zip("ሉሙሩሱሹቁቡቱቹኑኙኩዙዡዱጁጉጡጩጹፉ", "ሏሟሯሷሿቋቧቷቿኗኟኳዟዧዷጇጓጧጯጿፏ", strict=True)
 }
 
 

@@ -34,19 +34,13 @@ def read_files(model: str, companions: tuple[str, ...] = (CONFIG_FILE,)) -> dict
         if files := _from_folder(model, companions):
             return files
         if kind != "file":
-            raise InputError(
-                f"{redact(model)} holds no tokenizer. Name a release, such as artifacts/releases/NAME."
-            )
+            raise InputError(f"{redact(model)} holds no tokenizer. Name a release, such as artifacts/releases/NAME.")
     if kind == "file":
         beside = companions if basename(model) == JSON_FILE and "?" not in model else ()
-        return {basename(model): storage.read(model)} | _read_those_there(
-            model.removesuffix(JSON_FILE) or ".", beside
-        )
+        return {basename(model): storage.read(model)} | _read_those_there(model.removesuffix(JSON_FILE) or ".", beside)
     hub_id = _HUB_ID.fullmatch(model)
     if not hub_id or os.path.exists(hub_id[1]) or _is_model_file(model):
-        raise InputError(
-            f"There is no tokenizer at {redact(model)}. Name a release folder, a file or a Hub id."
-        )
+        raise InputError(f"There is no tokenizer at {redact(model)}. Name a release folder, a file or a Hub id.")
     from fidelbpe.release import hub
 
     return hub.download(model, MODEL_FILES, companions)
@@ -70,9 +64,7 @@ def parse(filename: str, data: bytes) -> tokenizers.Tokenizer | bytes:
         raise InputError(f"it is over the limit of {MAX_MODEL_BYTES // 10**6} MB for a tokenizer.")
     if plain.endswith(".model"):
         return data
-    return tokenizers.Tokenizer.from_str(
-        packed.unpack(data) if plain.endswith(".fbpe") else data.decode("utf-8-sig")
-    )
+    return tokenizers.Tokenizer.from_str(packed.unpack(data) if plain.endswith(".fbpe") else data.decode("utf-8-sig"))
 
 
 def _is_model_file(location: str) -> bool:
@@ -98,15 +90,9 @@ def _check_against_manifest(folder: str, files: Mapping[str, bytes]) -> None:
     listed = (catalog.manifest(folder) or {}).get("files", {})
     for name, data in files.items():
         if name in listed and listed[name] != jsonfile.sha256(data):
-            raise InputError(
-                f"{redact(join(folder, name))} is damaged: it doesn't match the release's manifest."
-            )
+            raise InputError(f"{redact(join(folder, name))} is damaged: it doesn't match the release's manifest.")
 
 
 def _roles(settings: jsonfile.Json) -> dict[str, str]:
-    named = {
-        role: settings.get(f"{role}_token") for role in ("pad", "unk", "bos", "eos", "cls", "sep", "mask")
-    }
-    return {
-        role: token["content"] if isinstance(token, dict) else token for role, token in named.items() if token
-    }
+    named = {role: settings.get(f"{role}_token") for role in ("pad", "unk", "bos", "eos", "cls", "sep", "mask")}
+    return {role: token["content"] if isinstance(token, dict) else token for role, token in named.items() if token}

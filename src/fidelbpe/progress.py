@@ -17,7 +17,7 @@ def report(step: str, done: int, total: int) -> None:
 
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
-    with handling(_log, lambda record: listener(*record.args)):  # type: ignore[arg-type, misc]
+    with handling(_log, lambda record: listener(*record.args)):  # type: ignore[misc]
         yield
 
 

@@ -50,9 +50,7 @@ def pattern(script: str) -> str:
     try:
         pl.Series([""]).str.contains(regex)
     except pl.exceptions.ComputeError:
-        raise InputError(
-            f"'{script}' is not a Unicode script. Use a name such as Ethiopic or Latin."
-        ) from None
+        raise InputError(f"'{script}' is not a Unicode script. Use a name such as Ethiopic or Latin.") from None
     return regex
 
 

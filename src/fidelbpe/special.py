@@ -42,9 +42,7 @@ def check(tokens: Sequence[str], recipe: str, digits: str, template: str) -> Non
         if recipe not in ("char", "sentencepiece"):
             _check_byte_level(token, splitting.pattern_of(recipe, digits))
     if recipe == "sentencepiece" and (tuple(tokens[:4]) != DEFAULT or template != "none"):
-        raise ValueError(
-            f"sentencepiece takes no template, and special tokens that start {' '.join(DEFAULT)}"
-        )
+        raise ValueError(f"sentencepiece takes no template, and special tokens that start {' '.join(DEFAULT)}")
     for role in (*_TEMPLATE_ROLES[template], *(["unk"] if recipe == "char" else [])):
         if role not in roles(tokens):
             raise ValueError(f"train.special_tokens lacks a token for {role}, such as <{role}>")
@@ -52,14 +50,10 @@ def check(tokens: Sequence[str], recipe: str, digits: str, template: str) -> Non
 
 def _check_byte_level(token: str, pattern: str) -> None:
     if bytelevel.unspell(token) not in (None, token.encode()):
-        raise ValueError(
-            f"special token {token!r} would decode wrongly, as its letters stand for bytes. Use ASCII"
-        )
+        raise ValueError(f"special token {token!r} would decode wrongly, as its letters stand for bytes. Use ASCII")
     pieces = pre_tokenizers.Split(Regex(pattern), "isolated").pre_tokenize_str(token)
     if len(pieces) == 1:
-        raise ValueError(
-            f"special token {token!r} could collide with a learned token. Use a form such as <name>"
-        )
+        raise ValueError(f"special token {token!r} could collide with a learned token. Use a form such as <name>")
 
 
 def add_template(tokenizer: Tokenizer, tokens: Sequence[str], template: str) -> None:

@@ -1,13 +1,14 @@
 """Arrow string columns as NumPy arrays, and a hash of them that no library upgrade changes."""
 
 from collections.abc import Iterable
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 from numba import njit
 
-Texts = pa.Array | pa.ChunkedArray | pl.Series
+Texts: TypeAlias = pa.Array | pa.ChunkedArray | pl.Series
 
 
 def as_arrow(texts: Texts | Iterable[str]) -> pa.LargeStringArray:

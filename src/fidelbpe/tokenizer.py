@@ -51,9 +51,9 @@ class Tokenizer:
         pad: bool = False,
     ) -> list[int]:
         """The ids of the text. "<s>" in it stays text unless `allow_special` is set."""
-        return self.encode_batch(
-            [text], bos=bos, eos=eos, allow_special=allow_special, max_length=max_length, pad=pad
-        )[0]
+        return self.encode_batch([text], bos=bos, eos=eos, allow_special=allow_special, max_length=max_length, pad=pad)[
+            0
+        ]
 
     def encode_batch(
         self,

@@ -27,9 +27,7 @@ def _is_space(data: np.ndarray, at: int) -> bool:
         return data[at + 1] == 0x85 or data[at + 1] == 0xA0
     if not 0xE1 <= lead <= 0xE3 or (data[at + 1] > 0x81 and data[at + 1] != 0x9A):
         return False
-    point = (
-        (np.int64(lead) & 0xF) << 12 | (np.int64(data[at + 1]) & 0x3F) << 6 | np.int64(data[at + 2]) & 0x3F
-    )
+    point = (lead & 0xF) << 12 | (data[at + 1] & 0x3F) << 6 | data[at + 2] & 0x3F
     return 0x2000 <= point <= 0x200A or point in (0x1680, 0x2028, 0x2029, 0x202F, 0x205F, 0x3000)
 
 

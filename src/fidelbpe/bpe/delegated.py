@@ -23,9 +23,7 @@ def _segments(lines: pl.DataFrame) -> Iterator[str]:
 
 
 def _below_minimum(size: int, minimum: int | str) -> InputError:
-    return InputError(
-        f"vocab_size {size} is below the minimum of {minimum} that this corpus's characters need."
-    )
+    return InputError(f"vocab_size {size} is below the minimum of {minimum} that this corpus's characters need.")
 
 
 def char(lines: pl.DataFrame, size: int, special_tokens: Sequence[str], settings: Train) -> Tokenizer:

@@ -88,9 +88,7 @@ def extend(
     pieces = pieces.merged([(ids[left], ids[right], ids[left + right]) for left, right in model["merges"]])
     usage = journal.run("bytes", vocabulary, pieces, first + add, min_count)
     model["merges"] += [list(map(bytelevel.spell, merge)) for merge in vocabulary.exported_merges()]
-    model["vocab"] = ids | {
-        bytelevel.spell(vocabulary.tokens[new]): new for new in range(first, len(vocabulary))
-    }
+    model["vocab"] = ids | {bytelevel.spell(vocabulary.tokens[new]): new for new in range(first, len(vocabulary))}
     return Tokenizer.from_str(json.dumps(document)), usage[first:]
 
 

@@ -47,9 +47,7 @@ def learn(
         floor = max(min_count, floor // _FLOOR_STEP, 1)
 
 
-def _merge_best(
-    vocabulary: Vocabulary, index: PairIndex, size: int, floor: int, is_last_round: bool
-) -> Iterator[None]:
+def _merge_best(vocabulary: Vocabulary, index: PairIndex, size: int, floor: int, is_last_round: bool) -> Iterator[None]:
     """Merge until the vocabulary is full, or a pair below the floor might be the best one.
 
     A heap entry packs (-score, left, right, pair) into one integer. Its score is an upper bound, which is

@@ -65,7 +65,7 @@ class PairIndex:
     def _make_room(self) -> None:
         if self.size == 0 or self.size + 2 * len(self._span) > len(self._pairs):
             self._pairs = np.concatenate([self._pairs, np.zeros_like(self._pairs)])
-            self._counts = memoryview(self._pairs["count"])
+            self._counts = self._pairs["count"].data
 
 
 @intrinsic
@@ -84,9 +84,7 @@ def _prefetch(_typing: Any, array: Any, index: Any) -> Any:
 
 
 @njit(cache=True, nogil=True)
-def _lay_out(
-    cells: np.ndarray, ids: np.ndarray, offsets: np.ndarray, weights: np.ndarray, fence: int
-) -> None:
+def _lay_out(cells: np.ndarray, ids: np.ndarray, offsets: np.ndarray, weights: np.ndarray, fence: int) -> None:
     for cell in cells:
         cell["token"], cell["pair"], cell["weight"] = fence, -1, 0
     for piece in range(len(weights)):

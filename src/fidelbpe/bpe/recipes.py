@@ -30,9 +30,7 @@ class Journal:
     passes: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
     on_merge: Callable[[Vocabulary], None] = lambda _: None
 
-    def run(
-        self, name: str, vocabulary: Vocabulary, pieces: Sequences, size: int, min_count: int
-    ) -> np.ndarray:
+    def run(self, name: str, vocabulary: Vocabulary, pieces: Sequences, size: int, min_count: int) -> np.ndarray:
         done = self.passes.setdefault(name, [])
         replayed = [(left, right, vocabulary.merge(left, right)) for left, right in done]
 

@@ -24,13 +24,9 @@ def vary_separators(table: pl.DataFrame, seed: int) -> pl.DataFrame:
     for number, (share, separator, pattern, replacement) in enumerate(_SEPARATOR_SWAPS):
         counts = table["count"].to_numpy(writable=True)
         rows = np.flatnonzero(table["piece"].str.contains(separator, literal=True).to_numpy())
-        moved = (counts[rows] * share + strings.draws(table["piece"].gather(rows), seed + number)).astype(
-            np.int64
-        )
+        moved = (counts[rows] * share + strings.draws(table["piece"].gather(rows), seed + number)).astype(np.int64)
         rows, moved = rows[moved > 0], moved[moved > 0]
         counts[rows] -= moved
         respelled = table["piece"].gather(rows).str.replace_all(pattern, replacement)
-        table = pl.concat(
-            [table.with_columns(count=counts), pl.DataFrame({"piece": respelled, "count": moved})]
-        )
+        table = pl.concat([table.with_columns(count=counts), pl.DataFrame({"piece": respelled, "count": moved})])
     return table.filter(pl.col("count") > 0)

@@ -26,11 +26,13 @@ class Sequences:
         if not merges:
             return self
         table = np.array(merges, np.int64)
-        return Sequences(*_apply(self.ids, self.offsets, table, _hash_table(table)), self.weights)
+        ids, offsets = _apply(self.ids, self.offsets, table, _hash_table(table))
+        return Sequences(ids, offsets, self.weights)
 
     def joined(self, order: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> "Sequences":
         """New pieces, where piece i strings together the pieces order[groups[i]:groups[i + 1]]."""
-        return Sequences(*_join(self.ids, self.offsets, order, groups), weights)
+        ids, offsets = _join(self.ids, self.offsets, order, groups)
+        return Sequences(ids, offsets, weights)
 
     def usage(self, size: int) -> np.ndarray:
         """How often each id below `size` occurs."""
@@ -81,7 +83,7 @@ def _apply(
     for piece in range(len(offsets) - 1):
         longest = max(longest, offsets[piece + 1] - offsets[piece])
     after, before, ranks = np.empty((3, longest + 1), np.int64)
-    heap = [np.int64(0) for _ in range(0)]
+    heap = [0 for _ in range(0)]  # Numba needs to see the type of an empty list.
     size = 0
     for piece in range(len(offsets) - 1):
         start, length = offsets[piece], offsets[piece + 1] - offsets[piece]
@@ -114,9 +116,7 @@ def _apply(
 
 
 @njit(cache=True, nogil=True)
-def _join(
-    ids: np.ndarray, offsets: np.ndarray, order: np.ndarray, groups: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _join(ids: np.ndarray, offsets: np.ndarray, order: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     size = 0
     for piece in order:
         size += offsets[piece + 1] - offsets[piece]

@@ -27,22 +27,16 @@ def train(texts: Iterable[str] | None, config: Config) -> Tokenizer:
     chunks = counts.total(_count_in_parallel(map(sample.add, batches), rule))
     if not sample.size:
         raise InputError("There is no text to train on.")
-    source = training.Counted(
-        _once(rule.words, [chunks]), _once(rule.phrases, sample.finish()), rate=sample.rate
-    )
+    source = training.Counted(_once(rule.words, [chunks]), _once(rule.phrases, sample.finish()), rate=sample.rate)
     del chunks
-    trained = training.train(
-        [source], config.recipe, config.vocab_size, config.train, config.seed, recipes.Journal()
-    )
+    trained = training.train([source], config.recipe, config.vocab_size, config.train, config.seed, recipes.Journal())
     tokenizer = Tokenizer(backends.of(trained.model))
     for note in trained.notes + training.shortfall_notes(config.vocab_size, tokenizer.vocab_size):
         warnings.warn(note, stacklevel=3)
     return tokenizer
 
 
-def _once(
-    convert: Callable[[pl.DataFrame], pl.DataFrame], tables: list[pl.DataFrame]
-) -> Iterator[pl.DataFrame]:
+def _once(convert: Callable[[pl.DataFrame], pl.DataFrame], tables: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Lets go of each table as it is used."""
     while tables:
         yield convert(tables.pop())

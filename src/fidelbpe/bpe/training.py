@@ -77,14 +77,10 @@ def train(
         phrases = None
         if recipe == "phrase":
             phrases = counts.total(
-                _scaled(table, source.weight / source.rate * unit)
-                for source in sources
-                for table in source.phrases
+                _scaled(table, source.weight / source.rate * unit) for source in sources for table in source.phrases
             )
         learned, usage = recipes.word_or_phrase(words, phrases, room, min_count, settings, seed, journal)
-    tokenizer = vocabulary.export(
-        learned, splitting.pattern_of(recipe, settings.digits), specials, settings.lowercase
-    )
+    tokenizer = vocabulary.export(learned, splitting.pattern_of(recipe, settings.digits), specials, settings.lowercase)
     special.add_template(tokenizer, specials, settings.template)
     return Trained(tokenizer, learned.slots - int((usage >= RARE_BELOW * unit).sum()), notes)
 

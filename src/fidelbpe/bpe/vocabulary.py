@@ -65,9 +65,7 @@ class CharacterVocabulary(Vocabulary):
         data = character.encode()
         for end in range(2, len(data) + 1):
             if data[:end] not in self._parts:
-                self._parts[data[:end]] = self.merge(
-                    self._parts[data[: end - 1]], self._parts[data[end - 1 : end]]
-                )
+                self._parts[data[:end]] = self.merge(self._parts[data[: end - 1]], self._parts[data[end - 1 : end]])
         self.characters[character] = self._parts[data]
 
     def add_twins(self) -> None:

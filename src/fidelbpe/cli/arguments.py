@@ -19,9 +19,7 @@ def parser() -> ArgumentParser:
     commands = main.add_subparsers(required=True, metavar="COMMAND", title="commands")
 
     def command(name: str, module: str, summary: str) -> ArgumentParser:
-        added = commands.add_parser(
-            name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False
-        )
+        added = commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
         added.set_defaults(command=f"{module}.{name}")
         return added
 
@@ -34,25 +32,19 @@ def parser() -> ArgumentParser:
     ethiobbpe.add_train_flags(train)
 
     extend = command("extend", "running", "add tokens to an existing model's tokenizer")
-    extend.add_argument(
-        "set:extend.base", metavar="BASE", help="a byte-level BPE tokenizer: a file, folder or Hub id"
-    )
+    extend.add_argument("set:extend.base", metavar="BASE", help="a byte-level BPE tokenizer: a file, folder or Hub id")
     _setting(extend, "--add", "extend.add", "N", "how many tokens to add", type=int, required=True)
     extend.add_argument("--config", metavar="FILE", help="a YAML or JSON config; flags override it")
     _corpus_flags(extend)
     _run_flags(extend)
 
     prepare = command("prepare", "running", "read, clean and deduplicate a corpus into one file")
-    prepare.add_argument(
-        "config", nargs="?", metavar="CONFIG", help="a YAML or JSON config; flags override it"
-    )
+    prepare.add_argument("config", nargs="?", metavar="CONFIG", help="a YAML or JSON config; flags override it")
     _corpus_flags(prepare)
     prepare.add_argument(
         "--until", choices=("ingest", "normalize", "dedupe"), default="dedupe", help="the last stage to run"
     )
-    prepare.add_argument(
-        "--output", required=True, metavar="FILE", help="a .jsonl, .parquet or .txt file to write"
-    )
+    prepare.add_argument("--output", required=True, metavar="FILE", help="a .jsonl, .parquet or .txt file to write")
     prepare.add_argument(
         "--rejects", metavar="FILE", help="a .jsonl or .parquet file for each dropped record's id and reason"
     )
@@ -67,9 +59,7 @@ def parser() -> ArgumentParser:
     )
     encode.add_argument("--bos", action="store_true", help="start with the BOS token")
     encode.add_argument("--eos", action="store_true", help="end with the EOS token")
-    encode.add_argument(
-        "--allow-special", action="store_true", help="read <s> in the text as the special token"
-    )
+    encode.add_argument("--allow-special", action="store_true", help="read <s> in the text as the special token")
     encode.add_argument("--max-length", type=int, metavar="N", help="cut to N ids")
     encode.add_argument("--pad", action="store_true", help="pad to --max-length")
 
@@ -100,9 +90,7 @@ def parser() -> ArgumentParser:
     _json_flag(releases)
     rollback = command("rollback", "managing", "point `latest` back at an older release")
     rollback.add_argument("name", metavar="NAME")
-    rollback.add_argument(
-        "version", nargs="?", metavar="VERSION", help="such as v2 (default: the one before)"
-    )
+    rollback.add_argument("version", nargs="?", metavar="VERSION", help="such as v2 (default: the one before)")
     gc = command("gc", "managing", "free the checkpoints that no kept release or running flow needs")
     gc.add_argument(
         "--keep-last",
@@ -113,17 +101,13 @@ def parser() -> ArgumentParser:
     )
     gc.add_argument("--dry-run", action="store_true", help="only say what would be freed")
     for managing in (releases, rollback, gc):
-        managing.add_argument(
-            "--out", default="artifacts", metavar="DIR|URL", help="the store (default: artifacts)"
-        )
+        managing.add_argument("--out", default="artifacts", metavar="DIR|URL", help="the store (default: artifacts)")
 
     serve = command("serve", "running", "start Prefect, register the deployments and execute their runs")
     serve.add_argument(
         "--port", type=int, default=4200, metavar="N", help="the server's port on loopback (default: 4200)"
     )
-    serve.add_argument(
-        "--config", metavar="FILE", help="the config of the weekly runs (default: train on ./data)"
-    )
+    serve.add_argument("--config", metavar="FILE", help="the config of the weekly runs (default: train on ./data)")
     return main
 
 
@@ -131,17 +115,11 @@ def overrides(args: argparse.Namespace) -> dict[str, Any]:
     """The config keys that the flags set."""
     from fidelbpe.configuring import assignment
 
-    flagged = {
-        name.removeprefix("set:"): value for name, value in vars(args).items() if name.startswith("set:")
-    }
-    return dict(map(assignment, args.set)) | {
-        key: value for key, value in flagged.items() if value is not None
-    }
+    flagged = {name.removeprefix("set:"): value for name, value in vars(args).items() if name.startswith("set:")}
+    return dict(map(assignment, args.set)) | {key: value for key, value in flagged.items() if value is not None}
 
 
-def _setting(
-    command: ArgumentParser, flag: str, key: str, metavar: str, summary: str, **options: Any
-) -> None:
+def _setting(command: ArgumentParser, flag: str, key: str, metavar: str, summary: str, **options: Any) -> None:
     command.add_argument(flag, dest=f"set:{key}", metavar=metavar, help=summary, **options)
 
 

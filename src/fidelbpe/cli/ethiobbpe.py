@@ -77,13 +77,9 @@ def adopt_config_file(args: argparse.Namespace) -> None:
 def overrides(args: argparse.Namespace) -> dict[str, Any]:
     """The config keys for the flags that don't map straight onto one."""
     if args.enable_quantization or args.quantization_bits:
-        log.info(
-            "Quantization is not needed: the packed tokenizer.fbpe is always written, and it is lossless."
-        )
+        log.info("Quantization is not needed: the packed tokenizer.fbpe is always written, and it is lossless.")
     if args.no_checkpoint:
-        log.info(
-            "Checkpoints are how the stages pass data, so they are always kept. `fidelbpe gc` frees them."
-        )
+        log.info("Checkpoints are how the stages pass data, so they are always kept. `fidelbpe gc` frees them.")
     settings = {
         "name": args.model_name,
         "out": args.checkpoint_dir,

@@ -23,9 +23,7 @@ def evaluate(args: Namespace) -> None:
         tokenizers = list(map(fidelbpe.load, args.models))
         groups, documents = [], {}
         for number, file in enumerate(files.values()):
-            group, documents[number] = samples.leading(
-                reading.texts([file], config.input), settings.sample_mb * 1e6
-            )
+            group, documents[number] = samples.leading(reading.texts([file], config.input), settings.sample_mb * 1e6)
             if group.is_empty():
                 raise InputError(f"{file.name} has no text.")
             if group["text"].str.len_bytes().sum() >= settings.sample_mb * 1e6:
@@ -36,9 +34,7 @@ def evaluate(args: Namespace) -> None:
                 )
             groups.append(group)
     parallel = metrics.parallel_groups(documents, 0 if settings.reference else None)
-    results = metrics.compare(
-        tokenizers, samples.grouped(groups), [[number] for number in documents], parallel
-    )
+    results = metrics.compare(tokenizers, samples.grouped(groups), [[number] for number in documents], parallel)
     labels = [{"name": name, "role": "other"} for name in listing.unique(list(map(redact, args.models)))]
     named = metrics.named(results, labels, list(files))
     if args.json:

@@ -27,9 +27,7 @@ def releases(args: Namespace) -> None:
         print(json.dumps({"releases": found}, ensure_ascii=False))
     else:
         rows = [list(map(str, release.values())) for release in found]
-        terminal.show(
-            terminal.console(stderr=False), [Table(f"Releases in {redact(args.out)}", _COLUMNS, rows)]
-        )
+        terminal.show(terminal.console(stderr=False), [Table(f"Releases in {redact(args.out)}", _COLUMNS, rows)])
 
 
 def rollback(args: Namespace) -> None:
@@ -45,9 +43,7 @@ def gc(args: Namespace) -> None:
     freed = housekeeping.collect(storage.absolute(args.out), args.keep_last, args.dry_run)
     for key, size in freed.items():
         print(f"{audit.size(size):>10}  {key}")
-    print(
-        f"{'Would free' if args.dry_run else 'Freed'} {len(freed):,} checkpoints, {audit.size(sum(freed.values()))}."
-    )
+    print(f"{'Would free' if args.dry_run else 'Freed'} {len(freed):,} checkpoints, {audit.size(sum(freed.values()))}.")
 
 
 def _names(out: str, wanted: str | None) -> list[str]:

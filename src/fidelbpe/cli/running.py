@@ -23,9 +23,7 @@ def train(args: Namespace) -> None:
         config = configuring.load(args.config, ethiobbpe.overrides(args) | arguments.overrides(args))
     with terminal.reporting(with_bars=not args.no_progress):
         outcome = _run(config, args.no_server)
-        ethiobbpe.finish(
-            args, config, join(storage.absolute(config.out), "releases", config.name, outcome["version"])
-        )
+        ethiobbpe.finish(args, config, join(storage.absolute(config.out), "releases", config.name, outcome["version"]))
     _summarize(outcome, args.json)
 
 
@@ -57,9 +55,7 @@ def serve(args: Namespace) -> None:
 
     if args.config:
         configuring.load(args.config, {})
-    serving.serve(
-        args.port, {"config": args.config} if args.config else {}, lambda line: print(line, flush=True)
-    )
+    serving.serve(args.port, {"config": args.config} if args.config else {}, lambda line: print(line, flush=True))
 
 
 def _run(config: Config, no_server: bool) -> Json:

@@ -65,9 +65,7 @@ def inspect(args: Namespace) -> None:
 
 def _overview(tokenizer: Tokenizer, name: str) -> Table:
     backend = tokenizer.backend
-    tokens = [
-        backend.token(number) for number in range(backend.size) if number not in backend.specials.values()
-    ]
+    tokens = [backend.token(number) for number in range(backend.size) if number not in backend.specials.values()]
     learned = [token for token in tokens if len(token.decode(errors="ignore").strip()) > 1]
 
     def listed(some: list[bytes]) -> str:
@@ -128,20 +126,13 @@ def _texts_of(location: str) -> Iterator[str]:
     from fidelbpe.corpus import decoding, listing
 
     plain, method = compression.split_suffix(basename(location))
-    if (
-        storage.kind(location) != "file"
-        or listing.FORMATS.get("." + plain.rpartition(".")[2], "txt") != "txt"
-    ):
+    if storage.kind(location) != "file" or listing.FORMATS.get("." + plain.rpartition(".")[2], "txt") != "txt":
         from fidelbpe.corpus import reading
 
-        yield from itertools.chain.from_iterable(
-            reading.texts(listing.list_files(location, Input()).files, Input())
-        )
+        yield from itertools.chain.from_iterable(reading.texts(listing.list_files(location, Input()).files, Input()))
         return
     try:
         with storage.on_disk(location) as path:
-            yield from itertools.chain.from_iterable(
-                decoding.line_batches(decoding.text_blocks(path, method, "utf-8"))
-            )
+            yield from itertools.chain.from_iterable(decoding.line_batches(decoding.text_blocks(path, method, "utf-8")))
     except decoding.Unreadable as error:
         raise InputError(f"{redact(location)}: {error}") from None

@@ -58,9 +58,7 @@ def tables(sources: Sequence[Json]) -> list[Table]:
         for source in sources
         for rule, found in source["rules"].items()
     ]
-    dropped = [
-        (source["name"], why, f"{count:,}") for source in sources for why, count in source["dropped"].items()
-    ]
+    dropped = [(source["name"], why, f"{count:,}") for source in sources for why, count in source["dropped"].items()]
     every = [
         Table("Corpus", ("Source", "Files", "Documents in", "Kept", "Held out", "Scripts"), overview),
         Table("Cleaned", ("Source", "Rule", "Documents", "Example", "Became"), rules),

@@ -17,9 +17,7 @@ Lines = Iterable[tuple[int, str]]
 csv.field_size_limit(max(csv.field_size_limit(), decoding.MAX_RECORD_CHARACTERS))
 
 
-def records(
-    blocks: Iterator[str], usual: str, wanted: Sequence[str], notes: list[str]
-) -> Iterator[Record | Bad]:
+def records(blocks: Iterator[str], usual: str, wanted: Sequence[str], notes: list[str]) -> Iterator[Record | Bad]:
     """`usual` is the separator that the extension suggests, and `wanted` the column names to look for."""
     lines = decoding.numbered_lines(blocks)
     sample = list(itertools.islice(lines, _SAMPLE_LINES))
@@ -107,9 +105,7 @@ def _likely_header(tables: dict[str, Table]) -> tuple[str, int, list[str]]:
         # Prose has commas and semicolons too, but with a space after them.
         seconds = [cells[1] for _, cells in tables[separator] if len(cells) > 1]
         is_prose = (
-            separator != "\t"
-            and all(cell.startswith(" ") for cell in seconds)
-            and starts_with_one_cell(separator)
+            separator != "\t" and all(cell.startswith(" ") for cell in seconds) and starts_with_one_cell(separator)
         )
         return (1, 0) if width == 1 or is_prose else (width, rows / len(tables[separator]))
 

@@ -22,9 +22,7 @@ class Unreadable(InputError):
 
 
 def too_long(line: int) -> Unreadable:
-    return Unreadable(
-        f"the record at line {line} is over the limit of {MAX_RECORD_CHARACTERS:,} characters. Split it."
-    )
+    return Unreadable(f"the record at line {line} is over the limit of {MAX_RECORD_CHARACTERS:,} characters. Split it.")
 
 
 def too_deep(line: int) -> Unreadable:
@@ -40,9 +38,7 @@ def byte_blocks(path: Path, method: str | None) -> Iterator[bytes]:
         except compression.DAMAGE as error:
             if method is None:
                 raise
-            raise Unreadable(
-                f"the {method} data is damaged or cut short ({error}). Get the file again."
-            ) from None
+            raise Unreadable(f"the {method} data is damaged or cut short ({error}). Get the file again.") from None
 
 
 def text_blocks(path: Path, method: str | None, encoding: str) -> Iterator[str]:
@@ -50,9 +46,7 @@ def text_blocks(path: Path, method: str | None, encoding: str) -> Iterator[str]:
     codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     try:
-        for number, block in enumerate(
-            webencodings.iter_decode(byte_blocks(path, method), codec, "strict")[0]
-        ):
+        for number, block in enumerate(webencodings.iter_decode(byte_blocks(path, method), codec, "strict")[0]):
             if number == 0 and len(_CONTROL.findall(block[:4096])) > max(4, len(block[:4096]) // 10):
                 raise UnicodeError
             yield newlines.decode(block)

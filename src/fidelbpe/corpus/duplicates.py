@@ -37,9 +37,7 @@ def first_copies(fingerprints: np.ndarray) -> np.ndarray:
     return first[inverse]
 
 
-def similar_pairs(
-    fingerprints: np.ndarray, minhash: np.ndarray, bands: Iterable[int], threshold: float
-) -> np.ndarray:
+def similar_pairs(fingerprints: np.ndarray, minhash: np.ndarray, bands: Iterable[int], threshold: float) -> np.ndarray:
     """Pairs that share one of the bands and whose whole signatures agree enough, as later << 32 | earlier."""
     distinct = np.flatnonzero(first_copies(fingerprints) == np.arange(len(fingerprints)))
     minhash = np.require(minhash, requirements="C")
@@ -55,9 +53,7 @@ def similar_pairs(
     return pairs
 
 
-def verdicts(
-    fingerprints: np.ndarray, pairs: np.ndarray, evaluation_documents: int, drop_copies: bool
-) -> np.ndarray:
+def verdicts(fingerprints: np.ndarray, pairs: np.ndarray, evaluation_documents: int, drop_copies: bool) -> np.ndarray:
     """The first `evaluation_documents` come from evaluation files. `pairs` must be sorted."""
     result = np.zeros(len(fingerprints), np.int8)
     result[:evaluation_documents] = Verdict.EVALUATION
@@ -79,9 +75,7 @@ def draws(fingerprints: np.ndarray, seed: int) -> np.ndarray:
     return (state >> np.uint64(11)) * 2.0**-53
 
 
-def hold_out(
-    result: np.ndarray, fingerprints: np.ndarray, sources: np.ndarray, share: float, seed: int
-) -> None:
+def hold_out(result: np.ndarray, fingerprints: np.ndarray, sources: np.ndarray, share: float, seed: int) -> None:
     """Mark a seeded share of each source's surviving documents, and any copies that were left in."""
     if not share:
         return
@@ -97,9 +91,7 @@ def hold_out(
 
 
 @njit(cache=True, nogil=True)
-def _verified(
-    buckets: np.ndarray, documents: np.ndarray, minhash: np.ndarray, least_agreement: int
-) -> np.ndarray:
+def _verified(buckets: np.ndarray, documents: np.ndarray, minhash: np.ndarray, least_agreement: int) -> np.ndarray:
     """`buckets` is sorted, and within a bucket the documents ascend."""
     pairs = [np.int64(0) for _ in range(0)]
     start = 0

@@ -150,6 +150,4 @@ def _prose(evidence: dict[str, _Evidence], parents: set[str]) -> list[str]:
     varied = [path for path in prose if not candidates[path].is_label]
     if texts or prose:
         return [*sorted(texts), *(varied or prose)]
-    return [
-        path for path, seen in candidates.items() if seen.one_word >= 0.8 * seen.seen and not seen.is_label
-    ]
+    return [path for path, seen in candidates.items() if seen.one_word >= 0.8 * seen.seen and not seen.is_label]

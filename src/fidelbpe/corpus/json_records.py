@@ -19,9 +19,7 @@ def records(blocks: Iterator[str], named_lines: bool) -> Iterator[Record | Bad]:
     """Either layout turns up under either extension, so the first line decides where it can."""
     head = next(blocks, "")
     first, _, rest = head.lstrip().partition("\n")
-    is_lines = (
-        first.strip() not in ("[", "{", "[{") if named_lines else bool(rest.strip()) and is_object(first)
-    )
+    is_lines = first.strip() not in ("[", "{", "[{") if named_lines else bool(rest.strip()) and is_object(first)
     blocks = itertools.chain([head], blocks)
     return _lines(blocks) if is_lines else _Document(blocks).records()
 
@@ -94,9 +92,7 @@ class _Document:
             try:
                 value, end = _DECODER.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
-                may_be_cut = (
-                    error.msg.startswith("Unterminated") or error.pos >= len(self._text) - _LONGEST_TOKEN
-                )
+                may_be_cut = error.msg.startswith("Unterminated") or error.pos >= len(self._text) - _LONGEST_TOKEN
                 if not (may_be_cut and self._read_more()):
                     self._move(error.pos)
                     raise self._invalid(error.msg.removesuffix(" at")) from None

@@ -62,22 +62,14 @@ def default_data() -> tuple[str, str]:
     if os.path.isdir("data"):
         return "data", "No data was named, so this run reads ./data."
     sample = str(resources.files("fidelbpe.sample").joinpath("amh.txt"))
-    return os.path.dirname(
-        sample
-    ), "No data was named and there is no ./data, so this run reads the packaged sample."
+    return os.path.dirname(sample), "No data was named and there is no ./data, so this run reads the packaged sample."
 
 
-def evaluation_files(
-    locations: Sequence[str], reference: str | None, settings: Input
-) -> dict[str, InputFile]:
+def evaluation_files(locations: Sequence[str], reference: str | None, settings: Input) -> dict[str, InputFile]:
     """Each file under the shortest name that tells it from the others. The reference, if any, comes first."""
-    found = [
-        list_files(location, settings) for location in ([reference] if reference else []) + list(locations)
-    ]
+    found = [list_files(location, settings) for location in ([reference] if reference else []) + list(locations)]
     if reference and len(found[0].files) != 1:
-        raise InputError(
-            f"The reference must be one file, and {redact(reference)} has {len(found[0].files)}."
-        )
+        raise InputError(f"The reference must be one file, and {redact(reference)} has {len(found[0].files)}.")
     for name in (name for listed in found for name in listed.passed_over):
         log.info("Passed over %s", name)
     files = list({file.url: file for listed in found for file in listed.files}.values())
@@ -117,18 +109,14 @@ def list_files(location: str, settings: Input, out: str | None = None) -> Listin
             hidden = next((part for part in inside.split("/") if part.startswith((".", "__MACOSX"))), None)
             if hidden:
                 passed_over.add(redact(url.removesuffix(inside) + inside.partition(hidden)[0] + hidden))
-            elif own and storage.absolute(url).startswith(
-                tuple(f"{own}/{name}/" for name in _OUTPUT_FOLDERS)
-            ):
+            elif own and storage.absolute(url).startswith(tuple(f"{own}/{name}/" for name in _OUTPUT_FOLDERS)):
                 passed_over.add(redact(own))
             elif file := _recognise(url, settings):
                 files.append(file)
             else:
                 passed_over.add(redact(url))
     if not files:
-        raise InputError(
-            f"{redact(location)} has nothing to read: {_KNOWN}. For another extension, set input.format."
-        )
+        raise InputError(f"{redact(location)} has nothing to read: {_KNOWN}. For another extension, set input.format.")
     return Listing(files, sorted(passed_over))
 
 

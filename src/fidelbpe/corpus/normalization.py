@@ -16,7 +16,7 @@ _EXAMPLE_CONTEXT = 12
 # In these scripts a zero-width space parts words.
 _UNSPACED = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _INVISIBLE = r"[\x00-\x08\x0e-\x1f\x7f\x{ad}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2060}\x{feff}]"
-_HTML_BLOCKS = "p|div|br|hr|li|ul|ol|tr|td|th|table|tbody|thead|h[1-6]|blockquote|pre|section|article|body|html|head|title"
+_HTML_BLOCKS = "p|div|br|hr|li|ul|ol|tr|td|th|table|tbody|thead|h[1-6]|blockquote|pre|body|html|head|title"
 _HTML_INLINE = "a|b|i|u|s|em|strong|span|font|img|sup|sub|small|code|center|ref|meta|link"
 _ENTITY = r"&(?:#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z]{2,8});"
 _NUMERAL = r"[\x{1369}-\x{137c}]{1,40}"
@@ -96,9 +96,7 @@ _DEFAULTS = (
         r"[^\x00-\x{2ff}\x{1200}-\x{135a}\x{1360}-\x{137c}\x{2010}-\x{2027}]",
         lambda texts: texts.str.normalize("NFC"),
     ),
-    _regex(
-        "full_stop", (r"፡ ?፡", "።"), (rf"({geez.LETTER}[»”\"’')]? ?)::([^:]|$)", "$1።$2"), trigger="፡ ?፡|::"
-    ),
+    _regex("full_stop", (r"፡ ?፡", "።"), (rf"({geez.LETTER}[»”\"’')]? ?)::([^:]|$)", "$1።$2"), trigger="፡ ?፡|::"),
     _regex("preface_colon", (r"፡-([^-]|$)", "፦$1"), trigger="፡-"),
 )
 _GBE_LOOKALIKES = _regex(
@@ -176,13 +174,10 @@ def _example(before: str, after: str) -> Json:
 def drop_reason(settings: Normalize) -> pl.Expr:
     """Why the document in column `text` is filtered out, or null."""
     text = pl.col("text").str
-    reason = pl.when(~text.contains(r"\S")).then(pl.lit("empty after cleaning"))
-    if settings.min_length:
-        reason = reason.when(text.len_chars() < settings.min_length).then(pl.lit("too short"))
+    tests = {"empty after cleaning": ~text.contains(r"\S"), "too short": text.len_chars() < settings.min_length}
     if settings.max_length:
-        reason = reason.when(text.len_chars() > settings.max_length).then(pl.lit("too long"))
+        tests["too long"] = text.len_chars() > settings.max_length
     if settings.min_script_share:
         own = text.count_matches(rf"[\p{{L}}&&{scripts.pattern(settings.script)}]")
-        share = own / text.count_matches(r"\p{L}").clip(1)
-        reason = reason.when(share < settings.min_script_share).then(pl.lit(f"too little {settings.script}"))
-    return reason
+        tests[f"too little {settings.script}"] = own / text.count_matches(r"\p{L}").clip(1) < settings.min_script_share
+    return pl.coalesce(pl.when(fails).then(pl.lit(reason)) for reason, fails in tests.items())

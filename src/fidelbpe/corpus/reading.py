@@ -84,9 +84,7 @@ def _batches(path: Path, file: InputFile, settings: Input, account: Account) -> 
 def _plain_text(blocks: Iterator[str], settings: Input, account: Account) -> Iterator[pl.DataFrame]:
     head = next(blocks, "")
     if settings.format == "auto" and json_records.is_object(head.lstrip().partition("\n")[0]):
-        raise Unreadable(
-            "it holds JSON. Rename it to .jsonl, or set input.format=txt to train on the syntax too."
-        )
+        raise Unreadable("it holds JSON. Rename it to .jsonl, or set input.format=txt to train on the syntax too.")
     blocks = itertools.chain([head], blocks)
     if settings.document != "line":
         yield from _framed(_joined_lines(blocks, settings.document == "paragraph", account))

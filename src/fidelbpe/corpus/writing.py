@@ -24,9 +24,7 @@ def write(location: str, tables: Iterable[pl.DataFrame]) -> int:
     first = next(remaining)
     with storage.creating(location) as path, ExitStack() as stack:
         file = stack.enter_context(path.open("wb"))
-        parquet = name.endswith(".parquet") and stack.enter_context(
-            pq.ParquetWriter(file, _arrow(first).schema)
-        )
+        parquet = name.endswith(".parquet") and stack.enter_context(pq.ParquetWriter(file, _arrow(first).schema))
         for table in itertools.chain([first], remaining):
             rows += len(table)
             if parquet:

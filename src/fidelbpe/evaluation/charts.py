@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -32,7 +33,8 @@ def compression(tokenizers: Sequence[Json]) -> str:
     shown, texts = tables.rivals(tokenizers), list(tokenizers[0]["texts"])
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(9, 1.3 + len(texts) * (0.15 + 0.27 * len(shown))), layout="constrained")
-        axes, height, drawn = figure.subplots(), 0.8 / len(shown), []
+        drawn: list[Any] = []
+        axes, height = figure.subplots(), 0.8 / len(shown)
         for number, one in enumerate(shown):
             values = [one["texts"][text]["characters_per_token"] for text in texts]
             places = np.arange(len(texts)) + (number + 0.5) * height - 0.4
@@ -41,9 +43,7 @@ def compression(tokenizers: Sequence[Json]) -> str:
         axes.set_yticks(range(len(texts)), [_label(text) for text in texts])
         axes.invert_yaxis()
         axes.set_xlabel("Characters per token (more is better)")
-        figure.legend(
-            drawn, [_label(one["name"]) for one in shown], loc="outside upper left", ncols=3, frameon=False
-        )
+        figure.legend(drawn, [_label(one["name"]) for one in shown], loc="outside upper left", ncols=3, frameon=False)
         return _data_uri(figure)
 
 
@@ -73,7 +73,5 @@ def _data_uri(figure: Figure) -> str:
     svg = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(
-            svg, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None}
-        )
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -27,15 +27,11 @@ def unseen_by_both(sample: pl.DataFrame, *trained_on: pl.Series) -> pl.DataFrame
     return sample
 
 
-def against_previous(
-    candidate: Tokenizer, previous: Tokenizer, texts: Mapping[str, pl.DataFrame]
-) -> dict[str, Json]:
+def against_previous(candidate: Tokenizer, previous: Tokenizer, texts: Mapping[str, pl.DataFrame]) -> dict[str, Json]:
     """Both tokenizers on each text, which neither may have trained on."""
     results = {}
     for name, sample in texts.items():
-        ours, theirs = (
-            metrics.token_counts(tokenizer, sample["text"]) for tokenizer in (candidate, previous)
-        )
+        ours, theirs = (metrics.token_counts(tokenizer, sample["text"]) for tokenizer in (candidate, previous))
         results[name] = {
             "lines": len(sample),
             "tokens": int(ours.sum()),

@@ -48,9 +48,7 @@ def compare(
             if not results:
                 first_costs.append(costs)
             elif found:
-                found["difference"] = _differences(
-                    first_costs[view], costs, sample["document"].to_numpy()[mask]
-                )
+                found["difference"] = _differences(first_costs[view], costs, sample["document"].to_numpy()[mask])
             if found and len(views[view]) == 1 and views[view][0] in parallel:
                 found["cost_against_reference"] = _cost(encoded, sample, views[view][0], parallel[0])
             figures.append(found)
@@ -79,9 +77,7 @@ def _profile(tokenizer: Tokenizer, vocabulary: list[bytes]) -> Json:
     }
 
 
-def _figures(
-    encoded: _Encoded, sample: pl.DataFrame, mask: np.ndarray
-) -> tuple[Json, dict[str, np.ndarray | None]]:
+def _figures(encoded: _Encoded, sample: pl.DataFrame, mask: np.ndarray) -> tuple[Json, dict[str, np.ndarray | None]]:
     """The figures on some of the lines, and what each of those lines costs."""
     texts, decoded, lengths = sample["text"].filter(mask), encoded.decoded.filter(mask), encoded.lengths[mask]
     in_view, size = np.repeat(mask, encoded.lengths), encoded.tokenizer.vocab_size
@@ -134,9 +130,7 @@ def parallel_groups(documents: dict[int, int], reference: int | None) -> list[in
 def named(results: list[Json], tokenizers: Sequence[Json], views: Sequence[str]) -> list[Json]:
     """Put names to what `compare` numbered. Checkpoints hold no names, so that renaming recomputes nothing."""
     return [
-        labels
-        | result
-        | {"texts": {name: found for name, found in zip(views, result["texts"], strict=True) if found}}
+        labels | result | {"texts": {name: found for name, found in zip(views, result["texts"], strict=True) if found}}
         for labels, result in zip(tokenizers, results, strict=True)
     ]
 

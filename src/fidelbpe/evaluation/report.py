@@ -33,9 +33,7 @@ def render(metrics: Json, tokenizers: Mapping[str, Tokenizer], sample: pl.DataFr
         summary=tables.summary(metrics),
         details=tables.details(figures),
         audit=audit.tables(metrics["corpus"]),
-        sentences=[
-            {name: one.tokens(line) for name, one in tokenizers.items()} for line in _sentences(sample)
-        ],
+        sentences=[{name: one.tokens(line) for name, one in tokenizers.items()} for line in _sentences(sample)],
         vocabulary=[readable(candidate.backend.token(number)) for number in range(candidate.vocab_size)],
     )
     return page.encode()
@@ -44,7 +42,5 @@ def render(metrics: Json, tokenizers: Mapping[str, Tokenizer], sample: pl.DataFr
 def _sentences(sample: pl.DataFrame) -> Sequence[str]:
     """A few lines of a comfortable length, taken from each group in turn."""
     ranked = sample.with_columns(distance=(pl.col("text").str.len_chars().cast(pl.Int64) - 80).abs() // 25)
-    ranked = ranked.sort("distance", maintain_order=True).with_columns(
-        turn=pl.int_range(pl.len()).over("group")
-    )
+    ranked = ranked.sort("distance", maintain_order=True).with_columns(turn=pl.int_range(pl.len()).over("group"))
     return ranked.sort("turn", "group")["text"].head(_SENTENCES).str.slice(0, _SENTENCE_LENGTH).to_list()

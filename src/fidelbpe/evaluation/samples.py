@@ -31,9 +31,7 @@ def leading(batches: Iterable[pl.Series], max_bytes: float) -> tuple[pl.DataFram
 
 
 def grouped(groups: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(
-        group.with_columns(group=pl.lit(number, pl.Int32)) for number, group in enumerate(groups)
-    )
+    return pl.concat(group.with_columns(group=pl.lit(number, pl.Int32)) for number, group in enumerate(groups))
 
 
 def _documents(texts: pl.Series) -> pl.DataFrame:
@@ -41,9 +39,7 @@ def _documents(texts: pl.Series) -> pl.DataFrame:
 
 
 def _lines(documents: pl.DataFrame) -> pl.DataFrame:
-    lines = (
-        documents.with_columns(pl.col("text").str.split("\n")).explode("text").filter(pl.col("text") != "")
-    )
+    lines = documents.with_columns(pl.col("text").str.split("\n")).explode("text").filter(pl.col("text") != "")
     starts = pl.int_ranges(0, pl.col("text").str.len_chars(), _LONGEST_LINE)
     cut = lines.with_columns(start=starts).explode("start")
     return cut.select("document", pl.col("text").str.slice(pl.col("start"), _LONGEST_LINE))

@@ -32,9 +32,9 @@ def bigram_bits(ids: np.ndarray, lengths: np.ndarray, vocab_size: int) -> np.nda
         seen = np.bincount(previous[~test], minlength=start + 1)[previous[test]]
         kinds = np.bincount(pairs[pair_counts > 0] // (start + 1), minlength=start + 1)[previous[test]]
         unigram = (np.bincount(ids[~test], minlength=start)[ids[test]] + 0.5) / ((~test).sum() + 0.5 * start)
-        smoothed = (
-            np.maximum(pair_counts[pair[test]] - _DISCOUNT, 0) + _DISCOUNT * kinds * unigram
-        ) / np.maximum(seen, 1)
+        smoothed = (np.maximum(pair_counts[pair[test]] - _DISCOUNT, 0) + _DISCOUNT * kinds * unigram) / np.maximum(
+            seen, 1
+        )
         bits[test] = -np.log2(np.where(seen > 0, smoothed, unigram))
     return np.bincount(line, bits, len(lengths))
 

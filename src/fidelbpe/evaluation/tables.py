@@ -24,11 +24,7 @@ def rivals(tokenizers: Sequence[Json]) -> list[Json]:
 
 
 def _rows(tokenizers: Sequence[Json]) -> list[tuple[str, str, Json]]:
-    return [
-        (text, one["name"], one["texts"][text])
-        for text in tokenizers[0]["texts"]
-        for one in rivals(tokenizers)
-    ]
+    return [(text, one["name"], one["texts"][text]) for text in tokenizers[0]["texts"] for one in rivals(tokenizers)]
 
 
 def _number(value: float | None, style: str) -> str:
@@ -127,18 +123,14 @@ def by_size(tokenizers: Sequence[Json]) -> list[tuple[int, float, int | None]]:
     )
     tokens = [next(iter(one["texts"].values()))["tokens"] for one in sized]
     rows = [
-        (one["vocab_size"], 1 - count / tokens[0], one["rare_tokens"])
-        for one, count in zip(sized, tokens, strict=True)
+        (one["vocab_size"], 1 - count / tokens[0], one["rare_tokens"]) for one, count in zip(sized, tokens, strict=True)
     ]
     return rows if len(rows) > 1 else []
 
 
 def summary(metrics: Json) -> list[Table]:
     """What a person needs to judge a run."""
-    sizes = [
-        (f"{size:,}", f"{saved:.1%}", _number(rare, ","))
-        for size, saved, rare in by_size(metrics["tokenizers"])
-    ]
+    sizes = [(f"{size:,}", f"{saved:.1%}", _number(rare, ",")) for size, saved, rare in by_size(metrics["tokenizers"])]
     previous = metrics.get("previous") or {"version": "", "texts": {}}
     against = [
         (text, f"{found['previous_tokens']:,}", f"{found['tokens']:,}", change(found["difference"]))

@@ -23,7 +23,7 @@ ids = tokenizer.encode("ሰላም ለዓለም።")
 print(ids, tokenizer.decode(ids))"""
 _JSON_LIMITS = (
     "`tokenizers` and `transformers` read a special token in text as that token; `fidelbpe.load` keeps it as text.",
-    "`vocab.json` and `merges.txt` don't hold the splitting rule. Use them with the `pre_tokenizer` of `tokenizer.json`.",
+    "`vocab.json` and `merges.txt` lack the splitting rule. Use them with the `pre_tokenizer` of `tokenizer.json`.",
 )
 
 

@@ -22,9 +22,7 @@ def home(out: str, name: str) -> str:
 def pointer(home: str) -> Json:
     found = jsonfile.read(join(home, POINTER)) or {"version": None, "withdrawn": []}
     if "withdrawn" not in found or not _VERSION.fullmatch(found.get("version") or "v0-00000000"):
-        raise InputError(
-            f"{redact(join(home, POINTER))} is damaged. Remove it, then use `fidelbpe rollback`."
-        )
+        raise InputError(f"{redact(join(home, POINTER))} is damaged. Remove it, then use `fidelbpe rollback`.")
     return found
 
 
@@ -40,9 +38,7 @@ def manifest(folder: str) -> Json | None:
 
 def versions(home: str) -> dict[str, Json]:
     """The manifest of each finished release, oldest first."""
-    numbered = sorted(
-        (int(match[1]), name) for name in storage.names(home) if (match := _VERSION.fullmatch(name))
-    )
+    numbered = sorted((int(match[1]), name) for name in storage.names(home) if (match := _VERSION.fullmatch(name)))
     return {name: found for _, name in numbered if (found := manifest(join(home, name)))}
 
 
@@ -95,13 +91,9 @@ def roll_back(home: str, version: str | None) -> str:
             version = older[-1]
         matches = [name for name in known if version in (name, name.partition("-")[0])]
         if len(matches) != 1:
-            raise InputError(
-                f"'{version}' doesn't name one release. {redact(home)} has: {', '.join(known) or 'none'}."
-            )
+            raise InputError(f"'{version}' doesn't name one release. {redact(home)} has: {', '.join(known) or 'none'}.")
         if not is_whole(join(home, matches[0])):
-            raise InputError(
-                f"{redact(join(home, matches[0]))} is damaged: its files don't match its manifest."
-            )
+            raise InputError(f"{redact(join(home, matches[0]))} is damaged: its files don't match its manifest.")
         point(home, matches[0], known[known.index(matches[0]) + 1 :])
         return matches[0]
 

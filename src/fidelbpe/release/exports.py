@@ -59,9 +59,7 @@ def build(tokenizer: Tokenizer, settings: Compress) -> tuple[dict[str, bytes], d
         return files, {packed.FILE: "this is not a BPE model"}
     files[packed.FILE] = packed.pack(backend.data)
     files[VOCAB_FILE] = json.dumps(document["model"]["vocab"], ensure_ascii=False).encode()
-    files[MERGES_FILE] = "".join(
-        ["#version: 0.2\n", *(f"{a} {b}\n" for a, b in document["model"]["merges"])]
-    ).encode()
+    files[MERGES_FILE] = "".join(["#version: 0.2\n", *(f"{a} {b}\n" for a, b in document["model"]["merges"])]).encode()
     if pattern := _tiktoken_pattern(document):
         return files | _tiktoken(backend, pattern), {}
     return files, {TIKTOKEN_FILE: "tiktoken takes only byte-level BPE with one regex and no normalizer"}
@@ -73,9 +71,7 @@ def inherit(files: Mapping[str, bytes], base: Mapping[str, bytes], tokenizer: To
     if "tokenizer_class" not in config:
         model = json.loads(base.get(MODEL_CONFIG, b"{}"))
         ids = {role: model.get(f"{role}_token_id") for role in ("bos", "eos", "pad")}
-        tokens = {
-            f"{role}_token": tokenizer.backend.spelling(n) for role, n in ids.items() if isinstance(n, int)
-        }
+        tokens = {f"{role}_token": tokenizer.backend.spelling(n) for role, n in ids.items() if isinstance(n, int)}
         config = json.loads(files[CONFIG_FILE]) | tokens | config
     return {name: base[name] for name in INHERITED if name in base} | {CONFIG_FILE: jsonfile.dumps(config)}
 

@@ -37,12 +37,7 @@ def collect(out: str, keep_last: int, dry_run: bool) -> dict[str, int]:
 
 
 def _leased(out: str) -> set[str]:
-    return {
-        key
-        for lease in records.leases(out).values()
-        if lease["until"] >= time.time()
-        for key in lease["keys"]
-    }
+    return {key for lease in records.leases(out).values() if lease["until"] >= time.time() for key in lease["keys"]}
 
 
 def _released(out: str, keep_last: int) -> set[str]:

@@ -30,11 +30,7 @@ def _explained(repo: str, refusal: str) -> Iterator[None]:
     except FidelError:
         raise
     except Exception as error:
-        cause = (
-            error.__cause__
-            if isinstance(error, hf_errors.LocalEntryNotFoundError) and error.__cause__
-            else error
-        )
+        cause = error.__cause__ if isinstance(error, hf_errors.LocalEntryNotFoundError) and error.__cause__ else error
         status = getattr(getattr(cause, "response", None), "status_code", None)
         if status in (401, 403, 404):
             raise InputError(f"{refusal} (the Hub answered {status}).") from None
@@ -55,15 +51,13 @@ def download(model: str, model_files: Sequence[str], companions: Sequence[str]) 
             return {name: Path(hf.hf_hub_download(repo, name, revision=revision or None)).read_bytes()}
         return {}
 
-    with _explained(
-        repo, f"{model} is not a path here, nor a Hub model that you can read. Check it, or set HF_TOKEN"
-    ):
+    with _explained(repo, f"{model} is not a path here, nor a Hub model that you can read. Check it, or set HF_TOKEN"):
         files = next(filter(None, map(fetch, model_files)), None)
         if files is None:
             raise InputError(f"{model} has no tokenizer.json on the Hub.")
         for name in companions:
             # Offline, a file that the repository lacks looks the same as one that was never fetched.
-            with suppress(hf_errors.LocalEntryNotFoundError if hf.is_offline_mode() else ()):
+            with suppress(*[hf_errors.LocalEntryNotFoundError] if hf.is_offline_mode() else []):
                 files |= fetch(name)
         return files
 
@@ -78,13 +72,11 @@ def publish(repo: str, version: str, files: Mapping[str, bytes], private: bool, 
         api.create_repo(repo, private=private, exist_ok=True)
         info = api.model_info(repo, timeout=TIMEOUT_SECONDS)
         if private and not info.private:
-            raise InputError(
-                f"{repo} is public, so nothing was uploaded. To publish there, set publish.private=false."
-            )
+            raise InputError(f"{repo} is public, so nothing was uploaded. To publish there, set publish.private=false.")
         if any(tag.name == version for tag in api.list_repo_refs(repo).tags):
             return
         stale = [file.rfilename for file in info.siblings or [] if file.rfilename in set(ours) - set(files)]
-        operations = [
+        operations: list[hf.CommitOperation] = [
             *(hf.CommitOperationAdd(name, data) for name, data in files.items()),
             *map(hf.CommitOperationDelete, stale),
         ]

@@ -17,9 +17,7 @@ _PREFIX = struct.Struct("<4sB32s")
 _PLANES = 3
 _ID_LIMIT = 1 << 8 * _PLANES
 _MAX_UNPACKED_BYTES = 256_000_000
-_FILTERS = [
-    {"id": lzma.FILTER_LZMA2, "preset": 9 | lzma.PRESET_EXTREME, "dict_size": 1 << 20, "lc": 0, "pb": 0}
-]
+_FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 9 | lzma.PRESET_EXTREME, "dict_size": 1 << 20, "lc": 0, "pb": 0}]
 
 
 def pack(tokenizer_json: bytes) -> bytes:
@@ -49,9 +47,7 @@ def unpack(data: bytes) -> str:
         raise InputError(f"it is damaged, or has format version {version}, which needs a newer fidelbpe.")
     if hashlib.sha256(data[_PREFIX.size :]).digest() != checksum:
         raise InputError("it is damaged: its checksum doesn't match.")
-    text, _, planes = (
-        lzma.LZMADecompressor().decompress(data[_PREFIX.size :], _MAX_UNPACKED_BYTES).partition(b"\n")
-    )
+    text, _, planes = lzma.LZMADecompressor().decompress(data[_PREFIX.size :], _MAX_UNPACKED_BYTES).partition(b"\n")
     header = json.loads(text)
     count = header["merges"]
     lefts, rights = _numbers(planes[: _PLANES * count], count), _numbers(planes[_PLANES * count :], count)

@@ -53,9 +53,7 @@ class Candidate:
 
     def version(self) -> str | None:
         """The whole release that this candidate already is, if any."""
-        same = [
-            name for name, found in catalog.versions(self.home).items() if found["identity"] == self.identity
-        ]
+        same = [name for name, found in catalog.versions(self.home).items() if found["identity"] == self.identity]
         return next((name for name in reversed(same) if catalog.is_whole(join(self.home, name))), None)
 
     def is_done(self) -> bool:
@@ -125,9 +123,7 @@ def _previous(candidate: Candidate, version: str, notes: list[str]) -> Tokenizer
         return fidelbpe.load(join(candidate.home, version))
     except InputError as error:
         if candidate.config.gates.regression and not version.endswith(candidate.identity[:8]):
-            raise InputError(
-                f"{error} Roll back, or publish without comparing: --set gates.regression=false"
-            ) from None
+            raise InputError(f"{error} Roll back, or publish without comparing: --set gates.regression=false") from None
         notes.append(f"{version} is damaged, so nothing was compared with it.")
         return None
 
@@ -153,9 +149,7 @@ def _gate_texts(candidate: Candidate, version: str, notes: list[str]) -> tuple[d
     texts = {
         groups[number] + suffix: part
         for sample, groups, suffix in samples
-        for (number,), part in gates.unseen_by_both(sample, *trained_on).group_by(
-            "group", maintain_order=True
-        )
+        for (number,), part in gates.unseen_by_both(sample, *trained_on).group_by("group", maintain_order=True)
     }
     return texts, had_text
 
@@ -189,9 +183,7 @@ def _reject(candidate: Candidate, metrics: Json, tokenizers: Mapping[str, Tokeni
     catalog.write(folder, _files(candidate, metrics | {"version": "candidate"}, tokenizers))
     reasons = "".join(f"\n  - {failure}" for failure in metrics["gate_failures"])
     advice = (
-        "\nIf the change is meant, use another --name, or --set gates.regression=false."
-        if metrics["previous"]
-        else ""
+        "\nIf the change is meant, use another --name, or --set gates.regression=false." if metrics["previous"] else ""
     )
     raise GateError(
         f"A gate failed, so '{candidate.config.name}' was not published:{reasons}\n"

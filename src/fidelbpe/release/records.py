@@ -38,9 +38,7 @@ def read_evidence(out: str, name: str, version: str) -> tuple[pl.DataFrame, pl.S
     files = {file: storage.read_if_there(folder(out, name, version, file)) or b"" for file in listed["files"]}
     if listed["files"] != {file: jsonfile.sha256(data) for file, data in files.items()}:
         place = redact(folder(out, name, version))
-        raise InputError(
-            f"{place} is damaged. Remove it, and the gate will use this run's held-out text alone."
-        )
+        raise InputError(f"{place} is damaged. Remove it, and the gate will use this run's held-out text alone.")
     return (
         pl.read_parquet(files["sample.parquet"]),
         pl.read_parquet(files["seen.parquet"])["fingerprint"],
@@ -91,8 +89,6 @@ class Lease:
 def leases(out: str) -> dict[str, Json]:
     """Every lease by its location, lapsed or not."""
     places = [
-        folder(out, ".running", name)
-        for name in storage.names(folder(out, ".running"))
-        if name.endswith(".json")
+        folder(out, ".running", name) for name in storage.names(folder(out, ".running")) if name.endswith(".json")
     ]
     return {place: lease for place in places if (lease := jsonfile.read_if_sound(place))}

@@ -64,8 +64,7 @@ def _vocabulary_and_merges(files: Files, name: str, texts: Sequence[str]) -> lis
 
 def _tiktoken(files: Files, name: str, texts: Sequence[str]) -> list[list[int]]:
     ranks = {
-        base64.b64decode(token): int(rank)
-        for token, rank in (line.split(b" ") for line in files[name].splitlines())
+        base64.b64decode(token): int(rank) for token, rank in (line.split(b" ") for line in files[name].splitlines())
     }
     if any(bytes([byte]) not in ranks for byte in range(256)):
         raise ValueError("tiktoken needs all 256 bytes")

@@ -1,0 +1,18 @@
+"""`prefect`'s command line in a process that ends when its parent does, even if the parent is killed."""
+
+import os
+import runpy
+import signal
+import sys
+import threading
+
+
+def _stop_with_parent() -> None:
+    # The parent holds the other end of stdin and never writes to it.
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    runpy.run_module("prefect", run_name="__main__")
