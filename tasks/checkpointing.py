@@ -52,11 +52,11 @@ def as_task(run: Callable[[Any], str], name: str, stage: str, version: int = 1) 
     def run_name(parameters: dict[str, Any]) -> str:
         return f"{name} {readable(basename(parameters['job'].label))}"
 
-    return task(  # type: ignore[call-overload]
+    return task(
         name=name,
         version=str(version),
         tags=[stage],
-        task_run_name=run_name,
+        task_run_name=run_name,  # type: ignore[arg-type]
         cache_key_fn=_verified_key,
         persist_result=True,
         result_serializer="json",

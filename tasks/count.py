@@ -14,7 +14,7 @@ def count(job: Job, out: Writer) -> Json:
     texts = shards.read(job.inputs["documents"], "text")["text"]
     if "base" in job.inputs:
         base = tokenizers.Tokenizer.from_buffer(job.inputs["base"][0].read())
-        tables = {"words": extension.split_chunks(counts.count_chunks(texts), base, job.settings["script"])}
+        tables = {"words": extension.split_chunks(counts.count_chunks(texts).table(), base, job.settings["script"])}
     else:
         rule = Rule(**job.settings["rule"])
         tables, texts = {}, rule.prepared(texts)
@@ -23,6 +23,5 @@ def count(job: Job, out: Writer) -> Json:
         if rule.needs_lines:
             tables["phrases"] = rule.phrases(counts.sample_lines(texts, job.settings["line_rate"], rule.seed))
     for name, table in tables.items():
-        # Word rows come in any order, and a checkpoint's bytes must not.
-        out.put_table(f"{name}.parquet", table.sort("piece") if name == "words" else table)
+        out.put_table(f"{name}.parquet", table)
     return {name: len(table) for name, table in tables.items()}

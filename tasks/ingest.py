@@ -19,7 +19,7 @@ def ingest(job: Job, out: Writer) -> Json:
     """Read one file into shards of documents."""
     [ref], settings, account = job.inputs["file"], job.settings, reading.Account()
     file = InputFile(ref.url, job.label, settings["format"], settings["compression"])
-    batches = reading.read(file, Input(**settings["input"]), account)
+    batches = map(pl.DataFrame, reading.read(file, Input(**settings["input"]), account))
     parts: dict[str, int] = {}
     documents = 0
     for shard in _regrouped(batches, settings["shard_bytes"]):

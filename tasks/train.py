@@ -54,7 +54,7 @@ def _saved_journal(job: Job, size: int) -> Journal:
 
     def save_now_and_then(vocabulary: Vocabulary) -> None:
         if len(vocabulary.merges) % interval == 0:
-            jsonfile.write(location, {"passes": passes, "sha256": jsonfile.fingerprint(passes)})
+            jsonfile.write(location, {"passes": passes, "sha256": jsonfile.fingerprint(passes)}, durable=False)
             progress.report(f"merges for {job.label}", len(vocabulary.merges), size)
 
     return Journal(passes, save_now_and_then)

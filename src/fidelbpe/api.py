@@ -1,7 +1,9 @@
 """The two entry points of the Python API. Heavy libraries load only when one needs them."""
 
+import gc
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from fidelbpe.errors import InputError
@@ -17,6 +19,18 @@ def load(model: Location) -> Tokenizer:
     return loading.from_files(loading.read_files(os.fspath(model)), os.fspath(model))
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Loading Numba makes many lasting objects, and scanning them again and again takes a seventh of a run."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@_collecting_seldom()
 def train(
     texts: Iterable[str] | None = None,
     *,

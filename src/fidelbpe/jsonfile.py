@@ -28,8 +28,8 @@ def versioned(document: Json) -> bytes:
     return dumps({"format": FORMAT, **document})
 
 
-def write(location: str, document: Json) -> None:
-    storage.write(location, versioned(document))
+def write(location: str, document: Json, durable: bool = True) -> None:
+    storage.write(location, versioned(document), durable)
 
 
 def read(location: str) -> Json | None:

@@ -24,12 +24,14 @@ def listening(listener: Listener) -> Iterator[None]:
 @contextmanager
 def handling(logger: logging.Logger, emit: Callable[[logging.LogRecord], None]) -> Iterator[None]:
     """Pass a logger's records of level INFO and up to a function, for a while."""
-    handler, level = logging.Handler(), logger.level
+    handler, level, propagate = logging.Handler(), logger.level, logger.propagate
     handler.emit = emit  # type: ignore[method-assign, assignment]
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
+    logger.propagate = False
     try:
         yield
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
+        logger.propagate = propagate

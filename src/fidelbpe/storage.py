@@ -120,28 +120,29 @@ def read_if_there(location: str) -> bytes | None:
 
 
 @operation
-def write(location: str, data: bytes) -> None:
-    """Readers see the old content or all of the new."""
+def write(location: str, data: bytes, durable: bool = True) -> None:
+    """Readers see the old content or all of the new. What is verified before use need not be `durable`."""
     filesystem, path = resolve(location)
     if "file" not in filesystem.protocol:
         with suppress(FileNotFoundError):
             return filesystem.pipe_file(path, data)
         filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
         return filesystem.pipe_file(path, data)
-    with replacing(Path(path)) as draft:
+    with replacing(Path(path), durable) as draft:
         draft.write_bytes(data)
     return None
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
     """A local file to write, which takes the place of `path` only if all goes well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}{UNFINISHED}")
     try:
         yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
+        if durable:
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -88,7 +88,7 @@ class Writer:
         self._files: dict[str, str] = {}
 
     def put(self, name: str, data: bytes) -> None:
-        storage.write(join(self._job.folder, name), data)
+        storage.write(join(self._job.folder, name), data, durable=False)
         self._files[name] = jsonfile.sha256(data)
 
     def put_table(self, name: str, table: pl.DataFrame) -> None:
@@ -97,7 +97,7 @@ class Writer:
     def finish(self, facts: Json) -> None:
         digest = jsonfile.fingerprint([self._job.key, self._files, facts])
         manifest = {"files": self._files, "facts": facts, "sha256": digest}
-        jsonfile.write(join(self._job.folder, MANIFEST), manifest)
+        jsonfile.write(join(self._job.folder, MANIFEST), manifest, durable=False)
 
 
 def parquet(table: pl.DataFrame) -> bytes:

@@ -2,9 +2,13 @@
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 
-from fidelbpe import strings
+from fidelbpe import geez, strings
+from fidelbpe.bpe.intrinsics import hot_helper, hot_loop
+
+# By the low 12 bits of the characters whose first byte is 0xE1.
+_IS_LETTER = np.zeros(0x1000, bool)
+_IS_LETTER[[ord(sign) - 0x1000 for sign in geez.MAIN_BLOCK if sign.isalpha()]] = True
 
 
 def chunks(texts: strings.Texts, whole_runs: bool = False) -> tuple[pa.LargeStringArray, np.ndarray]:
@@ -13,11 +17,34 @@ def chunks(texts: strings.Texts, whole_runs: bool = False) -> tuple[pa.LargeStri
     With `whole_runs`, cut before the first one. Returns the chunks and where each text's chunks begin.
     """
     data, offsets = strings.buffers(texts)
-    cuts, groups = _cut(data, offsets, whole_runs)
-    return strings.from_buffers(data, cuts), groups
+    cuts, groups = np.empty(len(data) // 2 + len(offsets) + 1, np.int64), np.zeros(len(offsets), np.int64)
+    _cut(data, offsets, whole_runs, cuts, groups)
+    return strings.from_buffers(data, cuts[: groups[-1] + 1]), groups
 
 
-@njit(cache=True, nogil=True, inline="always")
+def are_plain_words(texts: strings.Texts) -> np.ndarray:
+    """Which chunks are only ASCII or common Ethiopic letters after at most one space. No word rule cuts those."""
+    data, offsets = strings.buffers(texts)
+    result = np.empty(len(offsets) - 1, bool)
+    _mark_plain(data, offsets, result)
+    return result
+
+
+@hot_loop
+def _mark_plain(data: np.ndarray, offsets: np.ndarray, result: np.ndarray) -> None:
+    for text in range(len(result)):
+        at, end = offsets[text] + (data[offsets[text]] == 0x20), offsets[text + 1]
+        while at < end:
+            if data[at] == 0xE1 and _IS_LETTER[(data[at + 1] & 0x3F) << 6 | data[at + 2] & 0x3F]:
+                at += 3
+            elif 0x61 <= data[at] | 0x20 <= 0x7A:
+                at += 1
+            else:
+                break
+        result[text] = at == end
+
+
+@hot_helper
 def _is_space(data: np.ndarray, at: int) -> bool:
     """Whether the character at `at` is Unicode White_Space."""
     lead = data[at]
@@ -31,11 +58,9 @@ def _is_space(data: np.ndarray, at: int) -> bool:
     return 0x2000 <= point <= 0x200A or point in (0x1680, 0x2028, 0x2029, 0x202F, 0x205F, 0x3000)
 
 
-@njit(cache=True, nogil=True)
-def _cut(data: np.ndarray, offsets: np.ndarray, whole_runs: bool) -> tuple[np.ndarray, np.ndarray]:
+@hot_loop
+def _cut(data: np.ndarray, offsets: np.ndarray, whole_runs: bool, cuts: np.ndarray, groups: np.ndarray) -> None:
     """`pending` is where to cut if text follows the current run of whitespace, or -1 outside a run."""
-    cuts = np.empty(len(data) // 2 + len(offsets) + 1, np.int64)
-    groups = np.zeros(len(offsets), np.int64)
     size = 0
     for text in range(len(offsets) - 1):
         at, end, pending = offsets[text], offsets[text + 1], -1
@@ -53,4 +78,3 @@ def _cut(data: np.ndarray, offsets: np.ndarray, whole_runs: bool) -> tuple[np.nd
             at += 1 if data[at] < 0x80 else 2 if data[at] < 0xE0 else 3 if data[at] < 0xF0 else 4
         groups[text + 1] = size
     cuts[size] = len(data)
-    return cuts[: size + 1], groups

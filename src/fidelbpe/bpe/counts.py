@@ -1,5 +1,6 @@
 """Tables of piece counts: all that the learner needs to know of a corpus."""
 
+import itertools
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,19 +9,32 @@ import pyarrow.compute as pc
 
 from fidelbpe import strings
 from fidelbpe.bpe import splitting
-from fidelbpe.bpe.chunking import chunks
+from fidelbpe.bpe.chunking import are_plain_words, chunks
+from fidelbpe.bpe.tally import Tally
 
+_REGEX_BATCH_ROWS = 500_000
 SCHEMA = pl.Schema({"piece": pl.String, "count": pl.Int64})
 
 
-def count_chunks(texts: strings.Texts) -> pl.DataFrame:
-    counted = pc.value_counts(chunks(texts)[0])
-    return pl.DataFrame({"piece": counted.field("values"), "count": counted.field("counts")}, schema=SCHEMA)
+def add_chunks(tally: Tally, texts: strings.Texts) -> Tally:
+    tally.add(chunks(texts)[0])
+    return tally
 
 
-def split_chunks(table: pl.DataFrame, pattern: str) -> pl.DataFrame:
-    """Turn chunk counts into piece counts, so that the regex sees each distinct chunk once."""
-    return total([extract(table, splitting.for_chunks(pattern))])
+def count_chunks(texts: strings.Texts) -> Tally:
+    return add_chunks(Tally(), texts)
+
+
+def split_chunks(tally: Tally, pattern: str) -> pl.DataFrame:
+    """Turn chunk counts into piece counts. The regex sees only distinct chunks that are more than a plain word."""
+    texts, counted = tally.texts(), tally.counts()
+    is_mixed = ~are_plain_words(texts)
+    mixed = pl.DataFrame({"piece": texts.filter(is_mixed), "count": counted[is_mixed]})
+    counted[is_mixed] = 0
+    for part in mixed.iter_slices(_REGEX_BATCH_ROWS):
+        pieces = extract(part, splitting.for_chunks(pattern))
+        tally.add(pieces["piece"], pieces["count"].to_numpy())
+    return tally.table().filter(pl.col("count") > 0)
 
 
 def extract(table: pl.DataFrame, pattern: str) -> pl.DataFrame:
@@ -37,18 +51,18 @@ def sample_lines(texts: strings.Texts, rate: float, seed: int) -> pl.DataFrame:
     return pl.DataFrame({"piece": lines}).with_columns(count=pl.lit(1, pl.Int64))
 
 
-def total(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """Add tables up, folding as they come so that memory follows the distinct pieces. Rows are unordered."""
-    held = [SCHEMA.to_frame()]
-    for table in tables:
-        held.append(table)
-        if sum(map(len, held)) > max(2 * len(held[0]), 2_000_000):
-            held = [_sum(held)]
-    return _sum(held) if len(held) > 1 else held[0]
+def total(tables: Iterable[pl.DataFrame], are_distinct: bool = False) -> pl.DataFrame:
+    """Add tables up as they come, so that memory follows the distinct pieces.
 
-
-def _sum(tables: list[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(tables, rechunk=False).group_by("piece").agg(pl.col("count").sum())
+    `are_distinct` says that no table repeats a piece, so that a single table is its own total.
+    """
+    tally, remaining = Tally(), iter(tables)
+    first = list(itertools.islice(remaining, 2))
+    if len(first) == 1 and are_distinct:
+        return first[0]
+    for table in itertools.chain(first, remaining):
+        tally.add(table["piece"], table["count"].to_numpy())
+    return tally.table()
 
 
 def thin(table: pl.DataFrame, max_symbols: int, in_bytes: bool, seed: int) -> tuple[pl.DataFrame, int]:

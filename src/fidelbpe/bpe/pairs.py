@@ -5,21 +5,25 @@ is made. So a pair's positions are listed once, side by side, and its count can 
 that is born below the floor can therefore be ignored for good.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba import njit
 
+from fidelbpe.bpe import ranking
+from fidelbpe.bpe.intrinsics import grown, hot_loop, prefetch
 from fidelbpe.bpe.sequences import Sequences
 
 # A token covers span[token] cells. Its first cell holds its id, its last one ~id, and any between them are
 # negative. `pair` is the pair that starts in this cell, or -1. Pieces are parted by cells of a fence token.
 _CELL = np.dtype([("token", np.int32), ("pair", np.int32), ("weight", np.int64)], align=True)
 _PAIR = np.dtype(
-    [("count", np.int64), ("start", np.int64), ("end", np.int64), ("left", np.int32), ("right", np.int32)],
+    [
+        ("count", np.int64),
+        ("start", np.int64),
+        ("end", np.int64),
+        ("price", np.int64),
+        ("left", np.int32),
+        ("right", np.int32),
+    ],
     align=True,
 )
 _PREFETCH_DISTANCE = 12
@@ -36,62 +40,51 @@ class PairIndex:
         self._tally = np.zeros((id_limit + 1, 3), np.int64)
         # Each merged site takes away one token and lists at most two new pairs. Untouched pages cost nothing.
         self._positions = np.empty(3 * len(sequences.ids), np.int32)
-        self._pairs = np.zeros(4 * id_limit + 4, _PAIR)
-        self.size = 0
+        self._pairs, self._heap = np.zeros(0, _PAIR), np.zeros((0, 3), np.int64)
+        self._size = self._ranked = self._rows = 0
         sites, bounds = _sites_by_left(self._cells, id_limit)
         for left in np.flatnonzero(np.diff(bounds)).tolist():
             self._make_room()
-            self.size = _index_left(*self._arrays(), sites[bounds[left] : bounds[left + 1]], left)
+            self._size = _index_left(*self._arrays(), sites[bounds[left] : bounds[left + 1]], left)
 
-    def count(self, pair: int) -> int:
-        return self._counts[pair]
+    def best(self) -> tuple[int, ...] | None:
+        """The pair with the highest count for its price: its number, left id, right id, price and score."""
+        found = ranking.settle(self._heap, self._rows, self._pairs, self._ranked, self._size, self._floor)
+        self._rows, self._ranked = found[0], self._size
+        return found[1:] if self._rows else None
 
-    def pairs(self, first: int) -> list[tuple[int, int, int, int, int]]:
-        """(count, _, _, left, right) of the pairs numbered `first` and up."""
-        return self._pairs[first : self.size].tolist()
+    def reprice(self, pair: int, price: int) -> None:
+        """Every pair starts at price 1. At 0 it is never the best again."""
+        self._pairs[pair]["price"] = price
 
     def merge(self, pair: int, token: int) -> None:
-        """Replace the pair with `token` everywhere. The pairs that this makes get the next numbers."""
+        """Replace the pair with `token` everywhere."""
         self._make_room()
-        self.size = _merge(*self._arrays(), self._span, pair, token)
+        self._size = _merge(*self._arrays(), self._span, pair, token)
 
     def usage(self) -> np.ndarray:
         """How often each token occurs now."""
         return _usage(self._cells, len(self._span))[:-1]
 
     def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int]:
-        return self._cells, self._pairs, self._positions, self._tally, self.size, self._floor
+        return self._cells, self._pairs, self._positions, self._tally, self._size, self._floor
 
     def _make_room(self) -> None:
-        if self.size == 0 or self.size + 2 * len(self._span) > len(self._pairs):
-            self._pairs = np.concatenate([self._pairs, np.zeros_like(self._pairs)])
-            self._counts = self._pairs["count"].data
+        """One step makes at most two pairs for each token there is."""
+        if self._size + 2 * len(self._span) > len(self._pairs):
+            self._pairs, self._heap = (
+                grown(array, self._size, 2 * len(self._span)) for array in (self._pairs, self._heap)
+            )
 
 
-@intrinsic
-def _prefetch(_typing: Any, array: Any, index: Any) -> Any:
-    """Ask for array[index] ahead of its use: the merge loop is bound by cache misses."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        flag = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, flag(1), flag(3), flag(1)])
-
-    return types.void(array, index), emit
-
-
-@njit(cache=True, nogil=True)
+@hot_loop
 def _lay_out(cells: np.ndarray, ids: np.ndarray, offsets: np.ndarray, weights: np.ndarray, fence: int) -> None:
-    for cell in cells:
-        cell["token"], cell["pair"], cell["weight"] = fence, -1, 0
+    cells[0]["token"], cells[0]["pair"], cells[0]["weight"] = fence, -1, 0
     for piece in range(len(weights)):
-        for at in range(offsets[piece], offsets[piece + 1]):
-            if ids[at] >= 0:
-                cell = cells[at + piece + 1]
-                cell["token"], cell["weight"] = ids[at], weights[piece]
+        for at in range(offsets[piece], offsets[piece + 1] + 1):
+            cell = cells[at + piece + 1]
+            is_token = at < offsets[piece + 1] and ids[at] >= 0 and weights[piece] > 0
+            cell["token"], cell["pair"], cell["weight"] = ids[at] if is_token else fence, -1, weights[piece]
 
 
 @njit(cache=True, nogil=True)
@@ -112,7 +105,7 @@ def _sites_by_left(cells: np.ndarray, fence: int) -> tuple[np.ndarray, np.ndarra
     return sites, bounds[:-1]
 
 
-@njit(cache=True, nogil=True)
+@hot_loop
 def _index_left(
     cells: np.ndarray,
     pairs: np.ndarray,
@@ -128,17 +121,17 @@ def _index_left(
     tally[partner] is (count, sites, pair number + 1), and all zero between calls.
     """
     for site in range(len(sites)):
-        _prefetch(cells, sites[min(site + _PREFETCH_DISTANCE, len(sites) - 1), 0])
+        prefetch(cells, sites[min(site + _PREFETCH_DISTANCE, len(sites) - 1), 0])
         tally[sites[site, 1], 0] += cells[sites[site, 0]]["weight"]
         tally[sites[site, 1], 1] += 1
     free = pairs[size - 1]["end"] if size else 0
     for site in range(len(sites)):
-        _prefetch(cells, sites[min(site + _PREFETCH_DISTANCE, len(sites) - 1), 0])
+        prefetch(cells, sites[min(site + _PREFETCH_DISTANCE, len(sites) - 1), 0])
         at, partner = sites[site, 0], sites[site, 1]
         if tally[partner, 2] == 0 and tally[partner, 0] >= floor:
             born = pairs[size]
             born["count"], born["left"], born["right"] = tally[partner, 0], left, partner
-            born["start"] = born["end"] = free
+            born["start"], born["end"], born["price"] = free, free, 1
             free += tally[partner, 1]
             size += 1
             tally[partner, 2] = size
@@ -153,7 +146,7 @@ def _index_left(
     return size
 
 
-@njit(cache=True, nogil=True, inline="always")
+@hot_loop
 def _forget_pair(cells: np.ndarray, pairs: np.ndarray, at: int) -> None:
     cell = cells[at]
     if cell["pair"] >= 0:
@@ -180,7 +173,7 @@ def _merge(
     before, after = np.empty((end - start, 2), np.int32), np.empty((end - start, 2), np.int32)
     befores = afters = 0
     for listed in range(start, end):
-        _prefetch(cells, positions[min(listed + _PREFETCH_DISTANCE, end - 1)])
+        prefetch(cells, positions[min(listed + _PREFETCH_DISTANCE, end - 1)])
         at = positions[listed]
         if cells[at]["pair"] != pair:
             continue

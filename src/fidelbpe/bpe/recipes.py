@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
-import pyarrow.compute as pc
 
 from fidelbpe import bytelevel, geez, strings
 from fidelbpe.bpe import respelling
 from fidelbpe.bpe.chunking import chunks
 from fidelbpe.bpe.learner import learn
 from fidelbpe.bpe.sequences import BARRIER, Sequences
+from fidelbpe.bpe.tally import Tally
 from fidelbpe.bpe.vocabulary import CharacterVocabulary, Vocabulary
 from fidelbpe.config import Train
 
@@ -20,6 +20,7 @@ _ETHIOPIC_SHARE = 0.02
 # A character gets a token if it is about as frequent as the last merge will be.
 _RARE_CHARACTER_DIVISOR = 32
 _TWIN_SLOTS = 6
+_PHRASE_BATCH_ROWS = 20_000
 _SYMBOLS_PER_TOKEN = {"bytes": 9, "word": 3.3, "phrase": 1}
 
 
@@ -113,8 +114,10 @@ def as_characters(table: pl.DataFrame, characters: dict[str, int]) -> Sequences:
 
 def _as_word_tokens(phrases: pl.DataFrame, vocabulary: CharacterVocabulary) -> Sequences:
     """Encode the phrases. No first-pass token has a space after text, so each word is encoded once."""
-    words, groups = chunks(phrases["piece"], whole_runs=True)
-    numbered = pc.dictionary_encode(words)
-    distinct = pl.DataFrame({"piece": numbered.dictionary}).with_columns(count=pl.lit(1, pl.Int64))
-    encoded = as_characters(distinct, vocabulary.characters).merged(vocabulary.merges)
-    return encoded.joined(numbered.indices.to_numpy(), groups, _weights(phrases))
+    words, numbers, bounds = Tally(), [np.empty(0, np.int32)], [np.zeros(1, np.int64)]
+    for part in phrases.iter_slices(_PHRASE_BATCH_ROWS):
+        cut, groups = chunks(part["piece"], whole_runs=True)
+        numbers.append(words.add(cut))
+        bounds.append(groups[1:] + bounds[-1][-1])
+    encoded = as_characters(words.table(), vocabulary.characters).merged(vocabulary.merges)
+    return encoded.joined(np.concatenate(numbers), np.concatenate(bounds), _weights(phrases))

@@ -16,7 +16,10 @@ _SEPARATOR_SWAPS = (
 
 def unify_full_stops(table: pl.DataFrame) -> pl.DataFrame:
     spellings = dict.fromkeys(geez.FULL_STOP_RESPELLINGS, geez.FULL_STOP)
-    return table.with_columns(pl.col("piece").str.replace_many(spellings))
+    rows = table["piece"].str.contains("|".join(spellings)).arg_true()
+    return table.with_columns(
+        table["piece"].clone().scatter(rows, table["piece"].gather(rows).str.replace_many(spellings))
+    )
 
 
 def vary_separators(table: pl.DataFrame, seed: int) -> pl.DataFrame:
@@ -29,4 +32,4 @@ def vary_separators(table: pl.DataFrame, seed: int) -> pl.DataFrame:
         counts[rows] -= moved
         respelled = table["piece"].gather(rows).str.replace_all(pattern, replacement)
         table = pl.concat([table.with_columns(count=counts), pl.DataFrame({"piece": respelled, "count": moved})])
-    return table.filter(pl.col("count") > 0)
+    return table

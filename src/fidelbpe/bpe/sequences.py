@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
+from fidelbpe.bpe.intrinsics import hot_loop, prefetch
+
 # Stands for text that takes part in no merge, such as a character too rare to be a token.
 BARRIER = -1
 
@@ -39,7 +41,7 @@ class Sequences:
         return _usage(self.ids, self.offsets, self.weights, size)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@hot_loop
 def _slot(slots: np.ndarray, key: int) -> int:
     """Where `key` is, or the empty slot where it belongs. The table is never over a quarter full."""
     mask = len(slots) - 1
@@ -49,7 +51,7 @@ def _slot(slots: np.ndarray, key: int) -> int:
     return slot
 
 
-@njit(cache=True, nogil=True, inline="always")
+@hot_loop
 def _rank(slots: np.ndarray, left: int, right: int) -> int:
     if left < 0 or right < 0:
         return -1
@@ -125,6 +127,8 @@ def _join(ids: np.ndarray, offsets: np.ndarray, order: np.ndarray, groups: np.nd
     size = 0
     for group in range(len(groups) - 1):
         for member in range(groups[group], groups[group + 1]):
+            prefetch(offsets, order[min(member + 16, len(order) - 1)])
+            prefetch(ids, offsets[order[min(member + 8, len(order) - 1)]])
             for at in range(offsets[order[member]], offsets[order[member] + 1]):
                 result[size] = ids[at]
                 size += 1

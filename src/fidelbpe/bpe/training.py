@@ -8,6 +8,7 @@ from tokenizers import Tokenizer, normalizers
 
 from fidelbpe import special, strings
 from fidelbpe.bpe import counts, delegated, extension, mixing, recipes, splitting, vocabulary
+from fidelbpe.bpe.tally import Tally
 from fidelbpe.config import BYTE_LEVEL_RECIPES, Train
 from fidelbpe.errors import InputError
 
@@ -36,7 +37,7 @@ class Rule:
     def prepared(self, texts: strings.Texts) -> strings.Texts:
         return pl.Series(texts).str.to_lowercase() if self.lowercase else texts
 
-    def words(self, chunks: pl.DataFrame) -> pl.DataFrame:
+    def words(self, chunks: Tally) -> pl.DataFrame:
         recipe = "gpt2" if self.recipe == "gpt2" else "word"
         return counts.split_chunks(chunks, splitting.pattern_of(recipe, self.digits))
 
@@ -112,7 +113,9 @@ def _words(
     sources: Sequence[Counted], in_bytes: bool, settings: Train, seed: int, notes: list[str]
 ) -> tuple[pl.DataFrame, int]:
     unit = 1 if all(source.weight == source.rate == 1 for source in sources) else _WEIGHTED_UNIT
-    words = counts.total(_scaled(table, source.weight * unit) for source in sources for table in source.words)
+    words = counts.total(
+        (_scaled(table, source.weight * unit) for source in sources for table in source.words), are_distinct=True
+    )
     words, threshold = counts.thin(words, mixing.max_symbols(settings.memory_gb), in_bytes, seed)
     if threshold > 1:
         notes.append(

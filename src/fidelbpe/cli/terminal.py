@@ -67,6 +67,5 @@ def reporting(with_bars: bool = True) -> Iterator[None]:
             bars.remove_task(shown.pop(step))
 
     logger = logging.getLogger("fidelbpe")
-    logger.propagate = False
     with progress.handling(logger, log), progress.listening(advance), bars if is_live else nullcontext():
         yield

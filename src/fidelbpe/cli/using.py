@@ -129,7 +129,8 @@ def _texts_of(location: str) -> Iterator[str]:
     if storage.kind(location) != "file" or listing.FORMATS.get("." + plain.rpartition(".")[2], "txt") != "txt":
         from fidelbpe.corpus import reading
 
-        yield from itertools.chain.from_iterable(reading.texts(listing.list_files(location, Input()).files, Input()))
+        for batch in reading.texts(listing.list_files(location, Input()).files, Input()):
+            yield from batch.to_pylist()
         return
     try:
         with storage.on_disk(location) as path:

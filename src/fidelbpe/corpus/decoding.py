@@ -13,7 +13,7 @@ from fidelbpe.errors import InputError
 
 MAX_RECORD_CHARACTERS = 128_000_000
 MAX_DEPTH = 100
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 21
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
 
 

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import polars as pl
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fidelbpe import storage
 from fidelbpe.config import Input
@@ -17,7 +19,7 @@ from fidelbpe.corpus.records import Bad, Record
 from fidelbpe.errors import InputError
 
 log = logging.getLogger(__name__)
-SCHEMA = pl.Schema({"line": pl.Int64, "text": pl.String})
+SCHEMA = pa.schema({"line": pa.int64(), "text": pa.large_string()})
 MAX_BAD_SHARE, MAX_BAD_RECORDS = 0.05, 10
 
 
@@ -32,19 +34,20 @@ class Account:
     notes: list[str] = field(default_factory=list)
 
 
-def read(file: InputFile, settings: Input, account: Account) -> Iterator[pl.DataFrame]:
+def read(file: InputFile, settings: Input, account: Account) -> Iterator[pa.RecordBatch]:
     try:
         with storage.on_disk(file.url) as path:
             for batch in _batches(path, file, settings, account):
-                is_blank = ~batch["text"].str.contains(r"[^\s\x{FEFF}]").fill_null(False)
-                account.empty += batch["line"].filter(is_blank).to_list()
-                yield batch.filter(~is_blank)
+                text = batch["text"]
+                is_blank = pc.or_(pc.utf8_is_space(text), pc.equal(text, "")).fill_null(True)
+                account.empty += batch["line"].filter(is_blank).to_pylist()
+                yield batch.filter(pc.invert(is_blank)) if is_blank.true_count else batch
         _check_bad_records(account)
     except Unreadable as error:
         raise InputError(f"{file.name}: {error}") from None
 
 
-def texts(files: Iterable[InputFile], settings: Input) -> Iterator[pl.Series]:
+def texts(files: Iterable[InputFile], settings: Input) -> Iterator[pa.Array]:
     """The documents alone, for callers that keep no audit."""
     for file in files:
         account = Account()
@@ -62,7 +65,7 @@ def _check_bad_records(account: Account) -> None:
         )
 
 
-def _batches(path: Path, file: InputFile, settings: Input, account: Account) -> Iterator[pl.DataFrame]:
+def _batches(path: Path, file: InputFile, settings: Input, account: Account) -> Iterator[pa.RecordBatch]:
     def blocks() -> Iterator[str]:
         return decoding.text_blocks(path, file.compression, settings.encoding)
 
@@ -81,7 +84,7 @@ def _batches(path: Path, file: InputFile, settings: Input, account: Account) -> 
     return _framed(_chosen_texts(table(account.notes), account.choice, account))
 
 
-def _plain_text(blocks: Iterator[str], settings: Input, account: Account) -> Iterator[pl.DataFrame]:
+def _plain_text(blocks: Iterator[str], settings: Input, account: Account) -> Iterator[pa.RecordBatch]:
     head = next(blocks, "")
     if settings.format == "auto" and json_records.is_object(head.lstrip().partition("\n")[0]):
         raise Unreadable("it holds JSON. Rename it to .jsonl, or set input.format=txt to train on the syntax too.")
@@ -90,13 +93,13 @@ def _plain_text(blocks: Iterator[str], settings: Input, account: Account) -> Ite
         yield from _framed(_joined_lines(blocks, settings.document == "paragraph", account))
         return
     for lines in decoding.line_batches(blocks):
-        yield _numbered(pl.Series(lines, dtype=pl.String), account)
+        yield _numbered(pa.array(lines, pa.large_string()), account)
 
 
-def _numbered(column: pl.Series, account: Account) -> pl.DataFrame:
+def _numbered(column: pa.Array, account: Account) -> pa.RecordBatch:
     first = account.records + 1
     account.records += len(column)
-    return pl.DataFrame({"line": pl.int_range(first, first + len(column), eager=True), "text": column})
+    return pa.record_batch([np.arange(first, first + len(column)), column.cast(pa.large_string())], SCHEMA)
 
 
 def _joined_lines(blocks: Iterator[str], blank_ends: bool, account: Account) -> Iterator[tuple[int, str]]:
@@ -131,24 +134,24 @@ def _chosen_texts(
             yield from ((record.line, text) for text in found or [""])
 
 
-def _framed(documents: Iterable[tuple[int, str]]) -> Iterator[pl.DataFrame]:
-    rows, size = [], 0
-    for document in documents:
-        rows.append(document)
-        size += len(document[1]) + 32
-        if size > decoding.BLOCK_BYTES:
-            yield pl.DataFrame(rows, SCHEMA, orient="row")
-            rows, size = [], 0
-    yield pl.DataFrame(rows, SCHEMA, orient="row")
+def _framed(documents: Iterable[tuple[int, str]]) -> Iterator[pa.RecordBatch]:
+    lines, texts, size = [], [], 0
+    for line, text in documents:
+        lines.append(line)
+        texts.append(text)
+        if (size := size + len(text) + 32) > decoding.BLOCK_BYTES:
+            yield pa.record_batch([lines, texts], SCHEMA)
+            lines, texts, size = [], [], 0
+    yield pa.record_batch([lines, texts], SCHEMA)
 
 
-def _parquet(path: Path, method: str | None, settings: Input, account: Account) -> Iterator[pl.DataFrame]:
+def _parquet(path: Path, method: str | None, settings: Input, account: Account) -> Iterator[pa.RecordBatch]:
     with parquet_records.opened(path, method) as file:
         choice = account.choice = fields.choose(parquet_records.records(file, None), settings.columns)
         taken, schema = list(choice.taken), file.schema_arrow
         if len(taken) == 1 and parquet_records.is_string(schema, taken[0]):
             for batch in parquet_records.batches(file, taken):
-                yield _numbered(pl.Series(batch[0]), account)
+                yield _numbered(batch[0], account)
         else:
             columns = [name for name in schema.names if any(path.startswith(name) for path in taken)]
             yield from _framed(_chosen_texts(parquet_records.records(file, columns), choice, account))

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from fidelbpe import strings
 from fidelbpe.corpus import duplicates, signatures
 
 SCHEMA = pl.Schema({"document": pl.UInt64, "text": pl.String})
@@ -20,13 +21,13 @@ def drawn(tables: Iterable[pl.DataFrame], max_bytes: float, seed: int) -> pl.Dat
     return _first(_lines(kept), max_bytes)
 
 
-def leading(batches: Iterable[pl.Series], max_bytes: float) -> tuple[pl.DataFrame, int]:
+def leading(batches: Iterable[strings.Texts], max_bytes: float) -> tuple[pl.DataFrame, int]:
     """The first lines, which keeps parallel files in step, and how many documents there are in all."""
     kept, total = SCHEMA.to_frame(), 0
     for batch in batches:
         total += len(batch)
         if kept["text"].str.len_bytes().sum() < max_bytes:
-            kept = pl.concat([kept, _documents(batch)])
+            kept = pl.concat([kept, _documents(pl.Series(batch))])
     return _first(_lines(kept), max_bytes), total
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from fidelbpe import storage
@@ -30,8 +30,7 @@ def _explained(repo: str, refusal: str) -> Iterator[None]:
     except FidelError:
         raise
     except Exception as error:
-        cause = error.__cause__ if isinstance(error, hf_errors.LocalEntryNotFoundError) and error.__cause__ else error
-        status = getattr(getattr(cause, "response", None), "status_code", None)
+        cause, status = _cause(error), _status(error)
         if status in (401, 403, 404):
             raise InputError(f"{refusal} (the Hub answered {status}).") from None
         reason = f"it answered {status}" if status else redact(str(cause).partition("\n")[0].rstrip("."))
@@ -41,24 +40,35 @@ def _explained(repo: str, refusal: str) -> Iterator[None]:
         raise StorageError(f"The Hub failed for {repo}: {reason}.") from None
 
 
+def _cause(error: BaseException) -> BaseException:
+    """A download that fails for any reason is reported as a miss in the local cache."""
+    return (error.__cause__ or error) if isinstance(error, hf_errors.LocalEntryNotFoundError) else error
+
+
+def _status(error: BaseException) -> int | None:
+    return getattr(getattr(_cause(error), "response", None), "status_code", None)
+
+
 @storage.retrying
 def download(model: str, model_files: Sequence[str], companions: Sequence[str]) -> dict[str, bytes]:
     """The first of `model_files` that the repository has, then its companions."""
     repo, _, revision = model.partition("@")
 
     def fetch(name: str) -> dict[str, bytes]:
-        with suppress(hf_errors.RemoteEntryNotFoundError):
+        try:
             return {name: Path(hf.hf_hub_download(repo, name, revision=revision or None)).read_bytes()}
-        return {}
+        except hf_errors.EntryNotFoundError as error:
+            # Offline, a file that the repository lacks looks the same as one that was never fetched.
+            if _status(error) == 404 or hf.is_offline_mode():
+                return {}
+            raise
 
     with _explained(repo, f"{model} is not a path here, nor a Hub model that you can read. Check it, or set HF_TOKEN"):
         files = next(filter(None, map(fetch, model_files)), None)
         if files is None:
-            raise InputError(f"{model} has no tokenizer.json on the Hub.")
+            raise InputError(f"{model} is not a path here, and the Hub has no tokenizer.json for it.")
         for name in companions:
-            # Offline, a file that the repository lacks looks the same as one that was never fetched.
-            with suppress(*[hf_errors.LocalEntryNotFoundError] if hf.is_offline_mode() else []):
-                files |= fetch(name)
+            files |= fetch(name)
         return files
 
 

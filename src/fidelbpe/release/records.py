@@ -78,7 +78,9 @@ class Lease:
     def claim(self, keys: Iterable[str]) -> None:
         with self._lock:
             self.keys.update(keys)
-            jsonfile.write(self._location, {"until": time.time() + LEASE_SECONDS, "keys": sorted(self.keys)})
+            jsonfile.write(
+                self._location, {"until": time.time() + LEASE_SECONDS, "keys": sorted(self.keys)}, durable=False
+            )
 
     def _beat(self) -> None:
         while not self._ended.wait(_HEARTBEAT_SECONDS):
