@@ -14,7 +14,10 @@ from fidelbpe.bpe.sequences import Sequences
 
 # A token covers span[token] cells. Its first cell holds its id, its last one ~id, and any between them are
 # negative. `pair` is the pair that starts in this cell, or -1. Pieces are parted by cells of a fence token.
-_CELL = np.dtype([("token", np.int32), ("pair", np.int32), ("weight", np.int64)], align=True)
+_CELL, _WIDE_CELL = (
+    np.dtype([("token", np.int32), ("pair", np.int32), ("weight", weight)], align=True)
+    for weight in (np.int32, np.int64)
+)
 _PAIR = np.dtype(
     [
         ("count", np.int64),
@@ -34,7 +37,8 @@ class PairIndex:
 
     def __init__(self, sequences: Sequences, id_limit: int, floor: int) -> None:
         self._floor = floor
-        self._cells = np.empty(len(sequences.ids) + len(sequences.offsets), _CELL)
+        cell = _CELL if sequences.weights.max(initial=0) < 2**31 else _WIDE_CELL
+        self._cells = np.empty(len(sequences.ids) + len(sequences.offsets), cell)
         _lay_out(self._cells, sequences.ids, sequences.offsets, sequences.weights, id_limit)
         self._span = np.ones(id_limit + 1, np.int32)
         self._tally = np.zeros((id_limit + 1, 3), np.int64)

@@ -74,6 +74,7 @@ def word_or_phrase(
 
     switch = size if phrases is None else vocabulary.slots + int((size - vocabulary.slots) * settings.switch)
     pieces = as_characters(as_met(words), vocabulary.characters)
+    del words  # Memory peaks in the merge loop.
     usage = journal.run("word", vocabulary, pieces, switch, min_count)
     if phrases is None:
         return vocabulary, usage

@@ -70,17 +70,19 @@ def train(
     notes = _sampling_notes(sources, settings)
     if recipe not in BYTE_LEVEL_RECIPES:
         return Trained(_delegate(sources, recipe, size, specials, settings), None, notes)
-    words, unit = _words(sources, recipe == "gpt2", settings, seed, notes)
+    unit = _unit(sources)
     room, min_count = size - len(specials), settings.min_frequency * unit
     if recipe == "gpt2":
-        learned, usage = recipes.gpt2(words, room, min_count, journal)
+        learned, usage = recipes.gpt2(_words(sources, True, settings, seed, notes), room, min_count, journal)
     else:
         phrases = None
         if recipe == "phrase":
             phrases = counts.total(
                 _scaled(table, source.weight / source.rate * unit) for source in sources for table in source.phrases
             )
-        learned, usage = recipes.word_or_phrase(words, phrases, room, min_count, settings, seed, journal)
+        learned, usage = recipes.word_or_phrase(
+            _words(sources, False, settings, seed, notes), phrases, room, min_count, settings, seed, journal
+        )
     tokenizer = vocabulary.export(learned, splitting.pattern_of(recipe, settings.digits), specials, settings.lowercase)
     special.add_template(tokenizer, specials, settings.template)
     return Trained(tokenizer, learned.slots - int((usage >= RARE_BELOW * unit).sum()), notes)
@@ -96,7 +98,7 @@ def extend(
     journal: recipes.Journal,
 ) -> Trained:
     notes: list[str] = []
-    words, unit = _words(sources, False, settings, seed, notes)
+    words, unit = _words(sources, False, settings, seed, notes), _unit(sources)
     tokenizer, usage = extension.extend(base, words, add, script, settings.min_frequency * unit, journal)
     if not len(usage):
         raise InputError(f"The corpus has too little {script} text to learn a token. Check extend.script.")
@@ -109,10 +111,12 @@ def shortfall_notes(asked: int, reached: int) -> list[str]:
     return [f"The corpus is too small for {asked:,} tokens, so the vocabulary has {reached:,}."]
 
 
-def _words(
-    sources: Sequence[Counted], in_bytes: bool, settings: Train, seed: int, notes: list[str]
-) -> tuple[pl.DataFrame, int]:
-    unit = 1 if all(source.weight == source.rate == 1 for source in sources) else _WEIGHTED_UNIT
+def _unit(sources: Sequence[Counted]) -> int:
+    return 1 if all(source.weight == source.rate == 1 for source in sources) else _WEIGHTED_UNIT
+
+
+def _words(sources: Sequence[Counted], in_bytes: bool, settings: Train, seed: int, notes: list[str]) -> pl.DataFrame:
+    unit = _unit(sources)
     words = counts.total(
         (_scaled(table, source.weight * unit) for source in sources for table in source.words), are_distinct=True
     )
@@ -122,7 +126,7 @@ def _words(
             f"To stay within train.memory_gb = {settings.memory_gb:g}, words seen under "
             f"{-(-threshold // unit)} times were sampled."
         )
-    return words, unit
+    return words
 
 
 def _scaled(table: pl.DataFrame, factor: float) -> pl.DataFrame:

@@ -134,6 +134,6 @@ def _texts_of(location: str) -> Iterator[str]:
         return
     try:
         with storage.on_disk(location) as path:
-            yield from itertools.chain.from_iterable(decoding.line_batches(decoding.text_blocks(path, method, "utf-8")))
+            yield from (line for _, line in decoding.numbered_lines(decoding.text_blocks(path, method, "utf-8")))
     except decoding.Unreadable as error:
         raise InputError(f"{redact(location)}: {error}") from None

@@ -13,7 +13,7 @@ from fidelbpe.errors import InputError
 
 MAX_RECORD_CHARACTERS = 128_000_000
 MAX_DEPTH = 100
-BLOCK_BYTES = 1 << 21
+BLOCK_BYTES = 1 << 20
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
 
 
@@ -58,22 +58,22 @@ def text_blocks(path: Path, method: str | None, encoding: str) -> Iterator[str]:
     yield newlines.decode("", final=True)
 
 
-def line_batches(blocks: Iterable[str]) -> Iterator[list[str]]:
-    """The lines, without their ends. Only a line feed parts them: U+2028 and the like are text."""
+def whole_lines(blocks: Iterable[str]) -> Iterator[str]:
+    """Runs of lines, without the last one's end. Only a line feed parts them: U+2028 and the like are text."""
     pending: list[str] = []
     finished = 0
     for block in blocks:
-        lines = block.split("\n")
-        pending.append(lines[0])
-        if sum(map(len, pending)) > MAX_RECORD_CHARACTERS:
+        first_end = block.find("\n")
+        if sum(map(len, pending)) + (first_end if first_end >= 0 else len(block)) > MAX_RECORD_CHARACTERS:
             raise too_long(finished + 1)
-        if len(lines) > 1:
-            lines[0], pending = "".join(pending), [lines.pop()]
-            finished += len(lines)
-            yield lines
+        lines, has_end, rest = block.rpartition("\n")
+        if has_end:
+            yield "".join([*pending, lines])
+            pending, finished = [], finished + block.count("\n")
+        pending.append(rest)
     if any(pending):
-        yield ["".join(pending)]
+        yield "".join(pending)
 
 
 def numbered_lines(blocks: Iterable[str]) -> Iterator[tuple[int, str]]:
-    return enumerate((line for batch in line_batches(blocks) for line in batch), 1)
+    return enumerate((line for lines in whole_lines(blocks) for line in lines.split("\n")), 1)

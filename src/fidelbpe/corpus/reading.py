@@ -92,8 +92,8 @@ def _plain_text(blocks: Iterator[str], settings: Input, account: Account) -> Ite
     if settings.document != "line":
         yield from _framed(_joined_lines(blocks, settings.document == "paragraph", account))
         return
-    for lines in decoding.line_batches(blocks):
-        yield _numbered(pa.array(lines, pa.large_string()), account)
+    for lines in decoding.whole_lines(blocks):
+        yield _numbered(pc.split_pattern(pa.array([lines], pa.large_string()), "\n").values, account)
 
 
 def _numbered(column: pa.Array, account: Account) -> pa.RecordBatch:
