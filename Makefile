@@ -10,7 +10,7 @@ run: $(VENV)/.installed
 serve: $(VENV)/.installed
 	$(BIN)/fidelbpe serve
 
-test: $(VENV)/.installed-dev
+test: $(VENV)/.installed-dev $(VENV)/.installed-stock
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 # mypy can't follow the package's three source folders, so it gets them linked into one.
@@ -31,3 +31,9 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[all,dev]'
 	touch $@ $(VENV)/.installed
+
+# Releases must also load in these versions, which can't share an environment with ours.
+$(VENV)/.installed-stock: | $(BIN)/python
+	$(BIN)/pip install --quiet --upgrade --no-compile --no-warn-conflicts --target $(VENV)/stock/tokenizers1 'tokenizers>=1,<2'
+	$(BIN)/pip install --quiet --upgrade --no-compile --no-warn-conflicts --target $(VENV)/stock/transformers4 'transformers>=4.57,<5'
+	touch $@

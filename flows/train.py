@@ -23,6 +23,12 @@ def _run_name() -> str:
     return f"{subject} {flow_run.scheduled_start_time:%Y-%m-%d %H:%M}"
 
 
+def _plan(config: str | None, **given: object) -> Plan:
+    """Apart from the flow, because Dask pickles a flow with every global that it names."""
+    overrides = {key: value for key, value in given.items() if value not in (None, "", [])}
+    return _planned.get() or pipeline.plan(configuring.load(config, overrides))
+
+
 @flow(name="train-tokenizer", flow_run_name=_run_name, persist_result=False)
 def train_tokenizer(
     config: str | None = None,
@@ -43,9 +49,7 @@ def train_tokenizer(
         recipe: How to train. Defaults to "phrase".
     """
     with ui.reporting():
-        given = {"data": data or None, "name": name, "out": out, "vocab_size": vocab_size, "recipe": recipe}
-        overrides = {key: value for key, value in given.items() if value not in (None, "")}
-        planned = _planned.get() or pipeline.plan(configuring.load(config, overrides))
+        planned = _plan(config, data=data, name=name, out=out, vocab_size=vocab_size, recipe=recipe)
         outcome = pipeline.train(
             planned,
             engines.under_prefect(planned.config),

@@ -8,7 +8,6 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-
 # For code that makes no arrays. Reference counts on its arguments would cost more than its work.
 hot_loop = njit(cache=True, nogil=True, _nrt=False)
 # For its helpers, which are pasted into it.

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from importlib import resources
+from pathlib import Path
 
 from fidelbpe import compression, storage
 from fidelbpe.config import Config, Input, Source
@@ -61,8 +61,10 @@ def default_data() -> tuple[str, str]:
     """Where to read when nothing is named, and how to say so."""
     if os.path.isdir("data"):
         return "data", "No data was named, so this run reads ./data."
-    sample = str(resources.files("fidelbpe.sample").joinpath("amh.txt"))
-    return os.path.dirname(sample), "No data was named and there is no ./data, so this run reads the packaged sample."
+    package = Path(__file__).parents[1]
+    # An editable install leaves the sample where it is in the checkout.
+    sample = package / "sample" if (package / "sample").is_dir() else package.parents[1] / "data/sample"
+    return str(sample), "No data was named and there is no ./data, so this run reads the packaged sample."
 
 
 def evaluation_files(locations: Sequence[str], reference: str | None, settings: Input) -> dict[str, InputFile]:

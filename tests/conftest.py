@@ -1,0 +1,109 @@
+import atexit
+import json
+import os
+import shutil
+import sys
+import tempfile
+import urllib.request
+import uuid
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import fidelbpe
+from fidelbpe.cli import main
+from tests.support import BYTE_LEVEL, background, free_port, is_listening, prose, sample, wait_for, write
+
+# No test may reach a real service or the developer's own settings.
+_HOME = tempfile.mkdtemp(prefix="fidelbpe-tests-")
+atexit.register(shutil.rmtree, _HOME, ignore_errors=True)
+for _name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_", "HF_", "FSSPEC_"))]:
+    del os.environ[_name]
+_NOWHERE, S3_PORT = f"http://127.0.0.1:{free_port()}", free_port()
+os.environ |= {
+    "PREFECT_HOME": f"{_HOME}/prefect",
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "HF_HOME": f"{_HOME}/hub",
+    "HF_ENDPOINT": _NOWHERE,
+    "HF_HUB_DISABLE_XET": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "AWS_ACCESS_KEY_ID": "testing",
+    "AWS_SECRET_ACCESS_KEY": "dummy-secret-key",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ENDPOINT_URL": f"http://127.0.0.1:{S3_PORT}",
+}
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*arguments, code=0):
+        capsys.readouterr()
+        result = Result(main(list(map(str, arguments))), *capsys.readouterr())
+        assert result.code == code, result.err
+        assert "Traceback" not in result.err
+        return result
+
+    return call
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    write(tmp_path / "corpus/a.txt", prose(300, seed=1))
+    write(tmp_path / "corpus/b.txt", prose(300, seed=2))
+    return tmp_path / "corpus"
+
+
+@pytest.fixture
+def train(cli):
+    """`fidelbpe train --no-server` at a small size. Keywords are config keys, with __ for a dot."""
+
+    def call(*arguments, code=0, **config):
+        pairs = [
+            ("--set", f"{key.replace('__', '.')}={json.dumps(value)}")
+            for key, value in ({"vocab_size": 1200} | config).items()
+        ]
+        result = cli(
+            "train", *arguments, "--no-server", "--json", *(word for pair in pairs for word in pair), code=code
+        )
+        return result.err if code else json.loads(result.out) | {"log": result.err}
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def trained():
+    texts = [*prose(1500), *sample("tir"), *sample("eng")]
+    return {recipe: fidelbpe.train(texts, vocab_size=1500, recipe=recipe) for recipe in BYTE_LEVEL}
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    log = tmp_path_factory.mktemp("s3") / "log"
+    with background(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", S3_PORT, log=log):
+        wait_for(lambda: is_listening(S3_PORT))
+        yield os.environ["AWS_ENDPOINT_URL"]
+
+
+@pytest.fixture
+def bucket(s3_server):
+    name = f"bucket-{uuid.uuid4().hex}"
+    urllib.request.urlopen(urllib.request.Request(f"{s3_server}/{name}", method="PUT")).close()
+    return f"s3://{name}"

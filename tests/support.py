@@ -1,0 +1,130 @@
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+CASES = ROOT / "tests/cases"
+SAMPLE = ROOT / "data/sample"
+BIN = Path(sys.executable).parent
+FIDELBPE = [sys.executable, "-m", "fidelbpe"]
+BYTE_LEVEL = ["phrase", "word", "gpt2"]
+RUSSIAN = ["Сегодня утром шёл дождь.", "Это слово знают все.", "Мы купили кофе и чай."]
+MARATHI = ["आज सकाळी पाऊस पडला.", "मुले शाळेत पुस्तके वाचत आहेत.", "वार्\u200dयाने दार उघडले."]
+
+
+def cases(name):
+    return [json.loads(line) for line in (CASES / "text" / name).read_text("utf-8").split("\n") if line]
+
+
+def sample(lang="amh"):
+    return (SAMPLE / f"{lang}.txt").read_text("utf-8").splitlines()
+
+
+def prose(count, seed=0, lang="amh"):
+    """Distinct lines, each of a few runs of words from the sample."""
+    chance, words = random.Random(seed), " ".join(sample(lang)).split()
+
+    def run():
+        start = chance.randrange(len(words))
+        return words[start : start + chance.randint(1, 3)]
+
+    return [" ".join(word for _ in range(6) for word in run()) for _ in range(count)]
+
+
+def write(path, lines):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+    return path
+
+
+def write_jsonl(path, records):
+    return write(path, (json.dumps(record, ensure_ascii=False) for record in records))
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in Path(path).read_text("utf-8").split("\n") if line]
+
+
+def model_of(outcome):
+    return Path(outcome["release"], "tokenizer.json").read_bytes()
+
+
+def redone(outcome):
+    return [stage for stage, account in outcome["stages"].items() if not account["cached"]]
+
+
+def run(*command, env=None, check=True, **options):
+    done = subprocess.run(
+        list(map(str, command)),
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        encoding="utf-8",
+        timeout=400,
+        **options,
+    )
+    assert not check or done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def wait_for(condition, seconds=180, pause=0.1):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(pause)
+    return result
+
+
+@contextmanager
+def background(*command, log, env=None, cwd=None):
+    with open(log, "wb") as output:
+        process = subprocess.Popen(
+            list(map(str, command)),
+            env={**os.environ, **(env or {})},
+            cwd=cwd,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+_DYING_RUN = """
+import os, re, signal, sys
+from fidelbpe import storage
+from fidelbpe.cli import main
+write = storage.write
+def write_or_die(location, *arguments, **options):
+    if re.search(sys.argv[1], location):
+        os.kill(os.getpid(), signal.SIGKILL)
+    write(location, *arguments, **options)
+storage.write = write_or_die
+main(sys.argv[2:])
+"""
+
+
+def kill_at_write(pattern, *arguments):
+    """Run a real command, and SIGKILL it as it is about to write to a location that matches."""
+    assert run(sys.executable, "-c", _DYING_RUN, pattern, *arguments, check=False).returncode == -signal.SIGKILL

@@ -1,0 +1,53 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from fidelbpe import configuring
+from tests.support import ROOT, write
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("vocab_sise=9", "Unknown setting 'vocab_sise'. Did you mean 'vocab_size'?"),
+        ("digits=single", "Did you mean 'train.digits'?"),
+        ("train.digits=singel", "Did you mean 'single'?"),
+        ("train.switch=2", "train.switch can't be 2"),
+        ("vocab_size=100", "minimum of 260"),
+        ("name=../up", "name can't be"),
+        ("input.encoding=klingon", "not a text encoding"),
+        ("normalize.script=Klingon", "not a Unicode script"),
+        ("compress.level=12", "level runs from 0 to 9"),
+        ("train.special_tokens=[café]", "would decode wrongly"),
+        ("train.special_tokens=[the]", "could collide"),
+        ("train.special_tokens=[<a>, <a>]", "listed twice"),
+        ("per_language=true", "each with a `lang`"),
+        ("sources=[{path: x, lang: gez, homophones: amharic}]", "Classical Ge'ez"),
+        ("nonsense", "KEY=VALUE"),
+    ],
+)
+def test_bad_settings_are_refused_before_any_work(cli, setting, message):
+    assert message in cli("train", "--set", setting, code=2).err
+    assert not Path("artifacts").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("a: [", "not a valid config"), ("name: a\nname: b", "'name' is set twice at line 2"), ("ሰላም", "use --data")],
+)
+def test_bad_files_name_the_cause(cli, text, message):
+    assert message in cli("train", write("c.yaml", [text]), code=2).err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("name", ["c.yaml", "c.JSON"])
+def test_flags_win_over_the_file(name, encoding):
+    Path(name).write_text(json.dumps({"name": "ስም", "train": {"digits": "single", "switch": 0.5}}), encoding)
+    config = configuring.load(name, {"train.switch": 0.9})
+    assert (config.name, config.train.digits, config.train.switch) == ("ስም", "single", 0.9)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*")), ids=lambda path: path.name)
+def test_ready_configs_load(path):
+    assert configuring.load(str(path), {}).name == path.stem

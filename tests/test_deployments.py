@@ -1,0 +1,163 @@
+"""A real `fidelbpe serve`, and on its server a real worker for prefect.yaml."""
+
+import base64
+import json
+import pickle
+import shutil
+import signal
+from pathlib import Path
+
+import httpx
+import pytest
+
+from fidelbpe.release import catalog
+from tests.support import (
+    BIN,
+    FIDELBPE,
+    ROOT,
+    background,
+    free_port,
+    is_listening,
+    model_of,
+    prose,
+    run,
+    wait_for,
+    write,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+MANUAL, WEEKLY = "train-tokenizer/manual", "train-tokenizer/weekly"
+
+
+class Server:
+    def __init__(self, folder, port):
+        self.folder, self.url = folder, f"http://127.0.0.1:{port}/api"
+        self.env = {"PREFECT_API_URL": self.url, "PREFECT_WORKER_QUERY_SECONDS": "1"}
+
+    def prefect(self, *arguments, **options):
+        return run(BIN / "prefect", "--no-prompt", *arguments, env=self.env, cwd=self.folder, **options)
+
+    def call(self, method, path, body=None):
+        return httpx.request(method, self.url + path, json=body, timeout=60, trust_env=False).raise_for_status().json()
+
+    def deployment(self, name):
+        return self.call("GET", f"/deployments/name/{name}")
+
+    def last_run(self):
+        started = {"start_time": {"is_null_": False}}
+        return self.call("POST", "/flow_runs/filter", {"flow_runs": started, "sort": "START_TIME_DESC"})[0]
+
+    def of_run(self, kind, flow_run):
+        return self.call("POST", f"/{kind}/filter", {"flow_runs": {"id": {"any_": [flow_run["id"]]}}})
+
+    def tasks(self, flow_run):
+        """The server records task runs a little after they end."""
+
+        def settled():
+            found = self.of_run("task_runs", flow_run)
+            is_final = all(task["state_type"] == "COMPLETED" for task in found)
+            return is_final and any("publish" in task["tags"] for task in found) and found
+
+        return wait_for(settled, pause=0.5)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("served"), free_port()
+    write(folder / "data/a.txt", prose(300))
+    log = folder / "serve.log"
+    with background(*FIDELBPE, "serve", "--port", port, cwd=folder, log=log) as process:
+        wait_for(lambda: "deployment run" in log.read_text() or process.poll() is not None)
+        assert f"Prefect UI: http://127.0.0.1:{port}" in log.read_text()
+        yield Server(folder, port)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 0 and not is_listening(port)
+
+
+def test_serve_registers_the_deployments_and_the_automation(server):
+    manual, weekly = server.deployment(MANUAL), server.deployment(WEEKLY)
+    parameters = manual["parameter_openapi_schema"]["properties"]
+    assert list(parameters) == ["config", "data", "name", "out", "vocab_size", "recipe"]
+    assert all(parameter["description"] for parameter in parameters.values())
+    assert weekly["schedules"][0]["schedule"]["timezone"] and weekly["global_concurrency_limit"]["limit"] == 1
+    [automation] = server.call("POST", "/automations/filter", {})
+    assert automation["actions"][0]["state"] == "CRASHED"
+
+
+def test_a_short_schedule_fires_by_itself(server):
+    path = f"/deployments/{server.deployment(WEEKLY)['id']}/schedules"
+    [schedule] = server.call("POST", path, [{"schedule": {"interval": 10}, "max_scheduled_runs": 1}])
+    completed = {"flow_runs": {"state": {"type": {"any_": ["COMPLETED"]}}}}
+    [first, *_] = wait_for(lambda: server.call("POST", "/flow_runs/filter", completed), pause=1)
+    httpx.delete(f"{server.url}{path}/{schedule['id']}", trust_env=False).raise_for_status()
+    assert first["auto_scheduled"] and catalog.latest(str(server.folder / "artifacts/releases/tokenizer"))
+
+
+def test_a_worker_runs_prefect_yaml_to_a_release_and_then_from_cache(server):
+    def essentials():
+        found = map(server.deployment, (MANUAL, WEEKLY))
+        return [
+            (
+                one["description"],
+                one["entrypoint"],
+                [s["schedule"] for s in one["schedules"]],
+                bool(one["global_concurrency_limit"]),
+            )
+            for one in found
+        ]
+
+    served = essentials()
+    shutil.copy(ROOT / "prefect.yaml", server.folder)
+    server.prefect("work-pool", "create", "fidelbpe", "--type", "process")
+    server.prefect("deploy", "--all")
+    assert essentials() == served and server.deployment(MANUAL)["work_pool_name"] == "fidelbpe"
+    start = ["deployment", "run", MANUAL, "--watch", "--watch-interval", 1, "-p", "out=store", "-p", "vocab_size=900"]
+    with background(BIN / "prefect", "worker", "start", "--pool", "fidelbpe", env=server.env, log="worker.log"):
+        for state in ("Completed", "Cached"):
+            server.prefect(*start)
+            [flow_run] = server.call(
+                "POST",
+                "/flow_runs/filter",
+                {
+                    "work_pools": {"name": {"any_": ["fidelbpe"]}},
+                    "flow_runs": {"start_time": {"is_null_": False}},
+                    "sort": "START_TIME_DESC",
+                    "limit": 1,
+                },
+            )
+            assert {task["state_name"] for task in server.tasks(flow_run)} == {state}
+    assert len(catalog.versions(str(server.folder / "store/releases/tokenizer"))) == 1
+    assert "ingest a.txt" in {task["name"] for task in server.tasks(flow_run)}
+    keys = {artifact["key"] for artifact in server.of_run("artifacts", flow_run)}
+    assert keys >= {f"tokenizer-{kind}" for kind in ("audit", "metrics", "chart", "release")}
+
+
+def test_bad_input_fails_the_run_at_once(server):
+    done = run(*FIDELBPE, "train", "--data", write("a.jsonl", ["{oops"] * 20), env=server.env, check=False)
+    assert done.returncode == 2 and "Traceback" not in done.stderr
+    assert server.last_run()["state_type"] == "FAILED"
+    [task] = wait_for(
+        lambda: [task for task in server.of_run("task_runs", server.last_run()) if task["state_type"] == "FAILED"]
+    )
+    assert task["run_count"] == 1
+
+
+class Trap:
+    def __reduce__(self):
+        return Path.touch, (Path("sprung").absolute(),)
+
+
+def test_a_planted_pickle_is_never_loaded(server, train, corpus, tmp_path):
+    expected = model_of(train("--data", corpus))
+    payload = base64.encodebytes(pickle.dumps(Trap())).decode()
+    results = tmp_path / "results"
+    for folder in Path("artifacts/checkpoints").iterdir():
+        record = json.dumps(
+            {"metadata": {"storage_key": folder.name, "serializer": {"type": "pickle"}}, "result": payload}
+        )
+        write(results / folder.name, [record])
+        if folder.name.startswith("count-"):
+            write(folder / "manifest.json", [record])
+    env = server.env | {"PREFECT_LOCAL_STORAGE_PATH": str(results)}
+    done = run(*FIDELBPE, "train", "--data", corpus, "--vocab-size", 1200, "--json", env=env)
+    assert not Path("sprung").exists() and model_of(json.loads(done.stdout)) == expected

@@ -1,0 +1,54 @@
+import json
+from pathlib import Path
+
+import fidelbpe
+from fidelbpe.evaluation import gates
+from fidelbpe.release import catalog, exports
+from tests.support import model_of, prose, write
+
+HOME = "artifacts/releases/tokenizer"
+
+
+def test_a_worse_corpus_is_stopped_and_its_candidate_kept(train, corpus):
+    good = train("--data", corpus)
+    worse = write("worse.txt", prose(600, lang="eng"))
+    error = train("--data", worse, code=1)
+    assert "tokens on corpus held-out of v1" in error and "gates.margin" in error
+    assert catalog.latest(HOME) == good["version"] and len(catalog.versions(HOME)) == 1
+    [candidate] = Path("artifacts/candidates/tokenizer").iterdir()
+    assert (candidate / "report.html").exists() and fidelbpe.load(candidate).vocab_size > 260
+
+    allowed = train("--data", worse, gates__margin=50)
+    assert catalog.latest(HOME) == allowed["version"] != good["version"]
+    assert "Ids differ from v1" in allowed["log"]
+    assert "Ids differ from v1" in Path(allowed["release"], "README.md").read_text("utf-8")
+
+
+def test_a_form_that_gives_other_ids_stops_the_release(train, corpus, monkeypatch):
+    def build_with_lost_merges(*arguments, build=exports.build):
+        files, left_out = build(*arguments)
+        return files | {"merges.txt": b"#version: 0.2\n"}, left_out
+
+    monkeypatch.setattr(exports, "build", build_with_lost_merges)
+    assert "merges.txt is broken: it gives other ids" in train("--data", corpus, code=1)
+    assert catalog.latest(HOME) is None
+
+
+def test_one_lost_line_fails_reconstruction():
+    figures = {"texts": {"news": {"reconstruction": 0.999, "failures": [{"text": "ቡና"}]}}}
+    [failure] = gates.reconstruction_failures(figures, None)
+    assert "news is 99.90%" in failure and "ቡና" in failure
+
+
+def test_rollback_holds_until_something_changes(cli, train, corpus):
+    first, second = train("--data", corpus), train("--data", corpus, vocab_size=1300)
+    cli("rollback", "tokenizer")
+    assert fidelbpe.load(HOME).backend.data == model_of(first)
+    assert [found["status"] for found in json.loads(cli("releases", "--json").out)["releases"]] == [
+        "latest",
+        "withdrawn",
+    ]
+    assert not train("--data", corpus, vocab_size=1300)["latest"]
+    assert "doesn't name one release" in cli("rollback", "tokenizer", "v9", code=2).err
+    cli("rollback", "tokenizer", "v2")
+    assert catalog.latest(HOME) == second["version"]

@@ -1,0 +1,103 @@
+import ast
+import json
+import os
+import shutil
+import sys
+import sysconfig
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, SAMPLE, model_of, run
+
+FOLDERS = {"src/fidelbpe": "fidelbpe", "flows": "fidelbpe.flows", "tasks": "fidelbpe.tasks"}
+MODULES = {
+    ".".join([package, *path.relative_to(ROOT / folder).with_suffix("").parts]): path
+    for folder, package in FOLDERS.items()
+    for path in (ROOT / folder).rglob("*.py")
+}
+LAYERS = ["fidelbpe.tasks", "fidelbpe.flows", ("fidelbpe.cli", "fidelbpe.__main__")]
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def layer(module):
+    return next((level for level, names in enumerate(LAYERS, 1) if module.startswith(names)), 0)
+
+
+def test_imports_run_one_way():
+    edges = [(module, target) for module, path in MODULES.items() for target in imports(path)]
+    assert [edge for edge in edges if layer(edge[1]) > layer(edge[0])] == []
+    assert [edge for edge in edges if edge[1].startswith("prefect") and layer(edge[0]) not in (1, 2)] == []
+    assert [edge for edge in edges if layer(edge[0]) == layer(edge[1]) == 1 and ".checkpointing" not in edge[1]] == []
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    for name in ("src", "flows", "tasks", "data/sample"):
+        shutil.copytree(
+            ROOT / name, tmp_path / "checkout" / name, ignore=shutil.ignore_patterns("__pycache__", "*.egg-info")
+        )
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, tmp_path / "checkout")
+    return tmp_path / "checkout"
+
+
+def installed(requirement):
+    """A Python with this fidelbpe alone. It borrows the dependencies, and -S keeps the editable install out."""
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-index",
+        "--target",
+        "site",
+        requirement,
+    )
+    return [sys.executable, "-S"], {
+        "PYTHONPATH": os.pathsep.join([os.path.abspath("site"), sysconfig.get_path("purelib")])
+    }
+
+
+def test_the_wheel_trains_in_an_empty_folder_on_a_temporary_server(checkout, train):
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", "dist", checkout)
+    [wheel] = Path("dist").iterdir()
+    assert {f"{module.replace('.', '/')}.py" for module in MODULES} | {"fidelbpe/py.typed"} <= set(
+        zipfile.ZipFile(wheel).namelist()
+    )
+    python, env = installed(wheel)
+    Path("empty").mkdir()
+    done = run(*python, Path("site/bin/fidelbpe").absolute(), "train", "--json", env=env, cwd="empty")
+    assert (
+        "temporary Prefect server" in done.stderr
+        and "packaged sample" in done.stderr
+        and "Traceback" not in done.stderr
+    )
+    assert model_of(json.loads(done.stdout)) == model_of(train("--data", SAMPLE, vocab_size=32_000))
+    for name in ("flows", "tasks"):
+        assert "ModuleNotFoundError" in run(*python, "-c", f"import {name}", env=env, cwd="empty", check=False).stderr
+
+
+def test_it_installs_from_a_git_url(checkout):
+    for command in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m", "Test"],
+    ):
+        run("git", *command, cwd=checkout)
+    python, env = installed(f"git+{checkout.as_uri()}")
+    script = "import fidelbpe.flows.train as flow, fidelbpe.corpus.listing as files; print(flow.__file__, files.default_data()[0])"
+    assert [
+        Path(path).relative_to(Path.cwd()).parts[0] for path in run(*python, "-c", script, env=env).stdout.split()
+    ] == ["site"] * 2

@@ -1,0 +1,114 @@
+import gzip
+import json
+import random
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from benchmarks import dedupe
+from fidelbpe.release import catalog
+from tests.support import cases, prose, read_jsonl, write, write_jsonl
+
+
+@pytest.fixture
+def prepare(cli):
+    def call(data, *options):
+        result = cli(
+            "prepare", "--data", data, "--output", "kept.jsonl", "--rejects", "rejects.jsonl", "--json", *options
+        )
+        return read_jsonl("kept.jsonl"), read_jsonl("rejects.jsonl"), json.loads(result.out)["corpus"][0], result.err
+
+    return call
+
+
+def texts(records):
+    return [record["text"] for record in records]
+
+
+def test_known_duplicates_go_and_kept_text_is_untouched(prepare):
+    known = cases("dedupe.jsonl")
+    kept, *_ = prepare(write_jsonl("a.jsonl", [{"text": case["text"]} for case in known]))
+    assert texts(kept) == [case["text"] for case in known if case["expect"] == "keep"]
+
+
+def test_every_record_is_kept_or_has_a_reason(prepare):
+    long = " ".join(prose(9))
+    records = [json.dumps({"text": text}) for text in (long, long, f"{long} ቡና", "", "\u200b", "ሀ", "ዝናብ ዘነበ፡፡")]
+    kept, rejects, audit, log = prepare(write("a.jsonl", [*records, "{oops"]), "--min_length", "2")
+    assert texts(kept) == [long, "ዝናብ ዘነበ።"]
+    assert {int(reject["id"].split(":")[1]): reject["reason"] for reject in rejects} == {
+        2: "exact duplicate",
+        3: "near duplicate",
+        4: "empty",
+        5: "empty after cleaning",
+        6: "too short",
+        8: "bad record: invalid JSON",
+    }
+    assert (audit["documents_in"], audit["documents_out"], sum(audit["dropped"].values())) == (8, 2, 6)
+    assert "a.jsonl:8: skipped" in log and "text from 'text'" in log and "full_stop" in log and "Ethiopic 100%" in log
+
+
+@pytest.mark.parametrize(
+    ("until", "expected"), [("ingest", ["ቡና፡፡"] * 2), ("normalize", ["ቡና።"] * 2), ("dedupe", ["ቡና።"])]
+)
+def test_until_and_each_output_format(cli, until, expected):
+    for name in ("out.jsonl", "out.parquet", "out.txt"):
+        cli("prepare", "--data", write("a.txt", ["ቡና፡፡"] * 2), "--until", until, "--output", name)
+    assert texts(read_jsonl("out.jsonl")) == pl.read_parquet("out.parquet")["text"].to_list() == expected
+    assert Path("out.txt").read_text("utf-8").splitlines() == expected
+
+
+def test_planted_copies_are_found_and_strangers_are_not(tmp_path):
+    articles = [" ".join(prose(12, seed)) for seed in range(600)]
+    planted = dedupe.planted_copies(articles, 500, tmp_path)
+    near, far = (
+        [dropped for alike, dropped in planted if alike >= 0.9],
+        [dropped for alike, dropped in planted if alike < 0.5],
+    )
+    assert len(near) > 50 and len(far) > 50
+    assert sum(near) >= 0.95 * len(near) and not any(far)
+
+
+def test_no_held_out_document_has_a_near_copy_in_training(prepare):
+    articles = [" ".join(prose(8, seed)) for seed in range(100)]
+    copies = [f"{text} ቡና" for text in articles]
+    kept, *_ = prepare(write("a.txt", random.Random(0).sample(articles + copies, 200)), "--set", "dedupe.heldout=0.3")
+    train, held_out = (
+        {row["text"].removesuffix(" ቡና") for row in kept if row["split"] == part} for part in ("train", "heldout")
+    )
+    assert 15 < len(held_out) < 45 and len(train | held_out) == 100 and not train & held_out
+
+
+def test_documents_that_match_evaluation_files_are_removed(prepare):
+    lines = prose(50)
+    write("eval.txt", [lines[0].replace(" ", "፡"), lines[1]])
+    documents = [lines[0], "\n".join(lines[1:9]), *lines[9:]]
+    kept, _, audit, _ = prepare(
+        write_jsonl("a.jsonl", [{"text": text} for text in documents]), "--set", "evaluate.files=eval.txt"
+    )
+    assert len(kept) == len(lines[9:]) and audit["dropped"] == {"matches an evaluation file": 2}
+
+
+def test_the_output_may_not_replace_an_input(cli):
+    assert "one of the inputs" in cli("prepare", "--data", write("a.txt", ["ቡና"]), "--output", "a.txt", code=2).err
+
+
+def test_bad_input_gets_one_message_and_harms_nothing(train, corpus):
+    release = train("--data", corpus)["release"]
+    pl.DataFrame({"text": prose(99)}).write_parquet("cut.parquet")
+    broken = {
+        "empty.txt": (b"", "has no text"),
+        "cut.parquet": (Path("cut.parquet").read_bytes()[:-99], "not a whole Parquet file"),
+        "cut.txt.gz": (gzip.compress("\n".join(prose(99)).encode())[:-99], "cut short"),
+        "binary.txt": (random.Random(0).randbytes(9999), "binary file"),
+        "missing.txt": (None, "There is no file or folder"),
+        "*.nothing": (None, "No file matches"),
+    }
+    for name, (data, message) in broken.items():
+        if data is not None:
+            Path(name).write_bytes(data)
+        [error] = [line for line in train("--data", name, code=2).splitlines() if not line.startswith("ingest")]
+        assert name in error and message in error
+    assert catalog.is_whole(release)
+    assert all(stage["cached"] for stage in train("--data", corpus)["stages"].values())
