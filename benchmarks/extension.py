@@ -15,7 +15,7 @@ from fidelbpe.bpe import counts, extension, recipes
 base, corpus, add, script, out = sys.argv[1:]
 base, lines = tokenizers.Tokenizer.from_file(base), pathlib.Path(corpus).read_text("utf-8").split("\\n")
 words = extension.split_chunks(counts.count_chunks(strings.as_arrow(lines)).table(), base, script)
-extension.extend(base, counts.total([words]), int(add), script, 2, recipes.Journal())[0].save(out)
+extension.extend(base, words, int(add), script, 2, recipes.Journal())[0].save(out)
 """
 
 
@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument("--base", default="openai-community/gpt2")
     parser.add_argument("--add", type=int, default=8000)
     parser.add_argument("--script", default="Ethiopic")
-    parser.add_argument("--slice-mb", type=float, default=10)
+    parser.add_argument("--slice-mb", type=float, default=50)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         work, base = Path(folder), fidelbpe.load(args.base)

@@ -5,8 +5,8 @@ vocab_size: 32000
 data: data
 sources:
   - {path: amh, lang: amh}
-  - {path: tir, lang: tir}
-  - {path: gez, lang: gez, weight: 0.5}
-  - {path: eng, lang: eng}
+  - {path: tir, lang: tir, weight: 1.6}
+  - {path: gez, lang: gez, weight: 0.3}
+  - {path: eng, lang: eng, weight: 0.6}
 train:
   temperature: 3

@@ -15,7 +15,10 @@ def data():
 
 
 def test_its_usual_command_runs_twice(cli):
-    flags = "--data_dir ./data --vocab_size 8000 --model_name AmharicBible --compression_format gzip --compression_level 9 --enable_quantization --quantization_bits 8 --max_checkpoints 3"
+    flags = (
+        "--data_dir ./data --vocab_size 8000 --model_name AmharicBible --compression_format gzip "
+        "--compression_level 9 --enable_quantization --quantization_bits 8 --max_checkpoints 3"
+    )
     for verdict in ("Published", "Nothing new to publish"):
         result = cli("train", *flags.split(), "--no-server")
         assert verdict in result.out and "always written" in result.err
@@ -24,7 +27,11 @@ def test_its_usual_command_runs_twice(cli):
 
 
 def test_the_other_flags_act(cli):
-    flags = "--files data/bible.txt --model_save_dir old --vocab_size 900 --min_frequency 3 --special_tokens [A] [B] --lowercase --save_config used.json --use_checkpoint --checkpoint_dir store --no_compression --no_progress --no_prefix_space"
+    flags = (
+        "--files data/bible.txt --model_save_dir old --vocab_size 900 --min_frequency 3 --special_tokens [A] [B] "
+        "--lowercase --save_config used.json --use_checkpoint --checkpoint_dir store --no_compression "
+        "--no_progress --no_prefix_space"
+    )
     result = cli("train", *flags.split(), "--no-server")
     tokenizer = fidelbpe.load("old/tokenizer")
     assert list(tokenizer.backend.specials) == ["[A]", "[B]"] and tokenizer.encode("AB") == tokenizer.encode("ab")

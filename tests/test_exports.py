@@ -23,7 +23,11 @@ TEXTS = [
     *MARATHI,
     *(case["text"] for case in cases("roundtrip.jsonl") if case["kind"] != "special_literals"),
 ]
-DESIGNED = "tokenizer.json tokenizer_config.json vocab.json merges.txt vocab.tsv tokenizer.fbpe tokenizer.json.gz tokenizer.tiktoken tiktoken.json README.md report.html training_metrics.json training_config.yaml manifest.json"
+DESIGNED = (
+    "tokenizer.json tokenizer_config.json vocab.json merges.txt vocab.tsv tokenizer.fbpe tokenizer.json.gz "
+    "tokenizer.tiktoken tiktoken.json README.md report.html training_metrics.json training_config.yaml "
+    "manifest.json"
+)
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,8 @@ import tokenizers
 from transformers import AutoTokenizer
 
 import fidelbpe
+from fidelbpe import strings
+from fidelbpe.bpe import counts, extension
 from tests.support import MARATHI, RUSSIAN, prose, redone, sample
 
 CHAT = [{"role": "user", "content": "Good morning"}]
@@ -76,3 +79,14 @@ def test_our_own_tokenizers_can_be_extended(extend, recipe):
 def test_other_kinds_of_base_are_refused_by_kind(extend, model, kind):
     tokenizers.Tokenizer(model).save("other.json")
     assert f"other.json is {kind}" in extend("other.json", code=2).err
+
+
+@pytest.mark.parametrize("rule", [r" ?\p{L}+", r"\p{L}+", r" ?\p{L}{1,3}"])
+def test_words_are_counted_as_the_base_would_split_them(rule):
+    base, steps = tokenizers.Tokenizer(tokenizers.models.BPE()), tokenizers.pre_tokenizers
+    split = steps.Split(tokenizers.Regex(rule), "isolated")
+    base.pre_tokenizer = steps.Sequence([split, steps.ByteLevel(add_prefix_space=False, use_regex=False)])
+    chunks = counts.count_chunks(strings.as_arrow(sample())).table()
+    every = [chunk for chunk, count in chunks.rows() for _ in range(count)]
+    expected = Counter(piece for chunk in every for piece, _ in base.pre_tokenizer.pre_tokenize_str(chunk))
+    assert dict(extension.split_chunks(chunks, base, "any").rows()) == expected

@@ -1,5 +1,6 @@
 """The byte-level alphabet of tokenizer.json, and how to show its tokens to people."""
 
+import codecs
 import unicodedata
 
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
@@ -8,6 +9,7 @@ BYTE_ORDER = [*_PRINTABLE, *sorted(set(range(256)) - set(_PRINTABLE))]
 _LETTER_OF = {
     byte: byte if rank < len(_PRINTABLE) else 256 + rank - len(_PRINTABLE) for rank, byte in enumerate(BYTE_ORDER)
 }
+_LETTERS = "".join(chr(_LETTER_OF[byte]) for byte in range(256))
 _BYTE_OF = {chr(letter): byte for byte, letter in _LETTER_OF.items()}
 _UNSEEN_CATEGORIES = {"Cc", "Cf", "Zl", "Zp", "Zs"}
 _SHOWN_AS_IS = " \u200c\u200d"
@@ -15,7 +17,7 @@ _SHOWN_AS_IS = " \u200c\u200d"
 
 def spell(token: bytes) -> str:
     """The token as tokenizer.json spells it: b" a" is "Ġa"."""
-    return token.decode("latin-1").translate(_LETTER_OF)
+    return codecs.charmap_decode(token, "strict", _LETTERS)[0]
 
 
 def unspell(spelled: str) -> bytes | None:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from tokenizers import Tokenizer
 
-from fidelbpe import bytelevel, scripts
+from fidelbpe import bytelevel, scripts, strings
 from fidelbpe.bpe import counts
 from fidelbpe.bpe.recipes import Journal, as_characters
 from fidelbpe.bpe.vocabulary import Vocabulary
@@ -34,12 +34,27 @@ def split_chunks(table: pl.DataFrame, base: Tokenizer, script: str) -> pl.DataFr
     """Piece counts under the base's rule. Pieces are spelled in the byte-level alphabet."""
     if script != ANY_SCRIPT:
         table = table.filter(pl.col("piece").str.contains(scripts.pattern(script)))
-    normalizer, split = base.normalizer, base.pre_tokenizer.pre_tokenize_str
+    is_word = table["piece"].str.contains(r"^ ?\p{Lo}+$")
+    is_whole = is_word & _leaves_whole(base, table["piece"].filter(is_word))
     pieces: Counter[str] = Counter()
-    for chunk, count in table.iter_rows():
-        for piece, _ in split(normalizer.normalize_str(chunk) if normalizer else chunk):
+    for chunk, count in table.filter(~is_whole).iter_rows():
+        for piece in _split(base, chunk):
             pieces[piece] += count
-    return pl.DataFrame({"piece": list(pieces), "count": list(pieces.values())}, schema=counts.SCHEMA)
+    words = table.filter(is_whole)
+    words = words.with_columns(piece=pl.Series(map(bytelevel.spell, words["piece"].cast(pl.Binary)), dtype=pl.String))
+    return counts.total([words, pl.DataFrame({"piece": list(pieces), "count": list(pieces.values())}, counts.SCHEMA)])
+
+
+def _split(base: Tokenizer, text: str) -> list[str]:
+    normalized = base.normalizer.normalize_str(text) if base.normalizer else text
+    return [piece for piece, _ in base.pre_tokenizer.pre_tokenize_str(normalized)]
+
+
+def _leaves_whole(base: Tokenizer, words: pl.Series) -> bool:
+    """Asking the base about each word is slow. If one word of all their letters passes unchanged, they all do."""
+    points = np.flatnonzero(np.bincount(strings.code_points(words)[0]))
+    probe = "".join(map(chr, points)).lstrip(" ") * 2
+    return all(_split(base, text) == [bytelevel.spell(text.encode())] for text in (probe, f" {probe}"))
 
 
 class _Extended(Vocabulary):

@@ -5,11 +5,13 @@ import polars as pl
 
 from fidelbpe import geez, strings
 
-# (share of the occurrences, separator, pattern, replacement). Text parted by ፡ is often retyped with spaces,
-# sometimes by a plain find-and-replace. The reverse is rare, and a little of it teaches the common cases.
+# A word after ፡, or a line with ፡ around two words in a row. Elsewhere, as in Tigrinya, ፡ is a comma.
+_PARTED_BY_WORDSPACE = rf"^፡{geez.LETTER}|(?:፡ ?{geez.LETTER}+ ?){{2}}፡"
+# (share of the occurrences, in pieces that match this, pattern, replacement). Text parted by ፡ is often retyped
+# with spaces, sometimes by a plain find-and-replace. The reverse is rare, and a little teaches the common cases.
 _SEPARATOR_SWAPS = (
-    (0.05, "፡", rf" ፡ ({geez.LETTER})", "   $1"),
-    (0.65, "፡", rf"(?: ፡ |፡)({geez.LETTER})", " $1"),
+    (0.02, _PARTED_BY_WORDSPACE, "፡", " "),
+    (0.7, _PARTED_BY_WORDSPACE, rf" ?፡ ?({geez.LETTER})", " $1"),
     (0.01, " ", rf"(^|[^፡ ]) ({geez.LETTER})", "$1፡$2"),
 )
 
@@ -24,9 +26,9 @@ def unify_full_stops(table: pl.DataFrame) -> pl.DataFrame:
 
 def vary_separators(table: pl.DataFrame, seed: int) -> pl.DataFrame:
     """Respell a seeded share of the pieces with spaces for ፡ and with ፡ for spaces. The total count stays."""
-    for number, (share, separator, pattern, replacement) in enumerate(_SEPARATOR_SWAPS):
+    for number, (share, trigger, pattern, replacement) in enumerate(_SEPARATOR_SWAPS):
         counts = table["count"].to_numpy(writable=True)
-        rows = np.flatnonzero(table["piece"].str.contains(separator, literal=True).to_numpy())
+        rows = np.flatnonzero(table["piece"].str.contains(trigger).to_numpy())
         moved = (counts[rows] * share + strings.draws(table["piece"].gather(rows), seed + number)).astype(np.int64)
         rows, moved = rows[moved > 0], moved[moved > 0]
         counts[rows] -= moved

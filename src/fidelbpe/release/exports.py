@@ -71,6 +71,8 @@ def inherit(files: Mapping[str, bytes], base: Mapping[str, bytes], tokenizer: To
     if "tokenizer_class" not in config:
         model = json.loads(base.get(MODEL_CONFIG, b"{}"))
         ids = {role: model.get(f"{role}_token_id") for role in ("bos", "eos", "pad")}
+        # GPT-2's class, which the config.json would have chosen, also takes its EOS token for unknown text.
+        ids["unk"] = ids["eos"] if model.get("model_type") == "gpt2" else None
         tokens = {f"{role}_token": tokenizer.backend.spelling(n) for role, n in ids.items() if isinstance(n, int)}
         config = json.loads(files[CONFIG_FILE]) | tokens | config
     return {name: base[name] for name in INHERITED if name in base} | {CONFIG_FILE: jsonfile.dumps(config)}

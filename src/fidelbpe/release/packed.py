@@ -71,12 +71,14 @@ def _model(atoms: dict[str, int], pairs: Iterator[tuple[int, int]]) -> dict[str,
 
 
 def _planes(numbers: Sequence[int]) -> bytes:
-    data = struct.pack(f"<{len(numbers)}I", *numbers)
-    return b"".join(data[plane::4] for plane in range(_PLANES))
+    """Top bytes, middle bytes, then low bytes grouped by the rest of their number, which xz predicts better."""
+    top, middle = (bytes(number >> shift & 0xFF for number in numbers) for shift in (16, 8))
+    return top + middle + bytes(number & 0xFF for number in sorted(numbers, key=lambda number: number >> 8))
 
 
 def _numbers(planes: bytes, count: int) -> list[int]:
-    data = bytearray(4 * count)
-    for plane in range(_PLANES):
-        data[plane::4] = planes[plane * count : (plane + 1) * count]
-    return list(struct.unpack(f"<{count}I", data))
+    top, middle, low = (planes[plane * count : (plane + 1) * count] for plane in range(_PLANES))
+    numbers = [high << 16 | next_byte << 8 for high, next_byte in zip(top, middle, strict=True)]
+    for at, byte in zip(sorted(range(count), key=numbers.__getitem__), low, strict=True):
+        numbers[at] |= byte
+    return numbers
