@@ -43,7 +43,7 @@ def extend(cli, corpus):
 def test_extending_keeps_the_base_and_helps_the_new_script(base, extend):
     outcome = json.loads(extend("base").out)
     extended, release = fidelbpe.load(outcome["release"]), Path(outcome["release"])
-    assert extended.vocab_size == base.vocab_size + 500
+    assert (outcome["name"], extended.vocab_size) == ("base-extended", base.vocab_size + 500)
     assert extended.backend.stock.get_vocab().items() >= base.backend.stock.get_vocab().items()
     assert extended.encode_batch(OTHER_LANGUAGES) == base.encode_batch(OTHER_LANGUAGES)
     assert len(extended.encode(sample()[0])) < len(base.encode(sample()[0])) / 3

@@ -52,3 +52,10 @@ def test_rollback_holds_until_something_changes(cli, train, corpus):
     assert "doesn't name one release" in cli("rollback", "tokenizer", "v9", code=2).err
     cli("rollback", "tokenizer", "v2")
     assert catalog.latest(HOME) == second["version"]
+
+
+def test_a_lossless_recipe_may_follow_a_lossy_one(train, corpus):
+    train("--data", corpus, recipe="char")
+    outcome = train("--data", corpus, recipe="word")
+    assert outcome["metrics"]["previous"]["texts"]["corpus held-out"]["difference"]["low"] > 0.02
+    assert outcome["latest"] and "is lossy, which saves it tokens" in outcome["log"]

@@ -28,7 +28,7 @@ def parser() -> ArgumentParser:
     _corpus_flags(train)
     _setting(train, "--vocab-size", "vocab_size", "N", "how many tokens (default: 32000)", type=int)
     _setting(train, "--recipe", "recipe", "R", "phrase (default), word, gpt2, char or sentencepiece")
-    _run_flags(train)
+    _run_flags(train, "tokenizer")
     ethiobbpe.add_train_flags(train)
 
     extend = command("extend", "running", "add tokens to an existing model's tokenizer")
@@ -36,7 +36,7 @@ def parser() -> ArgumentParser:
     _setting(extend, "--add", "extend.add", "N", "how many tokens to add", type=int, required=True)
     extend.add_argument("--config", metavar="FILE", help="a YAML or JSON config; flags override it")
     _corpus_flags(extend)
-    _run_flags(extend)
+    _run_flags(extend, "BASE-extended")
 
     prepare = command("prepare", "running", "read, clean and deduplicate a corpus into one file")
     prepare.add_argument("config", nargs="?", metavar="CONFIG", help="a YAML or JSON config; flags override it")
@@ -152,8 +152,8 @@ def _corpus_flags(command: ArgumentParser) -> None:
     _setting(command, "--out", "out", "DIR|URL", "where checkpoints and releases go (default: artifacts)")
 
 
-def _run_flags(command: ArgumentParser) -> None:
-    _setting(command, "--name", "name", "NAME", "the name to publish under (default: tokenizer)")
+def _run_flags(command: ArgumentParser, usual_name: str) -> None:
+    _setting(command, "--name", "name", "NAME", f"the name to publish under (default: {usual_name})")
     command.add_argument(
         "--no-server",
         action="store_true",

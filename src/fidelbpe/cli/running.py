@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from argparse import Namespace
 
@@ -13,7 +14,7 @@ from fidelbpe.evaluation import tables
 from fidelbpe.flows import environment
 from fidelbpe.jsonfile import Json
 from fidelbpe.markdown import Table
-from fidelbpe.urls import is_url, join
+from fidelbpe.urls import basename, is_url, join
 
 
 def train(args: Namespace) -> None:
@@ -29,6 +30,10 @@ def train(args: Namespace) -> None:
 
 def extend(args: Namespace) -> None:
     config = configuring.load(args.config, arguments.overrides(args))
+    if config.extend and "name" not in config.model_fields_set:
+        # Under the usual name it would be gated against, and replace, a tokenizer trained from scratch.
+        base = re.sub(r"\W+", "-", basename(config.extend.base).removesuffix(".json")).strip("-")[:60]
+        config = config.model_copy(update={"name": f"{base or 'base'}-extended"})
     with terminal.reporting():
         outcome = _run(config, args.no_server)
     _summarize(outcome, args.json)

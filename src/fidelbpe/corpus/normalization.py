@@ -104,7 +104,8 @@ _GBE_LOOKALIKES = _regex(
     # Greek letters are real inside a Greek word, so a neighbour must not be Greek.
     (r"(^|\P{Greek})εε(\P{Greek}|$)", "${1}ɛɛ$2"),
     (r"(^|\P{Greek})ε(\P{Greek}|$)", "${1}ɛ$2"),
-    (r"(\p{Latin})έ", "$1ɛ\u0301"),
+    (r"(\p{Latin})έ", "${1}ɛ\u0301"),
+    (r"(\p{Latin})ὲ", "${1}ɛ\u0300"),
     ("ͻ", "ɔ"),
     ("Ͻ", "Ɔ"),
     ("[ĐÐ]", "Ɖ"),

@@ -106,7 +106,9 @@ def _judged(candidate: Candidate, tokenizers: dict[str, Tokenizer]) -> Json:
         tokenizers[version] = earlier
         if not previous["same_ids"]:
             notes.append(f"Ids differ from {version}: a model trained with that release can't use this one.")
-            if config.gates.regression:
+            if ours.backend.is_byte_level and not earlier.backend.is_byte_level:
+                notes.append(f"{version} is lossy, which saves it tokens, so this release need not match its counts.")
+            elif config.gates.regression:
                 failures += gates.regression_failures(compared, version, config.gates.margin)
             if not compared and had_text and config.gates.regression:
                 failures.append(
