@@ -38,7 +38,13 @@ class Server:
         return run(BIN / "prefect", "--no-prompt", *arguments, env=self.env, cwd=self.folder, **options)
 
     def call(self, method, path, body=None):
-        return httpx.request(method, self.url + path, json=body, timeout=60, trust_env=False).raise_for_status().json()
+        def answer():
+            reply = httpx.request(method, self.url + path, json=body, timeout=60, trust_env=False)
+            # While its SQLite database is busy the server answers 503, which Prefect's own client retries too.
+            return reply.status_code != 503 and reply.raise_for_status()
+
+        reply = wait_for(answer, pause=0.5)
+        return reply.content and reply.json()
 
     def deployment(self, name):
         return self.call("GET", f"/deployments/name/{name}")
@@ -89,7 +95,7 @@ def test_a_short_schedule_fires_by_itself(server):
     [schedule] = server.call("POST", path, [{"schedule": {"interval": 10}, "max_scheduled_runs": 1}])
     completed = {"flow_runs": {"state": {"type": {"any_": ["COMPLETED"]}}}}
     [first, *_] = wait_for(lambda: server.call("POST", "/flow_runs/filter", completed), pause=1)
-    httpx.delete(f"{server.url}{path}/{schedule['id']}", trust_env=False).raise_for_status()
+    server.call("DELETE", f"{path}/{schedule['id']}")
     assert first["auto_scheduled"] and catalog.latest(str(server.folder / "artifacts/releases/tokenizer"))
 
 

@@ -68,6 +68,10 @@ def test_tables_as_excel_saves_them(separator, above, column):
     assert read(write("a.csv", [spreadsheet(rows, separator)])) == LINES
 
 
+def test_a_space_after_each_separator_is_not_text():
+    assert read(write("a.csv", ["id, text", f"1, {ONE}", '2, "Yes, and no."'])) == [ONE, "Yes, and no."]
+
+
 @pytest.mark.parametrize("method", compression.SUFFIXES)
 @pytest.mark.parametrize("kind", [*CLEAN, "parquet"])
 def test_every_format_may_be_compressed(kind, method):

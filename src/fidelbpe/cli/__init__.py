@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that the light ones start at once."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -14,6 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    atexit.register(gc.freeze)  # Python's last sweep of all that Prefect and Numba made would delay the exit.
     args = arguments.parser().parse_args(argv)
     module, _, function = args.command.partition(".")
     try:

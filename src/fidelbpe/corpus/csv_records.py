@@ -30,7 +30,8 @@ def records(blocks: Iterator[str], usual: str, wanted: Sequence[str], notes: lis
     separator, first_line, header = _named_header(tables, wanted) or _likely_header(tables)
     if titles := sum(line < first_line for line, _ in tables[separator]):
         notes.append(f"skipped {titles} title row(s) above line {first_line}")
-    rows = _rows(itertools.chain(sample[first_line - sample[0][0] :], lines), separator)
+    is_padded = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
+    rows = _rows(itertools.chain(sample[first_line - sample[0][0] :], lines), separator, is_padded)
     if _is_data(header, wanted):
         notes.append("found no header, so columns are named column1, column2, ...")
         header = [""] * len(header)
@@ -47,7 +48,7 @@ def records(blocks: Iterator[str], usual: str, wanted: Sequence[str], notes: lis
             yield Record(line, dict(zip(names, cells, strict=False)))
 
 
-def _rows(lines: Lines, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _rows(lines: Lines, separator: str, is_padded: bool = False) -> Iterator[tuple[int, list[str]]]:
     """A quote that is never closed properly is plain text, and doesn't swallow the rows below it."""
     source = iter(lines)
     again: deque[tuple[int, str]] = deque()
@@ -64,7 +65,7 @@ def _rows(lines: Lines, separator: str) -> Iterator[tuple[int, list[str]]]:
 
     while True:
         try:
-            for cells in csv.reader(feed(), delimiter=separator, strict=True):
+            for cells in csv.reader(feed(), delimiter=separator, skipinitialspace=is_padded, strict=True):
                 yield taken[0][0], cells
                 taken.clear()
             return
