@@ -1,0 +1,83 @@
+"""The manual's examples run as written, and its tables and links match the code."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from fidelbpe import configuring
+from fidelbpe.cli import arguments, main
+from fidelbpe.config import Config, Extend, Section
+from tests.support import BIN, ROOT, SAMPLE, run
+
+PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+# `.ci/run` runs the make targets itself.
+NOT_QUICK = ("# Needs ", "# Runs until ", "make ")
+
+
+def text(page):
+    return PAGES[page].read_text("utf-8")
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w+)\n(.*?)^```", text(page), re.DOTALL | re.MULTILINE)
+    return [(language, code) for language, code in found if language in languages and not code.startswith(NOT_QUICK)]
+
+
+@pytest.fixture(scope="module")
+def after_make_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("checkout")
+    shutil.copytree(SAMPLE, folder / "data/sample")
+    [command] = re.findall(r"fidelbpe (train .*)", (ROOT / "Makefile").read_text())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        assert main([*shlex.split(command), "--no-server"]) == 0
+    return folder
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "python")])
+def test_examples_run(page, after_make_run):
+    shutil.copytree(after_make_run, ".", dirs_exist_ok=True)
+    Path(".venv").symlink_to(sys.prefix)
+    env = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "TIKTOKEN_CACHE_DIR": ""}
+    for language, code in blocks(page, "sh", "python"):
+        program = ("bash", "-eo", "pipefail") if language == "sh" else (sys.executable,)
+        assert "Traceback" not in run(*program, "-c", code, env=env).stderr
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml")])
+def test_example_configs_are_valid(page):
+    for _, code in blocks(page, "yaml"):
+        assert configuring.validated(yaml.safe_load(code)) != Config()
+
+
+def test_every_setting_is_listed_with_its_default():
+    rows = re.findall(r"^\| `([\w.]+)` \| `?(.*?)`? \|", text("configuration.md"), re.MULTILINE)
+    defaults = {}
+    for name, value in Config(extend=Extend(base="required", add=1)):
+        is_section = isinstance(value, Section)
+        defaults |= {f"{name}.{key}": inner for key, inner in value} if is_section else {name: value}
+    defaults = {key: [] if value == () else value for key, value in defaults.items()} | {"extend.add": "required"}
+    assert {key: yaml.safe_load(value) for key, value in rows} == defaults
+
+
+def test_every_hidden_flag_is_listed():
+    [commands] = arguments.parser()._subparsers._group_actions
+    flags = {flag for command in commands.choices.values() for flag in command._option_string_actions if "_" in flag}
+    assert flags == set(re.findall(r"`(--\w+_\w+)`", text("ethiobbpe.md")))
+
+
+def test_links_lead_somewhere():
+    for page, path in PAGES.items():
+        for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text(page)):
+            linked = path.parent / target if target else path
+            assert linked.exists(), (page, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", re.sub(r"\]\(.*?\)", "", linked.read_text("utf-8")), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings], page
+    assert all(f"(docs/{page})" in text("README.md") for page in PAGES if page != "README.md")
