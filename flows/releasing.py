@@ -72,10 +72,12 @@ def release(run: Run, candidate: Candidate) -> Json:
     folder = join(candidate.home, version)
     records.write_needs(run.out, config.name, version, run.lease.keys)
     figures = candidate.metrics if was_there else jsonfile.read(join(folder, METRICS_FILE))
-    is_latest = catalog.latest(candidate.home) == version
-    uploads = [Upload(folder, join(storage.absolute(target), config.name)) for target in config.publish.to]
-    uploads += [Upload(folder, config.publish.hub, config.publish.private)] if config.publish.hub else []
-    if uploads and is_latest:
+    # After a rollback the latest release is an older one, and the destinations follow it.
+    latest = join(candidate.home, catalog.latest(candidate.home) or version)
+    is_latest = latest == folder
+    uploads = [Upload(latest, join(storage.absolute(target), config.name)) for target in config.publish.to]
+    uploads += [Upload(latest, config.publish.hub, config.publish.private)] if config.publish.hub else []
+    if uploads:
         run.execute(upload, uploads)
     return {
         "name": config.name,

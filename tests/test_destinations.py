@@ -33,6 +33,16 @@ def test_publishing_to_s3_is_repeatable_and_can_be_rolled_back(cli, train, corpu
     assert fidelbpe.load(f"{bucket}/releases/tokenizer").backend.data == model_of(first)
 
 
+def test_destinations_follow_a_rollback_at_the_next_run(cli, train, corpus, hub):
+    options = {"publish__to": "shared", "publish__hub": REPO}
+    first = train("--data", corpus, **options)
+    train("--data", corpus, vocab_size=1300, **options)
+    cli("rollback", "tokenizer")
+    assert not train("--data", corpus, vocab_size=1300, **options)["latest"]
+    assert fidelbpe.load("shared/tokenizer").backend.data == model_of(first)
+    assert len(hub.commits) == 2
+
+
 def test_the_whole_store_may_be_on_s3(cli, train, corpus, bucket):
     remote = train("--data", corpus, out=bucket)
     assert storage.read(f"{remote['release']}/tokenizer.json") == model_of(train("--data", corpus))
