@@ -49,7 +49,7 @@ class PairIndex:
         sites, bounds = _sites_by_left(self._cells, id_limit)
         for left in np.flatnonzero(np.diff(bounds)).tolist():
             self._make_room()
-            self._size = _index_left(*self._arrays(), sites[bounds[left] : bounds[left + 1]], left)
+            self._size = _index_left(*self._arrays(), sites[bounds[left] : bounds[left + 1]], left, 1)
 
     def best(self) -> tuple[int, ...] | None:
         """The pair with the highest count for its price: its number, left id, right id, price and score."""
@@ -93,18 +93,18 @@ def _lay_out(cells: np.ndarray, ids: np.ndarray, offsets: np.ndarray, weights: n
 
 @njit(cache=True, nogil=True)
 def _sites_by_left(cells: np.ndarray, fence: int) -> tuple[np.ndarray, np.ndarray]:
-    """A counting sort of (position, right token) by left token, which keeps positions ascending."""
+    """A counting sort of the pairs' positions by left token, which keeps them ascending."""
     bounds = np.zeros(fence + 2, np.int64)
     for at in range(len(cells) - 1):
         if cells[at]["token"] != fence and cells[at + 1]["token"] != fence:
             bounds[cells[at]["token"] + 2] += 1
     for token in range(fence + 1):
         bounds[token + 1] += bounds[token]
-    sites = np.empty((bounds[-1], 2), np.int32)
+    sites = np.empty(bounds[-1], np.int32)
     for at in range(len(cells) - 1):
         left, right = cells[at]["token"], cells[at + 1]["token"]
         if left != fence and right != fence:
-            sites[bounds[left + 1], 0], sites[bounds[left + 1], 1] = at, right
+            sites[bounds[left + 1]] = at
             bounds[left + 1] += 1
     return sites, bounds[:-1]
 
@@ -119,19 +119,21 @@ def _index_left(
     floor: int,
     sites: np.ndarray,
     left: int,
+    reach: int,
 ) -> int:
-    """List the pairs (left, partner) from ascending sites of (position, partner). Returns the new size.
+    """List the pairs (left, partner) at ascending sites, each `reach` cells before its partner. Returns the new size.
 
     tally[partner] is (count, sites, pair number + 1), and all zero between calls.
     """
     for site in range(len(sites)):
-        prefetch(cells, sites[min(site + _PREFETCH_DISTANCE, len(sites) - 1), 0])
-        tally[sites[site, 1], 0] += cells[sites[site, 0]]["weight"]
-        tally[sites[site, 1], 1] += 1
+        prefetch(cells, sites[min(site + _PREFETCH_DISTANCE, len(sites) - 1)] + reach)
+        partner_cell = cells[sites[site] + reach]
+        tally[partner_cell["token"], 0] += partner_cell["weight"]
+        tally[partner_cell["token"], 1] += 1
     free = pairs[size - 1]["end"] if size else 0
     for site in range(len(sites)):
-        prefetch(cells, sites[min(site + _PREFETCH_DISTANCE, len(sites) - 1), 0])
-        at, partner = sites[site, 0], sites[site, 1]
+        prefetch(cells, sites[min(site + _PREFETCH_DISTANCE, len(sites) - 1)])
+        at, partner = sites[site], cells[sites[site] + reach]["token"]
         if tally[partner, 2] == 0 and tally[partner, 0] >= floor:
             born = pairs[size]
             born["count"], born["left"], born["right"] = tally[partner, 0], left, partner
@@ -174,7 +176,7 @@ def _merge(
     start, end, fence = pairs[pair]["start"], pairs[pair]["end"], len(span) - 1
     left_span = span[pairs[pair]["left"]]
     span[token] = left_span + span[pairs[pair]["right"]]
-    before, after = np.empty((end - start, 2), np.int32), np.empty((end - start, 2), np.int32)
+    before, after = np.empty(end - start, np.int32), np.empty(end - start, np.int32)
     befores = afters = 0
     for listed in range(start, end):
         prefetch(cells, positions[min(listed + _PREFETCH_DISTANCE, end - 1)])
@@ -189,17 +191,17 @@ def _merge(
         cells[at]["token"] = token
         cells[at + left_span]["token"] = cells[following - 1]["token"] = ~token
         if previous != fence:
-            before[befores, 0], before[befores, 1] = at - span[previous], previous
+            before[befores] = at - span[previous]
             befores += 1
         # If the next token is about to be merged too, that site lists the pair between the two.
         if cells[following]["token"] != fence and cells[following]["pair"] != pair:
-            after[afters, 0], after[afters, 1] = at, cells[following]["token"]
+            after[afters] = at
             afters += 1
     first = size
-    size = _index_left(cells, pairs, positions, tally, size, floor, before[:befores], token)
+    size = _index_left(cells, pairs, positions, tally, size, floor, before[:befores], token, 0)
     for born in pairs[first:size]:
         born["left"], born["right"] = born["right"], born["left"]
-    return _index_left(cells, pairs, positions, tally, size, floor, after[:afters], token)
+    return _index_left(cells, pairs, positions, tally, size, floor, after[:afters], token, span[token])
 
 
 @njit(cache=True, nogil=True)
