@@ -21,6 +21,7 @@ from fidelbpe.urls import basename
 
 log = logging.getLogger(__name__)
 _DOCUMENTS_PER_MATCH_TASK = 200_000
+_MOST_LONE_FILES = 20
 
 
 @dataclass
@@ -57,7 +58,7 @@ class Stream:
 class Corpus:
     sources: list[Stream]
     evaluation: list[Stream]
-    seen: Ref | None = None
+    seen: Sequence[Ref] = ()  # Fingerprints of the documents and lines that training may meet.
 
 
 def find(config: Config) -> Corpus:
@@ -70,9 +71,19 @@ def find(config: Config) -> Corpus:
         if files := [file for file in found.files if file.url not in taken]:
             sources.append(Stream(source, files, found.passed_over, is_evaluation=False))
         taken.update(file.url for file in files)
+    if not config.sources and sum(len(stream.files) == 1 for stream in sources) > _MOST_LONE_FILES:
+        sources = _with_lone_files_joined(sources)
     named = listing.evaluation_files(config.evaluate.files, config.evaluate.reference, config.input)
     evaluation = [Stream(Source(path=file.url, name=name), [file], [], True) for name, file in named.items()]
     return Corpus(sources, evaluation)
+
+
+def _with_lone_files_joined(sources: Sequence[Stream]) -> list[Stream]:
+    """A shell has expanded a glob. As sources, the files would each be split, counted and measured apart."""
+    lone = [stream for stream in sources if len(stream.files) == 1]
+    files, passed_over = [stream.files[0] for stream in lone], [name for stream in lone for name in stream.passed_over]
+    joined = Stream(Source(path=files[0].url, name="files"), files, passed_over, is_evaluation=False)
+    return [joined, *(stream for stream in sources if len(stream.files) > 1)]
 
 
 def prepare(run: Run, config: Config, corpus: Corpus, until: str = "dedupe") -> Corpus:
@@ -80,7 +91,7 @@ def prepare(run: Run, config: Config, corpus: Corpus, until: str = "dedupe") -> 
     _ingest(run, config, streams)
     if until != "ingest":
         _normalize(run, config, streams)
-    seen = _dedupe(run, config, streams) if until == "dedupe" else None
+    seen = _dedupe(run, config, streams) if until == "dedupe" else []
     return Corpus(corpus.sources, corpus.evaluation, seen)
 
 
@@ -178,7 +189,7 @@ def _packs(stream: Stream, pack_bytes: float) -> Iterator[tuple[Stream, str, lis
     return ((stream, f"{stream.name} {number}", refs) for number, refs in enumerate(packs, 1))
 
 
-def _dedupe(run: Run, config: Config, streams: list[Stream]) -> Ref:
+def _dedupe(run: Run, config: Config, streams: list[Stream]) -> list[Ref]:
     settings, is_near = config.dedupe, config.dedupe.remove == "near"
     packs = [pack for stream in streams for pack in _packs(stream, config.shard_mb * 1e6)]
     evaluation = [ref for stream, _, refs in packs if stream.is_evaluation for ref in refs]
@@ -220,4 +231,4 @@ def _dedupe(run: Run, config: Config, streams: list[Stream]) -> Ref:
     ]
     for (stream, *_), done in zip(kept, run.map(dedupe.split, specs), strict=True):
         stream.split.append(done)
-    return judged["seen.parquet"]
+    return [judged["seen.parquet"], *(done[shards.SEEN_LINES] for stream in streams for done in stream.split)]

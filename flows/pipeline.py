@@ -107,4 +107,8 @@ def _base_files(config: Config) -> dict[str, bytes]:
     if not isinstance(backend, JsonBackend):
         raise InputError(f"{redact(name)} is a SentencePiece model. Only byte-level BPE can be extended.")
     extension.check_base(json.loads(backend.data), redact(name))
+    try:
+        json.loads(files.get(exports.MODEL_CONFIG, b"{}"))
+    except ValueError as error:
+        raise InputError(f"{redact(name)}: {exports.MODEL_CONFIG} is not valid JSON ({error}).") from None
     return {JSON_FILE: backend.data} | {file: data for file, data in files.items() if file in companions}

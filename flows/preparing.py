@@ -20,8 +20,10 @@ def prepare(config: Config, until: str, output: str, rejects: str | None) -> Jso
     writing.check(output, (".jsonl", ".parquet", ".txt"))
     if rejects:
         writing.check(rejects, (".jsonl", ".parquet"))
+        if storage.absolute(rejects) == storage.absolute(output):
+            raise InputError("--output and --rejects name the same file. Give each its own.")
     planned = pipeline.plan(config)
-    inputs = {file.url for stream in planned.corpus.sources for file in stream.files}
+    inputs = {file.url for stream in (*planned.corpus.sources, *planned.corpus.evaluation) for file in stream.files}
     if clash := next((place for place in (output, rejects) if place and storage.absolute(place) in inputs), None):
         raise InputError(f"{redact(clash)} is one of the inputs. Write the result somewhere else.")
     with engines.without_server(config) as engine, started(config, engine) as run:
@@ -44,7 +46,8 @@ def _documents(stream: Stream) -> Iterator[pl.DataFrame]:
 
 def _rejects(stream: Stream) -> Iterator[pl.DataFrame]:
     stages = (*stream.ingested, *stream.normalized, *stream.split)
-    return _labelled(stream, (done[shards.REJECTS].table() for done in stages))
+    refs = (ref for done in stages for name, ref in done.files.items() if name.endswith(shards.REJECTS))
+    return _labelled(stream, (ref.table() for ref in refs))
 
 
 def _labelled(stream: Stream, tables: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -18,13 +18,12 @@ from fidelbpe.release.publishing import METRICS_FILE, Candidate
 from fidelbpe.store import Checkpoint, Ref
 from fidelbpe.tasks.compress import compress
 from fidelbpe.tasks.evaluate import evaluate
-from fidelbpe.tasks.publish import Upload, publish, upload
+from fidelbpe.tasks.publish import HubUpload, Upload, publish, upload
 from fidelbpe.urls import join, redact
 
 
 def candidate(run: Run, config: Config, corpus: Corpus, entrants: Sequence[Entrant], base: dict[str, Ref]) -> Candidate:
     """Measure the entrants and export the first."""
-    assert corpus.seen
     ours, names = entrants[0], listing.unique([entrant.name for entrant in entrants])
     groups = _groups(corpus)
     views = _views(corpus, list(groups))
@@ -76,7 +75,7 @@ def release(run: Run, candidate: Candidate) -> Json:
     latest = join(candidate.home, catalog.latest(candidate.home) or version)
     is_latest = latest == folder
     uploads = [Upload(latest, join(storage.absolute(target), config.name)) for target in config.publish.to]
-    uploads += [Upload(latest, config.publish.hub, config.publish.private)] if config.publish.hub else []
+    uploads += [HubUpload(latest, config.publish.hub, private=config.publish.private)] if config.publish.hub else []
     if uploads:
         run.execute(upload, uploads)
     return {

@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from prefect import get_client
+from prefect.client.schemas.actions import DeploymentScheduleCreate
 from prefect.client.schemas.objects import StateType
 from prefect.deployments.runner import EntrypointType
 from prefect.events.actions import ChangeFlowRunState
 from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
 from prefect.events.schemas.events import ResourceSpecification
+from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
 from prefect.schedules import Cron
 from prefect.settings import PREFECT_API_URL, PREFECT_HOME, PREFECT_UI_URL
@@ -94,11 +96,23 @@ async def _execute_runs(weekly: dict[str, Any], on_ready: Callable[[], None]) ->
             name,
             entrypoint_type=EntrypointType.MODULE_PATH,
             parameters=weekly if name == "weekly" else {},
-            **options,
+            **options | await _users_timing(name),
         )
         await runner.aadd_deployment(deployment)
     on_ready()
     await runner.start()
+
+
+async def _users_timing(name: str) -> dict[str, Any]:
+    """What has been scheduled or paused since the last start, which registering again would undo."""
+    async with get_client() as client:
+        try:
+            known = await client.read_deployment_by_name(f"{train_tokenizer.name}/{name}")
+        except ObjectNotFound:
+            return {}
+    kept = {"schedule", "active", "slug", "parameters"}
+    schedules = [DeploymentScheduleCreate(**schedule.model_dump(include=kept)) for schedule in known.schedules]
+    return {"schedules": schedules, "paused": known.paused}
 
 
 def _instructions(address: str) -> str:
@@ -108,5 +122,5 @@ def _instructions(address: str) -> str:
         f"Relative paths start from {os.getcwd()}. Start a run from another terminal:\n\n"
         f"  PREFECT_API_URL={redact(PREFECT_API_URL.value())} {shlex.quote(str(program))} "
         "deployment run train-tokenizer/manual --watch\n\n"
-        "train-tokenizer/weekly runs on Sundays at 03:00, Addis Ababa time. Ctrl-C stops everything."
+        "By default, train-tokenizer/weekly runs on Sundays at 03:00, Addis Ababa time. Ctrl-C stops everything."
     )

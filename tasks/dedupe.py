@@ -57,7 +57,7 @@ def judge(job: Job, out: Writer) -> Json:
     return {}
 
 
-@checkpointed("dedupe", version=1)
+@checkpointed("dedupe", version=2)
 def split(job: Job, out: Writer) -> Json:
     """Sort the documents of one pack into training text, held-out text and rejects."""
     documents = shards.read(job.inputs["documents"]).with_row_index("row")
@@ -72,6 +72,9 @@ def split(job: Job, out: Writer) -> Json:
     out.put_table(shards.TRAIN, train)
     out.put_table(shards.HELD_OUT, held_out)
     out.put_table(shards.REJECTS, rejects)
+    # Another run may cut the same text into other documents. One of a single line has its fingerprint already.
+    long_documents = train["text"].filter(train["text"].str.contains("\n", literal=True))
+    out.put_table(shards.SEEN_LINES, signatures.line_fingerprints(long_documents, 1).select("fingerprint"))
     return {
         "documents": len(train) + len(held_out),
         "bytes": shards.text_bytes(train) + shards.text_bytes(held_out),

@@ -1,3 +1,4 @@
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import polars as pl
@@ -18,24 +19,26 @@ _LOGGED_BAD_RECORDS = 100
 def ingest(job: Job, out: Writer) -> Json:
     """Read one file into shards of documents."""
     [ref], settings, account = job.inputs["file"], job.settings, reading.Account()
-    file = InputFile(ref.url, job.label, settings["format"], settings["compression"])
-    batches = map(pl.DataFrame, reading.read(file, Input(**settings["input"]), account))
     parts: dict[str, int] = {}
-    documents = 0
-    for shard in _regrouped(batches, settings["shard_bytes"]):
-        name = f"documents-{len(parts):05}.parquet"
-        out.put_table(name, shards.identified(shard, ref.sha256, documents))
-        parts[name] = shards.text_bytes(shard)
-        documents += len(shard)
-    if storage.digest(ref.url) != ref.sha256:
-        raise InputError(f"{file.name} changed while it was being read. Run again once it is complete.")
-    rejects = shards.unread(account, ref.sha256)
-    out.put_table(shards.REJECTS, rejects)
+    documents, dropped = 0, Counter[str]()
+    with storage.on_disk(ref.url) as path:
+        file = InputFile(str(path), job.label, settings["format"], settings["compression"])
+        batches = map(pl.DataFrame, reading.read(file, Input(**settings["input"]), account))
+        for shard in _regrouped(batches, settings["shard_bytes"]):
+            name = f"documents-{len(parts):05}.parquet"
+            out.put_table(name, shards.identified(shard, ref.sha256, documents))
+            parts[name] = shards.text_bytes(shard)
+            documents += len(shard)
+        if storage.digest(file.url) != ref.sha256:
+            raise InputError(f"{file.name} changed while it was being read. Run again once it is complete.")
+    for number, rejects in enumerate(shards.unread(account, ref.sha256)):
+        out.put_table(f"{number:05}-{shards.REJECTS}", rejects)
+        dropped.update(shards.count_reasons(rejects))
     return {
         "documents": documents,
         "bytes": sum(parts.values()),
         "parts": parts,
-        "dropped": shards.count_reasons(rejects),
+        "dropped": dict(sorted(dropped.items())),
         "bad": account.bad[:_LOGGED_BAD_RECORDS],
         "bad_count": len(account.bad),
         "fields": list(account.choice.taken) if account.choice else [],

@@ -10,11 +10,10 @@ from fidelbpe.urls import basename, join, redact
 
 @dataclass(frozen=True)
 class Upload:
-    """A release on its way to a destination's `releases/NAME`, or to the Hub if `private` is set either way."""
+    """A release on its way to a destination's `releases/NAME`."""
 
     release: str = field(repr=False)
     target: str = field(repr=False)
-    private: bool | None = None
     inputs: dict[str, list[Ref]] = field(default_factory=dict)
 
     @property
@@ -27,8 +26,23 @@ class Upload:
 
     def is_done(self) -> bool:
         version = basename(self.release)
-        is_latest = self.private is None and catalog.latest(self.target) == version
-        return is_latest and catalog.is_whole(join(self.target, version))
+        return catalog.latest(self.target) == version and catalog.is_whole(join(self.target, version))
+
+    def send(self) -> None:
+        catalog.mirror(self.release, self.target)
+
+
+@dataclass(frozen=True)
+class HubUpload(Upload):
+    private: bool = True
+
+    def is_done(self) -> bool:
+        return False  # Only the Hub knows, and `send` asks it.
+
+    def send(self) -> None:
+        from fidelbpe.release import hub
+
+        hub.publish(self.target, basename(self.release), catalog.read(self.release), self.private, exports.OPTIONAL)
 
 
 def _publish(job: Candidate) -> str:
@@ -39,12 +53,7 @@ def _publish(job: Candidate) -> str:
 
 def _upload(job: Upload) -> str:
     """Copy the release to another destination."""
-    if job.private is None:
-        catalog.mirror(job.release, job.target)
-    else:
-        from fidelbpe.release import hub
-
-        hub.publish(job.target, basename(job.release), catalog.read(job.release), job.private, exports.OPTIONAL)
+    job.send()
     return job.key
 
 

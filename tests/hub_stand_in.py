@@ -72,6 +72,8 @@ def application(hub):
 
     @app.post(f"{api}/tag/<revision>")
     def tag(revision):
+        if request.json["tag"] in hub.tags:
+            return {"error": "Tag reference exists already"}, 409
         hub.tags[request.json["tag"]] = revision
         return {}
 

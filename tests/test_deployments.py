@@ -138,6 +138,20 @@ def test_a_worker_runs_prefect_yaml_to_a_release_and_then_from_cache(server):
     assert keys >= {f"tokenizer-{kind}" for kind in ("audit", "metrics", "chart", "release")}
 
 
+def test_serving_again_keeps_the_users_schedules(server):
+    def schedules():
+        return sorted(str(one["schedule"]) for name in (MANUAL, WEEKLY) for one in server.deployment(name)["schedules"])
+
+    for name in (MANUAL, WEEKLY):
+        server.call(
+            "POST", f"/deployments/{server.deployment(name)['id']}/schedules", [{"schedule": {"cron": "0 2 29 2 *"}}]
+        )
+    before = schedules()
+    with background(*FIDELBPE, "serve", env=server.env, log="again.log") as again:
+        wait_for(lambda: "deployment run" in Path("again.log").read_text() or again.poll() is not None)
+        assert again.poll() is None and schedules() == before and len(before) == 3
+
+
 def test_bad_input_fails_the_run_at_once(server):
     done = run(*FIDELBPE, "train", "--data", write("a.jsonl", ["{oops"] * 20), env=server.env, check=False)
     assert done.returncode == 2 and "Traceback" not in done.stderr

@@ -1,7 +1,11 @@
 import os
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from wsgiref.simple_server import make_server
 
+import httpx
 import pytest
 
 import fidelbpe
@@ -40,7 +44,54 @@ def test_destinations_follow_a_rollback_at_the_next_run(cli, train, corpus, hub)
     cli("rollback", "tokenizer")
     assert not train("--data", corpus, vocab_size=1300, **options)["latest"]
     assert fidelbpe.load("shared/tokenizer").backend.data == model_of(first)
-    assert len(hub.commits) == 2
+    assert hub.files == catalog.read(first["release"]) and hub.tags[first["version"]] == hub.commits[0]
+
+
+def test_a_damaged_release_is_not_copied(cli, train, corpus):
+    first = train("--data", corpus)
+    train("--data", corpus, vocab_size=1300)
+    cli("rollback", "tokenizer")
+    Path(first["release"], "tokenizer.json").write_text("junk")
+    assert "is damaged" in train("--data", corpus, vocab_size=1300, publish__to="shared", code=2)
+    assert catalog.latest("shared/tokenizer") is None
+
+
+def test_runs_that_share_a_destination_leave_it_whole(train, corpus):
+    release = train("--data", corpus)["release"]
+    homes = [f"shared{number // 4}/tokenizer" for number in range(40)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(catalog.mirror, [release] * len(homes), homes))
+    assert all(catalog.is_whole(f"{home}/{catalog.latest(home)}") for home in homes)
+
+
+def test_a_mistyped_bucket_is_not_created(cli, train, corpus, bucket):
+    assert "no bucket named" in train("--data", corpus, out=f"{bucket}-typo/store", code=2)
+    assert "no bucket named" in cli("prepare", "--data", corpus, "--output", f"{bucket}-typo/a.txt", code=2).err
+    assert storage.kind(f"{bucket}-typo") is None
+
+
+def test_folder_markers_on_s3_are_not_files(train, corpus, bucket, s3_server):
+    storage.write(f"{bucket}/corpus/sub/a", (corpus / "a.txt").read_bytes())
+    for marker in ("corpus/", "corpus/sub/"):
+        httpx.put(f"{s3_server}/{bucket.removeprefix('s3://')}/{marker}", trust_env=False).raise_for_status()
+    assert train("--data", f"{bucket}/corpus", input__format="txt")["stages"]["ingest"]["tasks"] == 1
+
+
+def test_a_web_servers_passing_fault_is_retried_and_a_vanished_file_named(train, corpus):
+    statuses = [503, 503]
+
+    def answer(_, start):
+        start(f"{statuses.pop() if statuses else 200} .", [])
+        return [(corpus / "a.txt").read_bytes()]
+
+    with make_server("127.0.0.1", 0, answer) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}/a.txt"
+        assert "Trying again" in train("--data", address)["log"]
+        statuses += [404] * 9
+        with pytest.raises(fidelbpe.InputError, match=f"^{address} is gone"), storage.on_disk(f"{address}?sig=secret"):
+            pass
+        server.shutdown()
 
 
 def test_the_whole_store_may_be_on_s3(cli, train, corpus, bucket):

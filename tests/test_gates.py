@@ -54,6 +54,35 @@ def test_rollback_holds_until_something_changes(cli, train, corpus):
     assert catalog.latest(HOME) == second["version"]
 
 
+def test_a_withdrawn_tokenizer_stays_so_when_other_settings_or_releases_follow(cli, train, corpus):
+    first, second = train("--data", corpus), train("--data", corpus, vocab_size=1300)
+    cli("rollback", "tokenizer")
+    repacked = train("--data", corpus, vocab_size=1300, compress__format="xz")
+    assert repacked["version"] == second["version"] and catalog.latest(HOME) == first["version"]
+    assert train("--data", corpus, vocab_size=1400)["latest"]
+    Path("artifacts/releases/.DS_Store").touch()
+    assert first["version"] in cli("rollback", "tokenizer").out
+    cli("rollback", "tokenizer", "v3")
+    assert catalog.pointer(HOME)["withdrawn"] == [second["version"]]
+    cli("releases"), cli("gc")
+
+
+def test_losing_text_does_not_count_as_saving_tokens(train, corpus):
+    train("--data", corpus)
+    error = train("--data", write("english.txt", prose(600, lang="eng")), recipe="sentencepiece", code=1)
+    assert "characters of corpus held-out of v1" in error and "against 0.0%" in error
+
+
+def test_text_cut_into_other_documents_does_not_count_as_unseen(train, corpus):
+    train("--data", corpus)
+    assert "no text is left that neither" in train("--data", corpus, input__document="file", dedupe__heldout=0, code=1)
+
+
+def test_a_tokenizer_that_loses_line_breaks_fails_the_probes(trained):
+    lossy = fidelbpe.train(prose(50), vocab_size=400, recipe="char")
+    assert gates.probe_failures(lossy, ["ነው\nነው"]) and not gates.probe_failures(trained["phrase"], ["ነው\nነው"])
+
+
 def test_a_lossless_recipe_may_follow_a_lossy_one(train, corpus):
     train("--data", corpus, recipe="char")
     outcome = train("--data", corpus, recipe="word")

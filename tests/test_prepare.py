@@ -112,3 +112,26 @@ def test_bad_input_gets_one_message_and_harms_nothing(train, corpus):
         assert name in error and message in error
     assert catalog.is_whole(release)
     assert all(stage["cached"] for stage in train("--data", corpus)["stages"].values())
+
+
+def test_a_sources_input_changes_only_the_keys_that_it_names(cli):
+    Path("a.csv").write_bytes("text,other\nአንድ ሁለት,ሦስት አራት\n".encode("utf-16-le"))
+    write("config.yaml", ["input: {encoding: utf-16-le}", "sources: [{path: a.csv, input: {format: csv}}]"])
+    cli("prepare", "config.yaml", "--column", "other", "--output", "out.txt")
+    assert Path("out.txt").read_text("utf-8") == "ሦስት አራት\n"
+
+
+def test_an_evaluation_file_or_the_other_output_is_not_overwritten(cli, corpus):
+    mine, command = write("mine.txt", ["ሰላም"]), ("prepare", "--data", corpus)
+    assert "one of the inputs" in cli(*command, "--set", "evaluate.files=mine.txt", "--output", mine, code=2).err
+    assert "same file" in cli(*command, "--output", "a.jsonl", "--rejects", "a.jsonl", code=2).err
+
+
+def test_files_from_a_shells_glob_are_one_source(cli):
+    files = [write(f"many/{number:02}.txt", prose(12, seed=number) if number else []) for number in range(30)]
+    cli("prepare", "--data", *files, "--output", "expanded.jsonl")
+    cli("prepare", "--data", "many", "--output", "folder.jsonl")
+    expanded, folder = (
+        [(row["text"], row["split"]) for row in read_jsonl(f"{n}.jsonl")] for n in ("expanded", "folder")
+    )
+    assert expanded == folder

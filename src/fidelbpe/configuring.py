@@ -9,7 +9,7 @@ import pydantic
 import yaml
 
 from fidelbpe import storage
-from fidelbpe.config import Config, Section
+from fidelbpe.config import Config, Section, Source
 from fidelbpe.errors import InputError, suggestion
 from fidelbpe.urls import redact
 
@@ -49,15 +49,22 @@ def assignment(text: str) -> tuple[str, Any]:
         raise InputError(f"--set takes KEY=VALUE, as in train.digits=single, not '{redact(text)}'.")
     try:
         return key.strip(), yaml.safe_load(value)
-    except yaml.YAMLError:
+    except (yaml.YAMLError, ValueError):
         return key.strip(), value
 
 
 def validated(settings: Mapping[str, Any]) -> Config:
     try:
-        return Config.model_validate({key: value for key, value in settings.items() if value is not None})
+        config = Config.model_validate({key: value for key, value in settings.items() if value is not None})
     except pydantic.ValidationError as error:
         raise InputError(redact("\n".join(map(_explain, error.errors())))) from None
+    return config.model_copy(update={"sources": tuple(_inheriting(source, config) for source in config.sources)})
+
+
+def _inheriting(source: Source, config: Config) -> Source:
+    """A source's `input` changes only the keys that it names."""
+    own = source.input and config.input.model_copy(update=source.input.model_dump(exclude_unset=True))
+    return source.model_copy(update={"input": own})
 
 
 def to_yaml(config: Config) -> str:

@@ -35,8 +35,10 @@ def write(location: str, document: Json, durable: bool = True) -> None:
 def read(location: str) -> Json | None:
     """The document, or None if there is no such file."""
     data = storage.read_if_there(location)
-    if data is None:
-        return None
+    return None if data is None else parse(data, location)
+
+
+def parse(data: bytes, location: str) -> Json:
     try:
         document = json.loads(data)
         is_newer = document["format"] > FORMAT

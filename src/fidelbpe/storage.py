@@ -23,13 +23,15 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 UNFINISHED = ".unfinished"
-_PASSING_ERRNOS = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EBUSY, errno.EAGAIN}
+# s3fs reports a server's error as EREMOTEIO where the system has it.
+_REMOTE_IO = getattr(errno, "EREMOTEIO", errno.EIO)
+_PASSING_ERRNOS = {errno.EIO, _REMOTE_IO, errno.ESTALE, errno.ETIMEDOUT, errno.EBUSY, errno.EAGAIN}
 _RETRY_STATUSES = {408, 429, 500, 502, 503, 504}
 
 retrying = tenacity.retry(
     retry=tenacity.retry_if_exception_type(TransientError),
     wait=tenacity.wait_exponential(multiplier=0.5),
-    stop=tenacity.stop_after_attempt(5) | tenacity.stop_after_delay(20),
+    stop=tenacity.stop_after_attempt(5) | (tenacity.stop_after_attempt(2) & tenacity.stop_after_delay(20)),
     before_sleep=lambda state: log.warning("%s Trying again.", state.outcome and state.outcome.exception()),
     reraise=True,
 )
@@ -39,8 +41,14 @@ def resolve(location: str) -> tuple[Any, str]:
     """The filesystem of a location, and its path there."""
     if not is_url(location):
         return fsspec.filesystem("file"), absolute(location)
+    options: dict[str, Any] = {"use_listings_cache": False}
+    if location.startswith(("http://", "https://")):
+        from aiohttp import ClientTimeout
+
+        # The default gives a whole download five minutes. This limits only silence.
+        options["client_kwargs"] = {"timeout": ClientTimeout(sock_connect=30, sock_read=60)}
     try:
-        return fsspec.url_to_fs(location, use_listings_cache=False)
+        return fsspec.url_to_fs(location, **options)
     except (ImportError, ValueError) as error:
         if location.startswith("s3://") and isinstance(error, ImportError):
             raise missing_extra("s3", "An s3:// location") from None
@@ -64,14 +72,18 @@ def explained(location: str) -> Iterator[None]:
     except FidelError:
         raise
     except FileNotFoundError as error:
-        # fsspec's HTTP filesystem reports every failure as a missing file.
-        if error.__cause__ is not None and is_passing(error.__cause__):
-            raise _error_for(location, error.__cause__) from None
+        if fault := _hidden_fault(error):
+            raise _error_for(location, fault) from None
         raise
     except Exception as error:
         if not isinstance(error, OSError) and not is_url(location):
             raise
         raise _error_for(location, error) from None
+
+
+def _hidden_fault(error: OSError) -> BaseException | None:
+    """fsspec's HTTP filesystem reports every failure as a missing file, even one that will pass."""
+    return error.__cause__ if error.__cause__ and is_passing(error.__cause__) else None
 
 
 def _error_for(location: str, error: BaseException) -> StorageError:
@@ -124,13 +136,21 @@ def write(location: str, data: bytes, durable: bool = True) -> None:
     """Readers see the old content or all of the new. What is verified before use need not be `durable`."""
     filesystem, path = resolve(location)
     if "file" not in filesystem.protocol:
-        with suppress(FileNotFoundError):
-            return filesystem.pipe_file(path, data)
-        filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
-        return filesystem.pipe_file(path, data)
+        _put(filesystem, path, lambda: filesystem.pipe_file(path, data))
+        return
     with replacing(Path(path), durable) as draft:
         draft.write_bytes(data)
-    return None
+
+
+def _put(filesystem: Any, path: str, send: Callable[[], object]) -> None:
+    """Make the folder where the filesystem needs one, but never a bucket, whose name may be a typo."""
+    try:
+        send()
+    except FileNotFoundError:
+        if (bucket := path.partition("/")[0]) and not filesystem.exists(bucket):
+            raise InputError(f"There is no bucket named '{bucket}'. Check the name, or create it first.") from None
+        filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
+        send()
 
 
 @contextmanager
@@ -154,7 +174,9 @@ def kind(location: str) -> str | None:
     filesystem, path = resolve(location)
     try:
         details = filesystem.info(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError) as error:
+        if _hidden_fault(error):
+            raise
         return None
     if details.get("islink"):
         return "directory" if filesystem.isdir(path) else "file"
@@ -205,12 +227,15 @@ def digest(location: str) -> str:
 @contextmanager
 def on_disk(location: str) -> Iterator[Path]:
     """The file itself if it is local, else a temporary copy."""
-    if path := local_path(location):
-        yield path
-        return
-    with tempfile.TemporaryDirectory(prefix="fidelbpe-") as folder:
-        _download(location, Path(folder, "copy"))
-        yield Path(folder, "copy")
+    try:
+        if path := local_path(location):
+            yield path
+            return
+        with tempfile.TemporaryDirectory(prefix="fidelbpe-") as folder:
+            _download(location, Path(folder, "copy"))
+            yield Path(folder, "copy")
+    except FileNotFoundError:
+        raise InputError(f"{redact(location)} is gone, or is out of a worker's reach.") from None
 
 
 @contextmanager
@@ -229,7 +254,7 @@ def creating(location: str) -> Iterator[Path]:
 @operation
 def _upload(location: str, source: Path) -> None:
     filesystem, path = resolve(location)
-    filesystem.put_file(str(source), path)
+    _put(filesystem, path, lambda: filesystem.put_file(str(source), path))
 
 
 @operation

@@ -3,7 +3,8 @@
 import re
 
 _USER = re.compile(r"(?<=://)[^/\s]*@")
-_QUERY = re.compile(r"(\bhttps?://[^\s?]*)\?[^\s'\"]*")
+# Outside HTTP, a "?" with no "=" after it is part of a glob.
+_QUERY = re.compile(r"(\bhttps?://[^\s?]*|://[^\s?]*(?=\S*=))\?[^\s'\"]*")
 
 
 def redact(text: str) -> str:

@@ -9,7 +9,7 @@ from fidelbpe.corpus import audit
 from fidelbpe.errors import InputError, suggestion
 from fidelbpe.markdown import Table
 from fidelbpe.release import catalog, housekeeping
-from fidelbpe.urls import join, redact
+from fidelbpe.urls import redact
 
 _COLUMNS = ("name", "version", "created", "recipe", "vocab_size", "status")
 
@@ -47,7 +47,7 @@ def gc(args: Namespace) -> None:
 
 
 def _names(out: str, wanted: str | None) -> list[str]:
-    names = storage.names(join(out, "releases"))
+    names = catalog.names(out)
     if not names:
         raise InputError(f"There are no releases in {redact(out)}. Name the store with --out.")
     if wanted and wanted not in names:

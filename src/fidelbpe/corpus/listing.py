@@ -53,6 +53,8 @@ def sources_of(config: Config) -> list[Source]:
         ]
     else:
         sources = [*config.sources, *(Source(path=path) for path in config.data)]
+    if config.per_language and not (sources and all(source.lang for source in sources)):
+        raise InputError("With per_language, list every input under `sources`, with a `lang`.")
     names = unique([source.name or default_name(source.path) for source in sources])
     return [source.model_copy(update={"name": name}) for source, name in zip(sources, names, strict=True)]
 
@@ -103,7 +105,8 @@ def list_files(location: str, settings: Input, out: str | None = None) -> Listin
     matches = _matches(location)
     if not matches:
         problem = "No file matches" if glob.has_magic(redact(location)) else "There is no file or folder"
-        raise InputError(f"{problem} {redact(location)}. Check the path.")
+        advice = "Check the address, and that you may read it" if is_url(location) else "Check the path"
+        raise InputError(f"{problem} {redact(location)}. {advice}.")
     own = out and storage.absolute(out).rstrip("/")
     files, passed_over = [], set()
     for match in matches:
@@ -149,7 +152,8 @@ def _walk(location: str, seen: set[str]) -> Iterator[tuple[str, str]]:
         yield location, ""
         return
     seen.add(os.path.realpath(location))
-    for inside in sorted(storage.sizes(location)):
+    # Consoles mark a folder on an object store with an empty key that ends in a slash.
+    for inside in sorted(name for name in storage.sizes(location) if name.rpartition("/")[2]):
         url = join(location, inside)
         if is_url(url) or not os.path.isdir(url):
             yield url, inside

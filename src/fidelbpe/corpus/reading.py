@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -28,7 +29,7 @@ class Account:
     """Complete once the batches are used up. In Parquet, a line is a row."""
 
     records: int = 0
-    empty: list[int] = field(default_factory=list)
+    empty: pl.Series = field(default_factory=lambda: pl.Series("line", dtype=pl.Int64))
     bad: list[Bad] = field(default_factory=list)
     choice: fields.Choice | None = None
     notes: list[str] = field(default_factory=list)
@@ -40,8 +41,10 @@ def read(file: InputFile, settings: Input, account: Account) -> Iterator[pa.Reco
             for batch in _batches(path, file, settings, account):
                 text = batch["text"]
                 is_blank = pc.or_(pc.utf8_is_space(text), pc.equal(text, "")).fill_null(True)
-                account.empty += batch["line"].filter(is_blank).to_pylist()
-                yield batch.filter(pc.invert(is_blank)) if is_blank.true_count else batch
+                if is_blank.true_count:
+                    account.empty.append(pl.Series(batch["line"].filter(is_blank)))
+                    batch = batch.filter(pc.invert(is_blank))
+                yield batch
         _check_bad_records(account)
     except Unreadable as error:
         raise InputError(f"{file.name}: {error}") from None

@@ -4,7 +4,7 @@ An id is FILE:LINE:NUMBER, where FILE is the start of the file's digest. Names o
 stay with the flow, so that moving or renaming a corpus recomputes nothing.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 
@@ -17,7 +17,9 @@ DOCUMENTS, TRAIN, HELD_OUT, REJECTS = (
     "heldout.parquet",
     "rejects.parquet",
 )
+SEEN_LINES = "seen-lines.parquet"
 DIGEST_LENGTH = 16
+_REJECTS_PER_PART = 500_000
 
 
 def identified(batch: pl.DataFrame, digest: str, before: int) -> pl.DataFrame:
@@ -25,11 +27,13 @@ def identified(batch: pl.DataFrame, digest: str, before: int) -> pl.DataFrame:
     return batch.select(id=pl.format(digest[:DIGEST_LENGTH] + ":{}:{}", "line", number), text="text")
 
 
-def unread(account: Account, digest: str) -> pl.DataFrame:
-    lines = [*account.empty, *(bad.line for bad in account.bad)]
-    reasons = ["empty"] * len(account.empty) + [f"bad record: {bad.reason}" for bad in account.bad]
-    table = pl.DataFrame({"line": lines, "reason": reasons}, {"line": pl.Int64, "reason": pl.String})
-    return table.select(id=pl.format(digest[:DIGEST_LENGTH] + ":{}", "line"), reason="reason")
+def unread(account: Account, digest: str) -> Iterator[pl.DataFrame]:
+    """The rejects in parts, since a file can have millions of blank lines."""
+    identity = pl.format(digest[:DIGEST_LENGTH] + ":{}", "line")
+    for part in account.empty.to_frame().iter_slices(_REJECTS_PER_PART):
+        yield part.select(id=identity, reason=pl.lit("empty"))
+    bad = pl.DataFrame(account.bad, {"line": pl.Int64, "reason": pl.String}, orient="row")
+    yield bad.select(id=identity, reason="bad record: " + pl.col("reason"))
 
 
 def count_reasons(rejects: pl.DataFrame) -> dict[str, int]:

@@ -56,10 +56,6 @@ def compare(
     return results
 
 
-def token_counts(tokenizer: Tokenizer, texts: pl.Series) -> np.ndarray:
-    return np.array([len(ids) for ids in tokenizer.encode_batch(texts)], np.int64)
-
-
 def _encode(tokenizer: Tokenizer, vocabulary: list[bytes], lines: list[str]) -> _Encoded:
     batch = tokenizer.encode_batch(lines)
     ids = np.fromiter(itertools.chain.from_iterable(batch), np.int64)

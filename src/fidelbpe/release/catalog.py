@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from fidelbpe import jsonfile, storage
 from fidelbpe.errors import InputError
@@ -17,6 +17,11 @@ _VERSION = re.compile(r"v(\d+)-[0-9a-f]{8}")
 
 def home(out: str, name: str) -> str:
     return join(out, "releases", name)
+
+
+def names(out: str) -> list[str]:
+    releases = join(out, "releases")
+    return [name for name in storage.names(releases) if storage.kind(join(releases, name)) == "directory"]
 
 
 def pointer(home: str) -> Json:
@@ -33,7 +38,7 @@ def latest(home: str) -> str | None:
 def manifest(folder: str) -> Json | None:
     """None if the folder is not a finished release of ours."""
     data = storage.read_if_there(join(folder, MANIFEST))
-    return jsonfile.read(join(folder, MANIFEST)) if data and b'"fidelbpe"' in data else None
+    return jsonfile.parse(data, join(folder, MANIFEST)) if data and b'"fidelbpe"' in data else None
 
 
 def versions(home: str) -> dict[str, Json]:
@@ -58,7 +63,13 @@ def is_whole(folder: str) -> bool:
         return False
 
 
+def _check_whole(folder: str) -> None:
+    if not is_whole(folder):
+        raise InputError(f"{redact(folder)} is damaged: its files don't match its manifest.")
+
+
 def read(folder: str) -> dict[str, bytes]:
+    _check_whole(folder)
     names = [*(manifest(folder) or {})["files"], MANIFEST]
     return {name: storage.read(join(folder, name)) for name in names}
 
@@ -83,32 +94,39 @@ def point(home: str, version: str, withdrawn: list[str]) -> None:
 def roll_back(home: str, version: str | None) -> str:
     """Point `latest` at a version, or at the one before. Newer ones are withdrawn, so no rerun restores them."""
     with locked(home):
-        known, current = list(versions(home)), latest(home)
+        known, current, withdrawn = list(versions(home)), latest(home), pointer(home)["withdrawn"]
         if version is None:
-            older = known[: known.index(current)] if current in known else []
+            before = known[: known.index(current)] if current in known else []
+            older = [name for name in before if name not in withdrawn]
             if not older:
                 raise InputError(f"{redact(home)} has no release before the latest one.")
             version = older[-1]
         matches = [name for name in known if version in (name, name.partition("-")[0])]
         if len(matches) != 1:
             raise InputError(f"'{version}' doesn't name one release. {redact(home)} has: {', '.join(known) or 'none'}.")
-        if not is_whole(join(home, matches[0])):
-            raise InputError(f"{redact(join(home, matches[0]))} is damaged: its files don't match its manifest.")
-        point(home, matches[0], known[known.index(matches[0]) + 1 :])
+        _check_whole(join(home, matches[0]))
+        at = known.index(matches[0])
+        point(home, matches[0], [*(name for name in known[:at] if name in withdrawn), *known[at + 1 :]])
         return matches[0]
 
 
+def locked(home: str) -> AbstractContextManager[None]:
+    """The lock of a store is among its records, so that a rejected candidate leaves nothing in `releases`."""
+    out, _, name = home.rpartition("/releases/")
+    return _holding(join(out, "records", f"{name}.lock"))
+
+
 @contextmanager
-def locked(home: str) -> Iterator[None]:
+def _holding(location: str) -> Iterator[None]:
     """One publisher at a time on a disk. The system frees the lock of a killed process."""
-    path = storage.local_path(home)
+    path = storage.local_path(location)
     if path is None:
         yield
         return
     import filelock
 
-    lock = filelock.FileLock(path.parent.parent / "records" / f"{path.name}.lock")
-    with storage.explained(home):
+    lock = filelock.FileLock(path)
+    with storage.explained(location):
         lock.acquire()
     try:
         yield
@@ -119,7 +137,8 @@ def locked(home: str) -> Iterator[None]:
 def mirror(folder: str, target_home: str) -> None:
     """Make a release the latest at another destination. Doing it again changes nothing."""
     version = folder.rpartition("/")[2]
-    if not is_whole(join(target_home, version)):
-        write(join(target_home, version), read(folder))
-    if latest(target_home) != version:
-        point(target_home, version, [])
+    with _holding(join(target_home, ".lock")):
+        if not is_whole(join(target_home, version)):
+            write(join(target_home, version), read(folder))
+        if latest(target_home) != version:
+            point(target_home, version, [])

@@ -42,7 +42,7 @@ def _leased(out: str) -> set[str]:
 
 def _released(out: str, keep_last: int) -> set[str]:
     keys: set[str] = set()
-    for name in storage.names(join(out, "releases")):
+    for name in catalog.names(out):
         home = catalog.home(out, name)
         for version in {*list(catalog.versions(home))[::-1][:keep_last], catalog.latest(home)}:
             keys.update(records.read_needs(out, name, version) if version else ())

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fidelbpe import storage
 from fidelbpe.errors import FidelError, InputError, StorageError, TransientError, missing_extra
+from fidelbpe.release.catalog import MANIFEST
 from fidelbpe.urls import redact
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -83,9 +84,12 @@ def publish(repo: str, version: str, files: Mapping[str, bytes], private: bool, 
         info = api.model_info(repo, timeout=TIMEOUT_SECONDS)
         if private and not info.private:
             raise InputError(f"{repo} is public, so nothing was uploaded. To publish there, set publish.private=false.")
-        if any(tag.name == version for tag in api.list_repo_refs(repo).tags):
+        there = {file.rfilename for file in info.siblings or []}
+        is_tagged = any(tag.name == version for tag in api.list_repo_refs(repo).tags)
+        # After a rollback the tag is there, and `main` holds a later release.
+        if is_tagged and MANIFEST in there and Path(hf.hf_hub_download(repo, MANIFEST)).read_bytes() == files[MANIFEST]:
             return
-        stale = [file.rfilename for file in info.siblings or [] if file.rfilename in set(ours) - set(files)]
+        stale = sorted(there & set(ours) - set(files))
         operations: list[hf.CommitOperation] = [
             *(hf.CommitOperationAdd(name, data) for name, data in files.items()),
             *map(hf.CommitOperationDelete, stale),

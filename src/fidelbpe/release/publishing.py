@@ -1,6 +1,6 @@
 """From a candidate to the latest release: compare, gate, write, point."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -12,8 +12,8 @@ from fidelbpe.config import BYTE_LEVEL_RECIPES, Config
 from fidelbpe.errors import GateError, InputError
 from fidelbpe.evaluation import gates
 from fidelbpe.jsonfile import Json
-from fidelbpe.release import card, catalog, records
-from fidelbpe.store import Ref
+from fidelbpe.release import card, catalog, records, reloading
+from fidelbpe.store import Ref, parquet
 from fidelbpe.tokenizer import Tokenizer
 from fidelbpe.urls import join, redact
 
@@ -33,7 +33,7 @@ class Candidate:
     models: Mapping[str, Model]  # This tokenizer, then those shown beside it.
     sample: Ref
     groups: list[str]
-    seen: Ref
+    seen: Sequence[Ref]
 
     @property
     def key(self) -> str:
@@ -52,9 +52,20 @@ class Candidate:
         return catalog.home(self.out, self.config.name)
 
     def version(self) -> str | None:
-        """The whole release that this candidate already is, if any."""
-        same = [name for name, found in catalog.versions(self.home).items() if found["identity"] == self.identity]
+        """The whole release that this candidate already is, if any.
+
+        A tokenizer that was rolled back counts as that release, whatever else has changed around it.
+        """
+        known, pointer = catalog.versions(self.home), catalog.pointer(self.home)
+        filename, model = next(iter(self.models.values()))
+        twins = [name for name, found in known.items() if found["files"].get(filename) == model.sha256]
+        same = [name for name in twins if known[name]["identity"] == self.identity]
+        if not same and pointer["version"] not in twins:
+            same = [name for name in twins if name in pointer["withdrawn"]]
         return next((name for name in reversed(same) if catalog.is_whole(join(self.home, name))), None)
+
+    def trained_on(self) -> pl.Series:
+        return pl.concat(ref.table() for ref in self.seen)["fingerprint"]
 
     def is_done(self) -> bool:
         pointer = catalog.pointer(self.home)
@@ -80,7 +91,7 @@ def publish(candidate: Candidate) -> None:
             _reject(candidate, metrics, tokenizers)
         if not existing:
             files = _files(candidate, metrics, tokenizers)
-            sample, seen = candidate.sample.read(), candidate.seen.read()
+            sample, seen = candidate.sample.read(), parquet(candidate.trained_on().to_frame())
             records.write_evidence(candidate.out, config.name, version, sample, seen, candidate.groups)
             catalog.write(join(home, version), files)
         catalog.point(home, version, catalog.pointer(home)["withdrawn"])
@@ -91,11 +102,12 @@ def _judged(candidate: Candidate, tokenizers: dict[str, Tokenizer]) -> Json:
     config, metrics = candidate.config, candidate.metrics
     failures, notes, previous = list(metrics["gate_failures"]), list(metrics["notes"]), None
     base = next((one for one in metrics["tokenizers"] if one["role"] == "base"), None)
+    ours = next(iter(tokenizers.values()))
     if base or (config.recipe in BYTE_LEVEL_RECIPES and not config.train.lowercase):
         failures += gates.reconstruction_failures(metrics["tokenizers"][0], base)
+        failures += [] if base else gates.probe_failures(ours, reloading.PROBES)
     version = catalog.latest(candidate.home)
     if version and (earlier := _previous(candidate, version, notes)):
-        ours = next(iter(tokenizers.values()))
         texts, had_text = _gate_texts(candidate, version, notes)
         compared = gates.against_previous(ours, earlier, texts)
         previous = {
@@ -109,6 +121,7 @@ def _judged(candidate: Candidate, tokenizers: dict[str, Tokenizer]) -> Json:
             if ours.backend.is_byte_level and not earlier.backend.is_byte_level:
                 notes.append(f"{version} is lossy, which saves it tokens, so this release need not match its counts.")
             elif config.gates.regression:
+                failures += gates.loss_failures(compared, version, config.gates.margin)
                 failures += gates.regression_failures(compared, version, config.gates.margin)
             if not compared and had_text and config.gates.regression:
                 failures.append(
@@ -136,7 +149,7 @@ def _gate_texts(candidate: Candidate, version: str, notes: list[str]) -> tuple[d
     This run's text alone would let a corpus of another kind pass.
     """
     samples = [(candidate.sample.table(), candidate.groups, "")]
-    trained_on = [candidate.seen.table()["fingerprint"]]
+    trained_on = [candidate.trained_on()]
     had_text = False
     if evidence := records.read_evidence(candidate.out, candidate.config.name, version):
         sample, seen, groups = evidence
