@@ -66,7 +66,7 @@ def find(config: Config) -> Corpus:
     scripts.pattern(config.normalize.script)
     sources, taken = [], set[str]()
     for source in listing.sources_of(config):
-        found = listing.list_files(source.path, source.input or config.input, config.out)
+        found = listing.list_files(source.path, source.input or config.input)
         # A file that two sources name belongs to the first.
         if files := [file for file in found.files if file.url not in taken]:
             sources.append(Stream(source, files, found.passed_over, is_evaluation=False))

@@ -25,6 +25,7 @@ from fidelbpe.tokenizer import Tokenizer
 from fidelbpe.urls import redact
 
 log = logging.getLogger(__name__)
+_USED_IN_EXTENDING = {"min_frequency", "temperature", "memory_gb"}
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,11 @@ def _outsider(run: Run, name: str, tokenizer: Tokenizer) -> Entrant:
 def _base_files(config: Config) -> dict[str, bytes]:
     if not config.extend:
         return {}
-    name = config.extend.base
+    name, usual = config.extend.base, Config()
+    unused = [key for key in ("recipe", "vocab_size") if getattr(config, key) != getattr(usual, key)]
+    unused += [f"train.{key}" for key in config.train.model_dump(exclude_defaults=True, exclude=_USED_IN_EXTENDING)]
+    if unused:
+        log.warning("An extension follows its base, so these settings have no effect: %s", ", ".join(unused))
     if config.extend.script not in ("auto", extension.ANY_SCRIPT):
         scripts.pattern(config.extend.script)
     companions = (*exports.INHERITED, exports.MODEL_CONFIG)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +12,7 @@ from prefect import Task
 
 from fidelbpe import jsonfile, progress, storage
 from fidelbpe.config import Config
-from fidelbpe.errors import GateError, StorageError
+from fidelbpe.errors import GateError, InputError, StorageError
 from fidelbpe.flows.engines import Engine
 from fidelbpe.jsonfile import Json
 from fidelbpe.release import records
@@ -94,6 +95,10 @@ class Run:
 
 @contextmanager
 def started(config: Config, engine: Engine) -> Iterator[Run]:
+    if path := storage.local_path(config.out):
+        nearest = next(folder for folder in (path, *path.parents) if os.path.exists(folder))
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise InputError(f"{nearest} is not a folder that can be written to. Name another store with --out.")
     with records.Lease(storage.absolute(config.out)) as lease:
         run = Run(config, engine, lease)
         try:

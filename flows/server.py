@@ -116,7 +116,7 @@ def _free_port(port: int) -> int:
             return probe.getsockname()[1]
     except (OSError, OverflowError):
         raise InputError(
-            f"Port {port} is not free. Choose another with --port, or set PREFECT_API_URL to use a running server."
+            f"{port} is not a free port. Choose another with --port, or set PREFECT_API_URL to use a running server."
         ) from None
 
 

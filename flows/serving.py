@@ -13,6 +13,7 @@ from typing import Any
 
 from prefect import get_client
 from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 from prefect.client.schemas.objects import StateType
 from prefect.deployments.runner import EntrypointType
 from prefect.events.actions import ChangeFlowRunState
@@ -22,6 +23,7 @@ from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
 from prefect.schedules import Cron
 from prefect.settings import PREFECT_API_URL, PREFECT_HOME, PREFECT_UI_URL
+from prefect.states import Crashed
 
 from fidelbpe.flows import server
 from fidelbpe.flows.train import train_tokenizer
@@ -86,7 +88,19 @@ def _server(port: int, say: Callable[[str], None]) -> Iterator[str]:
     log_file = PREFECT_HOME.value() / "fidelbpe-server.log"
     say(f"Starting a Prefect server. Its log is {log_file}.")
     with server.started(port, {}, log_file) as address:
-        yield address
+        try:
+            yield address
+        finally:
+            _end_running_runs()
+
+
+def _end_running_runs() -> None:
+    """They stop with this process, and the server won't be there to notice their silence."""
+    ours = FlowFilter.model_validate({"name": {"any_": [train_tokenizer.name]}})
+    running = {"state": {"type": {"any_": [StateType.RUNNING]}}, "deployment_id": {"is_null_": False}}
+    with get_client(sync_client=True) as client:
+        for run in client.read_flow_runs(flow_filter=ours, flow_run_filter=FlowRunFilter.model_validate(running)):
+            client.set_flow_run_state(run.id, Crashed(message="`fidelbpe serve` was stopped."))
 
 
 async def _execute_runs(weekly: dict[str, Any], on_ready: Callable[[], None]) -> None:

@@ -84,3 +84,10 @@ def test_light_uses_load_no_heavy_library(tok, call):
         "atexit.register(lambda: print({'prefect', 'polars', 'pyarrow', 'numba'} & set(sys.modules)))\n"
     )
     assert run(sys.executable, "-c", script + call).stdout.endswith("set()\n")
+
+
+def test_saving_leaves_a_models_own_files_alone(trained, tmp_path):
+    (tmp_path / "tokenizer.model").write_text("mine")
+    for tokenizer in trained.values():
+        tokenizer.save(tmp_path)
+    assert (tmp_path / "tokenizer.model").read_text() == "mine"

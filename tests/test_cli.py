@@ -78,3 +78,15 @@ def test_inspect_explains_raw_tokens(cli, tok, raw, meaning):
 def test_a_closed_pipe_ends_quietly(tok):
     write("a.txt", prose(5000))
     assert run("sh", "-c", '"$@" | head -1', "sh", *FIDELBPE, "encode", "model", "--file", Path("a.txt")).stderr == ""
+
+
+def test_flags_may_stand_between_arguments(cli, trained):
+    trained["word"].save("model")
+    ids = cli("encode", "model", "--bos", "ሰላም").out.split()
+    assert cli("decode", "model", "--skip-special", *ids).out == "ሰላም\n"
+    assert cli("encode", "model", "--", "--bos").out.split() == list(map(str, trained["word"].encode("--bos")))
+
+
+def test_a_file_as_the_store_and_a_list_written_as_one_token_are_refused(train, corpus):
+    assert "Name another store with --out" in train("--data", corpus, out=str(corpus / "a.txt"), code=2)
+    assert "looks like several" in train("--data", corpus, train__special_tokens="<s>,</s>", code=2)

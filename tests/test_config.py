@@ -34,10 +34,11 @@ def test_bad_settings_are_refused_before_any_work(cli, setting, message):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("a: [", "not a valid config"), ("name: a\nname: b", "'name' is set twice at line 2"), ("ሰላም", "use --data")],
+    [("a: [", "not a valid config"), ("name: a\nname: b", "'name' is set twice at line 2"), ("ሰላም", "not a config")],
 )
 def test_bad_files_name_the_cause(cli, text, message):
     assert message in cli("train", write("c.yaml", [text]), code=2).err
+    assert "use --data c.txt" in cli("train", write("c.txt", [text]), code=2).err
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -67,8 +67,8 @@ def test_every_setting_is_listed_with_its_default():
 
 
 def test_every_hidden_flag_is_listed():
-    [commands] = arguments.parser()._subparsers._group_actions
-    flags = {flag for command in commands.choices.values() for flag in command._option_string_actions if "_" in flag}
+    _, commands = arguments.parsers()
+    flags = {flag for command in commands.values() for flag in command._option_string_actions if "_" in flag}
     assert flags == set(re.findall(r"`(--\w+_\w+)`", text("ethiobbpe.md")))
 
 

@@ -135,3 +135,27 @@ def test_files_from_a_shells_glob_are_one_source(cli):
         [(row["text"], row["split"]) for row in read_jsonl(f"{n}.jsonl")] for n in ("expanded", "folder")
     )
     assert expanded == folder
+
+
+def test_earlier_stores_and_saved_tokenizers_are_not_read_as_text(cli, train, corpus, trained):
+    first = train("--data", corpus, out=str(corpus / "old"))
+    train("--data", corpus / "a.txt", out=str(corpus / "old"), vocab_size=700, code=1)
+    trained["word"].save(corpus)
+    second = train("--data", corpus)
+    assert second["version"] == first["version"]
+    assert f"Passed over {corpus}/old\n" in second["log"] and f"the tokenizer in {corpus}\n" in second["log"]
+
+
+def test_a_field_that_is_renamed_partway_is_named(cli):
+    write_jsonl("a.jsonl", ({"text" if at < 30 else "content": line} for at, line in enumerate(prose(50))))
+    assert (
+        "20 record(s) counted as empty have text in 'content'"
+        in cli("prepare", "--data", "a.jsonl", "--output", "o.txt").err
+    )
+
+
+def test_a_speech_over_several_rows_of_a_plain_tsv_stays_several_documents(cli):
+    texts = ['"ነገ እንመጣለን።', "ዛሬ ግን አንችልም።", 'ይቅርታ እንጠይቃለን።"', "እሺ ብለው መለሱ።"]
+    write("a.tsv", ["id\ttext", *(f"{at}\t{text}" for at, text in enumerate(texts)), '4\t"one cell\nof two lines"'])
+    cli("prepare", "--data", "a.tsv", "--until", "ingest", "--output", "o.jsonl")
+    assert [row["text"] for row in read_jsonl("o.jsonl")] == [*texts, "one cell\nof two lines"]

@@ -75,8 +75,9 @@ def to_yaml(config: Config) -> str:
 
 def read(location: str) -> dict[str, Any]:
     name = redact(location)
+    hint = "" if name.lower().endswith((".yaml", ".yml")) else f" To name a corpus, use --data {name}."
     if storage.kind(location) != "file":
-        raise InputError(f"There is no config file {name}. To name a corpus, use --data {name}.")
+        raise InputError(f"There is no config file {name}.{hint}")
     data = storage.read(location)
     try:
         settings = json.loads(data) if name.lower().endswith(".json") else yaml.load(data, _Loader)
@@ -84,9 +85,9 @@ def read(location: str) -> dict[str, Any]:
         # The error's own text quotes the line, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
         problem = f"{getattr(error, 'problem', '')} at line {mark.line + 1}" if mark else str(error).partition("\n")[0]
-        raise InputError(f"{name} is not a valid config: {problem}. To name a corpus, use --data.") from None
+        raise InputError(f"{name} is not a valid config: {problem}.{hint}") from None
     if not isinstance(settings, dict | None):
-        raise InputError(f"{name} is not a config of `key: value` settings. To name a corpus, use --data {name}.")
+        raise InputError(f"{name} is not a config of `key: value` settings.{hint}")
     return settings or {}
 
 

@@ -1,5 +1,6 @@
 """Special tokens: the defaults, the role that each plays, and which ones are unsafe."""
 
+import re
 from collections.abc import Sequence
 
 from tokenizers import Regex, Tokenizer, pre_tokenizers, processors
@@ -37,6 +38,8 @@ def check(tokens: Sequence[str], recipe: str, digits: str, template: str) -> Non
     for position, token in enumerate(tokens):
         if not token or token != token.strip() or not token.isprintable():
             raise ValueError(f"special token {token!r} is empty or has blank or control characters")
+        if re.search(r"[>\]][, ]+[<\[]", token):
+            raise ValueError(f"special token {token!r} looks like several. Write a list, as in ['<s>', '</s>']")
         if token in tokens[:position]:
             raise ValueError(f"special token {token!r} is listed twice")
         if recipe not in ("char", "sentencepiece"):

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from fidelbpe.bytelevel import readable
 from fidelbpe.cli import arguments
 from fidelbpe.errors import FidelError
+from fidelbpe.urls import redact
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     atexit.register(gc.freeze)  # Python's last sweep of all that Prefect and Numba made would delay the exit.
-    args = arguments.parser().parse_args(argv)
+    args = arguments.parse(sys.argv[1:] if argv is None else argv)
     module, _, function = args.command.partition(".")
     try:
         getattr(importlib.import_module(f"fidelbpe.cli.{module}"), function)(args)
@@ -31,4 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would complain again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        print(f"Error: {readable(redact(str(error)))}", file=sys.stderr)
+        return 1
     return 0

@@ -2,15 +2,22 @@
 
 import argparse
 from argparse import ArgumentParser
+from collections.abc import Sequence
 from typing import Any
 
 from fidelbpe import __version__
 from fidelbpe.cli import ethiobbpe
 
-_MODEL = "a release folder, releases/NAME, a tokenizer file, a URL or a Hub id"
+_MODEL = "a release folder, artifacts/releases/NAME, a tokenizer file, a URL or a Hub id"
 
 
-def parser() -> ArgumentParser:
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """A command's own parser takes flags between its arguments, which the main one can't."""
+    main, commands = parsers()
+    return commands[argv[0]].parse_intermixed_args(argv[1:]) if argv and argv[0] in commands else main.parse_args(argv)
+
+
+def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     main = ArgumentParser(
         prog="fidelbpe",
         description="From raw text to a published BPE tokenizer, built first for Ge'ez script.",
@@ -108,7 +115,7 @@ def parser() -> ArgumentParser:
         "--port", type=int, default=4200, metavar="N", help="the server's port on loopback (default: 4200)"
     )
     serve.add_argument("--config", metavar="FILE", help="the config of the weekly runs (default: train on ./data)")
-    return main
+    return main, commands.choices
 
 
 def overrides(args: argparse.Namespace) -> dict[str, Any]:

@@ -33,7 +33,12 @@ def evaluate(args: Namespace) -> None:
                     settings.sample_mb,
                 )
             groups.append(group)
-    parallel = metrics.parallel_groups(documents, 0 if settings.reference else None)
+        parallel = metrics.parallel_groups(documents, 0 if settings.reference else None)
+        for number, name in enumerate(files):
+            if parallel and number not in parallel:
+                log.warning(
+                    "%s has no cost: it has %d lines, and the reference %d", name, documents[number], documents[0]
+                )
     results = metrics.compare(tokenizers, samples.grouped(groups), [[number] for number in documents], parallel)
     labels = [{"name": name, "role": "other"} for name in listing.unique(list(map(redact, args.models)))]
     named = metrics.named(results, labels, list(files))

@@ -57,7 +57,9 @@ def inspect(args: Namespace) -> None:
     if text is not None:
         found = zip(tokenizer.encode(text), tokenizer.tokens(text), tokenizer.offsets(text), strict=True)
         rows = [(str(number), f"{start}:{end}", f"[{token}]") for number, token, (start, end) in found]
-        title = f"{'As plain text, ' if raw else ''}{len(text):,} characters in {len(rows):,} tokens"
+        title = f"{'As plain text, ' if raw else ''}{len(text):,} characters in {len(rows):,} token" + "s" * (
+            len(rows) != 1
+        )
         terminal.show(screen, [Table(title, ("Id", "Offsets", "Token"), rows)])
     elif raw is None:
         terminal.show(screen, [_overview(tokenizer, redact(args.model))])

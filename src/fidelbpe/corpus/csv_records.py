@@ -66,6 +66,8 @@ def _rows(lines: Lines, separator: str, is_padded: bool = False) -> Iterator[tup
     while True:
         try:
             for cells in csv.reader(feed(), delimiter=separator, skipinitialspace=is_padded, strict=True):
+                if separator == "\t" and _are_rows(taken, len(cells)):
+                    raise csv.Error
                 yield taken[0][0], cells
                 taken.clear()
             return
@@ -73,6 +75,11 @@ def _rows(lines: Lines, separator: str, is_padded: bool = False) -> Iterator[tup
             yield taken[0][0], taken[0][1].split(separator)
             again.extendleft(reversed(taken[1:]))
             taken.clear()
+
+
+def _are_rows(lines: Sequence[tuple[int, str]], width: int) -> bool:
+    """Plain TSV has no quoting, so a speech over several rows can pass for one cell. Each row has all its tabs."""
+    return len(lines) > 1 and width > 1 and all(line.count("\t") == width - 1 for _, line in lines)
 
 
 Table = list[tuple[int, list[str]]]

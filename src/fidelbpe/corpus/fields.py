@@ -132,7 +132,7 @@ def _named(column: str, paths: list[str], keys: list[str]) -> list[str]:
     )
     if not found and name not in map(plain, keys):
         real = ", ".join(repr(path) for path in (paths or keys)[:30]) or "none"
-        raise decoding.Unreadable(f"it has no column {column!r}. Its text columns are: {real}.")
+        raise decoding.Unreadable(f"it has no column {column!r}. Its columns are: {real}.")
     return found
 
 

@@ -3,6 +3,7 @@
 import glob
 import logging
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +14,15 @@ from fidelbpe.errors import InputError
 from fidelbpe.urls import basename, is_url, join, redact
 
 log = logging.getLogger(__name__)
-_OUTPUT_FOLDERS = ("checkpoints", "releases", "records", "candidates")
+_IN_STORE = re.compile(
+    r"(?:^|/)(?:checkpoints/[a-z]+-[0-9a-f]{32}/|records/[^/]+\.lock$|"
+    r"(?:releases|records)/[^/]+/(?:v\d+-[0-9a-f]{8}/|(?:latest|last-run)\.json$))"
+)
+_MODEL_FILES = ("tokenizer.json", "tokenizer.model")
+_SAVED_FILES = re.compile(
+    r"tokenizer\.|vocab\.(?:tsv|json)|merges\.txt|"
+    r"(?:tokenizer_config|tiktoken|training_metrics|new_tokens|manifest)\.json"
+)
 FORMATS = {
     ".txt": "txt",
     ".json": "json",
@@ -100,29 +109,40 @@ def _under(roots: Sequence[str], path: str) -> str:
     return next((place for place in places if _matches(place)), places[0])
 
 
-def list_files(location: str, settings: Input, out: str | None = None) -> Listing:
-    """The readable files at a location, in name order. Files under `out` are our own, and passed over."""
+def list_files(location: str, settings: Input) -> Listing:
+    """The readable files at a location, in name order. What fidelbpe itself wrote there is passed over."""
     matches = _matches(location)
     if not matches:
         problem = "No file matches" if glob.has_magic(redact(location)) else "There is no file or folder"
         advice = "Check the address, and that you may read it" if is_url(location) else "Check the path"
         raise InputError(f"{problem} {redact(location)}. {advice}.")
-    own = out and storage.absolute(out).rstrip("/")
+    found = [entry for match in matches for entry in _walk(match)]
+    urls = {url for url, _ in found}
     files, passed_over = [], set()
-    for match in matches:
-        for url, inside in _walk(match, set()):
-            hidden = next((part for part in inside.split("/") if part.startswith((".", "__MACOSX"))), None)
-            if hidden:
-                passed_over.add(redact(url.removesuffix(inside) + inside.partition(hidden)[0] + hidden))
-            elif own and storage.absolute(url).startswith(tuple(f"{own}/{name}/" for name in _OUTPUT_FOLDERS)):
-                passed_over.add(redact(own))
-            elif file := _recognise(url, settings):
-                files.append(file)
-            else:
-                passed_over.add(redact(url))
+    for url, inside in found:
+        hidden = next((part for part in inside.split("/") if part.startswith((".", "__MACOSX"))), None)
+        if hidden:
+            passed_over.add(redact(url.removesuffix(inside) + inside.partition(hidden)[0] + hidden))
+        elif own := _own_folder(url, urls):
+            passed_over.add(redact(own))
+        elif file := _recognise(url, settings):
+            files.append(file)
+        else:
+            passed_over.add(redact(url))
+    if not files and location.endswith((".yaml", ".yml")):
+        raise InputError(f"{redact(location)} was taken for data. If it is a config, put it before --data.")
     if not files:
         raise InputError(f"{redact(location)} has nothing to read: {_KNOWN}. For another extension, set input.format.")
     return Listing(files, sorted(passed_over))
+
+
+def _own_folder(url: str, urls: set[str]) -> str | None:
+    """The folder of a store, or of a saved tokenizer, that this file is a part of."""
+    if in_store := _IN_STORE.search(url):
+        return url[: in_store.start()] or "."
+    folder, _, name = url.rpartition("/")
+    is_saved = join(folder, "vocab.tsv") in urls and any(join(folder, file) in urls for file in _MODEL_FILES)
+    return f"the tokenizer in {folder}" if is_saved and _SAVED_FILES.match(name) else None
 
 
 def _recognise(url: str, settings: Input) -> InputFile | None:
@@ -146,16 +166,24 @@ def _matches(location: str) -> list[str]:
     return [base + found.removeprefix(fixed) for found in sorted(filesystem.glob(path))]
 
 
-def _walk(location: str, seen: set[str]) -> Iterator[tuple[str, str]]:
-    """Each file's location and its path inside the folder. Links to folders are followed once."""
+def _walk(location: str) -> list[tuple[str, str]]:
+    """Each file's location and its path inside the folder."""
     if storage.kind(location) != "directory":
-        yield location, ""
-        return
-    seen.add(os.path.realpath(location))
-    # Consoles mark a folder on an object store with an empty key that ends in a slash.
-    for inside in sorted(name for name in storage.sizes(location) if name.rpartition("/")[2]):
-        url = join(location, inside)
-        if is_url(url) or not os.path.isdir(url):
-            yield url, inside
-        elif os.path.realpath(url) not in seen:
-            yield from ((deeper, join(inside, rest)) for deeper, rest in _walk(url, seen))
+        return [(location, "")]
+    if path := storage.local_path(location):
+        names = list(_walk_disk(path, set()))
+    else:
+        # Consoles mark a folder on an object store with an empty key that ends in a slash.
+        names = [name for name in storage.sizes(location) if name.rpartition("/")[2]]
+    return [(join(location, inside), inside) for inside in sorted(names)]
+
+
+def _walk_disk(folder: Path, seen: set[Path]) -> Iterator[str]:
+    """Links to folders are followed once. A folder that can't be read is listed, where fsspec would hide it."""
+    seen.add(folder.resolve())
+    for name in storage.names(str(folder)):
+        path = folder / name
+        if not (os.path.isdir(path) and os.access(path, os.R_OK | os.X_OK)):
+            yield name
+        elif path.resolve() not in seen:
+            yield from (join(name, inside) for inside in _walk_disk(path, seen))

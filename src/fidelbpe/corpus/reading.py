@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -122,12 +123,15 @@ def _joined_lines(blocks: Iterator[str], blank_ends: bool, account: Account) -> 
 def _chosen_texts(
     records: Iterable[Record | Bad], choice: fields.Choice, account: Account
 ) -> Iterator[tuple[int, str]]:
+    elsewhere = Counter[str]()
     for record in records:
         account.records += 1
         if isinstance(record, Bad):
             account.bad.append(record)
             continue
         found = [text for path, text in fields.leaves(record) if choice.takes(path)]
+        if not found:
+            elsewhere.update({path for path, text in fields.leaves(record) if fields.is_sentence(text)})
         try:
             for text in found:
                 text.encode()
@@ -135,6 +139,8 @@ def _chosen_texts(
             account.bad.append(Bad(record.line, "half of a surrogate pair"))
         else:
             yield from ((record.line, text) for text in found or [""])
+    for path, count in sorted(elsewhere.items(), key=lambda item: (-item[1], item[0]))[:3]:
+        account.notes.append(f"{count:,} record(s) counted as empty have text in {path!r}, which --column can add")
 
 
 def _framed(documents: Iterable[tuple[int, str]]) -> Iterator[pa.RecordBatch]:

@@ -48,7 +48,7 @@ def headline(tokenizers: Sequence[Json]) -> Table:
         "Exact",
         "Unknown",
         "Cost vs reference",
-        f"Change in tokens with '{tokenizers[0]['name']}' (95%)",
+        f"Tokens of '{tokenizers[0]['name']}' against it (95%)",
     )
     rows = [
         (
@@ -74,7 +74,7 @@ def details(tokenizers: Sequence[Json]) -> list[Table]:
         "Partial characters",
         "Rényi efficiency",
         "Bigram bits/byte",
-        f"Change in bits with '{tokenizers[0]['name']}' (95%)",
+        f"Bits of '{tokenizers[0]['name']}' against it (95%)",
     )
     quality = [
         (
@@ -82,7 +82,7 @@ def details(tokenizers: Sequence[Json]) -> list[Table]:
             name,
             f"{found['bytes_per_token']:.2f}",
             share(found["partial_character_share"]),
-            f"{found['renyi_efficiency']:.3f}",
+            f"{found['renyi_efficiency']:z.3f}",
             _number(found["bigram_bits_per_byte"], ".3f"),
             change(found.get("difference", {}).get("bits")),
         )

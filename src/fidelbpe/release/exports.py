@@ -16,7 +16,7 @@ from fidelbpe.release import catalog, packed
 from fidelbpe.tokenizer import Tokenizer
 from fidelbpe.urls import join, redact
 
-VOCAB_FILE, MERGES_FILE = "vocab.json", "merges.txt"
+VOCAB_FILE, MERGES_FILE, READABLE_FILE = "vocab.json", "merges.txt", "vocab.tsv"
 TIKTOKEN_FILE, TIKTOKEN_SETTINGS_FILE = "tokenizer.tiktoken", "tiktoken.json"
 # What a base tokenizer may bring along. config.json is only read: beside a tokenizer it can change the rule.
 INHERITED = (
@@ -46,7 +46,7 @@ _STARTS_FORMULA = re.compile(r'^( *)([=+@"-])')
 def build(tokenizer: Tokenizer, settings: Compress) -> tuple[dict[str, bytes], dict[str, str]]:
     """The files by name, and the reason for each form that this tokenizer can't take."""
     backend = tokenizer.backend
-    files = {backend.filename: backend.data, "vocab.tsv": _readable_vocabulary(tokenizer)}
+    files = {backend.filename: backend.data, READABLE_FILE: _readable_vocabulary(tokenizer)}
     if settings.format != "none":
         name = backend.filename + compression.SUFFIXES[settings.format]
         files[name] = compression.compress(backend.data, settings.format, settings.level)
@@ -88,12 +88,15 @@ def save(tokenizer: Tokenizer, folder: str) -> None:
 
 
 def replace_in(folder: str, files: Mapping[str, bytes]) -> None:
-    """Write the files, and remove the forms of an older tokenizer, which could be loaded in their place."""
+    """Write the files, and remove the forms of one that we saved there before, which could be loaded in their place."""
     if catalog.manifest(folder) or catalog.latest(folder):
         raise InputError(f"{redact(folder)} holds a release, which never changes. Save to another folder.")
+    earlier = {*OPTIONAL, f"{VOCAB_FILE}.gz"} if storage.kind(join(folder, READABLE_FILE)) else set()
+    if not storage.kind(join(folder, SENTENCEPIECE_VOCAB_FILE)):
+        earlier.discard(SENTENCEPIECE_FILE)  # Ours come as a pair, so this one is a model's own.
     for name, data in files.items():
         storage.write(join(folder, name), data)
-    for name in {*OPTIONAL, f"{VOCAB_FILE}.gz"} - {*INHERITED, *files}:
+    for name in earlier - {*INHERITED, *files}:
         storage.remove(join(folder, name))
 
 
