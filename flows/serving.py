@@ -99,6 +99,8 @@ def _end_running_runs() -> None:
     ours = FlowFilter.model_validate({"name": {"any_": [train_tokenizer.name]}})
     running = {"state": {"type": {"any_": [StateType.RUNNING]}}, "deployment_id": {"is_null_": False}}
     with get_client(sync_client=True) as client:
+        if client.api_healthcheck() is not None:
+            return
         for run in client.read_flow_runs(flow_filter=ours, flow_run_filter=FlowRunFilter.model_validate(running)):
             client.set_flow_run_state(run.id, Crashed(message="`fidelbpe serve` was stopped."))
 

@@ -91,3 +91,13 @@ def test_saving_leaves_a_models_own_files_alone(trained, tmp_path):
     for tokenizer in trained.values():
         tokenizer.save(tmp_path)
     assert (tmp_path / "tokenizer.model").read_text() == "mine"
+
+
+def test_the_last_save_is_what_loads(trained, tmp_path):
+    pieces = fidelbpe.train(prose(100), vocab_size=400, recipe="sentencepiece")
+    trained["word"].save("ours")
+    pieces.save("ours")
+    assert fidelbpe.load("ours").vocab_size == 400
+    (tmp_path / "tokenizer.json").write_bytes(trained["word"].backend.data)
+    with pytest.raises(fidelbpe.InputError, match="would be loaded in this one's place"):
+        pieces.save(tmp_path)

@@ -90,3 +90,15 @@ def test_words_are_counted_as_the_base_would_split_them(rule):
     every = [chunk for chunk, count in chunks.rows() for _ in range(count)]
     expected = Counter(piece for chunk in every for piece, _ in base.pre_tokenizer.pre_tokenize_str(chunk))
     assert dict(extension.split_chunks(chunks, base, "any").rows()) == expected
+
+
+def test_the_bases_padding_and_truncation_are_kept(cli, corpus):
+    base = fidelbpe.train(prose(200, lang="eng"), vocab_size=400, recipe="gpt2").backend.stock
+    base.enable_truncation(16)
+    base.enable_padding(length=16)
+    base.save("base.json")
+    outcome = json.loads(cli("extend", "base.json", "--data", corpus, "--add", 200, "--no-server", "--json").out)
+    document = json.loads(Path(outcome["release"], "tokenizer.json").read_bytes())
+    assert document["truncation"]["max_length"] == 16 and document["padding"]["strategy"] == {"Fixed": 16}
+    assert "merges.txt" not in outcome["metrics"]["left_out"]
+    assert len(fidelbpe.load(outcome["release"]).encode(" ".join(prose(5)), allow_special=True)) > 16

@@ -31,6 +31,8 @@ def test_defaults(case):
         ({"numerals_to_digits": True}, "፲፱፻፹፯ ፻ ፪፼፭ ፩፩", "1987 100 20005 ፩፩"),
         ({"html": True}, "<p>ቡና &amp; <b>ሻይ</b></p> 1 < 2", "ቡና & ሻይ\n1 < 2"),
         ({"markdown": True}, "## **ቡና** እና [ሻይ](a.html) 2*3*4", "ቡና እና ሻይ 2*3*4"),
+        ({"html": True}, 'a<b and c>d &notable; <a href="x">e</a><br />f', "a<b and c>d &notable; e\nf"),
+        ({"markdown": True}, "2**3 and 4**5 የ**ቡና** *ሻይ*", "2**3 and 4**5 የቡና ሻይ"),
         ({"gbe_lookalikes": True}, "Đͻ nyε mὲ λεξη", "Ɖɔ nyɛ mɛ\u0300 λεξη"),
         ({"defaults": False}, "ዘነበ፡፡", "ዘነበ፡፡"),
     ],

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import dedupe
 from fidelbpe.release import catalog
-from tests.support import cases, prose, read_jsonl, write, write_jsonl
+from tests.support import cases, model_of, prose, read_jsonl, write, write_jsonl
 
 
 @pytest.fixture
@@ -142,6 +142,7 @@ def test_earlier_stores_and_saved_tokenizers_are_not_read_as_text(cli, train, co
     train("--data", corpus / "a.txt", out=str(corpus / "old"), vocab_size=700, code=1)
     trained["word"].save(corpus)
     second = train("--data", corpus)
+    assert model_of(train("--data", corpus / "**/*.txt", out="globbed")) == model_of(first)
     assert second["version"] == first["version"]
     assert f"Passed over {corpus}/old\n" in second["log"] and f"the tokenizer in {corpus}\n" in second["log"]
 

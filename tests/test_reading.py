@@ -6,6 +6,8 @@ import tracemalloc
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -61,11 +63,56 @@ def test_text_as_windows_and_notepad_save_it(kind, encoding, newline):
 
 
 @pytest.mark.parametrize("separator", ",;\t|")
-@pytest.mark.parametrize("above", [[], [("ዜና 2016",)], [("Export", "", ""), ("", "", "")]])
+@pytest.mark.parametrize(
+    "above",
+    [[], [("ዜና 2016",)], [("Export", "", ""), ("", "", "")], [("By", "Office", ""), ("Date", "2024-01-01", "")]],
+)
 @pytest.mark.parametrize("column", ["text", " TEXT ", "ጽሑፍ"])
 def test_tables_as_excel_saves_them(separator, above, column):
     rows = [*above, ("id", column, "label"), *ROWS[1:5], ("", "", ""), *ROWS[5:]]
     assert read(write("a.csv", [spreadsheet(rows, separator)])) == LINES
+
+
+VERSE = ONE.replace(" ", "፡")
+
+
+@pytest.mark.parametrize(
+    ("name", "lines", "expected"),
+    [
+        ("a.csv", ["Exported by,Office", "id,text", f"1,{ONE}"], [ONE]),
+        ("a.csv", ["body,kind", f"{ONE},text", f"{TWO},image"], [ONE, TWO]),
+        ("a.csv", ["Sr. No.,Sentence", f"1,{ONE}"], [ONE]),
+        ("a.csv", ["id,text", f"1,{ONE}", "\ufeffid,text", f"1,{TWO}"], [ONE, TWO]),
+        ("a.csv", [*[","] * 300, "id,text", f"1,{ONE}"], [ONE]),
+        ("a.csv", [VERSE, TWO], [VERSE, TWO]),
+        ("a.csv", ["id,parts", f"1,['{ONE}' '{TWO}']"], [ONE, TWO]),
+        ("a.tsv", ["id\ttext", f'1\t"{ONE}', f'\t{TWO}"'], [f"{ONE}\n\t{TWO}"]),
+        ("a.jsonl", [json.dumps({"body": ONE, "categoryName": "local news", "createdAt": "May the first"})], [ONE]),
+    ],
+)
+def test_layouts_that_could_be_misread(name, lines, expected):
+    assert read(write(name, lines)) == expected
+
+
+def test_parquet_columns_of_other_types_do_no_harm():
+    moment = pa.array([1700000000123456789], pa.timestamp("ns"))
+    columns = {
+        "at": moment,
+        "post": pa.StructArray.from_arrays([moment, pa.array([ONE])], ["at", "body"]),
+        "versions": pa.array([[("in Amharic", TWO)]], pa.map_(pa.string(), pa.string())),
+        "raw": [THREE.encode()],
+    }
+    pq.write_table(pa.table(columns), "a.parquet")
+    assert read("a.parquet") == [ONE, TWO] and read("a.parquet", columns=["raw"]) == [THREE]
+    pq.write_table(pa.table([[ONE], [TWO]], ["text", "text"]), "a.parquet")
+    with pytest.raises(InputError, match="two columns named 'text'"):
+        read("a.parquet")
+
+
+def test_a_hidden_link_hides_no_folder():
+    write("corpus/news/a.txt", [ONE])
+    Path("corpus/.latest").symlink_to("news")
+    assert read("corpus") == [ONE]
 
 
 def test_a_space_after_each_separator_is_not_text():
@@ -169,9 +216,10 @@ def test_deep_nesting_is_refused(depth):
         read(write("a.jsonl", ['{"a":' * depth + '"b"' + "}" * depth]))
 
 
-def test_json_named_txt_is_not_trained_on_as_syntax():
+@pytest.mark.parametrize("kind", ["json", "jsonl"])
+def test_json_named_txt_is_not_trained_on_as_syntax(kind):
     with pytest.raises(InputError, match="holds JSON"):
-        read(write("a.txt", [CLEAN["jsonl"]]))
+        read(write("a.txt", [CLEAN[kind]]))
 
 
 def test_folders_globs_and_urls(bucket):

@@ -21,8 +21,9 @@ class JsonBackend:
         self._added = stock.get_added_tokens_decoder()
         self.specials = {token.content: number for number, token in sorted(self._added.items()) if token.special}
         self.is_byte_level = isinstance(stock.decoder, tokenizers.decoders.ByteLevel)
-        stock.no_padding()
-        stock.no_truncation()
+        if stock.padding or stock.truncation:
+            self.data = stock.to_str(pretty=True).encode()  # The file keeps them, though our calls have their own.
+        without_limits(stock)
         stock.encode_special_tokens = True
 
     @cached_property
@@ -32,7 +33,7 @@ class JsonBackend:
     @cached_property
     def _reading_specials(self) -> tokenizers.Tokenizer:
         """A copy, since switching the flag on one object would not be safe between threads."""
-        return tokenizers.Tokenizer.from_buffer(self.data)
+        return without_limits(tokenizers.Tokenizer.from_buffer(self.data))
 
     def encode(self, texts: Sequence[str], allow_special: bool) -> list[list[int]]:
         stock = self._reading_specials if allow_special else self.stock
@@ -114,6 +115,12 @@ _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 
 def of(model: tokenizers.Tokenizer | bytes) -> Backend:
     return SentencePieceBackend(model) if isinstance(model, bytes) else JsonBackend(model)
+
+
+def without_limits(stock: tokenizers.Tokenizer) -> tokenizers.Tokenizer:
+    stock.no_padding()
+    stock.no_truncation()
+    return stock
 
 
 def _from_piece(piece: str) -> bytes:

@@ -3,8 +3,8 @@
 import re
 
 _USER = re.compile(r"(?<=://)[^/\s]*@")
-# Outside HTTP, a "?" with no "=" after it is part of a glob.
-_QUERY = re.compile(r"(\bhttps?://[^\s?]*|://[^\s?]*(?=\S*=))\?[^\s'\"]*")
+# Outside HTTP, a "?" with no "name=" after it is part of a glob.
+_QUERY = re.compile(r"(\bhttps?://[^\s?]*|://[^\s?]*(?=\?[\w.-]+=))\?[^\s'\"]*")
 
 
 def redact(text: str) -> str:

@@ -1,6 +1,7 @@
 """A byte-level vocabulary while it grows, and its export as a tokenizer.json."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from fidelbpe.errors import InputError
 _STOP = geez.FULL_STOP.encode()
 _RESPELLINGS = [spelling.encode() for spelling in geez.FULL_STOP_RESPELLINGS]
 _WORDSPACE = geez.WORDSPACE.encode()
+_LINE_BREAK = re.compile("[\n\r\v\f]|\x85|\u2028|\u2029".encode())
 _MAX_TOKEN_BYTES = 192
 
 
@@ -77,7 +79,7 @@ class CharacterVocabulary(Vocabulary):
 
     def price(self, left: int, right: int) -> int:
         token = self.tokens[left] + self.tokens[right]
-        if len(token) > _MAX_TOKEN_BYTES or ((b"\n" in token or b"\r" in token) and token != b"\r\n"):
+        if len(token) > _MAX_TOKEN_BYTES or (_LINE_BREAK.search(token) and token != b"\r\n"):
             return 0
         if len(token.replace(_WORDSPACE, b" ").replace(_STOP, b". ").split()) > self._max_words:
             return 0

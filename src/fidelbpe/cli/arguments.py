@@ -14,7 +14,10 @@ _MODEL = "a release folder, artifacts/releases/NAME, a tokenizer file, a URL or 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     """A command's own parser takes flags between its arguments, which the main one can't."""
     main, commands = parsers()
-    return commands[argv[0]].parse_intermixed_args(argv[1:]) if argv and argv[0] in commands else main.parse_args(argv)
+    # That way of parsing loses a "--" that comes first.
+    if not argv or argv[0] not in commands or "--" in argv[:2]:
+        return main.parse_args(argv)
+    return commands[argv[0]].parse_intermixed_args(argv[1:])
 
 
 def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:

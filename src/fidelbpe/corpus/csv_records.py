@@ -19,7 +19,7 @@ csv.field_size_limit(max(csv.field_size_limit(), decoding.MAX_RECORD_CHARACTERS)
 
 def records(blocks: Iterator[str], usual: str, wanted: Sequence[str], notes: list[str]) -> Iterator[Record | Bad]:
     """`usual` is the separator that the extension suggests, and `wanted` the column names to look for."""
-    lines = decoding.numbered_lines(blocks)
+    lines = itertools.dropwhile(lambda line: not _filled([line[1]]), decoding.numbered_lines(blocks))
     sample = list(itertools.islice(lines, _SAMPLE_LINES))
     separators = list(dict.fromkeys(usual + ",;\t|"))
     if sample and (hint := _SEPARATOR_HINT.fullmatch(sample[0][1])):
@@ -40,6 +40,8 @@ def records(blocks: Iterator[str], usual: str, wanted: Sequence[str], notes: lis
     names = [name.strip() or f"column{number}" for number, name in enumerate(header, 1)]
     names = [name if name not in names[:at] else f"{name}_{at + 1}" for at, name in enumerate(names)]
     for line, cells in rows:
+        if cells and [cells[0].removeprefix("\ufeff"), *cells[1:]] == header:
+            continue  # Files joined with `cat` repeat it.
         if len(names) == 1 and any(cells[1:]):
             cells = [separator.join(cells)]
         if any(cell.strip() for cell in cells[len(names) :]):
@@ -79,7 +81,7 @@ def _rows(lines: Lines, separator: str, is_padded: bool = False) -> Iterator[tup
 
 def _are_rows(lines: Sequence[tuple[int, str]], width: int) -> bool:
     """Plain TSV has no quoting, so a speech over several rows can pass for one cell. Each row has all its tabs."""
-    return len(lines) > 1 and width > 1 and all(line.count("\t") == width - 1 for _, line in lines)
+    return len(lines) > 1 and width > 1 and all(line.count("\t") == width - 1 and line[0] != "\t" for _, line in lines)
 
 
 Table = list[tuple[int, list[str]]]
@@ -94,12 +96,17 @@ def _filled(cells: Sequence[str]) -> int:
 
 
 def _named_header(tables: dict[str, Table], wanted: Sequence[str]) -> tuple[str, int, list[str]] | None:
-    """The widest row that has a wanted name and is no narrower than a title above it."""
+    """The widest row that has a wanted name and is wider than any title above it, or as wide and plainly no data."""
     found = []
     for separator, rows in tables.items():
-        widest = 0
+        widest, is_only = 0, sum(_has_name(cells, wanted) for _, cells in rows) == 1
         for line, cells in rows[:_HEADER_ROWS]:
-            if _has_name(cells, wanted) and (_filled(cells) > widest or widest == 1):
+            is_plain = (
+                is_only
+                and _filled(cells) == widest
+                and all(cell.strip().isidentifier() and cell.isascii() for cell in cells)
+            )
+            if _has_name(cells, wanted) and (_filled(cells) > widest or widest == 1 or is_plain):
                 found.append((separator, line, cells))
             widest = max(widest, _filled(cells))
     return max(found, key=lambda header: _filled(header[2]), default=None)
@@ -125,7 +132,11 @@ def _likely_header(tables: dict[str, Table]) -> tuple[str, int, list[str]]:
     if width == 1:
         return separator, rows[0][0], [separator.join(rows[0][1])]
     enough = min(max(2, width - 1), max(_filled(cells) for _, cells in rows))
-    return separator, *next(row for row in rows if _filled(row[1]) >= enough)
+    first = next(row for row in rows if _filled(row[1]) >= enough)
+    # A spreadsheet pads a title on the right, whereas a header lacks a name on the left, above an index.
+    full = next((row for row in rows[:_HEADER_ROWS] if _filled(row[1]) == width), first)
+    is_title = _filled(first[1]) < width and _filled(first[1][:1]) and not _is_data(full[1], ())
+    return separator, *(full if is_title else first)
 
 
 def _has_name(cells: Sequence[str], wanted: Sequence[str]) -> bool:

@@ -15,12 +15,15 @@ from fidelbpe.corpus.records import Record
 _METADATA_NAME = re.compile(
     r"(?:.*[_ -])?(?:u?u?ids?|idx|index|key|hash|ur[il]s?|links?|href|path|file(?:name)?|labels?|category|"
     r"categories|class|tags?|topic|type|role|from|speaker|authors?|lang|language|split|date|time|timestamp|"
-    r"licen[cs]e)"
+    r"licen[cs]e|genre|created|updated)(?:[_ -](?:name|at))?"
 )
 _SEVERAL_WORDS = re.compile(r"[^\W\d_]\S*[\s፡]+\S*?[^\W\d_]|[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]{6}")
 _ONE_WORD = re.compile(r"[^\x00-\x7f]|^[A-Za-z'.!?-]+$")
 _NOT_PROSE = re.compile(r"\w+://\S+$|\d{4}-\d\d-\d\d")
 _WRITTEN_LIST = re.compile(r"\[(?:['\"]|\{['\"])")
+_STRING_LITERAL = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(\s+(?=['"]))?""")
+_SENTENCE_END = re.compile(r"(?:[።!?፧]|፡፡|(?<!\bN[or])\.)$")  # "Sr. No." heads a column.
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _LOOKED_AT = 200
 _LABEL_LENGTH = 40
 
@@ -30,7 +33,8 @@ def plain(name: str) -> str:
 
 
 def is_sentence(text: str) -> bool:
-    return len(text.split()) > 4 or (text.rstrip().endswith((*"።.!?፧", "፡፡")) and len(text.split()) > 1)
+    words = len(text.replace("፡", " ").split(maxsplit=4))
+    return words > 4 or (words > 1 and bool(_SENTENCE_END.search(text.rstrip()[-5:])))
 
 
 def leaves(record: Record) -> Iterator[tuple[str, str]]:
@@ -61,7 +65,8 @@ def _as_list(value: str) -> Any:
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.literal_eval(value)
+            # NumPy writes no commas, and Python would join such strings into one.
+            return ast.literal_eval(_STRING_LITERAL.sub(lambda found: found[1] + "," * bool(found[2]), value))
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return None
 
@@ -136,15 +141,17 @@ def _named(column: str, paths: list[str], keys: list[str]) -> list[str]:
     return found
 
 
+def _is_metadata(path: str) -> bool:
+    return bool(_METADATA_NAME.fullmatch(plain(_CAMEL_HUMP.sub("_", path.rpartition(".")[2]))))
+
+
 def _prose(evidence: dict[str, _Evidence], parents: set[str]) -> list[str]:
     # In {"data": [{"text": ..., "title": ...}]}, `text` speaks for its record as it does at the top.
     split = {path: path.partition(".") for path in evidence}
     with_text = {top for top, _, rest in split.values() if top in parents and plain(rest) == "text"}
     texts = {path for path, (top, _, rest) in split.items() if top in with_text and plain(rest) == "text"}
     candidates = {
-        path: seen
-        for path, seen in evidence.items()
-        if split[path][0] not in with_text and not _METADATA_NAME.fullmatch(plain(path.rpartition(".")[2]))
+        path: seen for path, seen in evidence.items() if split[path][0] not in with_text and not _is_metadata(path)
     }
     prose = [path for path, seen in candidates.items() if seen.several_words >= 0.3 * seen.seen]
     varied = [path for path in prose if not candidates[path].is_label]

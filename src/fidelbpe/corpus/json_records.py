@@ -19,12 +19,12 @@ def records(blocks: Iterator[str], named_lines: bool) -> Iterator[Record | Bad]:
     """Either layout turns up under either extension, so the first line decides where it can."""
     head = next(blocks, "")
     first, _, rest = head.lstrip().partition("\n")
-    is_lines = first.strip() not in ("[", "{", "[{") if named_lines else bool(rest.strip()) and is_object(first)
+    is_lines = first.strip() not in ("[", "{", "[{") if named_lines else bool(rest.strip()) and _is_object(first)
     blocks = itertools.chain([head], blocks)
     return _lines(blocks) if is_lines else _Document(blocks).records()
 
 
-def is_object(line: str) -> bool:
+def _is_object(line: str) -> bool:
     try:
         return isinstance(_DECODER.decode(line), dict)
     except (ValueError, RecursionError):

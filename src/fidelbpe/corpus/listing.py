@@ -16,13 +16,14 @@ from fidelbpe.urls import basename, is_url, join, redact
 log = logging.getLogger(__name__)
 _IN_STORE = re.compile(
     r"(?:^|/)(?:checkpoints/[a-z]+-[0-9a-f]{32}/|records/[^/]+\.lock$|"
-    r"(?:releases|records)/[^/]+/(?:v\d+-[0-9a-f]{8}/|(?:latest|last-run)\.json$))"
+    r"candidates/[^/]+/[0-9a-f]{8}/|(?:releases|records)/[^/]+/(?:v\d+-[0-9a-f]{8}/|(?:latest|last-run)\.json$))"
 )
 _MODEL_FILES = ("tokenizer.json", "tokenizer.model")
 _SAVED_FILES = re.compile(
-    r"tokenizer\.|vocab\.(?:tsv|json)|merges\.txt|"
-    r"(?:tokenizer_config|tiktoken|training_metrics|new_tokens|manifest)\.json"
+    r"tokenizer\.|vocab\.(?:tsv|json)|merges\.txt|(?:tokenizer_config|tiktoken|training_metrics|manifest)\.json|"
+    r"(?:new_tokens|added_tokens|special_tokens_map|chat_template)\.json"
 )
+_HIDDEN = (".", "__MACOSX")
 FORMATS = {
     ".txt": "txt",
     ".json": "json",
@@ -116,14 +117,12 @@ def list_files(location: str, settings: Input) -> Listing:
         problem = "No file matches" if glob.has_magic(redact(location)) else "There is no file or folder"
         advice = "Check the address, and that you may read it" if is_url(location) else "Check the path"
         raise InputError(f"{problem} {redact(location)}. {advice}.")
-    found = [entry for match in matches for entry in _walk(match)]
-    urls = {url for url, _ in found}
     files, passed_over = [], set()
-    for url, inside in found:
-        hidden = next((part for part in inside.split("/") if part.startswith((".", "__MACOSX"))), None)
+    for url, inside in (entry for match in matches for entry in _walk(match)):
+        hidden = next((part for part in inside.split("/") if part.startswith(_HIDDEN)), None)
         if hidden:
             passed_over.add(redact(url.removesuffix(inside) + inside.partition(hidden)[0] + hidden))
-        elif own := _own_folder(url, urls):
+        elif own := _own_folder(url):
             passed_over.add(redact(own))
         elif file := _recognise(url, settings):
             files.append(file)
@@ -136,13 +135,15 @@ def list_files(location: str, settings: Input) -> Listing:
     return Listing(files, sorted(passed_over))
 
 
-def _own_folder(url: str, urls: set[str]) -> str | None:
+def _own_folder(url: str) -> str | None:
     """The folder of a store, or of a saved tokenizer, that this file is a part of."""
     if in_store := _IN_STORE.search(url):
         return url[: in_store.start()] or "."
-    folder, _, name = url.rpartition("/")
-    is_saved = join(folder, "vocab.tsv") in urls and any(join(folder, file) in urls for file in _MODEL_FILES)
-    return f"the tokenizer in {folder}" if is_saved and _SAVED_FILES.match(name) else None
+    folder, name = os.path.split(url)
+    if not _SAVED_FILES.match(name):
+        return None
+    has_vocabulary, *has_models = (storage.kind(join(folder or ".", file)) for file in ("vocab.tsv", *_MODEL_FILES))
+    return f"the tokenizer in {folder or '.'}" if has_vocabulary and any(has_models) else None
 
 
 def _recognise(url: str, settings: Input) -> InputFile | None:
@@ -183,7 +184,7 @@ def _walk_disk(folder: Path, seen: set[Path]) -> Iterator[str]:
     seen.add(folder.resolve())
     for name in storage.names(str(folder)):
         path = folder / name
-        if not (os.path.isdir(path) and os.access(path, os.R_OK | os.X_OK)):
+        if name.startswith(_HIDDEN) or not (os.path.isdir(path) and os.access(path, os.R_OK | os.X_OK)):
             yield name
         elif path.resolve() not in seen:
             yield from (join(name, inside) for inside in _walk_disk(path, seen))

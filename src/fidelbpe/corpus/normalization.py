@@ -1,6 +1,6 @@
 """Named, counted rules that clean the training corpus. The tokenizer itself never normalizes."""
 
-import html
+import html.entities
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ _UNSPACED = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _INVISIBLE = r"[\x00-\x08\x0e-\x1f\x7f\x{ad}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2060}\x{feff}]"
 _HTML_BLOCKS = "p|div|br|hr|li|ul|ol|tr|td|th|table|tbody|thead|h[1-6]|blockquote|pre|body|html|head|title"
 _HTML_INLINE = "a|b|i|u|s|em|strong|span|font|img|sup|sub|small|code|center|ref|meta|link"
+_TAG_END = r"(?:\s[^<>=]*=[^<>]*|\s*/?)>"  # With no "=", "a<b and c>d" is a comparison.
 _ENTITY = r"&(?:#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z]{2,8});"
 _NUMERAL = r"[\x{1369}-\x{137c}]{1,40}"
 
@@ -57,6 +58,11 @@ def _looked_up(name: str, pattern: str, convert: Callable[[str], str]) -> Rule:
     return Rule(name, pattern, change)
 
 
+def _character(entity: str) -> str:
+    """`html.unescape` alone would read "&notable;" as "¬able;"."""
+    return html.unescape(entity) if entity[1] == "#" else html.entities.html5.get(entity[1:], entity)
+
+
 def _digits(numeral: str) -> str:
     value = geez.numeral_value(numeral)
     return numeral if value is None else str(value)
@@ -66,20 +72,20 @@ _HTML = (
     _regex(
         "html_tags",
         (r"(?is)<!--.*?-->|<script\b.*?</script>|<style\b.*?</style>", ""),
-        (rf"(?i)(?:[ \t]*</?(?:{_HTML_BLOCKS})(?:\s[^<>]*)?/?>\s*)+", "\n"),
-        (rf"(?i)</?(?:{_HTML_INLINE})(?:\s[^<>]*)?/?>", ""),
+        (rf"(?i)(?:[ \t]*</?(?:{_HTML_BLOCKS}){_TAG_END}\s*)+", "\n"),
+        (rf"(?i)</?(?:{_HTML_INLINE}){_TAG_END}", ""),
         (r"\A\n+|\n+\z", ""),
         trigger="<[a-zA-Z/!]",
     ),
     _regex("html_entities", (r"&(?:amp;){2,}", "&amp;")),
-    _looked_up("html_entities", _ENTITY, html.unescape),
+    _looked_up("html_entities", _ENTITY, _character),
 )
 _MARKDOWN = _regex(
     "markdown",
     (r"!?\[([^\[\]\n]*)\]\([^()\s]*\)", "$1"),
     (r"(?m)^ {0,3}(?:(?:#{1,6}|>+|[-*+]) +)+|^```.*\n?", ""),
-    (r"\*\*([^*\s][^*\n]*)\*\*|`([^`\n]+)`|~~([^~\n]+)~~", "$1$2$3"),
-    (r"\B\*([^*\s](?:[^*\n]*[^*\s])?)\*\B", "$1"),
+    (r"(^|\D)\*\*([^*\s][^*\n]*)\*\*|`([^`\n]+)`|~~([^~\n]+)~~", "$1$2$3$4"),
+    (r"(^|[^\w*])\*([^*\s](?:[^*\n]*[^*\s])?)\*\B", "$1$2"),
     trigger=r"[\[#>*+`~-]",
 )
 _DEFAULTS = (

@@ -1,7 +1,8 @@
 """Batches and records from Parquet, a few megabytes at a time."""
 
+import itertools
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from fidelbpe.corpus import decoding, fields
 from fidelbpe.corpus.records import Record
 
 _PARQUET_BATCH_ROWS = 8192
+_MAX_BATCH_BYTES = 32 << 20
 
 
 @contextmanager
@@ -22,6 +24,9 @@ def opened(path: Path, method: str | None) -> Iterator[pq.ParquetFile]:
             _uncompressed(path, method) as plain,
             pq.ParquetFile(plain, buffer_size=1 << 20, pre_buffer=False) as file,
         ):
+            names = file.schema_arrow.names
+            if twice := next((name for name in names if names.count(name) > 1), None):
+                raise decoding.Unreadable(f"it has two columns named {twice!r}. Rename one.")
             yield file
     except (pa.ArrowException, OSError, UnicodeError) as error:
         reason = str(error).partition("\n")[0].rstrip(".")
@@ -51,7 +56,7 @@ def _uncompressed(path: Path, method: str | None) -> Iterator[Path]:
         yield Path(folder, "plain")
 
 
-def batches(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[pa.RecordBatch]:
+def batches(file: pq.ParquetFile, columns: list[str]) -> Iterator[pa.RecordBatch]:
     first = 1
     for number in range(file.num_row_groups):
         group = file.metadata.row_group(number)
@@ -59,6 +64,9 @@ def batches(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[pa.Reco
         if row_bytes > 4 * decoding.MAX_RECORD_CHARACTERS:
             raise decoding.too_long(first)
         rows = min(max(decoding.BLOCK_BYTES // row_bytes, 1), _PARQUET_BATCH_ROWS)
+        # A dictionary stores a repeated document once, so the rows can be far larger than their stored size.
+        for first_few in itertools.islice(file.iter_batches(min(rows, 16), [number], columns, use_threads=False), 1):
+            rows = min(rows, _MAX_BATCH_BYTES * len(first_few) // (first_few.nbytes + 1) + 1)
         for batch in file.iter_batches(rows, [number], columns, use_threads=False):
             batch.validate(full=True)
             if batch.nbytes > decoding.MAX_RECORD_CHARACTERS:
@@ -73,16 +81,20 @@ def _check_lengths(batch: pa.RecordBatch, first: int) -> None:
             raise decoding.too_long(first + over[0])
 
 
-def records(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[Record]:
+def records(file: pq.ParquetFile, wanted: Sequence[str], tops: Sequence[str] = ("",)) -> Iterator[Record]:
+    """The fields under `tops` that can hold text. Others, such as times in nanoseconds, may have no Python value."""
+    leaves = map(file.schema.column, range(len(file.schema)))
+    columns = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY" and leaf.path.startswith(tuple(tops))]
     # Slices keep a survey that ends at the first row from converting a whole batch.
     slices = (batch.slice(at, 256) for batch in batches(file, columns) for at in range(0, len(batch), 256))
-    rows = (row for batch in slices for row in _bytes_as_text(batch).to_pylist())
+    rows = (row for batch in slices for row in _bytes_as_text(batch, wanted).to_pylist(maps_as_pydicts="lossy"))
     return (Record(line, row) for line, row in enumerate(rows, 1))
 
 
-def _bytes_as_text(batch: pa.RecordBatch) -> pa.RecordBatch:
+def _bytes_as_text(batch: pa.RecordBatch, wanted: Sequence[str]) -> pa.RecordBatch:
     """Some writers store text as bytes. Other bytes, such as images, are not text and stay out."""
+    names = {"text", *map(fields.plain, wanted)}
     for number, column in enumerate(batch.schema):
-        if column.type in (pa.binary(), pa.large_binary()) and fields.plain(column.name) == "text":
+        if column.type in (pa.binary(), pa.large_binary()) and fields.plain(column.name) in names:
             batch = batch.set_column(number, column.name, batch[number].cast(pa.large_string()))
     return batch

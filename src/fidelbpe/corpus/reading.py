@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ from fidelbpe.errors import InputError
 log = logging.getLogger(__name__)
 SCHEMA = pa.schema({"line": pa.int64(), "text": pa.large_string()})
 MAX_BAD_SHARE, MAX_BAD_RECORDS = 0.05, 10
+_JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:')
 
 
 @dataclass
@@ -90,8 +92,8 @@ def _batches(path: Path, file: InputFile, settings: Input, account: Account) -> 
 
 def _plain_text(blocks: Iterator[str], settings: Input, account: Account) -> Iterator[pa.RecordBatch]:
     head = next(blocks, "")
-    if settings.format == "auto" and json_records.is_object(head.lstrip().partition("\n")[0]):
-        raise Unreadable("it holds JSON. Rename it to .jsonl, or set input.format=txt to train on the syntax too.")
+    if settings.format == "auto" and _JSON_START.match(head):
+        raise Unreadable("it holds JSON. Rename it to .json, or set input.format=txt to train on the syntax too.")
     blocks = itertools.chain([head], blocks)
     if settings.document != "line":
         yield from _framed(_joined_lines(blocks, settings.document == "paragraph", account))
@@ -156,11 +158,11 @@ def _framed(documents: Iterable[tuple[int, str]]) -> Iterator[pa.RecordBatch]:
 
 def _parquet(path: Path, method: str | None, settings: Input, account: Account) -> Iterator[pa.RecordBatch]:
     with parquet_records.opened(path, method) as file:
-        choice = account.choice = fields.choose(parquet_records.records(file, None), settings.columns)
+        choice = account.choice = fields.choose(parquet_records.records(file, settings.columns), settings.columns)
         taken, schema = list(choice.taken), file.schema_arrow
         if len(taken) == 1 and parquet_records.is_string(schema, taken[0]):
             for batch in parquet_records.batches(file, taken):
                 yield _numbered(batch[0], account)
         else:
             columns = [name for name in schema.names if any(path.startswith(name) for path in taken)]
-            yield from _framed(_chosen_texts(parquet_records.records(file, columns), choice, account))
+            yield from _framed(_chosen_texts(parquet_records.records(file, settings.columns, columns), choice, account))

@@ -16,7 +16,7 @@ from fidelbpe.release import catalog, packed
 from fidelbpe.tokenizer import Tokenizer
 from fidelbpe.urls import join, redact
 
-VOCAB_FILE, MERGES_FILE, READABLE_FILE = "vocab.json", "merges.txt", "vocab.tsv"
+VOCAB_FILE, MERGES_FILE = "vocab.json", "merges.txt"
 TIKTOKEN_FILE, TIKTOKEN_SETTINGS_FILE = "tokenizer.tiktoken", "tiktoken.json"
 # What a base tokenizer may bring along. config.json is only read: beside a tokenizer it can change the rule.
 INHERITED = (
@@ -40,13 +40,14 @@ OPTIONAL = (
     NEW_TOKENS_FILE,
     SENTENCEPIECE_VOCAB_FILE,
 )
+_SAVED_LIST = ".fidelbpe.json"
 _STARTS_FORMULA = re.compile(r'^( *)([=+@"-])')
 
 
 def build(tokenizer: Tokenizer, settings: Compress) -> tuple[dict[str, bytes], dict[str, str]]:
     """The files by name, and the reason for each form that this tokenizer can't take."""
     backend = tokenizer.backend
-    files = {backend.filename: backend.data, READABLE_FILE: _readable_vocabulary(tokenizer)}
+    files = {backend.filename: backend.data, "vocab.tsv": _readable_vocabulary(tokenizer)}
     if settings.format != "none":
         name = backend.filename + compression.SUFFIXES[settings.format]
         files[name] = compression.compress(backend.data, settings.format, settings.level)
@@ -91,13 +92,14 @@ def replace_in(folder: str, files: Mapping[str, bytes]) -> None:
     """Write the files, and remove the forms of one that we saved there before, which could be loaded in their place."""
     if catalog.manifest(folder) or catalog.latest(folder):
         raise InputError(f"{redact(folder)} holds a release, which never changes. Save to another folder.")
-    earlier = {*OPTIONAL, f"{VOCAB_FILE}.gz"} if storage.kind(join(folder, READABLE_FILE)) else set()
-    if not storage.kind(join(folder, SENTENCEPIECE_VOCAB_FILE)):
-        earlier.discard(SENTENCEPIECE_FILE)  # Ours come as a pair, so this one is a model's own.
+    earlier = set((jsonfile.read_if_sound(join(folder, _SAVED_LIST)) or {}).get("files", ()))
+    if JSON_FILE not in {*files, *earlier} and storage.kind(join(folder, JSON_FILE)):
+        raise InputError(f"{redact(folder)} has a {JSON_FILE} that would be loaded in this one's place. Move it away.")
     for name, data in files.items():
         storage.write(join(folder, name), data)
-    for name in earlier - {*INHERITED, *files}:
+    for name in earlier & {*OPTIONAL, f"{VOCAB_FILE}.gz"} - set(files):
         storage.remove(join(folder, name))
+    jsonfile.write(join(folder, _SAVED_LIST), {"files": sorted(files)})
 
 
 def _transformers_config(tokenizer: Tokenizer) -> Json:

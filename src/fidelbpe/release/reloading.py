@@ -8,7 +8,7 @@ import tiktoken
 import tokenizers
 
 from fidelbpe import loading
-from fidelbpe.backends import JSON_FILE
+from fidelbpe.backends import JSON_FILE, without_limits
 from fidelbpe.release import exports, packed
 from fidelbpe.tokenizer import Tokenizer
 
@@ -57,7 +57,7 @@ def _vocabulary_and_merges(files: Files, name: str, texts: Sequence[str]) -> lis
     document = json.loads(files[JSON_FILE])
     merges = [line.split(" ") for line in files[name].decode().split("\n")[1:-1]]
     document["model"] |= {"vocab": json.loads(files[exports.VOCAB_FILE]), "merges": merges}
-    stock = tokenizers.Tokenizer.from_str(json.dumps(document))
+    stock = without_limits(tokenizers.Tokenizer.from_str(json.dumps(document)))
     stock.encode_special_tokens = True
     return [encoding.ids for encoding in stock.encode_batch_fast(texts, add_special_tokens=False)]
 
