@@ -19,7 +19,7 @@ from fidelbpe.release import catalog
 STAGES = {
     "ingest": "ingest",
     "normalize": "normalize",
-    "dedupe": "sign",
+    "dedupe": "dedupe-sign",
     "count": "count",
     "train": "train",
     "evaluate": "evaluate",

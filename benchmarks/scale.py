@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks import harness
-from fidelbpe import geez
+from fidelbpe.text import geez
 
 _LETTERS = np.array([letter for letter in geez.MAIN_BLOCK if letter.isalpha()])
 _WORDS_PER_LINE, _LINES_PER_BATCH = 50, 20_000

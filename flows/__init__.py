@@ -1,1 +1,1 @@
-"""Prefect flows: the order of the stages, fan-out and UI artifacts."""
+"""The Prefect flows, and what they show in the UI."""

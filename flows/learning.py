@@ -1,22 +1,29 @@
-"""The middle of the pipeline: count and train."""
+"""The stages count and train, for a tokenizer and for those that it is measured against."""
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fidelbpe.backends import JSON_FILE
-from fidelbpe.bpe import extension, mixing
-from fidelbpe.bpe.training import Rule
-from fidelbpe.config import BYTE_LEVEL_RECIPES, Config, Train
-from fidelbpe.corpus import audit, shards
+from prefect import unmapped
+
+from fidelbpe.bpe import mixing, recipes
+from fidelbpe.bpe.counting import Counts
+from fidelbpe.bpe.mixing import Mix
+from fidelbpe.config.settings import Config
+from fidelbpe.config.training import Train
+from fidelbpe.corpus import audit
 from fidelbpe.errors import InputError
 from fidelbpe.evaluation.tables import SIZE_ROLE
-from fidelbpe.flows.corpus import Stream
-from fidelbpe.flows.run import Run
-from fidelbpe.jsonfile import Json
-from fidelbpe.store import Ref
-from fidelbpe.tasks.count import count
-from fidelbpe.tasks.train import train
+from fidelbpe.flows.corpus import Corpus
+from fidelbpe.models import extension
+from fidelbpe.release.candidate import Candidate
+from fidelbpe.release.planning import Plan
+from fidelbpe.storage.checkpoints import Ref
+from fidelbpe.tasks.count import count, count_for_base
+from fidelbpe.tasks.run import Run
+from fidelbpe.tasks.runners import Future
+from fidelbpe.tasks.train import train, train_extension
+from fidelbpe.tokenizer.backends import JSON_FILE
+from fidelbpe.tokenizer.stored import StoredModel
 
 BASELINE_NAME = "stock BPE"
 
@@ -27,101 +34,90 @@ class Entrant:
 
     name: str
     role: str
-    filename: str
-    file: Ref
-    rare_tokens: int | None = None
-    notes: Sequence[str] = ()
+    model: Future[StoredModel] | StoredModel
+
+    def stored(self) -> StoredModel:
+        return self.model if isinstance(self.model, StoredModel) else self.model.result()
 
 
-def entrants(run: Run, config: Config, sources: Sequence[Stream], base: dict[str, Ref]) -> list[Entrant]:
-    """The candidate, then the baseline and the other sizes. Each trains alone, to keep to the memory budget."""
-    if config.extend:
-        script = config.extend.script
-        if script == "auto":
-            script = audit.main_script([source.audit() for source in sources]) or extension.ANY_SCRIPT
-        counted = _count(run, config, sources, config.name, {"script": script}, {"base": [base[JSON_FILE]]})
-        return [_train(run, config.name, "candidate", config.extend.add, counted)]
-
-    counted = _count_for_recipe(run, config, sources, config.name)
-    result = [_train(run, config.name, "candidate", config.vocab_size, counted)]
-    if config.evaluate.baseline and config.recipe != "gpt2":
-        # The stock recipe knows no weights, and needs room for all 256 bytes.
-        stock = config.model_copy(update={"recipe": "gpt2", "train": Train(memory_gb=config.train.memory_gb)})
-        stock_counts = _count_for_recipe(
-            run, stock, sources, f"{BASELINE_NAME} beside {config.name}", is_weighted=False
-        )
-        result.append(_train(run, BASELINE_NAME, "baseline", max(config.vocab_size, 260), stock_counts))
-    for size in sorted(set(config.evaluate.sizes) - {config.vocab_size}):
-        result.append(_train(run, f"{config.name} at {size:,}", SIZE_ROLE, size, counted))
-    return result
+@dataclass(frozen=True)
+class Counted:
+    packs: list[list[Future[Counts]]]  # For each source.
+    mix: Mix
+    base: StoredModel | None = None
+    script: str = extension.ANY_SCRIPT
 
 
-Counts = tuple[Json, dict[str, list[Ref]]]  # The settings and inputs of a train job, all but its size.
+def outsiders(plan: Plan, run: Run) -> tuple[dict[str, Ref], list[Entrant]]:
+    """The files of the base, if any, and the tokenizers from outside, now in the store."""
+    base, entrants = run.keep(plan.base), []
+    if plan.config.extend:
+        entrants.append(Entrant(plan.config.extend.base, "base", StoredModel(JSON_FILE, base[JSON_FILE])))
+    for name, rival in plan.rivals.items():
+        [(filename, file)] = run.keep({rival.backend.filename: rival.backend.data}).items()
+        entrants.append(Entrant(name, "other", StoredModel(filename, file)))
+    return base, entrants
 
 
-def _count_for_recipe(
-    run: Run, config: Config, sources: Sequence[Stream], label: str, is_weighted: bool = True
-) -> Counts:
-    rule = Rule(config.recipe, config.train.digits, config.train.lowercase, config.seed)
-    return _count(run, config, sources, label, {"rule": dataclasses.asdict(rule)}, {}, is_weighted)
-
-
-def _count(
-    run: Run,
-    config: Config,
-    sources: Sequence[Stream],
-    label: str,
-    rule: Json,
-    base: dict[str, list[Ref]],
-    is_weighted: bool = True,
-) -> Counts:
-    sized = [(source, sum(done.facts["train_bytes"] for done in source.split)) for source in sources]
-    if not any(size for _, size in sized):
+def count_pieces(text: Corpus, config: Config, base: dict[str, Ref], is_baseline: bool = False) -> Counted:
+    sizes = [sum(pack.result().training.bytes for pack in stream.split) for stream in text.sources]
+    streams = [stream for stream, size in zip(text.sources, sizes, strict=True) if size]
+    if not streams:
         raise InputError(
             f"No text is left to train '{config.name}' on: it all repeats other sources or the evaluation files."
         )
-    sources, sizes = zip(*((source, size) for source, size in sized if size), strict=True)
-    weights = mixing.weights(
-        [source.source.weight if is_weighted else 1 for source in sources], sizes, config.train.temperature
-    )
-    rates = _line_rates(config, weights, sizes)
-    packs = [(number, at, done) for number, source in enumerate(sources) for at, done in enumerate(source.split, 1)]
-    specs = [
-        (
-            f"{sources[number].name} {at} for {label}",
-            rule | {"line_rate": rates[number]},
-            {"documents": [done[shards.TRAIN]], **base},
-        )
-        for number, at, done in packs
+    counting = None if config.extend else recipes.named(config.recipe).counting(config.train)
+    weights = [1 if is_baseline else stream.found.source.weight for stream in streams]
+    mix = mixing.mix(weights, list(filter(None, sizes)), config.train, counting)
+    purpose = f"{BASELINE_NAME} beside {config.name}" if is_baseline else config.name
+    labels = [[f"{one.found.name} {at} for {purpose}" for at in range(1, len(one.split) + 1)] for one in streams]
+    if not config.extend:
+        packs = [
+            count.map(stream.split, unmapped(counting), unmapped(rate), unmapped(config.seed), labels=names)
+            for stream, rate, names in zip(streams, mix.line_rates, labels, strict=True)
+        ]
+        return Counted(packs, mix)
+    model, script = StoredModel(JSON_FILE, base[JSON_FILE]), config.extend.script
+    if script == "auto":
+        script = audit.main_script(text.audit()) or extension.ANY_SCRIPT
+    packs = [
+        count_for_base.map(stream.split, unmapped(model), unmapped(script), labels=names)
+        for stream, names in zip(streams, labels, strict=True)
     ]
-    inputs: dict[str, list[Ref]] = base | {
-        f"{table} {number}": [] for number in range(len(sources)) for table in ("words", "phrases")
-    }
-    for (number, _, _), done in zip(packs, run.map(count, specs), strict=True):
-        for table in done.facts:
-            inputs[f"{table} {number}"].append(done[f"{table}.parquet"])
-    settings = {
-        "recipe": config.recipe,
-        "train": config.train.model_dump(),
-        "seed": config.seed,
-        "weights": weights,
-        "line_rates": rates,
-    }
-    return settings | {"script": rule.get("script")}, inputs
+    return Counted(packs, mix, model, script)
 
 
-def _line_rates(config: Config, weights: list[float], sizes: Sequence[int]) -> list[float]:
-    if config.extend or config.recipe in ("word", "gpt2"):
-        return [1.0] * len(sizes)
-    rates = mixing.line_rates(weights, sizes, config.train.memory_gb)
-    if config.recipe in BYTE_LEVEL_RECIPES:
-        return rates
-    # The other libraries take no counts, so a lighter source gives them fewer lines.
-    return [min(rates) * weight / max(weights) for weight in weights]
+def train_on(counts: Counted, config: Config, role: str = "candidate", after: Entrant | None = None) -> Entrant:
+    given, options = (counts.packs, counts.mix), (config.train, config.seed)
+    if config.extend:
+        model = train_extension.submit(
+            *given, counts.base, config.extend.add, counts.script, *options, label=config.name
+        )
+    else:
+        waits = [after.model] if after else []
+        model = train.submit(*given, config.recipe, config.vocab_size, *options, label=config.name, wait_for=waits)
+    return Entrant(config.name, role, model)
 
 
-def _train(run: Run, name: str, role: str, size: int, counted: Counts) -> Entrant:
-    settings, inputs = counted
-    done = run.one(train, name, settings | {"vocab_size": size}, inputs)
-    facts = done.facts
-    return Entrant(name, role, facts["model"], done[facts["model"]], facts["rare_tokens"], facts["notes"])
+def train_rivals(counts: Counted, text: Corpus, config: Config, after: Entrant) -> list[Entrant]:
+    """The baseline trains beside the candidate. Other sizes take turns after it, to keep to the memory budget."""
+    rivals = []
+    if config.evaluate.baseline and config.recipe != "gpt2" and not config.extend:
+        # The stock recipe knows no weights, and needs room for all 256 bytes.
+        plain = {
+            "recipe": "gpt2",
+            "train": Train(memory_gb=config.train.memory_gb),
+            "vocab_size": max(config.vocab_size, 260),
+        }
+        stock = config.model_copy(update=plain)
+        stock_counts = count_pieces(text, stock, {}, is_baseline=True)
+        rivals.append(train_on(stock_counts, stock.model_copy(update={"name": BASELINE_NAME}), "baseline"))
+    for size in sorted(set(config.evaluate.sizes) - {config.vocab_size}):
+        resized = config.model_copy(update={"name": f"{config.name} at {size:,}", "vocab_size": size})
+        rivals.append(after := train_on(counts, resized, SIZE_ROLE, after))
+    return rivals
+
+
+def siblings(earlier: Sequence[Candidate], wanted: Config, joint: Config) -> list[Entrant]:
+    """The joint tokenizer is also measured against each language's own."""
+    return [Entrant(one.config.name, "sibling", one.model) for one in earlier if wanted.name == joint.name]

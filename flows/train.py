@@ -1,43 +1,34 @@
-"""The Prefect flow `train-tokenizer`."""
+"""The flow `train-tokenizer`."""
 
-from contextvars import ContextVar
+from typing import TYPE_CHECKING, Literal
 
 from prefect import flow
-from prefect.runtime import flow_run
 
-from fidelbpe import configuring
-from fidelbpe.config import Recipe
-from fidelbpe.flows import engines, pipeline, ui
-from fidelbpe.flows.pipeline import Plan
-from fidelbpe.jsonfile import Json
-from fidelbpe.urls import basename, redact
+from fidelbpe.bpe.recipes import RECIPES
+from fidelbpe.config import merging
+from fidelbpe.flows import corpus, learning, releasing, ui
+from fidelbpe.flows.releasing import Outcome
+from fidelbpe.release import planning
+from fidelbpe.tasks import run
+from fidelbpe.tasks.compress import compress
 
-# The command line hands over its whole config this way. Parameters are stored on the server, and these
-# would include any credentials in its URLs.
-_planned: ContextVar[Plan | None] = ContextVar("planned", default=None)
-
-
-def _run_name() -> str:
-    parameters = flow_run.parameters
-    subject = parameters.get("name") or basename(parameters.get("config") or "tokenizer")
-    return f"{subject} {flow_run.scheduled_start_time:%Y-%m-%d %H:%M}"
+# The UI offers a Literal's values in a menu.
+if TYPE_CHECKING:
+    RecipeName = str
+else:
+    RecipeName = Literal[tuple(RECIPES)]
 
 
-def _plan(config: str | None, **given: object) -> Plan:
-    """Apart from the flow, because Dask pickles a flow with every global that it names."""
-    overrides = {key: value for key, value in given.items() if value not in (None, "", [])}
-    return _planned.get() or pipeline.plan(configuring.load(config, overrides))
-
-
-@flow(name="train-tokenizer", flow_run_name=_run_name, persist_result=False)
+@flow(name="train-tokenizer", persist_result=False)
 def train_tokenizer(
     config: str | None = None,
     data: list[str] | None = None,
     name: str | None = None,
     out: str | None = None,
     vocab_size: int | None = None,
-    recipe: Recipe | None = None,
-) -> Json:
+    recipe: RecipeName | None = None,
+    settings: list[str] | None = None,
+) -> Outcome:
     """Turn raw text into a published tokenizer. Stages whose inputs are unchanged show as Cached.
 
     Args:
@@ -47,28 +38,34 @@ def train_tokenizer(
         out: The folder or URL for checkpoints and releases. Defaults to "artifacts".
         vocab_size: The number of tokens. Defaults to 32000.
         recipe: How to train. Defaults to "phrase".
+        settings: Any other config keys, each as KEY=VALUE, like --set on the command line.
     """
+    named = {"data": data, "name": name, "out": out, "vocab_size": vocab_size, "recipe": recipe}
     with ui.reporting():
-        planned = _plan(config, data=data, name=name, out=out, vocab_size=vocab_size, recipe=recipe)
-        outcome = pipeline.train(
-            planned,
-            engines.under_prefect(planned.config),
-            lambda audit: ui.show_audit(planned.config.name, audit),
-        )
+        plan = planning.plan(merging.of_parameters(config, named, settings))
+        ui.name_run(plan.config.name)
+        with run.started(plan.config) as this_run:
+            raw = corpus.ingest_files(plan.inputs, plan.config)
+            clean = corpus.normalize_shards(raw, plan.config)
+            prepared = corpus.deduplicate(clean, plan.config)
+            ui.show_audit(plan.config.name, prepared.audit())
+
+            base, others = learning.outsiders(plan, this_run)
+            finalists: list[releasing.Finalist] = []
+            # With `per_language`, one for each language. Then the one that learns from every source.
+            for wanted, text in prepared.by_tokenizer(plan.config):
+                counts = learning.count_pieces(text, wanted, base)
+                tokenizer = learning.train_on(counts, wanted)
+                rivals = learning.train_rivals(counts, text, wanted, after=tokenizer)
+                entrants = [
+                    tokenizer,
+                    *learning.siblings([one.candidate for one in finalists], wanted, plan.config),
+                    *rivals,
+                    *others,
+                ]
+                measuring = releasing.measure(entrants, text, wanted)
+                bundle = compress.submit(tokenizer.model, measuring.sample, base, wanted.compress, label=wanted.name)
+                finalists.append(releasing.finalist(wanted, text, entrants, measuring, bundle))
+            outcome = releasing.release(finalists, this_run)
         ui.show_result(outcome)
     return outcome
-
-
-def run_planned(planned: Plan) -> Json:
-    config, token = planned.config, _planned.set(planned)
-    try:
-        return train_tokenizer(
-            None,
-            list(map(redact, config.data)),
-            config.name,
-            redact(config.out),
-            config.vocab_size,
-            config.recipe,
-        )
-    finally:
-        _planned.reset(token)

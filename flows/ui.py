@@ -7,15 +7,22 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import coolname.data
 from prefect import artifacts, get_run_logger
+from prefect.context import FlowRunContext
 from prefect.exceptions import MissingContextError
+from prefect.runtime import flow_run
 
-from fidelbpe import jsonfile, markdown, progress
-from fidelbpe.bytelevel import readable
 from fidelbpe.corpus import audit
+from fidelbpe.errors import FidelError
 from fidelbpe.evaluation import tables
-from fidelbpe.jsonfile import Json
-from fidelbpe.markdown import Table
+from fidelbpe.flows.releasing import Outcome
+from fidelbpe.storage import digests
+from fidelbpe.storage.versioned import Json
+from fidelbpe.tasks import progress
+from fidelbpe.text import markdown
+from fidelbpe.text.bytelevel import readable
+from fidelbpe.text.markdown import Table
 
 _LONG_STEP_SECONDS = 2
 
@@ -23,6 +30,9 @@ _LONG_STEP_SECONDS = 2
 @contextmanager
 def reporting() -> Iterator[None]:
     """Send our log to the run's log, and give each step that proves long a progress bar."""
+    if not FlowRunContext.get():
+        yield
+        return
     started: dict[str, float] = {}
     bars: dict[str, Any] = {}
 
@@ -41,17 +51,36 @@ def reporting() -> Iterator[None]:
             started[step] = now
         if done >= total:
             bars.pop(step, None)
-            del started[step]
+            started.pop(step, None)
 
     with progress.handling(logging.getLogger("fidelbpe"), forward), progress.listening(show_progress):
-        yield
+        try:
+            yield
+        except FidelError as error:
+            get_run_logger().error("\n".join(map(readable, str(error).split("\n"))))
+            raise
+
+
+def name_run(subject: str) -> None:
+    """Replace a name that Prefect made up, such as brave-otter. One that a person typed stays."""
+    context = FlowRunContext.get()
+    if not (context and context.flow_run):
+        return
+    made_up = {word for kind in coolname.data.config.values() for word in kind.get("words", ())}
+    words = context.flow_run.name.split("-")
+    if len(words) == 2 and made_up.issuperset(words):
+        name = f"{subject} {flow_run.scheduled_start_time:%Y-%m-%d %H:%M} {context.flow_run.id.hex[-4:]}"
+        context.client.set_flow_run_name(context.flow_run.id, name)
 
 
 def show_audit(name: str, sources: list[Json]) -> None:
-    _show_tables(name, "audit", "What was read, cleaned and dropped", audit.tables(sources))
+    if FlowRunContext.get():
+        _show_tables(name, "audit", "What was read, cleaned and dropped", audit.tables(sources))
 
 
-def show_result(outcome: Json) -> None:
+def show_result(outcome: Outcome) -> None:
+    if not FlowRunContext.get():
+        return
     from fidelbpe.evaluation import charts
 
     name, metrics = outcome["name"], outcome["metrics"]
@@ -80,4 +109,4 @@ def _show_tables(name: str, kind: str, description: str, content: Iterable[Table
 
 def _key(name: str, kind: str) -> str:
     """Keys take only lower-case ASCII letters, digits and dashes."""
-    return f"{re.sub('[^a-z0-9]+', '-', name.lower()).strip('-') or jsonfile.fingerprint(name)[:8]}-{kind}"
+    return f"{re.sub('[^a-z0-9]+', '-', name.lower()).strip('-') or digests.fingerprint(name)[:8]}-{kind}"

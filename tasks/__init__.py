@@ -1,1 +1,1 @@
-"""One Prefect task per stage: read checkpoints, call the library, write a checkpoint."""
+"""One module for each stage's tasks, the cache policy, and what runs them."""

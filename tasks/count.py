@@ -1,27 +1,25 @@
-import tokenizers
+from fidelbpe.bpe import counts
+from fidelbpe.bpe.counting import Counting, Counts
+from fidelbpe.corpus.shards import Split
+from fidelbpe.models import extension
+from fidelbpe.storage.checkpoints import Checkpoint
+from fidelbpe.tasks.stage_task import checkpointed
+from fidelbpe.tokenizer.stored import StoredModel
 
-from fidelbpe.bpe import counts, extension
-from fidelbpe.bpe.training import Rule
-from fidelbpe.corpus import shards
-from fidelbpe.jsonfile import Json
-from fidelbpe.store import Job, Writer
-from fidelbpe.tasks.checkpointing import checkpointed
+
+@checkpointed("count")
+def count(checkpoint: Checkpoint, pack: Split, counting: Counting, line_rate: float, seed: int) -> Counts:
+    """Count the pieces of one pack of training text, as a recipe needs them."""
+    texts, words, phrases = counting.prepared(pack.training.file.table("text")["text"]), None, None
+    if counting.word_pattern:
+        words = checkpoint.put_table("words", counting.words(counts.count_chunks(texts)))
+    if counting.takes_lines:
+        phrases = checkpoint.put_table("phrases", counting.phrases(counts.sample_lines(texts, line_rate, seed)))
+    return Counts(words, phrases)
 
 
-@checkpointed("count", version=1)
-def count(job: Job, out: Writer) -> Json:
-    """Count the pieces of one pack of training text, under a recipe's rule or a base tokenizer's."""
-    texts = shards.read(job.inputs["documents"], "text")["text"]
-    if "base" in job.inputs:
-        base = tokenizers.Tokenizer.from_buffer(job.inputs["base"][0].read())
-        tables = {"words": extension.split_chunks(counts.count_chunks(texts).table(), base, job.settings["script"])}
-    else:
-        rule = Rule(**job.settings["rule"])
-        tables, texts = {}, rule.prepared(texts)
-        if rule.needs_words:
-            tables["words"] = rule.words(counts.count_chunks(texts))
-        if rule.needs_lines:
-            tables["phrases"] = rule.phrases(counts.sample_lines(texts, job.settings["line_rate"], rule.seed))
-    for name, table in tables.items():
-        out.put_table(f"{name}.parquet", table)
-    return {name: len(table) for name, table in tables.items()}
+@checkpointed("count")
+def count_for_base(checkpoint: Checkpoint, pack: Split, base: StoredModel, script: str) -> Counts:
+    """Count the pieces of one pack of training text, as another tokenizer splits it."""
+    chunks = counts.count_chunks(pack.training.file.table("text")["text"]).table()
+    return Counts(checkpoint.put_table("words", extension.split_chunks(chunks, base.stock(), script)), None)

@@ -1,84 +1,103 @@
 """Four steps, of which only `judge` sees the whole corpus, at a few bytes a document."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import polars as pl
 
+from fidelbpe.config.cleaning import Dedupe
 from fidelbpe.corpus import duplicates, shards, signatures
 from fidelbpe.corpus.duplicates import Verdict
-from fidelbpe.jsonfile import Json
-from fidelbpe.store import Job, Writer
-from fidelbpe.tasks.checkpointing import checkpointed
+from fidelbpe.corpus.shards import Cleaned, Split
+from fidelbpe.storage.checkpoints import Checkpoint, Ref, Result
+from fidelbpe.tasks.stage_task import checkpointed
 
 # A shorter evaluation line, such as a greeting, turns up in other documents by chance.
 _MIN_QUOTED_LINE = 40
 
 
-@checkpointed("dedupe", version=1)
-def sign(job: Job, out: Writer) -> Json:
-    """Fingerprint and MinHash the documents of one pack of shards."""
-    texts = shards.read(job.inputs["documents"], "text")["text"]
-    table = signatures.sign(texts, job.settings["minhash"])
-    lines = [ref.table("text")["text"] for ref in job.inputs["evaluation"]]
+@dataclass(frozen=True)
+class Signed(Result):
+    signatures: Ref
+
+
+@dataclass(frozen=True)
+class Matched(Result):
+    pairs: Ref
+
+
+@dataclass(frozen=True)
+class Judged(Result):
+    verdicts: list[Ref]  # For each pack.
+    seen: Ref  # The fingerprints of the documents that training may meet.
+
+
+@checkpointed("dedupe")
+def sign(checkpoint: Checkpoint, pack: list[Cleaned], evaluation: list[Cleaned], with_minhash: bool) -> Signed:
+    """Fingerprint and MinHash the documents of one pack of shards, and mark those that quote an evaluation file."""
+    texts = _documents(pack)["text"]
     quotes = np.zeros(len(texts), bool)
-    if lines:
-        wanted = signatures.line_fingerprints(pl.concat(lines), _MIN_QUOTED_LINE)["fingerprint"]
+    if evaluation:
+        wanted = signatures.line_fingerprints(_documents(evaluation)["text"], _MIN_QUOTED_LINE)["fingerprint"]
         found = signatures.line_fingerprints(texts, _MIN_QUOTED_LINE)
         quotes[found.filter(pl.col("fingerprint").is_in(wanted.implode()))["row"].to_numpy()] = True
-    out.put_table("signatures.parquet", table.with_columns(quotes_evaluation=quotes))
-    return {"documents": len(table)}
+    table = signatures.sign(texts, with_minhash).with_columns(quotes_evaluation=quotes)
+    return Signed(checkpoint.put_table("signatures", table))
 
 
-@checkpointed("dedupe", version=1)
-def match(job: Job, out: Writer) -> Json:
+@checkpointed("dedupe")
+def match(checkpoint: Checkpoint, signed: list[Signed], bands: list[int], threshold: float) -> Matched:
     """Find and verify the near duplicates that some of the bands reveal."""
-    table = shards.read(job.inputs["signatures"], "fingerprint", "minhash").rechunk()
-    fingerprints, minhash = table["fingerprint"].to_numpy(), table["minhash"].to_numpy()
-    pairs = duplicates.similar_pairs(fingerprints, minhash, job.settings["bands"], job.settings["threshold"])
-    out.put_table("pairs.parquet", pl.DataFrame({"pair": pairs}))
-    return {"pairs": len(pairs)}
+    table = shards.read((pack.signatures for pack in signed), "fingerprint", "minhash").rechunk()
+    pairs = duplicates.similar_pairs(table["fingerprint"].to_numpy(), table["minhash"].to_numpy(), bands, threshold)
+    return Matched(checkpoint.put_table("pairs", pl.DataFrame({"pair": pairs})))
 
 
-@checkpointed("dedupe", version=1)
-def judge(job: Job, out: Writer) -> Json:
-    """Give each document its verdict. Evaluation packs come first, with source -1."""
-    settings = job.settings
-    packs = [ref.table("fingerprint", "quotes_evaluation") for ref in job.inputs["signatures"]]
+@checkpointed("dedupe")
+def judge(
+    checkpoint: Checkpoint,
+    signed: list[Signed],
+    matched: list[Matched],
+    sources: list[int],
+    settings: Dedupe,
+    seed: int,
+) -> Judged:
+    """Give each document its verdict. `sources` numbers each pack's source; evaluation packs come first, with -1."""
+    packs = [pack.signatures.table("fingerprint", "quotes_evaluation") for pack in signed]
     table, sizes = pl.concat(packs), list(map(len, packs))
-    fingerprints, sources = table["fingerprint"].to_numpy(), np.repeat(settings["sources"], sizes)
-    pairs = np.unique(np.concatenate([np.empty(0, np.int64), *(ref.table()["pair"] for ref in job.inputs["pairs"])]))
-    verdicts = duplicates.verdicts(fingerprints, pairs, int((sources < 0).sum()), settings["remove"] != "none")
+    fingerprints, source_of = table["fingerprint"].to_numpy(), np.repeat(sources, sizes)
+    pairs = np.unique(np.concatenate([np.empty(0, np.int64), *(some.pairs.table()["pair"] for some in matched)]))
+    verdicts = duplicates.verdicts(fingerprints, pairs, int((source_of < 0).sum()), settings.remove != "none")
     verdicts[table["quotes_evaluation"].to_numpy()] = Verdict.EVALUATION
-    duplicates.hold_out(verdicts, fingerprints, sources, settings["heldout"], settings["seed"])
-    for number, part in enumerate(np.split(verdicts, np.cumsum(sizes)[:-1])):
-        out.put(f"verdicts-{number:05}.bin", part.tobytes())
-    # A near copy that was dropped counts as seen, since its twin may have been trained on.
+    duplicates.hold_out(verdicts, fingerprints, source_of, settings.heldout, seed)
+    by_pack = np.split(verdicts, np.cumsum(sizes)[:-1])
+    # A near copy that was dropped counts as seen, since the document that it copies may have been trained on.
     seen = np.unique(fingerprints[np.isin(verdicts, (Verdict.TRAIN, Verdict.NEAR))])
-    out.put_table("seen.parquet", pl.DataFrame({"fingerprint": seen}))
-    return {}
-
-
-@checkpointed("dedupe", version=2)
-def split(job: Job, out: Writer) -> Json:
-    """Sort the documents of one pack into training text, held-out text and rejects."""
-    documents = shards.read(job.inputs["documents"]).with_row_index("row")
-    verdicts = np.frombuffer(job.inputs["verdicts"][0].read(), np.int8)
-    train, held_out = (
-        documents.filter(verdicts == Verdict.TRAIN),
-        documents.filter(verdicts == Verdict.HELD_OUT),
+    return Judged(
+        verdicts=[checkpoint.put(f"verdicts-{number:05}.bin", part.tobytes()) for number, part in enumerate(by_pack)],
+        seen=checkpoint.put_table("seen", pl.DataFrame({"fingerprint": seen})),
     )
-    reasons = {int(verdict): reason for verdict, reason in duplicates.REASONS.items()}
-    reason = pl.Series(verdicts).replace_strict(reasons, default=None, return_dtype=pl.String)
+
+
+@checkpointed("dedupe")
+def split(checkpoint: Checkpoint, pack: list[Cleaned], verdicts: Ref) -> Split:
+    """Sort the documents of one pack into training text, held-out text and rejects."""
+    documents, verdict = _documents(pack).with_row_index("row"), np.frombuffer(verdicts.read(), np.int8)
+    training = documents.filter(verdict == Verdict.TRAIN)
+    reasons = {int(kind): reason for kind, reason in duplicates.REASONS.items()}
+    reason = pl.Series(verdict).replace_strict(reasons, default=None, return_dtype=pl.String)
     rejects = documents.select("id", reason=reason).drop_nulls()
-    out.put_table(shards.TRAIN, train)
-    out.put_table(shards.HELD_OUT, held_out)
-    out.put_table(shards.REJECTS, rejects)
     # Another run may cut the same text into other documents. One of a single line has its fingerprint already.
-    long_documents = train["text"].filter(train["text"].str.contains("\n", literal=True))
-    out.put_table(shards.SEEN_LINES, signatures.line_fingerprints(long_documents, 1).select("fingerprint"))
-    return {
-        "documents": len(train) + len(held_out),
-        "bytes": shards.text_bytes(train) + shards.text_bytes(held_out),
-        "held_out": len(held_out),
-        "train_bytes": shards.text_bytes(train),
-        "dropped": shards.count_reasons(rejects),
-    }
+    long_documents = training["text"].filter(training["text"].str.contains("\n", literal=True))
+    seen_lines = signatures.line_fingerprints(long_documents, 1).select("fingerprint")
+    return Split(
+        training=shards.stored(checkpoint, "train", training),
+        held_out=shards.stored(checkpoint, "heldout", documents.filter(verdict == Verdict.HELD_OUT)),
+        rejects=checkpoint.put_table("rejects", rejects),
+        dropped=shards.count_reasons(rejects),
+        seen_lines=checkpoint.put_table("seen-lines", seen_lines),
+    )
+
+
+def _documents(pack: list[Cleaned]) -> pl.DataFrame:
+    return shards.read(cleaned.shard.file for cleaned in pack)

@@ -1,28 +1,30 @@
-from fidelbpe import jsonfile, loading
 from fidelbpe.evaluation import metrics, samples
-from fidelbpe.jsonfile import Json
-from fidelbpe.store import Job, Writer
-from fidelbpe.tasks.checkpointing import checkpointed
+from fidelbpe.evaluation.samples import Group, Sample
+from fidelbpe.storage import versioned
+from fidelbpe.storage.checkpoints import Checkpoint
+from fidelbpe.tasks.stage_task import checkpointed
+from fidelbpe.tokenizer.stored import StoredModel
 
 
-@checkpointed("evaluate", version=1)
-def evaluate(job: Job, out: Writer) -> Json:
-    """Measure the tokenizers on a sample of each source's held-out text, and on the evaluation files."""
-    settings, groups, documents = job.settings, [], {}
-    for number, is_file in enumerate(settings["is_file"]):
-        tables = (ref.table("text") for ref in job.inputs[f"text {number}"])
-        if is_file:
-            group, documents[number] = samples.leading((table["text"] for table in tables), settings["max_bytes"])
+@checkpointed("evaluate")
+def sample(checkpoint: Checkpoint, groups: list[Group], sample_mb: float, seed: int) -> Sample:
+    """Draw the text to measure on: some of each source's held-out text, and the start of each evaluation file."""
+    parts, file_documents = [], {}
+    for number, group in enumerate(groups):
+        tables = (ref.table("text") for ref in group.shards)
+        if group.is_file:
+            part, file_documents[number] = samples.leading((table["text"] for table in tables), sample_mb * 1e6)
         else:
-            group = samples.drawn(tables, settings["max_bytes"], settings["seed"])
-        groups.append(group)
-    sample = samples.grouped(groups)
-    tokenizers = [
-        loading.from_files({filename: ref.read()}, filename)
-        for filename, ref in zip(settings["models"], job.inputs["models"], strict=True)
-    ]
-    parallel = metrics.parallel_groups(documents, settings["reference"])
-    results = metrics.compare(tokenizers, sample, settings["views"], parallel)
-    out.put_table("sample.parquet", sample)
-    out.put("metrics.json", jsonfile.dumps(results))
-    return {}
+            part = samples.drawn(tables, sample_mb * 1e6, seed)
+        parts.append(part)
+    return Sample(checkpoint.put_table("sample", samples.grouped(parts)), file_documents)
+
+
+@checkpointed("evaluate")
+def evaluate(
+    checkpoint: Checkpoint, models: list[StoredModel], text: Sample, views: list[list[int]], reference: int | None
+) -> metrics.Measured:
+    """Measure the tokenizers on the sample. Each view is some of its groups, and so is `reference`."""
+    parallel = metrics.parallel_groups(text.file_documents, reference)
+    results = metrics.compare([model.open() for model in models], text.lines.table(), views, parallel)
+    return metrics.Measured(checkpoint.put("metrics.json", versioned.dumps(results)))

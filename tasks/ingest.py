@@ -1,65 +1,49 @@
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
 from fidelbpe import storage
-from fidelbpe.config import Input
+from fidelbpe.config.input import Input
 from fidelbpe.corpus import reading, shards
 from fidelbpe.corpus.listing import InputFile
+from fidelbpe.corpus.records import Account
+from fidelbpe.corpus.shards import FileReport, Ingested
 from fidelbpe.errors import InputError
-from fidelbpe.jsonfile import Json
-from fidelbpe.store import Job, Writer
-from fidelbpe.tasks.checkpointing import checkpointed
+from fidelbpe.storage.checkpoints import Checkpoint, Ref
+from fidelbpe.tasks.stage_task import checkpointed
 
 _LOGGED_BAD_RECORDS = 100
 
 
-@checkpointed("ingest", version=1)
-def ingest(job: Job, out: Writer) -> Json:
-    """Read one file into shards of documents."""
-    [ref], settings, account = job.inputs["file"], job.settings, reading.Account()
-    parts: dict[str, int] = {}
-    documents, dropped = 0, Counter[str]()
-    with storage.on_disk(ref.url) as path:
-        file = InputFile(str(path), job.label, settings["format"], settings["compression"])
-        batches = map(pl.DataFrame, reading.read(file, Input(**settings["input"]), account))
-        for shard in _regrouped(batches, settings["shard_bytes"]):
-            name = f"documents-{len(parts):05}.parquet"
-            out.put_table(name, shards.identified(shard, ref.sha256, documents))
-            parts[name] = shards.text_bytes(shard)
-            documents += len(shard)
-        if storage.digest(file.url) != ref.sha256:
+@checkpointed("ingest")
+def ingest(checkpoint: Checkpoint, files: list[InputFile], settings: Input, shard_mb: float) -> Ingested:
+    """Read one file, or several small ones, into shards of documents."""
+    accounts = [Account() for _ in files]
+    batches = (batch for file, account in zip(files, accounts, strict=True) for batch in _read(file, settings, account))
+    stored = [
+        shards.stored(checkpoint, f"documents-{number:05}", shard)
+        for number, shard in enumerate(shards.regrouped(batches, int(shard_mb * 1e6)))
+    ]
+    rejects, dropped = list[Ref](), Counter[str]()
+    for table in shards.unread([file.sha256 for file in files], accounts):
+        rejects.append(checkpoint.put_table(f"rejects-{len(rejects):05}", table))
+        dropped.update(shards.count_reasons(table))
+    return Ingested(list(map(_report, files, accounts)), stored, rejects, dict(sorted(dropped.items())))
+
+
+def _read(file: InputFile, settings: Input, account: Account) -> Iterator[pl.DataFrame]:
+    with storage.on_disk(file.url) as path:
+        for batch in reading.read(replace(file, url=str(path)), settings, account):
+            yield shards.identified(pl.DataFrame(batch), file.sha256, account.documents)
+            account.documents += len(batch)
+        if storage.digest(str(path)) != file.sha256:
             raise InputError(f"{file.name} changed while it was being read. Run again once it is complete.")
-    for number, rejects in enumerate(shards.unread(account, ref.sha256)):
-        out.put_table(f"{number:05}-{shards.REJECTS}", rejects)
-        dropped.update(shards.count_reasons(rejects))
-    return {
-        "documents": documents,
-        "bytes": sum(parts.values()),
-        "parts": parts,
-        "dropped": dict(sorted(dropped.items())),
-        "bad": account.bad[:_LOGGED_BAD_RECORDS],
-        "bad_count": len(account.bad),
-        "fields": list(account.choice.taken) if account.choice else [],
-        "left_out": account.choice.left_out if account.choice else [],
-        "notes": account.notes,
-    }
 
 
-def _regrouped(batches: Iterable[pl.DataFrame], shard_bytes: int) -> Iterator[pl.DataFrame]:
-    """A document goes to the shard in which its first byte falls."""
-    held: list[pl.DataFrame] = []
-    current, offset = 0, 0
-    for batch in batches:
-        sizes = pl.col("text").str.len_bytes().cast(pl.Int64)
-        placed = batch.with_columns(shard=(sizes.cum_sum() - sizes + offset) // shard_bytes)
-        offset += shards.text_bytes(batch)
-        for (number,), part in placed.partition_by("shard", as_dict=True, include_key=False).items():
-            if held and number != current:
-                yield pl.concat(held)
-                held = []
-            held.append(part)
-            current = number
-    if held:
-        yield pl.concat(held)
+def _report(file: InputFile, account: Account) -> FileReport:
+    bad = [(line, reason) for line, reason in account.bad[:_LOGGED_BAD_RECORDS]]
+    return FileReport(
+        file.sha256, account.documents, bad, len(account.bad), account.fields, account.left_out, account.notes
+    )

@@ -1,27 +1,25 @@
 import polars as pl
 
-from fidelbpe import scripts
-from fidelbpe.config import Normalize
+from fidelbpe.config.cleaning import Normalize
 from fidelbpe.corpus import normalization, shards
-from fidelbpe.jsonfile import Json
-from fidelbpe.store import Job, Writer
-from fidelbpe.tasks.checkpointing import checkpointed
+from fidelbpe.corpus.shards import Cleaned, Shard
+from fidelbpe.storage.checkpoints import Checkpoint
+from fidelbpe.tasks.stage_task import checkpointed
+from fidelbpe.text import unicode_scripts
 
 
-@checkpointed("normalize", version=1)
-def normalize(job: Job, out: Writer) -> Json:
+@checkpointed("normalize")
+def normalize(checkpoint: Checkpoint, shard: Shard, settings: Normalize) -> Cleaned:
     """Clean and filter one shard."""
-    settings, documents = Normalize(**job.settings), shards.read(job.inputs["documents"])
+    documents = shard.file.table()
     texts, rules = normalization.normalize(documents["text"], settings)
     judged = documents.with_columns(text=texts).with_columns(reason=normalization.drop_reason(settings))
     kept = judged.filter(pl.col("reason").is_null()).drop("reason")
     rejects = judged.select("id", "reason").drop_nulls()
-    out.put_table(shards.DOCUMENTS, kept)
-    out.put_table(shards.REJECTS, rejects)
-    return {
-        "documents": len(kept),
-        "bytes": shards.text_bytes(kept),
-        "dropped": shards.count_reasons(rejects),
-        "rules": rules,
-        "scripts": scripts.mix(kept["text"]),
-    }
+    return Cleaned(
+        shard=shards.stored(checkpoint, "documents", kept),
+        rejects=checkpoint.put_table("rejects", rejects),
+        dropped=shards.count_reasons(rejects),
+        rules=rules,
+        scripts=unicode_scripts.mix(kept["text"]),
+    )

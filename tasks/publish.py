@@ -1,61 +1,47 @@
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from fidelbpe import jsonfile
-from fidelbpe.release import catalog, exports, publishing
-from fidelbpe.release.publishing import Candidate
-from fidelbpe.store import Ref
-from fidelbpe.tasks.checkpointing import as_task
-from fidelbpe.urls import basename, join, redact
-
-
-@dataclass(frozen=True)
-class Upload:
-    """A release on its way to a destination's `releases/NAME`."""
-
-    release: str = field(repr=False)
-    target: str = field(repr=False)
-    inputs: dict[str, list[Ref]] = field(default_factory=dict)
-
-    @property
-    def key(self) -> str:
-        return f"upload-{jsonfile.fingerprint([self.release, self.target])[:32]}"
-
-    @property
-    def label(self) -> str:
-        return redact(self.target)
-
-    def is_done(self) -> bool:
-        version = basename(self.release)
-        return catalog.latest(self.target) == version and catalog.is_whole(join(self.target, version))
-
-    def send(self) -> None:
-        catalog.mirror(self.release, self.target)
+from fidelbpe.config.releasing import Publish
+from fidelbpe.release import catalog, publishing
+from fidelbpe.release.candidate import Candidate
+from fidelbpe.storage import manifests
+from fidelbpe.storage.checkpoints import Result
+from fidelbpe.storage.urls import basename, join
+from fidelbpe.tasks.stage_task import effect
 
 
 @dataclass(frozen=True)
-class HubUpload(Upload):
-    private: bool = True
-
-    def is_done(self) -> bool:
-        return False  # Only the Hub knows, and `send` asks it.
-
-    def send(self) -> None:
-        from fidelbpe.release import hub
-
-        hub.publish(self.target, basename(self.release), catalog.read(self.release), self.private, exports.OPTIONAL)
+class Published(Result):
+    is_new: bool
 
 
-def _publish(job: Candidate) -> str:
+def _already_published(candidate: Candidate) -> Published | None:
+    return Published(is_new=False) if candidate.is_done() else None
+
+
+@effect("publish", is_done=_already_published)
+def publish(candidate: Candidate) -> Published:
     """Pass the gates, write the release and make it the latest."""
-    publishing.publish(job)
-    return job.key
+    publishing.publish(candidate)
+    return Published(is_new=True)
 
 
-def _upload(job: Upload) -> str:
-    """Copy the release to another destination."""
-    job.send()
-    return job.key
+def _already_there(release: str, home: str) -> Result | None:
+    version = basename(release)
+    return Result() if manifests.latest(home) == version and manifests.is_whole(join(home, version)) else None
 
 
-publish = as_task(_publish, "publish", "publish")
-upload = as_task(_upload, "upload", "publish")
+@effect("publish", is_done=_already_there)
+def upload(release: str, home: str) -> Result:
+    """Copy the release to another store's `releases/NAME`."""
+    catalog.mirror(release, home)
+    return Result()
+
+
+@effect("publish", is_done=lambda **_: None)
+def upload_to_hub(release: str, settings: Publish) -> Result:
+    """Commit the release to the Hub, unless it is there."""
+    from fidelbpe.release import hub
+    from fidelbpe.tokenizer import forms
+
+    hub.publish(str(settings.hub), basename(release), catalog.read(release), settings.private, forms.FILE_NAMES)
+    return Result()

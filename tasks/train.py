@@ -1,60 +1,95 @@
+"""Learning one tokenizer, going on from the merges that a killed run had saved."""
+
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-import tokenizers
-
-from fidelbpe import backends, jsonfile, progress, storage
-from fidelbpe.bpe import training
-from fidelbpe.bpe.recipes import Journal
+from fidelbpe import storage
+from fidelbpe.bpe import recipes
+from fidelbpe.bpe.counting import Counts
+from fidelbpe.bpe.journal import Journal
+from fidelbpe.bpe.mixing import Mix
+from fidelbpe.bpe.training import Counted, Trained, Training
 from fidelbpe.bpe.vocabulary import Vocabulary
-from fidelbpe.config import Train
-from fidelbpe.jsonfile import Json
-from fidelbpe.store import Job, Writer
-from fidelbpe.tasks.checkpointing import checkpointed
-from fidelbpe.urls import join
+from fidelbpe.config.training import Train
+from fidelbpe.models import extension
+from fidelbpe.storage import digests, versioned
+from fidelbpe.storage.checkpoints import Checkpoint
+from fidelbpe.storage.urls import join
+from fidelbpe.tasks import progress
+from fidelbpe.tasks.stage_task import checkpointed
+from fidelbpe.tokenizer.stored import StoredModel
 
 log = logging.getLogger(__name__)
-JOURNAL = "merges.json"
 _SAVES_PER_RUN = 16
 
 
-@checkpointed("train", version=1)
-def train(job: Job, out: Writer) -> Json:
-    """Learn one tokenizer from the counts, going on from the merges that a killed run had saved."""
-    settings, size = job.settings, job.settings["vocab_size"]
-    sources = [
-        training.Counted(
-            (ref.table() for ref in job.inputs[f"words {number}"]),
-            (ref.table() for ref in job.inputs[f"phrases {number}"]),
+@checkpointed("train")
+def train(
+    checkpoint: Checkpoint,
+    counts: list[list[Counts]],
+    mix: Mix,
+    recipe: str,
+    vocab_size: int,
+    settings: Train,
+    seed: int,
+) -> StoredModel:
+    """Learn a tokenizer from each source's counts."""
+    chosen = recipes.named(recipe)
+    with _journal(checkpoint, vocab_size) as journal:
+        training = Training(_sources(counts, mix), vocab_size, settings, chosen.special_tokens(settings), seed, journal)
+        return _stored(checkpoint, chosen.learn(training))
+
+
+@checkpointed("train")
+def train_extension(
+    checkpoint: Checkpoint,
+    counts: list[list[Counts]],
+    mix: Mix,
+    base: StoredModel,
+    add: int,
+    script: str,
+    settings: Train,
+    seed: int,
+) -> StoredModel:
+    """Add tokens to another tokenizer."""
+    stock = base.stock()
+    with _journal(checkpoint, add) as journal:
+        training = Training(_sources(counts, mix), stock.get_vocab_size() + add, settings, (), seed, journal)
+        return _stored(checkpoint, extension.extend(stock, script, training))
+
+
+def _sources(counts: list[list[Counts]], mix: Mix) -> list[Counted]:
+    return [
+        Counted(
+            (pack.words.table() for pack in packs if pack.words),
+            (pack.phrases.table() for pack in packs if pack.phrases),
             weight,
             rate,
         )
-        for number, (weight, rate) in enumerate(zip(settings["weights"], settings["line_rates"], strict=True))
+        for packs, weight, rate in zip(counts, mix.weights, mix.line_rates, strict=True)
     ]
-    options, journal = Train(**settings["train"]), _saved_journal(job, size)
-    if "base" in job.inputs:
-        base = tokenizers.Tokenizer.from_buffer(job.inputs["base"][0].read())
-        trained = training.extend(sources, base, size, settings["script"], options, settings["seed"], journal)
-        size += base.get_vocab_size()
-    else:
-        trained = training.train(sources, settings["recipe"], size, options, settings["seed"], journal)
-    backend = backends.of(trained.model)
-    out.put(backend.filename, backend.data)
-    storage.remove(join(job.folder, JOURNAL))
-    notes = trained.notes + training.shortfall_notes(size, backend.size)
-    return {"model": backend.filename, "rare_tokens": trained.rare_tokens, "notes": notes}
 
 
-def _saved_journal(job: Job, size: int) -> Journal:
-    location = join(job.folder, JOURNAL)
-    saved = jsonfile.read_if_sound(location) or {}
-    passes = saved["passes"] if saved.get("sha256") == jsonfile.fingerprint(saved.get("passes")) else {}
+def _stored(checkpoint: Checkpoint, trained: Trained) -> StoredModel:
+    filename = trained.backend.filename
+    return StoredModel(filename, checkpoint.put(filename, trained.backend.data), trained.rare_tokens, trained.notes)
+
+
+@contextmanager
+def _journal(checkpoint: Checkpoint, size: int) -> Iterator[Journal]:
+    location, step = join(checkpoint.folder, "merges.json"), f"merges for {checkpoint.label}"
+    saved = versioned.read_if_sound(location) or {}
+    passes = saved["passes"] if saved.get("sha256") == digests.fingerprint(saved.get("passes")) else {}
     if passes:
-        log.info("train %s: resuming after %s saved merges", job.label, f"{sum(map(len, passes.values())):,}")
+        log.info("train %s: resuming after %s saved merges", checkpoint.label, f"{sum(map(len, passes.values())):,}")
     interval = max(size // _SAVES_PER_RUN, 500)
 
     def save_now_and_then(vocabulary: Vocabulary) -> None:
         if len(vocabulary.merges) % interval == 0:
-            jsonfile.write(location, {"passes": passes, "sha256": jsonfile.fingerprint(passes)}, durable=False)
-            progress.report(f"merges for {job.label}", len(vocabulary.merges), size)
+            versioned.write(location, {"passes": passes, "sha256": digests.fingerprint(passes)}, durable=False)
+            progress.report(step, len(vocabulary.merges), size)
 
-    return Journal(passes, save_now_and_then)
+    yield Journal(passes, save_now_and_then)
+    progress.report(step, size, size)
+    storage.remove(location)

@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, settings
 
 import fidelbpe
 from fidelbpe.cli import main
+from fidelbpe.storage import credentials, faults
 from tests.support import BYTE_LEVEL, background, free_port, is_listening, prose, sample, wait_for, write
 
 # No test may reach a real service or the developer's own settings.
@@ -50,6 +51,12 @@ class Result(NamedTuple):
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def with_quick_retries_and_no_credentials(monkeypatch):
+    monkeypatch.setattr(faults, "FIRST_WAIT_SECONDS", 0.01)
+    credentials.keyring.clear()
 
 
 @pytest.fixture

@@ -1,13 +1,16 @@
 import json
 import os
 import random
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from wsgiref.simple_server import WSGIRequestHandler, make_server
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests/cases"
@@ -128,3 +131,29 @@ main(sys.argv[2:])
 def kill_at_write(pattern, *arguments):
     """Run a real command, and SIGKILL it as it is about to write to a location that matches."""
     assert run(sys.executable, "-c", _DYING_RUN, pattern, *arguments, check=False).returncode == -signal.SIGKILL
+
+
+def copy_of_the_package(folder):
+    """An environment whose `fidelbpe` is a copy that a test may change, with the compiled code kept."""
+    package = Path(folder, "fidelbpe").absolute()
+    for source, target in (("src/fidelbpe", ""), ("flows", "flows"), ("tasks", "tasks")):
+        shutil.copytree(ROOT / source, package / target)
+    return package, {"PYTHONPATH": str(package.parent)}
+
+
+@contextmanager
+def web_server(application):
+    """A WSGI application on loopback. Yields its address."""
+    with make_server("127.0.0.1", 0, application, handler_class=_Quiet) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+class _Quiet(WSGIRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+def everything_in(folder):
+    return b"".join(path.read_bytes() for path in Path(folder).rglob("*") if path.is_file())

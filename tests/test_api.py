@@ -1,4 +1,6 @@
+import json
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -101,3 +103,16 @@ def test_the_last_save_is_what_loads(trained, tmp_path):
     (tmp_path / "tokenizer.json").write_bytes(trained["word"].backend.data)
     with pytest.raises(fidelbpe.InputError, match="would be loaded in this one's place"):
         pieces.save(tmp_path)
+
+
+def test_a_tokenizer_with_dropout_is_saved_with_it(trained):
+    document = trained["gpt2"].backend.document
+    Path("a.json").write_text(json.dumps(document | {"model": document["model"] | {"dropout": 0.5}}))
+    fidelbpe.load("a.json").save("out")
+    assert json.loads(Path("out/tokenizer.json").read_bytes())["model"]["dropout"] == 0.5
+    assert Path("out/merges.txt").exists() and Path("out/tokenizer.fbpe").exists()
+
+
+def test_streaming_keeps_a_special_tokens_own_spelling():
+    tokenizer = fidelbpe.train(prose(50), vocab_size=300, special_tokens=["<end▁of▁text>", "<0x41>"])
+    assert "".join(tokenizer.decode_stream([0, 1])) == tokenizer.decode([0, 1]) == "<end▁of▁text><0x41>"

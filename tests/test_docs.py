@@ -10,9 +10,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fidelbpe import configuring
 from fidelbpe.cli import arguments, main
-from fidelbpe.config import Config, Extend, Section
+from fidelbpe.config import merging
+from fidelbpe.config.section import Section
+from fidelbpe.config.settings import Config
+from fidelbpe.config.training import Extend
 from tests.support import BIN, ROOT, SAMPLE, run
 
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -53,17 +55,19 @@ def test_examples_run(page, after_make_run):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml")])
 def test_example_configs_are_valid(page):
     for _, code in blocks(page, "yaml"):
-        assert configuring.validated(yaml.safe_load(code)) != Config()
+        assert merging.validated(yaml.safe_load(code)) != Config()
 
 
-def test_every_setting_is_listed_with_its_default():
-    rows = re.findall(r"^\| `([\w.]+)` \| `?(.*?)`? \|", text("configuration.md"), re.MULTILINE)
-    defaults = {}
-    for name, value in Config(extend=Extend(base="required", add=1)):
-        is_section = isinstance(value, Section)
-        defaults |= {f"{name}.{key}": inner for key, inner in value} if is_section else {name: value}
-    defaults = {key: [] if value == () else value for key, value in defaults.items()} | {"extend.add": "required"}
-    assert {key: yaml.safe_load(value) for key, value in rows} == defaults
+def test_every_setting_is_listed_with_its_default_and_description():
+    rows = re.findall(r"^\| `([\w.]+)` \| `?(.*?)`? \| (.*) \|$", text("configuration.md"), re.MULTILINE)
+    fields = {}
+    for name, value in Config(extend=Extend(base="base", add=1)):
+        inner = type(value).model_fields if isinstance(value, Section) else {}
+        fields |= {f"{name}.{key}": field for key, field in inner.items()} or {name: Config.model_fields[name]}
+    defaults = {key: "required" if field.is_required() else field.default for key, field in fields.items()}
+    assert {key: (yaml.safe_load(default), meaning) for key, default, meaning in rows} == {
+        key: ([] if defaults[key] == () else defaults[key], field.description) for key, field in fields.items()
+    }
 
 
 def test_every_hidden_flag_is_listed():

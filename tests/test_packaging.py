@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from fidelbpe.tasks import code_digest
 from tests.support import ROOT, SAMPLE, model_of, run
 
 FOLDERS = {"src/fidelbpe": "fidelbpe", "flows": "fidelbpe.flows", "tasks": "fidelbpe.tasks"}
@@ -17,7 +19,21 @@ MODULES = {
     for folder, package in FOLDERS.items()
     for path in (ROOT / folder).rglob("*.py")
 }
-LAYERS = ["fidelbpe.tasks", "fidelbpe.flows", ("fidelbpe.cli", "fidelbpe.__main__")]
+# Each may import only those after it. flows/serving.py is a promised alias, which stands with the commands.
+LAYERS = [
+    *("__main__", "cli", "flows.serving", "server", "flows", "tasks", "compat", "release", "__init__", "api"),
+    *("evaluation", "models", "bpe", "corpus", "tokenizer", "config", "storage", "text", "errors"),
+]
+
+
+def layer(module):
+    inside = module.removeprefix("fidelbpe").removeprefix(".") or "__init__"
+    return next(level for level, name in enumerate(LAYERS) if f"{inside}.".startswith(f"{name}."))
+
+
+def import_graph():
+    names = (module.removesuffix(".__init__") for module in MODULES)
+    return {name: code_digest.imported_by(name) - {name} for name in names}
 
 
 def imports(path):
@@ -26,18 +42,27 @@ def imports(path):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             assert not node.level, f"{path} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            yield node.module
 
 
-def layer(module):
-    return next((level for level, names in enumerate(LAYERS, 1) if module.startswith(names)), 0)
+def test_imports_run_down_the_layers():
+    edges = [(module, target) for module, targets in import_graph().items() for target in targets]
+    assert len(edges) > 300
+    assert [(module, target) for module, target in edges if layer(target) < layer(module)] == []
 
 
-def test_imports_run_one_way():
-    edges = [(module, target) for module, path in MODULES.items() for target in imports(path)]
-    assert [edge for edge in edges if layer(edge[1]) > layer(edge[0])] == []
-    assert [edge for edge in edges if edge[1].startswith("prefect") and layer(edge[0]) not in (1, 2)] == []
-    assert [edge for edge in edges if layer(edge[0]) == layer(edge[1]) == 1 and ".checkpointing" not in edge[1]] == []
+def test_no_modules_import_each_other_in_a_circle():
+    graphlib.TopologicalSorter(import_graph()).prepare()
+
+
+def test_only_flows_tasks_and_the_server_import_prefect():
+    users = {module for module, path in MODULES.items() if any(name.startswith("prefect") for name in imports(path))}
+    assert {module.split(".")[1] for module in users} == {"flows", "tasks", "server"}
+
+
+def test_only_the_packages_face_is_loose():
+    loose = {path.stem for path in (ROOT / "src/fidelbpe").glob("*.py")}
+    assert loose == {"__init__", "__main__", "api", "compat", "errors"}
 
 
 @pytest.fixture
@@ -98,7 +123,7 @@ def test_it_installs_from_a_git_url(checkout):
         run("git", *command, cwd=checkout)
     python, env = installed(f"git+{checkout.as_uri()}")
     script = (
-        "import fidelbpe.flows.train as flow, fidelbpe.corpus.listing as files; print(flow.__file__, "
+        "import fidelbpe.flows.train as flow, fidelbpe.corpus.sources as files; print(flow.__file__, "
         "files.default_data()[0])"
     )
     assert [

@@ -14,9 +14,9 @@ Location = str | os.PathLike[str]
 
 def load(model: Location) -> Tokenizer:
     """Load a release folder, `releases/NAME`, a tokenizer file in any exported form, a URL or a Hub id."""
-    from fidelbpe import loading
+    from fidelbpe.tokenizer import loading
 
-    return loading.from_files(loading.read_files(os.fspath(model)), os.fspath(model))
+    return loading.load(os.fspath(model))
 
 
 @contextmanager
@@ -45,15 +45,15 @@ def train(
 
     `settings` are those of the config's `train` section, such as `special_tokens` or `digits`.
     """
-    from fidelbpe import configuring
     from fidelbpe.bpe import standalone
+    from fidelbpe.config import merging
 
     if (texts is None) == (files is None):
         raise InputError("Give either texts or files=[...].")
     if isinstance(texts, str | bytes):
         raise InputError("texts is one string. Give a list of strings, or files=[...] for paths.")
     paths = [files] if isinstance(files, str | os.PathLike) else files or []
-    config = configuring.validated(
+    config = merging.validated(
         {
             "data": [os.fspath(path) for path in paths],
             "vocab_size": vocab_size,

@@ -5,11 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import fidelbpe
-from fidelbpe import compression, special
-from fidelbpe.config import Compress
+from fidelbpe.bpe import special_tokens
+from fidelbpe.config.releasing import Compress
 from fidelbpe.errors import InputError
-from fidelbpe.release import catalog, exports
-from fidelbpe.urls import join
+from fidelbpe.storage import compression, manifests
+from fidelbpe.storage.urls import join
+from fidelbpe.tokenizer import forms, saving
+from fidelbpe.tokenizer.forms.form import Export
+from fidelbpe.tokenizer.forms.vocab_and_merges import VOCAB_FILE
 
 __all__ = ["BBPEConfig", "EthioBBPETrainer"]
 MODEL_DIR = "models"
@@ -19,7 +22,7 @@ MODEL_DIR = "models"
 class BBPEConfig:
     vocab_size: int = 32_000
     min_frequency: int = 2
-    special_tokens: list[str] = field(default_factory=lambda: list(special.DEFAULT))
+    special_tokens: list[str] = field(default_factory=lambda: list(special_tokens.DEFAULT))
     show_progress: bool = True
     use_checkpoint: bool = True
     save_compressed: bool = True
@@ -45,7 +48,8 @@ class EthioBBPETrainer:
 
     def save(self, model_name: str | None = None) -> str:
         """Write the files to `model_save_dir/NAME`, and return that folder."""
-        files, _ = exports.build(self._trained(), Compress(format="gzip" if self.config.save_compressed else "none"))
+        trained, compress = self._trained(), Compress(format="gzip" if self.config.save_compressed else "none")
+        files = forms.write_all(Export(trained.backend, trained.roles, compress, is_ours=True)).files
         return copy_for_old_readers(files, os.fspath(self.config.model_save_dir), model_name or self.config.model_name)
 
     def tokenize(self, text: str) -> list[str]:
@@ -65,8 +69,8 @@ class EthioBBPETrainer:
 
 def copy_for_old_readers(files: Mapping[str, bytes], directory: str, name: str) -> str:
     """A plain folder that each run replaces, with vocab.json.gz where there is any compressed form."""
-    copied = {file: data for file, data in files.items() if file != catalog.MANIFEST}
-    if exports.VOCAB_FILE in files and any(compression.split_suffix(file)[1] for file in files):
-        copied["vocab.json.gz"] = compression.compress(files[exports.VOCAB_FILE], "gzip", 9)
-    exports.replace_in(join(directory, name), copied)
+    copied = {file: data for file, data in files.items() if file != manifests.MANIFEST}
+    if VOCAB_FILE in files and any(compression.split_suffix(file)[1] for file in files):
+        copied["vocab.json.gz"] = compression.compress(files[VOCAB_FILE], "gzip", 9)
+    saving.replace_in(join(directory, name), copied)
     return join(directory, name)

@@ -23,6 +23,8 @@ class StorageError(FidelError):
 class TransientError(StorageError):
     """Storage or the network did not answer. Trying again may help."""
 
+    retry_after: float = 0  # The seconds that the server asked us to wait.
+
 
 class GateError(FidelError):
     """The candidate is broken or worse than the latest release, and was not published."""

@@ -1,30 +1,33 @@
-"""Cut texts at whitespace without copying them, so that slower work is done once per distinct chunk."""
+"""Cut texts into *chunks*: a word with the space before it and any marks around it.
+
+That needs no regex and no copy. The splitting rule then runs once for each distinct chunk, to make its pieces.
+"""
 
 import numpy as np
 import pyarrow as pa
 
-from fidelbpe import geez, strings
-from fidelbpe.bpe.intrinsics import hot_helper, hot_loop
+from fidelbpe.text import geez, string_arrays
+from fidelbpe.text.compiled import hot_helper, hot_loop
 
 # By the low 12 bits of the characters whose first byte is 0xE1.
 _IS_LETTER = np.zeros(0x1000, bool)
 _IS_LETTER[[ord(sign) - 0x1000 for sign in geez.MAIN_BLOCK if sign.isalpha()]] = True
 
 
-def chunks(texts: strings.Texts, whole_runs: bool = False) -> tuple[pa.LargeStringArray, np.ndarray]:
+def chunks(texts: string_arrays.Texts, whole_runs: bool = False) -> tuple[pa.LargeStringArray, np.ndarray]:
     """Cut before the last character of each run of whitespace that text follows, as every word rule does.
 
     With `whole_runs`, cut before the first one. Returns the chunks and where each text's chunks begin.
     """
-    data, offsets = strings.buffers(texts)
+    data, offsets = string_arrays.buffers(texts)
     cuts, groups = np.empty(len(data) // 2 + len(offsets) + 1, np.int64), np.zeros(len(offsets), np.int64)
     _cut(data, offsets, whole_runs, cuts, groups)
-    return strings.from_buffers(data, cuts[: groups[-1] + 1]), groups
+    return string_arrays.from_buffers(data, cuts[: groups[-1] + 1]), groups
 
 
-def are_plain_words(texts: strings.Texts) -> np.ndarray:
+def are_plain_words(texts: string_arrays.Texts) -> np.ndarray:
     """Which chunks are only ASCII or common Ethiopic letters after at most one space. No word rule cuts those."""
-    data, offsets = strings.buffers(texts)
+    data, offsets = string_arrays.buffers(texts)
     result = np.empty(len(offsets) - 1, bool)
     _mark_plain(data, offsets, result)
     return result

@@ -7,21 +7,21 @@ import numpy as np
 import polars as pl
 import pyarrow.compute as pc
 
-from fidelbpe import strings
 from fidelbpe.bpe import splitting
 from fidelbpe.bpe.chunking import are_plain_words, chunks
 from fidelbpe.bpe.tally import Tally
+from fidelbpe.text import string_arrays
 
 _REGEX_BATCH_ROWS = 500_000
 SCHEMA = pl.Schema({"piece": pl.String, "count": pl.Int64})
 
 
-def add_chunks(tally: Tally, texts: strings.Texts) -> Tally:
+def add_chunks(tally: Tally, texts: string_arrays.Texts) -> Tally:
     tally.add(chunks(texts)[0])
     return tally
 
 
-def count_chunks(texts: strings.Texts) -> Tally:
+def count_chunks(texts: string_arrays.Texts) -> Tally:
     return add_chunks(Tally(), texts)
 
 
@@ -43,11 +43,11 @@ def extract(table: pl.DataFrame, pattern: str) -> pl.DataFrame:
     return matches.explode("piece").drop_nulls("piece").collect(engine="streaming")
 
 
-def sample_lines(texts: strings.Texts, rate: float, seed: int) -> pl.DataFrame:
+def sample_lines(texts: string_arrays.Texts, rate: float, seed: int) -> pl.DataFrame:
     """About `rate` of the lines. A lower rate gives a subset, however the texts are batched."""
-    lines = pc.split_pattern(strings.as_arrow(texts), "\n").flatten()
+    lines = pc.split_pattern(string_arrays.as_arrow(texts), "\n").flatten()
     if rate < 1:
-        lines = lines.filter(strings.draws(lines, seed) < rate)
+        lines = lines.filter(string_arrays.draws(lines, seed) < rate)
     return pl.DataFrame({"piece": lines}).with_columns(count=pl.lit(1, pl.Int64))
 
 
@@ -74,7 +74,7 @@ def thin(table: pl.DataFrame, max_symbols: int, in_bytes: bool, seed: int) -> tu
     lengths = (pieces.len_bytes() if in_bytes else pieces.len_chars()).to_numpy().astype(np.int64) + 1
     if lengths.sum() <= max_symbols:
         return table, 1
-    odds = table["count"].to_numpy() / (1 - strings.draws(table["piece"], seed))
+    odds = table["count"].to_numpy() / (1 - string_arrays.draws(table["piece"], seed))
     ranked = np.argsort(-odds)
     threshold = int(odds[ranked[np.searchsorted(np.cumsum(lengths[ranked]), max_symbols, "right")]]) + 1
     return table.filter(odds >= threshold).with_columns(pl.col("count").clip(threshold)), threshold

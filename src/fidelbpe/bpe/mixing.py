@@ -1,12 +1,33 @@
 """How much each source counts, and how much of it fits the memory budget."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+
+from fidelbpe.bpe.counting import Counting
+from fidelbpe.config.training import Train
 
 # Bytes of memory that training takes per byte of sampled lines, and per symbol of distinct pieces.
 _MEMORY_PER_LINE_BYTE = 20
 _MEMORY_PER_SYMBOL = 100
+
+
+@dataclass(frozen=True)
+class Mix:
+    """For each source, what one occurrence counts for, and the share of its lines that is sampled."""
+
+    weights: list[float]
+    line_rates: list[float]
+
+
+def mix(asked: Sequence[float], sizes: Sequence[int], settings: Train, counting: Counting | None) -> Mix:
+    found = weights(asked, sizes, settings.temperature)
+    if not (counting and counting.takes_lines):
+        return Mix(found, [1.0] * len(sizes))
+    rates = line_rates(found, sizes, settings.memory_gb)
+    # A library that is given lines alone takes no weights, so a lighter source gives it fewer.
+    return Mix(found, rates if counting.word_pattern else [min(rates) * weight / max(found) for weight in found])
 
 
 def max_line_bytes(memory_gb: float) -> float:

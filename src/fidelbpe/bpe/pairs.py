@@ -2,18 +2,17 @@
 
 It needs no hash table. All the occurrences of a pair appear in one step, when the newer of its two tokens
 is made. So a pair's positions are listed once, side by side, and its count can only fall afterwards. A pair
-that is born below the floor can therefore be ignored for good.
+that is born below the threshold can therefore be ignored for good.
 """
 
 import numpy as np
-from numba import njit
 
 from fidelbpe.bpe import ranking
-from fidelbpe.bpe.intrinsics import grown, hot_loop, prefetch
 from fidelbpe.bpe.sequences import Sequences
+from fidelbpe.text.compiled import compiled, grown, hot_loop, prefetch
 
 # A token covers span[token] cells. Its first cell holds its id, its last one ~id, and any between them are
-# negative. `pair` is the pair that starts in this cell, or -1. Pieces are parted by cells of a fence token.
+# negative. `pair` is the pair that starts in this cell, or -1. Pieces are parted by cells of a boundary token.
 _CELL, _WIDE_CELL = (
     np.dtype([("token", np.int32), ("pair", np.int32), ("weight", weight)], align=True)
     for weight in (np.int32, np.int64)
@@ -23,7 +22,7 @@ _PAIR = np.dtype(
         ("count", np.int64),
         ("start", np.int64),
         ("end", np.int64),
-        ("price", np.int64),
+        ("cost", np.int64),
         ("left", np.int32),
         ("right", np.int32),
     ],
@@ -33,10 +32,10 @@ _PREFETCH_DISTANCE = 12
 
 
 class PairIndex:
-    """Counts for every pair that occurs at least `floor` times. Ids must stay below `id_limit`."""
+    """Counts for every pair that occurs at least `threshold` times. Ids must stay below `id_limit`."""
 
-    def __init__(self, sequences: Sequences, id_limit: int, floor: int) -> None:
-        self._floor = floor
+    def __init__(self, sequences: Sequences, id_limit: int, threshold: int) -> None:
+        self._threshold = threshold
         cell = _CELL if sequences.weights.max(initial=0) < 2**31 else _WIDE_CELL
         self._cells = np.empty(len(sequences.ids) + len(sequences.offsets), cell)
         _lay_out(self._cells, sequences.ids, sequences.offsets, sequences.weights, id_limit)
@@ -52,14 +51,14 @@ class PairIndex:
             self._size = _index_left(*self._arrays(), sites[bounds[left] : bounds[left + 1]], left, 1)
 
     def best(self) -> tuple[int, ...] | None:
-        """The pair with the highest count for its price: its number, left id, right id, price and score."""
-        found = ranking.settle(self._heap, self._rows, self._pairs, self._ranked, self._size, self._floor)
+        """The pair with the highest count for its cost: its number, left id, right id, cost and score."""
+        found = ranking.settle(self._heap, self._rows, self._pairs, self._ranked, self._size, self._threshold)
         self._rows, self._ranked = found[0], self._size
         return found[1:] if self._rows else None
 
-    def reprice(self, pair: int, price: int) -> None:
-        """Every pair starts at price 1. At 0 it is never the best again."""
-        self._pairs[pair]["price"] = price
+    def set_cost(self, pair: int, cost: int) -> None:
+        """Every pair starts at cost 1. At 0 it is never the best again."""
+        self._pairs[pair]["cost"] = cost
 
     def merge(self, pair: int, token: int) -> None:
         """Replace the pair with `token` everywhere."""
@@ -71,7 +70,7 @@ class PairIndex:
         return _usage(self._cells, len(self._span))[:-1]
 
     def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int]:
-        return self._cells, self._pairs, self._positions, self._tally, self._size, self._floor
+        return self._cells, self._pairs, self._positions, self._tally, self._size, self._threshold
 
     def _make_room(self) -> None:
         """One step makes at most two pairs for each token there is."""
@@ -82,28 +81,28 @@ class PairIndex:
 
 
 @hot_loop
-def _lay_out(cells: np.ndarray, ids: np.ndarray, offsets: np.ndarray, weights: np.ndarray, fence: int) -> None:
-    cells[0]["token"], cells[0]["pair"], cells[0]["weight"] = fence, -1, 0
+def _lay_out(cells: np.ndarray, ids: np.ndarray, offsets: np.ndarray, weights: np.ndarray, boundary: int) -> None:
+    cells[0]["token"], cells[0]["pair"], cells[0]["weight"] = boundary, -1, 0
     for piece in range(len(weights)):
         for at in range(offsets[piece], offsets[piece + 1] + 1):
             cell = cells[at + piece + 1]
             is_token = at < offsets[piece + 1] and ids[at] >= 0 and weights[piece] > 0
-            cell["token"], cell["pair"], cell["weight"] = ids[at] if is_token else fence, -1, weights[piece]
+            cell["token"], cell["pair"], cell["weight"] = ids[at] if is_token else boundary, -1, weights[piece]
 
 
-@njit(cache=True, nogil=True)
-def _sites_by_left(cells: np.ndarray, fence: int) -> tuple[np.ndarray, np.ndarray]:
+@compiled
+def _sites_by_left(cells: np.ndarray, boundary: int) -> tuple[np.ndarray, np.ndarray]:
     """A counting sort of the pairs' positions by left token, which keeps them ascending."""
-    bounds = np.zeros(fence + 2, np.int64)
+    bounds = np.zeros(boundary + 2, np.int64)
     for at in range(len(cells) - 1):
-        if cells[at]["token"] != fence and cells[at + 1]["token"] != fence:
+        if cells[at]["token"] != boundary and cells[at + 1]["token"] != boundary:
             bounds[cells[at]["token"] + 2] += 1
-    for token in range(fence + 1):
+    for token in range(boundary + 1):
         bounds[token + 1] += bounds[token]
     sites = np.empty(bounds[-1], np.int32)
     for at in range(len(cells) - 1):
         left, right = cells[at]["token"], cells[at + 1]["token"]
-        if left != fence and right != fence:
+        if left != boundary and right != boundary:
             sites[bounds[left + 1]] = at
             bounds[left + 1] += 1
     return sites, bounds[:-1]
@@ -116,7 +115,7 @@ def _index_left(
     positions: np.ndarray,
     tally: np.ndarray,
     size: int,
-    floor: int,
+    threshold: int,
     sites: np.ndarray,
     left: int,
     reach: int,
@@ -134,10 +133,10 @@ def _index_left(
     for site in range(len(sites)):
         prefetch(cells, sites[min(site + _PREFETCH_DISTANCE, len(sites) - 1)])
         at, partner = sites[site], cells[sites[site] + reach]["token"]
-        if tally[partner, 2] == 0 and tally[partner, 0] >= floor:
+        if tally[partner, 2] == 0 and tally[partner, 0] >= threshold:
             born = pairs[size]
             born["count"], born["left"], born["right"] = tally[partner, 0], left, partner
-            born["start"], born["end"], born["price"] = free, free, 1
+            born["start"], born["end"], born["cost"] = free, free, 1
             free += tally[partner, 1]
             size += 1
             tally[partner, 2] = size
@@ -160,20 +159,20 @@ def _forget_pair(cells: np.ndarray, pairs: np.ndarray, at: int) -> None:
         cell["pair"] = -1
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _merge(
     cells: np.ndarray,
     pairs: np.ndarray,
     positions: np.ndarray,
     tally: np.ndarray,
     size: int,
-    floor: int,
+    threshold: int,
     span: np.ndarray,
     pair: int,
     token: int,
 ) -> int:
     """Positions ascend, so "aaa" merges from the left. One whose cell names another pair is stale."""
-    start, end, fence = pairs[pair]["start"], pairs[pair]["end"], len(span) - 1
+    start, end, boundary = pairs[pair]["start"], pairs[pair]["end"], len(span) - 1
     left_span = span[pairs[pair]["left"]]
     span[token] = left_span + span[pairs[pair]["right"]]
     before, after = np.empty(end - start, np.int32), np.empty(end - start, np.int32)
@@ -190,21 +189,21 @@ def _merge(
         _forget_pair(cells, pairs, at + left_span)
         cells[at]["token"] = token
         cells[at + left_span]["token"] = cells[following - 1]["token"] = ~token
-        if previous != fence:
+        if previous != boundary:
             before[befores] = at - span[previous]
             befores += 1
         # If the next token is about to be merged too, that site lists the pair between the two.
-        if cells[following]["token"] != fence and cells[following]["pair"] != pair:
+        if cells[following]["token"] != boundary and cells[following]["pair"] != pair:
             after[afters] = at
             afters += 1
     first = size
-    size = _index_left(cells, pairs, positions, tally, size, floor, before[:befores], token, 0)
+    size = _index_left(cells, pairs, positions, tally, size, threshold, before[:befores], token, 0)
     for born in pairs[first:size]:
         born["left"], born["right"] = born["right"], born["left"]
-    return _index_left(cells, pairs, positions, tally, size, floor, after[:afters], token, span[token])
+    return _index_left(cells, pairs, positions, tally, size, threshold, after[:afters], token, span[token])
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _usage(cells: np.ndarray, size: int) -> np.ndarray:
     usage = np.zeros(size, np.int64)
     for cell in cells:

@@ -6,7 +6,7 @@ correcting only when the row reaches the top.
 
 import numpy as np
 
-from fidelbpe.bpe.intrinsics import hot_helper, hot_loop
+from fidelbpe.text.compiled import hot_helper, hot_loop
 
 _SCORE, _IDS, _PAIR = 0, 1, 2
 
@@ -37,10 +37,10 @@ def _sink_top(heap: np.ndarray, rows: int) -> None:
 
 
 @hot_loop
-def settle(heap: np.ndarray, rows: int, pairs: np.ndarray, first: int, end: int, floor: int) -> tuple[int, ...]:
-    """Add pairs[first:end] and bring the best pair to the top, dropping those that are rare or have price 0.
+def settle(heap: np.ndarray, rows: int, pairs: np.ndarray, first: int, end: int, threshold: int) -> tuple[int, ...]:
+    """Add pairs[first:end] and bring the best pair to the top, dropping those that are rare or have cost 0.
 
-    Returns the number of rows, then the best pair's number, left id, right id, price and score.
+    Returns the number of rows, then the best pair's number, left id, right id, cost and score.
     """
     for pair in range(first, end):
         row, rows = rows, rows + 1
@@ -51,12 +51,12 @@ def settle(heap: np.ndarray, rows: int, pairs: np.ndarray, first: int, end: int,
             row = (row - 1) // 2
     while rows:
         top = pairs[heap[0, _PAIR]]
-        if top["count"] < floor or top["price"] == 0:
+        if top["count"] < threshold or top["cost"] == 0:
             rows -= 1
             _swap(heap, 0, rows)
-        elif top["count"] // top["price"] != heap[0, _SCORE]:
-            heap[0, _SCORE] = top["count"] // top["price"]
+        elif top["count"] // top["cost"] != heap[0, _SCORE]:
+            heap[0, _SCORE] = top["count"] // top["cost"]
         else:
-            return rows, heap[0, _PAIR], heap[0, _IDS] >> 32, heap[0, _IDS] & 0xFFFFFFFF, top["price"], heap[0, _SCORE]
+            return rows, heap[0, _PAIR], heap[0, _IDS] >> 32, heap[0, _IDS] & 0xFFFFFFFF, top["cost"], heap[0, _SCORE]
         _sink_top(heap, rows)
     return 0, 0, 0, 0, 0, 0

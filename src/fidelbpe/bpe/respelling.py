@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from fidelbpe import geez, strings
+from fidelbpe.text import geez, string_arrays
 
 # A word after ፡, or a line with ፡ around two words in a row. Elsewhere, as in Tigrinya, ፡ is a comma.
 _PARTED_BY_WORDSPACE = rf"^፡{geez.LETTER}|(?:፡ ?{geez.LETTER}+ ?){{2}}፡"
@@ -29,7 +29,9 @@ def vary_separators(table: pl.DataFrame, seed: int) -> pl.DataFrame:
     for number, (share, trigger, pattern, replacement) in enumerate(_SEPARATOR_SWAPS):
         counts = table["count"].to_numpy(writable=True)
         rows = np.flatnonzero(table["piece"].str.contains(trigger).to_numpy())
-        moved = (counts[rows] * share + strings.draws(table["piece"].gather(rows), seed + number)).astype(np.int64)
+        moved = (counts[rows] * share + string_arrays.draws(table["piece"].gather(rows), seed + number)).astype(
+            np.int64
+        )
         rows, moved = rows[moved > 0], moved[moved > 0]
         counts[rows] -= moved
         respelled = table["piece"].gather(rows).str.replace_all(pattern, replacement)

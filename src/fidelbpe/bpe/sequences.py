@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
-from fidelbpe.bpe.intrinsics import hot_loop, prefetch
+from fidelbpe.text.compiled import compiled, hot_loop, prefetch
 
 # Stands for text that takes part in no merge, such as a character too rare to be a token.
 BARRIER = -1
@@ -58,7 +57,7 @@ def _rank(slots: np.ndarray, left: int, right: int) -> int:
     return slots[_slot(slots, np.int64(left) << 32 | right), 1]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _hash_table(merges: np.ndarray) -> np.ndarray:
     size = 4
     while size < 4 * len(merges):
@@ -71,7 +70,7 @@ def _hash_table(merges: np.ndarray) -> np.ndarray:
     return slots
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _apply(
     ids: np.ndarray, offsets: np.ndarray, merges: np.ndarray, slots: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -117,7 +116,7 @@ def _apply(
     return result[:size], result_offsets
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _join(ids: np.ndarray, offsets: np.ndarray, order: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     size = 0
     for piece in order:
@@ -136,7 +135,7 @@ def _join(ids: np.ndarray, offsets: np.ndarray, order: np.ndarray, groups: np.nd
     return result, result_offsets
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _usage(ids: np.ndarray, offsets: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
     usage = np.zeros(size, np.int64)
     for piece in range(len(weights)):

@@ -5,13 +5,14 @@ Three regex engines run these patterns (tokenizers, tiktoken and Polars), so the
 
 from typing import Any
 
+from fidelbpe.text.bytelevel import GPT2_PATTERN
+
 _LETTER = r"\p{L}\p{M}\x{200C}\x{200D}"
 _DIGITS = {"runs": r" ?\p{N}+", "groups": r" ?\p{N}{1,3}", "single": r" ?\p{N}"}
 # Brackets and bars never join a word, so that "<s>" or "[CLS]" can't be learned as a token.
-_FENCES = r"<>\[\]|"
+_BRACKETS = r"<>\[\]|"
 # Leaves the last space of a run to the word that follows.
 _SPACES = r"\s+(?!\S)|\s+"
-GPT2_PATTERN = rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+| ?\p{{N}}+| ?[^\s\p{{L}}\p{{N}}]+|{_SPACES}"
 
 
 def word_pattern(digits: str) -> str:
@@ -20,14 +21,12 @@ def word_pattern(digits: str) -> str:
 
 def phrase_body(digits: str) -> str:
     """Matches the pieces of the `phrase` rule that can hold several words."""
-    joinable = rf"[^\s{_FENCES}]" if digits == "runs" else rf"[^\s\p{{N}}{_FENCES}]"
+    joinable = rf"[^\s{_BRACKETS}]" if digits == "runs" else rf"[^\s\p{{N}}{_BRACKETS}]"
     return rf" *{joinable}+(?: +{joinable}+)*"
 
 
-def pattern_of(recipe: str, digits: str) -> str:
-    if recipe == "phrase":
-        return rf"{phrase_body(digits)}|{_DIGITS[digits]}| ?[{_FENCES}]+|{_SPACES}"
-    return GPT2_PATTERN if recipe == "gpt2" else word_pattern(digits)
+def phrase_pattern(digits: str) -> str:
+    return rf"{phrase_body(digits)}|{_DIGITS[digits]}| ?[{_BRACKETS}]+|{_SPACES}"
 
 
 def for_chunks(pattern: str) -> str:

@@ -3,10 +3,9 @@
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from numba import njit
 
-from fidelbpe import strings
-from fidelbpe.bpe.intrinsics import eight_bytes, grown, hot_helper, hot_loop, prefetch
+from fidelbpe.text import string_arrays
+from fidelbpe.text.compiled import compiled, eight_bytes, grown, hot_helper, hot_loop, prefetch
 
 # A slot holds the top half of a string's hash and its number + 1, or 0. An entry is (start of its bytes, count).
 _START, _COUNT = 0, 1
@@ -24,9 +23,9 @@ class Tally:
         self._bytes = np.zeros(_BLOCK, np.uint8)
         self._size = 0
 
-    def add(self, texts: strings.Texts, counts: np.ndarray | None = None) -> np.ndarray:
+    def add(self, texts: string_arrays.Texts, counts: np.ndarray | None = None) -> np.ndarray:
         """Count each text once, or as often as `counts` says. Returns each text's number."""
-        data, offsets = strings.buffers(texts)
+        data, offsets = string_arrays.buffers(texts)
         numbers, ones = np.empty(len(offsets) - 1, np.int32), np.ones(_BLOCK, np.int64)
         for first in range(0, len(numbers), _BLOCK):
             block, bounds = slice(first, first + _BLOCK), offsets[first : first + _BLOCK + 1]
@@ -42,7 +41,7 @@ class Tally:
 
     def texts(self) -> pa.LargeStringArray:
         starts = self._entries[: self._size + 1, _START].copy()
-        return strings.from_buffers(self._bytes[: starts[-1]], starts)
+        return string_arrays.from_buffers(self._bytes[: starts[-1]], starts)
 
     def counts(self) -> np.ndarray:
         """A view, through which counts can be changed until the next `add`."""
@@ -131,7 +130,7 @@ def _add(
     return size
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _doubled(slots: np.ndarray) -> np.ndarray:
     larger = np.zeros(2 * len(slots), np.uint64)
     mask = np.uint64(len(larger) - 1)

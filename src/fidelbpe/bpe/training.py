@@ -1,49 +1,22 @@
-"""Counting and training for any recipe. The pipeline and `fidelbpe.train` both come through here."""
+"""What a recipe is given to learn from, and what it gives back."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
-from tokenizers import Tokenizer, normalizers
+from tokenizers import Tokenizer
 
-from fidelbpe import special, strings
-from fidelbpe.bpe import counts, delegated, extension, mixing, recipes, splitting, vocabulary
-from fidelbpe.bpe.tally import Tally
-from fidelbpe.config import BYTE_LEVEL_RECIPES, Train
-from fidelbpe.errors import InputError
+from fidelbpe.bpe import counts, mixing, special_tokens, vocabulary
+from fidelbpe.bpe.journal import Journal
+from fidelbpe.bpe.vocabulary import Vocabulary
+from fidelbpe.config.training import Train
+from fidelbpe.tokenizer import backends
+from fidelbpe.tokenizer.backends import Backend
 
 RARE_BELOW = 10
 # With unequal weights, this count stands for one occurrence, so that fractions survive in integers.
 _WEIGHTED_UNIT = 64
-
-
-@dataclass(frozen=True)
-class Rule:
-    """All that counting depends on."""
-
-    recipe: str
-    digits: str
-    lowercase: bool
-    seed: int
-
-    @property
-    def needs_words(self) -> bool:
-        return self.recipe in BYTE_LEVEL_RECIPES
-
-    @property
-    def needs_lines(self) -> bool:
-        return self.recipe not in ("word", "gpt2")
-
-    def prepared(self, texts: strings.Texts) -> strings.Texts:
-        return pl.Series(texts).str.to_lowercase() if self.lowercase else texts
-
-    def words(self, chunks: Tally) -> pl.DataFrame:
-        recipe = "gpt2" if self.recipe == "gpt2" else "word"
-        return counts.split_chunks(chunks, splitting.pattern_of(recipe, self.digits))
-
-    def phrases(self, lines: pl.DataFrame) -> pl.DataFrame:
-        """The pieces of the second pass. The delegated recipes take whole lines."""
-        return counts.extract(lines, splitting.phrase_body(self.digits)) if self.recipe == "phrase" else lines
 
 
 @dataclass(frozen=True)
@@ -58,99 +31,79 @@ class Counted:
 
 @dataclass(frozen=True)
 class Trained:
-    model: Tokenizer | bytes  # bytes are a SentencePiece model
+    backend: Backend
     rare_tokens: int | None
     notes: list[str]
 
 
-def train(
-    sources: Sequence[Counted], recipe: str, size: int, settings: Train, seed: int, journal: recipes.Journal
-) -> Trained:
-    specials = special.chosen(recipe, settings.special_tokens, settings.template)
-    notes = _sampling_notes(sources, settings)
-    if recipe not in BYTE_LEVEL_RECIPES:
-        return Trained(_delegate(sources, recipe, size, specials, settings), None, notes)
-    unit = _unit(sources)
-    room, min_count = size - len(specials), settings.min_frequency * unit
-    if recipe == "gpt2":
-        learned, usage = recipes.gpt2(_words(sources, True, settings, seed, notes), room, min_count, journal)
-    else:
-        phrases = None
-        if recipe == "phrase":
-            phrases = counts.total(
-                _scaled(table, source.weight / source.rate * unit) for source in sources for table in source.phrases
+@dataclass
+class Training:
+    """The making of one tokenizer. The pipeline and `fidelbpe.train` both hand one to a recipe."""
+
+    sources: Sequence[Counted]
+    size: int
+    settings: Train
+    special_tokens: Sequence[str] = ()
+    seed: int = 0
+    journal: Journal = field(default_factory=Journal)
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if (rate := min(source.rate for source in self.sources)) < 1:
+            self.notes.append(
+                f"Lines were sampled, down to {rate:.1%} of a source, by weight and to stay within "
+                f"train.memory_gb = {self.settings.memory_gb:g}."
             )
-        learned, usage = recipes.word_or_phrase(
-            _words(sources, False, settings, seed, notes), phrases, room, min_count, settings, seed, journal
+
+    @property
+    def room(self) -> int:
+        return self.size - len(self.special_tokens)
+
+    @property
+    def unit(self) -> int:
+        """The count that stands for one occurrence."""
+        return 1 if all(source.weight == source.rate == 1 for source in self.sources) else _WEIGHTED_UNIT
+
+    @property
+    def min_count(self) -> int:
+        return self.settings.min_frequency * self.unit
+
+    def words(self, in_bytes: bool = False) -> pl.DataFrame:
+        """The weighted counts of all sources' words, thinned if they don't fit the memory budget."""
+        tables = (self._scaled(table, source.weight) for source in self.sources for table in source.words)
+        budget = mixing.max_symbols(self.settings.memory_gb)
+        words, threshold = counts.thin(counts.total(tables, are_distinct=True), budget, in_bytes, self.seed)
+        if threshold > 1:
+            self.notes.append(
+                f"To stay within train.memory_gb = {self.settings.memory_gb:g}, words seen under "
+                f"{-(-threshold // self.unit)} times were sampled."
+            )
+        return words
+
+    def phrases(self) -> pl.DataFrame:
+        """The weighted counts of the sampled lines' phrases, scaled up to stand for all the lines."""
+        return counts.total(
+            self._scaled(table, source.weight / source.rate) for source in self.sources for table in source.phrases
         )
-    tokenizer = vocabulary.export(learned, splitting.pattern_of(recipe, settings.digits), specials, settings.lowercase)
-    special.add_template(tokenizer, specials, settings.template)
-    return Trained(tokenizer, learned.slots - int((usage >= RARE_BELOW * unit).sum()), notes)
 
+    def lines(self) -> pl.DataFrame:
+        """The sampled lines, for a library that takes no weights."""
+        return counts.total(table for source in self.sources for table in source.phrases)
 
-def extend(
-    sources: Sequence[Counted],
-    base: Tokenizer,
-    add: int,
-    script: str,
-    settings: Train,
-    seed: int,
-    journal: recipes.Journal,
-) -> Trained:
-    notes: list[str] = []
-    words, unit = _words(sources, False, settings, seed, notes), _unit(sources)
-    tokenizer, usage = extension.extend(base, words, add, script, settings.min_frequency * unit, journal)
-    if not len(usage):
-        raise InputError(f"The corpus has too little {script} text to learn a token. Check extend.script.")
-    return Trained(tokenizer, int((usage < RARE_BELOW * unit).sum()), notes)
+    def byte_level(self, learned: Vocabulary, usage: np.ndarray, pattern: str) -> Trained:
+        """Finish a byte-level vocabulary, given how often each token occurs and the rule that splits text."""
+        tokenizer = vocabulary.export(learned, pattern, self.special_tokens, self.settings.lowercase)
+        special_tokens.add_template(tokenizer, self.special_tokens, self.settings.template)
+        return self.finished(tokenizer, learned.size - int((usage >= RARE_BELOW * self.unit).sum()))
 
+    def finished(self, model: Tokenizer | bytes, rare_tokens: int | None = None) -> Trained:
+        """`bytes` are a SentencePiece model."""
+        backend = backends.of(model)
+        if backend.size < self.size:
+            self.notes.append(
+                f"The corpus is too small for {self.size:,} tokens, so the vocabulary has {backend.size:,}."
+            )
+        return Trained(backend, rare_tokens, self.notes)
 
-def shortfall_notes(asked: int, reached: int) -> list[str]:
-    if reached >= asked:
-        return []
-    return [f"The corpus is too small for {asked:,} tokens, so the vocabulary has {reached:,}."]
-
-
-def _unit(sources: Sequence[Counted]) -> int:
-    return 1 if all(source.weight == source.rate == 1 for source in sources) else _WEIGHTED_UNIT
-
-
-def _words(sources: Sequence[Counted], in_bytes: bool, settings: Train, seed: int, notes: list[str]) -> pl.DataFrame:
-    unit = _unit(sources)
-    words = counts.total(
-        (_scaled(table, source.weight * unit) for source in sources for table in source.words), are_distinct=True
-    )
-    words, threshold = counts.thin(words, mixing.max_symbols(settings.memory_gb), in_bytes, seed)
-    if threshold > 1:
-        notes.append(
-            f"To stay within train.memory_gb = {settings.memory_gb:g}, words seen under "
-            f"{-(-threshold // unit)} times were sampled."
-        )
-    return words
-
-
-def _scaled(table: pl.DataFrame, factor: float) -> pl.DataFrame:
-    return table.with_columns(pl.col("count") * round(factor))
-
-
-def _sampling_notes(sources: Sequence[Counted], settings: Train) -> list[str]:
-    rate = min(source.rate for source in sources)
-    if rate == 1:
-        return []
-    return [
-        f"Lines were sampled, down to {rate:.1%} of a source, by weight and to stay within "
-        f"train.memory_gb = {settings.memory_gb:g}."
-    ]
-
-
-def _delegate(
-    sources: Sequence[Counted], recipe: str, size: int, specials: Sequence[str], settings: Train
-) -> Tokenizer | bytes:
-    lines = counts.total(table for source in sources for table in source.phrases)
-    if recipe == "sentencepiece":
-        return delegated.sentencepiece(lines, size, specials, settings)
-    tokenizer = delegated.char(lines, size, specials, settings)
-    if settings.lowercase:
-        tokenizer.normalizer = normalizers.Lowercase()
-    special.add_template(tokenizer, specials, settings.template)
-    return tokenizer
+    def _scaled(self, table: pl.DataFrame, weight: float) -> pl.DataFrame:
+        return table.with_columns(pl.col("count") * round(weight * self.unit))

@@ -7,10 +7,10 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from fidelbpe import bytelevel, geez
 from fidelbpe.bpe import splitting
 from fidelbpe.bpe.sequences import Merge
 from fidelbpe.errors import InputError
+from fidelbpe.text import bytelevel, geez
 
 _STOP = geez.FULL_STOP.encode()
 _RESPELLINGS = [spelling.encode() for spelling in geez.FULL_STOP_RESPELLINGS]
@@ -25,19 +25,19 @@ class Vocabulary:
     def __init__(self, tokens: Sequence[bytes] | None = None) -> None:
         self.tokens = list(tokens or (bytes([byte]) for byte in bytelevel.BYTE_ORDER))
         self.merges: list[Merge] = []
-        self.slots = len(self.tokens)
+        self.size = len(self.tokens)  # As exported, where a merge may take several ids.
 
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def price(self, left: int, right: int) -> int:
-        """How many slots of the exported vocabulary this merge takes, or 0 if it is not allowed."""
+    def cost(self, left: int, right: int) -> int:
+        """How many ids of the exported vocabulary this merge takes, or 0 if it is not allowed."""
         return 1
 
     def merge(self, left: int, right: int) -> int:
         self.merges.append((left, right, len(self.tokens)))
         self.tokens.append(self.tokens[left] + self.tokens[right])
-        self.slots += 1
+        self.size += 1
         return len(self.tokens) - 1
 
     def exported_merges(self) -> Iterator[tuple[bytes, bytes]]:
@@ -47,18 +47,18 @@ class Vocabulary:
 class CharacterVocabulary(Vocabulary):
     """Whole characters come first, and later merges join only those.
 
-    With `twins`, each token that holds ። is exported again with ፡፡ and with ::, so the three spellings
-    cost the same. Such a merge takes three slots and has to earn them.
+    After `add_full_stops`, each token that holds ። is exported again with ፡፡ and with ::, so the three spellings
+    cost the same. Such a merge takes three ids and has to earn them.
     """
 
     def __init__(self, max_words: int) -> None:
         super().__init__()
         self.characters: dict[str, int] = {}
-        self.twins = False
+        self.respells_full_stop = False
         self._max_words = max_words
         self._parts = {token: number for number, token in enumerate(self.tokens)}
 
-    def character_price(self, character: str) -> int:
+    def character_cost(self, character: str) -> int:
         data = character.encode()
         return sum(data[:end] not in self._parts for end in range(2, len(data) + 1))
 
@@ -70,20 +70,20 @@ class CharacterVocabulary(Vocabulary):
                 self._parts[data[:end]] = self.merge(self._parts[data[: end - 1]], self._parts[data[end - 1 : end]])
         self.characters[character] = self._parts[data]
 
-    def add_twins(self) -> None:
+    def add_full_stops(self) -> None:
         for character in (geez.FULL_STOP, geez.WORDSPACE, ":"):
             self.add_character(character)
         for half in (geez.WORDSPACE, ":"):
             self.merge(self.characters[half], self.characters[half])
-        self.twins = True
+        self.respells_full_stop = True
 
-    def price(self, left: int, right: int) -> int:
+    def cost(self, left: int, right: int) -> int:
         token = self.tokens[left] + self.tokens[right]
         if len(token) > _MAX_TOKEN_BYTES or (_LINE_BREAK.search(token) and token != b"\r\n"):
             return 0
         if len(token.replace(_WORDSPACE, b" ").replace(_STOP, b". ").split()) > self._max_words:
             return 0
-        if not self.twins or _STOP not in token:
+        if not self.respells_full_stop or _STOP not in token:
             return 1
         # "።፡" respelled is "፡፡፡", which an encoder reads from the left, and "፡።" would be the same token.
         is_ambiguous = token.count(_STOP) > 1 or _WORDSPACE + _STOP in token or b":" + _STOP in token
@@ -91,14 +91,14 @@ class CharacterVocabulary(Vocabulary):
 
     def merge(self, left: int, right: int) -> int:
         merged = super().merge(left, right)
-        if self.twins and _STOP in self.tokens[merged]:
-            self.slots += len(_RESPELLINGS)
+        if self.respells_full_stop and _STOP in self.tokens[merged]:
+            self.size += len(_RESPELLINGS)
         return merged
 
     def exported_merges(self) -> Iterator[tuple[bytes, bytes]]:
         for left, right in super().exported_merges():
             yield left, right
-            if self.twins and (_STOP in left or _STOP in right):
+            if self.respells_full_stop and (_STOP in left or _STOP in right):
                 for spelling in _RESPELLINGS:
                     yield left.replace(_STOP, spelling), right.replace(_STOP, spelling)
 

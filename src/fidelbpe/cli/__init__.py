@@ -7,10 +7,9 @@ import os
 import sys
 from collections.abc import Sequence
 
-from fidelbpe.bytelevel import readable
-from fidelbpe.cli import arguments
+from fidelbpe.cli import arguments, interrupts
 from fidelbpe.errors import FidelError
-from fidelbpe.urls import redact
+from fidelbpe.text.bytelevel import readable
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,18 +20,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = arguments.parse(sys.argv[1:] if argv is None else argv)
     module, _, function = args.command.partition(".")
     try:
+        arguments.part_credentials(args)
         getattr(importlib.import_module(f"fidelbpe.cli.{module}"), function)(args)
         sys.stdout.flush()
     except FidelError as error:
         print("Error: " + "\n".join(map(readable, str(error).split("\n"))), file=sys.stderr)
         return error.exit_code
     except KeyboardInterrupt:
-        print("Stopped. Finished work is kept, and the same command goes on from there.", file=sys.stderr)
-        return 130
+        return interrupts.EXIT_CODE
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would complain again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        print(f"Error: {readable(redact(str(error)))}", file=sys.stderr)
+        print(f"Error: {readable(str(error))}", file=sys.stderr)
         return 1
     return 0

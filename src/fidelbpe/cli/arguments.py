@@ -6,8 +6,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from fidelbpe import __version__
+from fidelbpe.bpe.recipes import RECIPES
 from fidelbpe.cli import ethiobbpe
 
+_LOCATIONS = (
+    "config",
+    "config_file",
+    "model",
+    "models",
+    "file",
+    "out",
+    "output",
+    "rejects",
+    "model_save_dir",
+    "save_config",
+)
 _MODEL = "a release folder, artifacts/releases/NAME, a tokenizer file, a URL or a Hub id"
 
 
@@ -18,6 +31,15 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     if not argv or argv[0] not in commands or "--" in argv[:2]:
         return main.parse_args(argv)
     return commands[argv[0]].parse_intermixed_args(argv[1:])
+
+
+def part_credentials(args: argparse.Namespace) -> None:
+    """Do for the locations that are no config keys what the config does for its own."""
+    from fidelbpe.storage.credentials import parted
+
+    for name in _LOCATIONS:
+        if value := getattr(args, name, None):
+            setattr(args, name, list(map(parted, value)) if isinstance(value, list) else parted(value))
 
 
 def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
@@ -37,7 +59,7 @@ def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     train.add_argument("config", nargs="?", metavar="CONFIG", help="a YAML or JSON config; flags override it")
     _corpus_flags(train)
     _setting(train, "--vocab-size", "vocab_size", "N", "how many tokens (default: 32000)", type=int)
-    _setting(train, "--recipe", "recipe", "R", "phrase (default), word, gpt2, char or sentencepiece")
+    _setting(train, "--recipe", "recipe", "R", f"{', '.join(RECIPES)} (default: phrase)")
     _run_flags(train, "tokenizer")
     ethiobbpe.add_train_flags(train)
 
@@ -61,7 +83,7 @@ def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     _json_flag(prepare)
     ethiobbpe.add_prepare_flags(prepare)
 
-    encode = command("encode", "using", "turn text into ids")
+    encode = command("encode", "encoding", "turn text into ids")
     encode.add_argument("model", metavar="MODEL", help=_MODEL)
     encode.add_argument("text", nargs="?", metavar="TEXT", help="without it, each line of standard input")
     encode.add_argument(
@@ -73,12 +95,12 @@ def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     encode.add_argument("--max-length", type=int, metavar="N", help="cut to N ids")
     encode.add_argument("--pad", action="store_true", help="pad to --max-length")
 
-    decode = command("decode", "using", "turn ids into text")
+    decode = command("decode", "encoding", "turn ids into text")
     decode.add_argument("model", metavar="MODEL", help=_MODEL)
     decode.add_argument("ids", nargs="*", metavar="IDS", help="without them, each line of standard input")
     decode.add_argument("--skip-special", action="store_true", help="leave special tokens out")
 
-    inspect = command("inspect", "using", "show a tokenizer, the tokens of a text, or what a raw token means")
+    inspect = command("inspect", "inspecting", "show a tokenizer, the tokens of a text, or what a raw token means")
     inspect.add_argument("model", metavar="MODEL", help=_MODEL)
     inspect.add_argument("text", nargs="?", metavar="TEXT", help="text, or a raw token such as ĠáĪ°")
     inspect.add_argument("--token", metavar="RAW", help="explain this as a raw token, whatever it looks like")
@@ -123,7 +145,7 @@ def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
 
 def overrides(args: argparse.Namespace) -> dict[str, Any]:
     """The config keys that the flags set."""
-    from fidelbpe.configuring import assignment
+    from fidelbpe.config.parsing import assignment
 
     flagged = {name.removeprefix("set:"): value for name, value in vars(args).items() if name.startswith("set:")}
     return dict(map(assignment, args.set)) | {key: value for key, value in flagged.items() if value is not None}

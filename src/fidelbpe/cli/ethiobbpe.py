@@ -4,8 +4,6 @@ import argparse
 import logging
 from typing import Any
 
-from fidelbpe.urls import redact
-
 log = logging.getLogger(__name__)
 
 _TRAIN_FLAGS: dict[str, dict[str, Any]] = {
@@ -54,9 +52,9 @@ def add_prepare_flags(command: argparse.ArgumentParser) -> None:
 
 def adopt_config_file(args: argparse.Namespace) -> None:
     """EthioBBPE's JSON configs have its flags as keys. A file with other keys is one of ours."""
-    from fidelbpe import configuring
+    from fidelbpe.config import parsing
 
-    settings = configuring.read(args.config_file)
+    settings = parsing.read(args.config_file)
     flags = {key: _TRAIN_FLAGS[f"--{key}"].get("dest", key) for key in settings if f"--{key}" in _TRAIN_FLAGS}
     if not flags.keys() - {"vocab_size"}:
         args.config = args.config_file
@@ -99,7 +97,7 @@ def finish(args: argparse.Namespace, config: Any, release: str) -> None:
         folder = compat.copy_for_old_readers(
             catalog.read(release), args.model_save_dir or compat.MODEL_DIR, config.name
         )
-        log.info("Copied the files to %s", redact(folder))
+        log.info("Copied the files to %s", folder)
     if args.save_config:
         # JSON is also YAML, so this suits either extension.
         storage.write(args.save_config, config.model_dump_json(indent=1).encode())

@@ -5,21 +5,20 @@ import logging
 from argparse import Namespace
 
 import fidelbpe
-from fidelbpe import configuring
 from fidelbpe.cli import arguments, terminal
-from fidelbpe.corpus import listing, reading
+from fidelbpe.config import merging
+from fidelbpe.corpus import reading, sources
 from fidelbpe.errors import InputError
 from fidelbpe.evaluation import metrics, samples, tables
-from fidelbpe.urls import redact
 
 log = logging.getLogger(__name__)
 
 
 def evaluate(args: Namespace) -> None:
-    config = configuring.load(None, arguments.overrides(args))
+    config = merging.load(None, arguments.overrides(args))
     settings = config.evaluate
     with terminal.reporting(with_bars=False):
-        files = listing.evaluation_files(settings.files, settings.reference, config.input)
+        files = sources.evaluation_files(settings.files, settings.reference, config.input)
         tokenizers = list(map(fidelbpe.load, args.models))
         groups, documents = [], {}
         for number, file in enumerate(files.values()):
@@ -40,7 +39,7 @@ def evaluate(args: Namespace) -> None:
                     "%s has no cost: it has %d lines, and the reference %d", name, documents[number], documents[0]
                 )
     results = metrics.compare(tokenizers, samples.grouped(groups), [[number] for number in documents], parallel)
-    labels = [{"name": name, "role": "other"} for name in listing.unique(list(map(redact, args.models)))]
+    labels = [{"name": name, "role": "other"} for name in sources.unique(args.models)]
     named = metrics.named(results, labels, list(files))
     if args.json:
         print(json.dumps({"tokenizers": named}, ensure_ascii=False))

@@ -7,9 +7,8 @@ from fidelbpe import storage
 from fidelbpe.cli import terminal
 from fidelbpe.corpus import audit
 from fidelbpe.errors import InputError, suggestion
-from fidelbpe.markdown import Table
 from fidelbpe.release import catalog, housekeeping
-from fidelbpe.urls import redact
+from fidelbpe.text.markdown import Table
 
 _COLUMNS = ("name", "version", "created", "recipe", "vocab_size", "status")
 
@@ -27,7 +26,7 @@ def releases(args: Namespace) -> None:
         print(json.dumps({"releases": found}, ensure_ascii=False))
     else:
         rows = [list(map(str, release.values())) for release in found]
-        terminal.show(terminal.console(stderr=False), [Table(f"Releases in {redact(args.out)}", _COLUMNS, rows)])
+        terminal.show(terminal.console(stderr=False), [Table(f"Releases in {args.out}", _COLUMNS, rows)])
 
 
 def rollback(args: Namespace) -> None:
@@ -39,7 +38,7 @@ def gc(args: Namespace) -> None:
     if args.keep_last < 0:
         raise InputError("--keep-last can't be negative.")
     if not storage.kind(args.out):
-        raise InputError(f"There is no store at {redact(args.out)}. Name it with --out.")
+        raise InputError(f"There is no store at {args.out}. Name it with --out.")
     freed = housekeeping.collect(storage.absolute(args.out), args.keep_last, args.dry_run)
     for key, size in freed.items():
         print(f"{audit.size(size):>10}  {key}")
@@ -49,7 +48,7 @@ def gc(args: Namespace) -> None:
 def _names(out: str, wanted: str | None) -> list[str]:
     names = catalog.names(out)
     if not names:
-        raise InputError(f"There are no releases in {redact(out)}. Name the store with --out.")
+        raise InputError(f"There are no releases in {out}. Name the store with --out.")
     if wanted and wanted not in names:
         raise InputError(f"There is no release named '{wanted}'. {suggestion(wanted, names)}")
     return [wanted] if wanted else names

@@ -5,23 +5,29 @@ import os
 import re
 import shlex
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
-from fidelbpe import configuring, storage
-from fidelbpe.cli import arguments, ethiobbpe, terminal
-from fidelbpe.config import Config
-from fidelbpe.corpus import audit
+from fidelbpe import storage
+from fidelbpe.bpe import recipes
+from fidelbpe.cli import arguments, ethiobbpe, interrupts, terminal
+from fidelbpe.config import merging
+from fidelbpe.config.settings import Config
+from fidelbpe.corpus import audit, sources
 from fidelbpe.evaluation import tables
-from fidelbpe.flows import environment
-from fidelbpe.jsonfile import Json
-from fidelbpe.markdown import Table
-from fidelbpe.urls import basename, is_url, join
+from fidelbpe.server import environment
+from fidelbpe.storage.urls import basename, is_url, join
+from fidelbpe.text.markdown import Table
+
+if TYPE_CHECKING:
+    from fidelbpe.flows.releasing import Outcome
+    from fidelbpe.tasks.ledger import StageAccount
 
 
 def train(args: Namespace) -> None:
     with terminal.reporting(with_bars=False):
         if args.config_file:
             ethiobbpe.adopt_config_file(args)
-        config = configuring.load(args.config, ethiobbpe.overrides(args) | arguments.overrides(args))
+        config = merging.load(args.config, ethiobbpe.overrides(args) | arguments.overrides(args))
     with terminal.reporting(with_bars=not args.no_progress):
         outcome = _run(config, args.no_server)
         ethiobbpe.finish(args, config, join(storage.absolute(config.out), "releases", config.name, outcome["version"]))
@@ -29,7 +35,7 @@ def train(args: Namespace) -> None:
 
 
 def extend(args: Namespace) -> None:
-    config = configuring.load(args.config, arguments.overrides(args))
+    config = merging.load(args.config, arguments.overrides(args))
     if config.extend and "name" not in config.model_fields_set:
         # Under the usual name it would be gated against, and replace, a tokenizer trained from scratch.
         base = re.sub(r"\W+", "-", basename(config.extend.base).removesuffix(".json")).strip("-")[:60]
@@ -39,13 +45,14 @@ def extend(args: Namespace) -> None:
     _summarize(outcome, args.json)
 
 
+@interrupts.stopping_soon()
 def prepare(args: Namespace) -> None:
-    config = configuring.load(args.config, arguments.overrides(args))
+    config = merging.load(args.config, arguments.overrides(args))
     environment.configure()
-    from fidelbpe.flows import preparing
+    from fidelbpe.flows import prepare as flow
 
     with terminal.reporting():
-        outcome = preparing.prepare(config, args.until, args.output, args.rejects)
+        outcome = flow.prepare(config, args.until, args.output, args.rejects)
     screen = terminal.console(stderr=True)
     terminal.show(screen, audit.tables(outcome["corpus"]))
     screen.print()
@@ -56,26 +63,32 @@ def prepare(args: Namespace) -> None:
 
 def serve(args: Namespace) -> None:
     environment.configure()
-    from fidelbpe.flows import serving
+    from fidelbpe.server import serving
 
     if args.config:
-        configuring.load(args.config, {})
+        merging.load(args.config, {})
     serving.serve(args.port, {"config": args.config} if args.config else {}, lambda line: print(line, flush=True))
 
 
-def _run(config: Config, no_server: bool) -> Json:
+@interrupts.stopping_soon()
+def _run(config: Config, no_server: bool) -> "Outcome":
     environment.configure()
-    from fidelbpe.flows import engines, pipeline, server
-    from fidelbpe.flows.train import run_planned
+    from fidelbpe.flows.train import train_tokenizer
+    from fidelbpe.release import planning
+    from fidelbpe.server import starting
 
-    planned = pipeline.plan(config)
+    recipes.named(config.recipe)
+    named = ("data", "name", "out", "vocab_size", "recipe")
+    config = sources.with_data(config)
     if no_server:
-        return pipeline.train(planned, engines.without_server(config))
-    with server.for_one_run():
-        return run_planned(planned)
+        return train_tokenizer.fn(**merging.as_parameters(config, named))
+    with terminal.silenced():
+        planning.plan(config)  # A mistake should not wait for a server to start. The flow will say the rest.
+    with starting.for_one_run():
+        return train_tokenizer(**merging.as_parameters(config, named))
 
 
-def _summarize(outcome: Json, as_json: bool) -> None:
+def _summarize(outcome: "Outcome", as_json: bool) -> None:
     screen, metrics = terminal.console(stderr=as_json), outcome["metrics"]
     stages = outcome["stages"]
     timing = Table("Stages", list(stages), [list(map(_stage_summary, stages.values()))])
@@ -105,7 +118,7 @@ def _summarize(outcome: Json, as_json: bool) -> None:
         print(json.dumps(outcome, ensure_ascii=False))
 
 
-def _stage_summary(stage: Json) -> str:
+def _stage_summary(stage: "StageAccount") -> str:
     if stage["cached"]:
         return "Cached"
     reused = f" ({stage['cached_tasks']}/{stage['tasks']} Cached)" if stage["cached_tasks"] else ""

@@ -10,9 +10,9 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table as RichTable
 
-from fidelbpe import progress
-from fidelbpe.bytelevel import readable
-from fidelbpe.markdown import Table
+from fidelbpe.tasks import progress
+from fidelbpe.text.bytelevel import readable
+from fidelbpe.text.markdown import Table
 
 _PIPED_WIDTH = 200
 
@@ -41,6 +41,15 @@ def show(screen: Console, tables: Iterable[Table]) -> None:
 
 
 @contextmanager
+def silenced() -> Iterator[None]:
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+@contextmanager
 def reporting(with_bars: bool = True) -> Iterator[None]:
     """Our log and progress on stderr. Where that is not a terminal, each step gets a line as it starts."""
     screen = console(stderr=True)
@@ -53,15 +62,17 @@ def reporting(with_bars: bool = True) -> Iterator[None]:
     is_live = with_bars and screen.is_terminal
     bars = Progress(*columns, console=screen, transient=True, disable=not is_live)
     shown: dict[str, TaskID] = {}
+    announced: set[str] = set()
 
     def log(record: logging.LogRecord) -> None:
         say(screen, record.getMessage(), "yellow" if record.levelno >= logging.WARNING else None)
 
     def advance(step: str, done: int, total: int) -> None:
+        if with_bars and not is_live and not done and step not in announced:
+            announced.add(step)
+            say(screen, f"{step}: started")
         if step not in shown:
             shown[step] = bars.add_task(readable(step))
-            if with_bars and not is_live and not done:
-                say(screen, f"{step}: {total:,} task{'s' * (total != 1)}")
         bars.update(shown[step], completed=done, total=total)
         if done >= total:
             bars.remove_task(shown.pop(step))

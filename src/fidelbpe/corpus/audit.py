@@ -2,38 +2,62 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from fidelbpe.jsonfile import Json
-from fidelbpe.markdown import Table
-from fidelbpe.urls import basename
+from fidelbpe.corpus.listing import InputFile
+from fidelbpe.corpus.shards import Cleaned, FileReport, Ingested, Split
+from fidelbpe.corpus.sources import SourceFiles
+from fidelbpe.storage.urls import basename
+from fidelbpe.storage.versioned import Json
+from fidelbpe.text.markdown import Table
 
 _SHOWN_SCRIPTS = 3
-_SHOWN_FIELDS = 8
 
 
-def of_source(name: str, files: dict[str, Json], normalized: Sequence[Json], split: Sequence[Json]) -> Json:
-    """`files` has the ingest facts by file name. Documents in = documents out + dropped."""
-    ingested = list(files.values())
-    dropped = _added(facts["dropped"] for facts in (*ingested, *normalized, *split))
-    last = split or normalized or ingested
+@dataclass(frozen=True)
+class SourceRecord:
+    """A source, and its results from each stage that has run."""
+
+    found: SourceFiles
+    ingested: Sequence[Ingested]
+    cleaned: Sequence[Cleaned] = ()
+    split: Sequence[Split] = ()
+
+    def file_reports(self) -> list[tuple[InputFile, FileReport]]:
+        return list(zip(self.found.files, (report for done in self.ingested for report in done.files), strict=True))
+
+
+def of_source(record: SourceRecord) -> Json:
+    """Documents in = documents out + dropped."""
+    read = [shard for done in record.ingested for shard in done.shards]
+    kept = [shard for done in record.split for shard in (done.training, done.held_out)]
+    kept = kept or [done.shard for done in record.cleaned] or read
+    unread = sum(sum(done.dropped.values()) for done in record.ingested)
     rules: dict[str, Json] = {}
-    for facts in normalized:
-        for rule, found in facts["rules"].items():
+    for done in record.cleaned:
+        for rule, found in done.rules.items():
             rules.setdefault(rule, found | {"documents": 0})["documents"] += found["documents"]
     return {
-        "name": name,
+        "name": record.found.name,
         "files": [
-            {"name": basename(file), **{key: facts[key] for key in ("documents", "fields", "left_out")}}
-            for file, facts in files.items()
+            {
+                "name": basename(file.name),
+                "documents": report.documents,
+                "fields": report.fields,
+                "left_out": report.left_out,
+            }
+            for file, report in record.file_reports()
         ],
-        "documents_in": sum(facts["documents"] + sum(facts["dropped"].values()) for facts in ingested),
-        "bytes_in": sum(facts["bytes"] for facts in ingested),
-        "documents_out": sum(facts["documents"] for facts in last),
-        "bytes_out": sum(facts["bytes"] for facts in last),
-        "held_out": sum(facts["held_out"] for facts in split),
-        "scripts": _added(facts["scripts"] for facts in normalized),
+        "documents_in": sum(shard.documents for shard in read) + unread,
+        "bytes_in": sum(shard.bytes for shard in read),
+        "documents_out": sum(shard.documents for shard in kept),
+        "bytes_out": sum(shard.bytes for shard in kept),
+        "held_out": sum(done.held_out.documents for done in record.split),
+        "scripts": _added(done.scripts for done in record.cleaned),
         "rules": rules,
-        "dropped": dropped,
+        "dropped": _added(done.dropped for stage in (record.ingested, record.cleaned, record.split) for done in stage),
+        "lang": record.found.source.lang,
+        "passed_over": list(map(basename, record.found.passed_over)),
     }
 
 
@@ -65,16 +89,6 @@ def tables(sources: Sequence[Json]) -> list[Table]:
         Table("Dropped", ("Source", "Reason", "Documents"), dropped),
     ]
     return [table for table in every if table.rows]
-
-
-def choice_of_fields(facts: Json) -> str:
-    def listed(names: Sequence[str]) -> str:
-        more = f" and {len(names) - _SHOWN_FIELDS:,} more" if len(names) > _SHOWN_FIELDS else ""
-        return ", ".join(repr(name) if name else "the bare strings" for name in names[:_SHOWN_FIELDS]) + more
-
-    return f"text from {listed(facts['fields'])}" + (
-        f"; left out {listed(facts['left_out'])}" if facts["left_out"] else ""
-    )
 
 
 def size(count: float) -> str:

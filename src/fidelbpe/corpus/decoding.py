@@ -8,8 +8,8 @@ from pathlib import Path
 
 import webencodings
 
-from fidelbpe import compression
 from fidelbpe.errors import InputError
+from fidelbpe.storage import compression
 
 MAX_RECORD_CHARACTERS = 128_000_000
 MAX_DEPTH = 100

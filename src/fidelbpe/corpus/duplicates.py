@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from enum import IntEnum
 
 import numpy as np
-from numba import njit
 
 from fidelbpe.corpus.signatures import PERMUTATIONS
+from fidelbpe.text.compiled import compiled
 
 BAND_ROWS = 6
 BANDS = PERMUTATIONS // BAND_ROWS
+_DOCUMENTS_PER_MATCH_TASK = 200_000
 # In a crowded bucket, a document meets only the first few and the few before it, which keeps time linear.
 _NEIGHBOURS = 8
 # A small source holds out more than the asked share, so that there is something to measure.
@@ -29,6 +30,12 @@ REASONS = {
     Verdict.NEAR: "near duplicate",
     Verdict.EVALUATION: "matches an evaluation file",
 }
+
+
+def band_groups(documents: int) -> list[list[int]]:
+    """The bands that each match task takes. A larger corpus gets more tasks."""
+    tasks = min(documents // _DOCUMENTS_PER_MATCH_TASK + 1, BANDS)
+    return [list(range(first, BANDS, tasks)) for first in range(tasks)]
 
 
 def first_copies(fingerprints: np.ndarray) -> np.ndarray:
@@ -90,7 +97,7 @@ def hold_out(result: np.ndarray, fingerprints: np.ndarray, sources: np.ndarray, 
     result[survives & np.isin(fingerprints, fingerprints[chosen])] = Verdict.HELD_OUT
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _verified(buckets: np.ndarray, documents: np.ndarray, minhash: np.ndarray, least_agreement: int) -> np.ndarray:
     """`buckets` is sorted, and within a bucket the documents ascend."""
     pairs = [np.int64(0) for _ in range(0)]
@@ -111,7 +118,7 @@ def _verified(buckets: np.ndarray, documents: np.ndarray, minhash: np.ndarray, l
     return np.array(pairs, np.int64)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _drop_near(result: np.ndarray, pairs: np.ndarray, evaluation_documents: int) -> None:
     """Only a document that stays can push another out, so a chain of small edits joins no strangers."""
     for pair in pairs:

@@ -1,17 +1,19 @@
-"""From paths, folders, globs and URLs to sources and their files."""
+"""From paths, folders, globs and URLs to the files in them."""
 
 import glob
 import logging
 import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from fidelbpe import compression, storage
-from fidelbpe.config import Config, Input, Source
-from fidelbpe.errors import InputError
-from fidelbpe.urls import basename, is_url, join, redact
+from fidelbpe import storage
+from fidelbpe.config.input import Input
+from fidelbpe.corpus import readers
+from fidelbpe.errors import InputError, StorageError, TransientError
+from fidelbpe.storage import compression, faults
+from fidelbpe.storage.urls import basename, is_url, join
 
 log = logging.getLogger(__name__)
 _IN_STORE = re.compile(
@@ -24,24 +26,16 @@ _SAVED_FILES = re.compile(
     r"(?:new_tokens|added_tokens|special_tokens_map|chat_template)\.json"
 )
 _HIDDEN = (".", "__MACOSX")
-FORMATS = {
-    ".txt": "txt",
-    ".json": "json",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".parquet": "parquet",
-}
-_KNOWN = f"fidelbpe reads {', '.join(FORMATS)}, plain or as {', '.join(compression.SUFFIXES.values())}"
+_KNOWN = f"fidelbpe reads {', '.join(readers.BY_SUFFIX)}, plain or as {', '.join(compression.SUFFIXES.values())}"
 
 
 @dataclass(frozen=True)
 class InputFile:
-    url: str = field(repr=False)
-    name: str
+    url: str = field(compare=False)
+    name: str = field(compare=False)
     format: str
     compression: str | None
+    sha256: str = ""  # Set by `with_digest`.
 
 
 @dataclass(frozen=True)
@@ -50,89 +44,40 @@ class Listing:
     passed_over: list[str]
 
 
-def sources_of(config: Config) -> list[Source]:
-    """The config's sources, each with a full path and a name of its own.
-
-    `sources` with relative paths are looked for in `data`. Otherwise each entry of `data` is a source.
-    """
-    is_relative = [not is_url(source.path) and not os.path.isabs(source.path) for source in config.sources]
-    if config.data and any(is_relative):
-        sources = [
-            source.model_copy(update={"path": _under(config.data, source.path)}) if relative else source
-            for source, relative in zip(config.sources, is_relative, strict=True)
-        ]
-    else:
-        sources = [*config.sources, *(Source(path=path) for path in config.data)]
-    if config.per_language and not (sources and all(source.lang for source in sources)):
-        raise InputError("With per_language, list every input under `sources`, with a `lang`.")
-    names = unique([source.name or default_name(source.path) for source in sources])
-    return [source.model_copy(update={"name": name}) for source, name in zip(sources, names, strict=True)]
-
-
-def default_data() -> tuple[str, str]:
-    """Where to read when nothing is named, and how to say so."""
-    if os.path.isdir("data"):
-        return "data", "No data was named, so this run reads ./data."
-    package = Path(__file__).parents[1]
-    # An editable install leaves the sample where it is in the checkout.
-    sample = package / "sample" if (package / "sample").is_dir() else package.parents[1] / "data/sample"
-    return str(sample), "No data was named and there is no ./data, so this run reads the packaged sample."
-
-
-def evaluation_files(locations: Sequence[str], reference: str | None, settings: Input) -> dict[str, InputFile]:
-    """Each file under the shortest name that tells it from the others. The reference, if any, comes first."""
-    found = [list_files(location, settings) for location in ([reference] if reference else []) + list(locations)]
-    if reference and len(found[0].files) != 1:
-        raise InputError(f"The reference must be one file, and {redact(reference)} has {len(found[0].files)}.")
-    for name in (name for listed in found for name in listed.passed_over):
-        log.info("Passed over %s", name)
-    files = list({file.url: file for listed in found for file in listed.files}.values())
-    names = [basename(file.name) for file in files]
-    if len(set(names)) < len(names):
-        names = unique(["/".join(file.name.split("/")[-2:]) for file in files])
-    return dict(zip(names, files, strict=True))
-
-
-def default_name(location: str) -> str:
-    return basename(location if is_url(location) else os.path.abspath(location))
-
-
-def unique(names: Sequence[str]) -> list[str]:
-    result: list[str] = []
-    for name in names:
-        candidates = (name if copy == 1 else f"{name} ({copy})" for copy in range(1, len(names) + 2))
-        result.append(next(candidate for candidate in candidates if candidate not in result))
-    return result
-
-
-def _under(roots: Sequence[str], path: str) -> str:
-    places = [join(root, path) for root in roots]
-    return next((place for place in places if _matches(place)), places[0])
-
-
 def list_files(location: str, settings: Input) -> Listing:
     """The readable files at a location, in name order. What fidelbpe itself wrote there is passed over."""
-    matches = _matches(location)
-    if not matches:
-        problem = "No file matches" if glob.has_magic(redact(location)) else "There is no file or folder"
+    readers.check(settings.format)
+    matched = matches(location)
+    if not matched:
+        problem = "No file matches" if glob.has_magic(location) else "There is no file or folder"
         advice = "Check the address, and that you may read it" if is_url(location) else "Check the path"
-        raise InputError(f"{problem} {redact(location)}. {advice}.")
+        raise InputError(f"{problem} {location}. {advice}.")
     files, passed_over = [], set()
-    for url, inside in (entry for match in matches for entry in _walk(match)):
+    for url, inside in (entry for match in matched for entry in _walk(match)):
         hidden = next((part for part in inside.split("/") if part.startswith(_HIDDEN)), None)
         if hidden:
-            passed_over.add(redact(url.removesuffix(inside) + inside.partition(hidden)[0] + hidden))
+            passed_over.add(url.removesuffix(inside) + inside.partition(hidden)[0] + hidden)
         elif own := _own_folder(url):
-            passed_over.add(redact(own))
+            passed_over.add(own)
         elif file := _recognise(url, settings):
             files.append(file)
         else:
-            passed_over.add(redact(url))
+            passed_over.add(url)
     if not files and location.endswith((".yaml", ".yml")):
-        raise InputError(f"{redact(location)} was taken for data. If it is a config, put it before --data.")
+        raise InputError(f"{location} was taken for data. If it is a config, put it before --data.")
     if not files:
-        raise InputError(f"{redact(location)} has nothing to read: {_KNOWN}. For another extension, set input.format.")
+        raise InputError(f"{location} has nothing to read: {_KNOWN}. For another extension, set input.format.")
     return Listing(files, sorted(passed_over))
+
+
+def with_digest(file: InputFile) -> InputFile:
+    """Reads the whole file, since a size and a date don't show every change."""
+    try:
+        return replace(file, sha256=storage.digest(file.url))
+    except FileNotFoundError:
+        raise InputError(f"{file.name} is gone, or is a link to nothing.") from None
+    except StorageError as error:
+        raise error if isinstance(error, TransientError) else InputError(str(error)) from None
 
 
 def _own_folder(url: str) -> str | None:
@@ -148,19 +93,24 @@ def _own_folder(url: str) -> str | None:
 
 def _recognise(url: str, settings: Input) -> InputFile | None:
     plain, method = compression.split_suffix(basename(url))
-    kind = FORMATS.get(os.path.splitext(plain)[1]) if settings.format == "auto" else settings.format
-    name = redact(url).encode("utf-8", "replace").decode()
+    kind = readers.BY_SUFFIX.get(os.path.splitext(plain)[1]) if settings.format == "auto" else settings.format
+    name = url.encode("utf-8", "replace").decode()
     return InputFile(storage.absolute(url), name, kind, method) if kind else None
 
 
-@storage.operation
-def _matches(location: str) -> list[str]:
+def matches(location: str) -> list[str]:
+    """The location itself if it exists, or else what it matches as a glob."""
     if storage.kind(location):
         return [location]
     if not glob.has_magic(location):
         return []
     if not is_url(location):
         return sorted(glob.glob(os.path.expanduser(location), recursive=True))
+    return _remote_matches(location)
+
+
+@faults.operation
+def _remote_matches(location: str) -> list[str]:
     filesystem, path = storage.resolve(location)
     fixed = path[: min(path.index(mark) for mark in "*?[" if mark in path)].rpartition("/")[0]
     base = location[: len(location) - len(path) + len(fixed)]

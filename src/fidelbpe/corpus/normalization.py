@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fidelbpe import geez, scripts
-from fidelbpe.config import Normalize
-from fidelbpe.jsonfile import Json
+from fidelbpe.config.cleaning import Normalize
+from fidelbpe.storage.versioned import Json
+from fidelbpe.text import geez, unicode_scripts
 
 _MAX_PASSES = 32
 _EXAMPLE_CONTEXT = 12
@@ -26,7 +26,7 @@ Change = Callable[[pl.Series], pl.Series]
 
 
 @dataclass(frozen=True)
-class Rule:
+class CleaningRule:
     """`change` runs on the documents in which `trigger` matches."""
 
     name: str
@@ -34,20 +34,20 @@ class Rule:
     change: Change
 
 
-def _regex(name: str, *steps: tuple[str, str], trigger: str | None = None) -> Rule:
+def _regex(name: str, *steps: tuple[str, str], trigger: str | None = None) -> CleaningRule:
     def change(texts: pl.Series) -> pl.Series:
         for pattern, replacement in steps:
             texts = texts.str.replace_all(pattern, replacement)
         return texts
 
-    return Rule(name, trigger or "|".join(f"(?:{pattern})" for pattern, _ in steps), change)
+    return CleaningRule(name, trigger or "|".join(f"(?:{pattern})" for pattern, _ in steps), change)
 
 
-def _table(name: str, table: dict[str, str]) -> Rule:
-    return Rule(name, "|".join(table), lambda texts: texts.str.replace_many(table))
+def _table(name: str, table: dict[str, str]) -> CleaningRule:
+    return CleaningRule(name, "|".join(table), lambda texts: texts.str.replace_many(table))
 
 
-def _looked_up(name: str, pattern: str, convert: Callable[[str], str]) -> Rule:
+def _looked_up(name: str, pattern: str, convert: Callable[[str], str]) -> CleaningRule:
     """For changes that need Python: it sees each distinct match once, and Polars does the replacing."""
 
     def change(texts: pl.Series) -> pl.Series:
@@ -55,7 +55,7 @@ def _looked_up(name: str, pattern: str, convert: Callable[[str], str]) -> Rule:
         table = {match: convert(match) for match in sorted(found, key=len, reverse=True)}
         return texts.str.replace_many(table, leftmost=True)
 
-    return Rule(name, pattern, change)
+    return CleaningRule(name, pattern, change)
 
 
 def _character(entity: str) -> str:
@@ -97,7 +97,7 @@ _DEFAULTS = (
         trigger=rf"{_INVISIBLE}|\x{{200b}}",
     ),
     _regex("spaces", (r"[\x{a0}\x{2000}-\x{200a}\x{202f}]", " ")),
-    Rule(
+    CleaningRule(
         "nfc",
         r"[^\x00-\x{2ff}\x{1200}-\x{135a}\x{1360}-\x{137c}\x{2010}-\x{2027}]",
         lambda texts: texts.str.normalize("NFC"),
@@ -127,7 +127,14 @@ _WORDSPACE = _regex(
 )
 
 
-def rules(settings: Normalize) -> list[Rule]:
+def settings_for(homophones: str | None, is_evaluation: bool, general: Normalize) -> Normalize:
+    """A source may fold homophones its own way. Evaluation text is cleaned only to be matched, so none is filtered."""
+    unfiltered = Normalize().model_dump(include={"min_length", "max_length", "min_script_share"})
+    own = {"homophones": homophones or general.homophones}
+    return general.model_copy(update=own | (unfiltered if is_evaluation else {}))
+
+
+def rules(settings: Normalize) -> list[CleaningRule]:
     chosen = [
         *(_HTML if settings.html else ()),
         *([_MARKDOWN] if settings.markdown else ()),
@@ -185,6 +192,6 @@ def drop_reason(settings: Normalize) -> pl.Expr:
     if settings.max_length:
         tests["too long"] = text.len_chars() > settings.max_length
     if settings.min_script_share:
-        own = text.count_matches(rf"[\p{{L}}&&{scripts.pattern(settings.script)}]")
+        own = text.count_matches(rf"[\p{{L}}&&{unicode_scripts.pattern(settings.script)}]")
         tests[f"too little {settings.script}"] = own / text.count_matches(r"\p{L}").clip(1) < settings.min_script_share
     return pl.coalesce(pl.when(fails).then(pl.lit(reason)) for reason, fails in tests.items())

@@ -1,25 +1,74 @@
-"""The tables that pass between the corpus stages: documents (`id`, `text`) and rejects (`id`, `reason`).
+"""What passes between the corpus stages: tables of documents (`id`, `text`) and rejects (`id`, `reason`).
 
 An id is FILE:LINE:NUMBER, where FILE is the start of the file's digest. Names of files, sources and languages
 stay with the flow, so that moving or renaming a corpus recomputes nothing.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import polars as pl
 
-from fidelbpe.corpus.reading import Account
-from fidelbpe.store import Ref
+from fidelbpe.corpus.records import Account
+from fidelbpe.storage.checkpoints import Checkpoint, Ref, Result
+from fidelbpe.storage.versioned import Json
 
-DOCUMENTS, TRAIN, HELD_OUT, REJECTS = (
-    "documents.parquet",
-    "train.parquet",
-    "heldout.parquet",
-    "rejects.parquet",
-)
-SEEN_LINES = "seen-lines.parquet"
 DIGEST_LENGTH = 16
 _REJECTS_PER_PART = 500_000
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A table of documents, of about `shard_mb`."""
+
+    file: Ref
+    documents: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class FileReport:
+    """What was found in one input file."""
+
+    digest: str
+    documents: int
+    bad: list[tuple[int, str]]  # The first few bad records, by line.
+    bad_count: int
+    fields: list[str]
+    left_out: list[str]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Ingested(Result):
+    files: list[FileReport]
+    shards: list[Shard]
+    rejects: list[Ref]
+    dropped: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Cleaned(Result):
+    shard: Shard
+    rejects: Ref
+    dropped: dict[str, int]
+    rules: dict[str, Json]
+    scripts: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Split(Result):
+    """A pack of shards after dedupe."""
+
+    training: Shard
+    held_out: Shard
+    rejects: Ref
+    dropped: dict[str, int]
+    seen_lines: Ref
+
+
+def stored(checkpoint: Checkpoint, name: str, documents: pl.DataFrame) -> Shard:
+    return Shard(checkpoint.put_table(name, documents), len(documents), text_bytes(documents))
 
 
 def identified(batch: pl.DataFrame, digest: str, before: int) -> pl.DataFrame:
@@ -27,13 +76,52 @@ def identified(batch: pl.DataFrame, digest: str, before: int) -> pl.DataFrame:
     return batch.select(id=pl.format(digest[:DIGEST_LENGTH] + ":{}:{}", "line", number), text="text")
 
 
-def unread(account: Account, digest: str) -> Iterator[pl.DataFrame]:
-    """The rejects in parts, since a file can have millions of blank lines."""
-    identity = pl.format(digest[:DIGEST_LENGTH] + ":{}", "line")
-    for part in account.empty.to_frame().iter_slices(_REJECTS_PER_PART):
-        yield part.select(id=identity, reason=pl.lit("empty"))
-    bad = pl.DataFrame(account.bad, {"line": pl.Int64, "reason": pl.String}, orient="row")
-    yield bad.select(id=identity, reason="bad record: " + pl.col("reason"))
+def unread(digests: Sequence[str], accounts: Sequence[Account]) -> Iterator[pl.DataFrame]:
+    """The records of some files that gave no document, in parts, since a file can have millions of blank lines."""
+    tables = [pl.DataFrame(schema={"id": pl.String, "reason": pl.String})]
+    for digest, account in zip(digests, accounts, strict=True):
+        identity = pl.format(digest[:DIGEST_LENGTH] + ":{}", "line")
+        for part in account.empty.to_frame().iter_slices(_REJECTS_PER_PART):
+            tables.append(part.select(id=identity, reason=pl.lit("empty")))
+            if len(part) == _REJECTS_PER_PART:
+                yield tables.pop()
+        if account.bad:
+            bad = pl.DataFrame(account.bad, {"line": pl.Int64, "reason": pl.String}, orient="row")
+            tables.append(bad.select(id=identity, reason="bad record: " + pl.col("reason")))
+    yield pl.concat(tables)
+
+
+def regrouped(batches: Iterable[pl.DataFrame], shard_bytes: int) -> Iterator[pl.DataFrame]:
+    """A document goes to the shard in which its first byte falls."""
+    held: list[pl.DataFrame] = []
+    current, offset = 0, 0
+    for batch in batches:
+        sizes = pl.col("text").str.len_bytes().cast(pl.Int64)
+        placed = batch.with_columns(shard=(sizes.cum_sum() - sizes + offset) // shard_bytes)
+        offset += text_bytes(batch)
+        for (number,), part in placed.partition_by("shard", as_dict=True, include_key=False).items():
+            if held and number != current:
+                yield pl.concat(held)
+                held = []
+            held.append(part)
+            current = number
+    if held:
+        yield pl.concat(held)
+
+
+def packs(small: Sequence[Shard], pack_mb: float) -> list[list[int]]:
+    """The numbers of the shards that travel together, so that a folder of small files makes few tasks from here on."""
+    result: list[list[int]] = []
+    size = 0
+    for number, shard in enumerate(small):
+        if not shard.documents:
+            continue
+        if not result or size + shard.bytes > pack_mb * 1e6:
+            result.append([])
+            size = 0
+        result[-1].append(number)
+        size += shard.bytes
+    return result
 
 
 def count_reasons(rejects: pl.DataFrame) -> dict[str, int]:

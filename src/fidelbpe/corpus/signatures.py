@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 import polars as pl
-from numba import njit
 
-from fidelbpe import geez, strings
+from fidelbpe.text import geez, string_arrays
+from fidelbpe.text.compiled import compiled, hot_helper
 
 PERMUTATIONS = 128
 SHINGLE = 5
@@ -33,7 +33,7 @@ def _key_table() -> np.ndarray:
 
 
 def _keys(texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
-    return _fold(*strings.code_points(texts), _key_table())
+    return _fold(*string_arrays.code_points(texts), _key_table())
 
 
 def fingerprints(texts: pl.Series) -> np.ndarray:
@@ -53,13 +53,13 @@ def sign(texts: pl.Series, with_minhash: bool) -> pl.DataFrame:
     table = pl.DataFrame({"fingerprint": _fingerprints(keys, offsets)})
     if not with_minhash:
         return table
-    seeds = strings.hashes(pl.Series([str(number) for number in range(PERMUTATIONS)]))
+    seeds = string_arrays.hashes(pl.Series([str(number) for number in range(PERMUTATIONS)]))
     factors, shifts = seeds.astype(np.uint32) | 1, (seeds >> np.uint64(32)).astype(np.uint32)
     minhash = pl.Series(_minhash(keys, offsets, factors, shifts), dtype=pl.Array(pl.UInt16, PERMUTATIONS))
     return table.with_columns(minhash=minhash)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _fold(points: np.ndarray, offsets: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Words parted by single spaces. A text that has only punctuation is its own key."""
     keys = np.empty(len(points), np.int32)
@@ -84,7 +84,7 @@ def _fold(points: np.ndarray, offsets: np.ndarray, table: np.ndarray) -> tuple[n
     return keys, key_offsets
 
 
-@njit(cache=True, nogil=True, inline="always")
+@hot_helper
 def _hash(keys: np.ndarray, start: int, end: int) -> np.uint64:
     state = np.uint64(_GOLDEN)
     for at in range(start, end):
@@ -93,7 +93,7 @@ def _hash(keys: np.ndarray, start: int, end: int) -> np.uint64:
     return state * np.uint64(_GOLDEN)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _fingerprints(keys: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     result = np.empty(len(offsets) - 1, np.uint64)
     for text in range(len(result)):
@@ -101,7 +101,7 @@ def _fingerprints(keys: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     return result
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _minhash(keys: np.ndarray, offsets: np.ndarray, factors: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     """The least value of each permutation over a text's shingles, mixed down to 16 bits."""
     result = np.empty((len(offsets) - 1, PERMUTATIONS), np.uint16)

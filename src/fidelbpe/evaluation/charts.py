@@ -11,9 +11,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from fidelbpe.bytelevel import readable
 from fidelbpe.evaluation import tables
-from fidelbpe.jsonfile import Json
+from fidelbpe.storage.versioned import Json
+from fidelbpe.text.bytelevel import readable
 
 _COLOURS = ("#0b6e4f", "#9aa5b1", "#e0a100", "#3d7ab8", "#b5533c", "#7a5ea8")
 _STYLE: dict = {

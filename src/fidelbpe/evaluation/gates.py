@@ -8,7 +8,7 @@ import polars as pl
 from fidelbpe.corpus import signatures
 from fidelbpe.evaluation import statistics
 from fidelbpe.evaluation.tables import change
-from fidelbpe.jsonfile import Json
+from fidelbpe.storage.versioned import Json
 from fidelbpe.tokenizer import Tokenizer
 
 

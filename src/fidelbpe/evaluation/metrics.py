@@ -8,13 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fidelbpe import bytelevel, geez
 from fidelbpe.evaluation import statistics
-from fidelbpe.jsonfile import Json
+from fidelbpe.storage.checkpoints import Ref, Result
+from fidelbpe.storage.versioned import Json
+from fidelbpe.text import bytelevel, geez
 from fidelbpe.tokenizer import Tokenizer
 
 _WORD = r"[^\s፡]*[\p{L}\p{N}][^\s፡]*"
 _SHOWN_FAILURES = 3
+
+
+@dataclass(frozen=True)
+class Measured(Result):
+    figures: Ref  # What `compare` returns, as JSON.
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ def compare(
     masks = [sample["group"].is_in(list(view)).to_numpy() for view in views]
     first_costs: list[dict[str, np.ndarray | None]] = []
     for tokenizer in tokenizers:
-        vocabulary = [tokenizer.backend.token(number) for number in range(tokenizer.vocab_size)]
+        vocabulary = tokenizer.backend.vocabulary
         encoded = _encode(tokenizer, vocabulary, sample["text"].to_list())
         figures = []
         for view, mask in enumerate(masks):

@@ -6,10 +6,10 @@ from importlib import resources
 import jinja2
 import polars as pl
 
-from fidelbpe.bytelevel import readable
 from fidelbpe.corpus import audit
 from fidelbpe.evaluation import charts, tables
-from fidelbpe.jsonfile import Json
+from fidelbpe.storage.versioned import Json
+from fidelbpe.text.bytelevel import readable
 from fidelbpe.tokenizer import Tokenizer
 
 _SENTENCES = 4

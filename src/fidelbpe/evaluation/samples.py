@@ -1,14 +1,63 @@
 """Bounded samples of text to evaluate on: lines, each with its `group` and its `document`'s fingerprint."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import polars as pl
 
-from fidelbpe import strings
 from fidelbpe.corpus import duplicates, signatures
+from fidelbpe.corpus.audit import SourceRecord
+from fidelbpe.corpus.sources import unique
+from fidelbpe.storage.checkpoints import Ref, Result
+from fidelbpe.text import string_arrays
 
 SCHEMA = pl.Schema({"document": pl.UInt64, "text": pl.String})
 _LONGEST_LINE = 100_000
+
+
+@dataclass(frozen=True)
+class Group:
+    """The text of one source, or of one evaluation file."""
+
+    shards: list[Ref]
+    is_file: bool
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The groups with their names, and the *views*: the sets of groups that get figures of their own."""
+
+    groups: list[Group]
+    names: list[str]
+    views: dict[str, list[int]]
+
+
+@dataclass(frozen=True)
+class Sample(Result):
+    lines: Ref
+    file_documents: dict[int, int]  # How many documents each evaluation file has in all, by its group.
+
+
+def layout(records: Sequence[SourceRecord]) -> Layout:
+    """The views are all held-out text together, each language that has several sources, and each group."""
+    groups, names = [], []
+    pools: defaultdict[str, list[int]] = defaultdict(list)
+    for number, record in enumerate(records):
+        found = record.found
+        if found.is_evaluation:
+            name, shards = found.name, [shard for done in record.ingested for shard in done.shards]
+        elif any(done.held_out.documents for done in record.split):
+            name, shards = f"{found.name} held-out", [done.held_out for done in record.split]
+            for pool in ("all held-out", *([f"held-out in {found.source.lang}"] if found.source.lang else [])):
+                pools[pool].append(number)
+        else:
+            name, shards = f"{found.name} training text", [done.training for done in record.split]
+        groups.append(Group([shard.file for shard in shards], found.is_evaluation))
+        names.append(name)
+    names = unique(names)
+    views = {name: numbers for name, numbers in pools.items() if len(numbers) > 1 and name not in names}
+    return Layout(groups, names, views | {name: [number] for number, name in enumerate(names)})
 
 
 def drawn(tables: Iterable[pl.DataFrame], max_bytes: float, seed: int) -> pl.DataFrame:
@@ -21,7 +70,7 @@ def drawn(tables: Iterable[pl.DataFrame], max_bytes: float, seed: int) -> pl.Dat
     return _first(_lines(kept), max_bytes)
 
 
-def leading(batches: Iterable[strings.Texts], max_bytes: float) -> tuple[pl.DataFrame, int]:
+def leading(batches: Iterable[string_arrays.Texts], max_bytes: float) -> tuple[pl.DataFrame, int]:
     """The first lines, which keeps parallel files in step, and how many documents there are in all."""
     kept, total = SCHEMA.to_frame(), 0
     for batch in batches:

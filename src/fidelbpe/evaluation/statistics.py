@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fidelbpe.jsonfile import Json
+from fidelbpe.storage.versioned import Json
 
 _RENYI_ORDER = 2.5
 _FOLDS = 5

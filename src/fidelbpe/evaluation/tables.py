@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from fidelbpe.jsonfile import Json
-from fidelbpe.markdown import Table
+from fidelbpe.storage.versioned import Json
+from fidelbpe.text.markdown import Table
 
 SIZE_ROLE = "size"
 

@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 import yaml
 
-from fidelbpe import markdown
-from fidelbpe.backends import JSON_FILE
-from fidelbpe.config import Config
+from fidelbpe.config.settings import Config
 from fidelbpe.corpus import audit
 from fidelbpe.evaluation import tables
-from fidelbpe.jsonfile import Json
+from fidelbpe.storage.versioned import Json
+from fidelbpe.text import markdown
+from fidelbpe.tokenizer.backends import JSON_FILE
 
 _JSON_EXAMPLE = """from tokenizers import Tokenizer
 

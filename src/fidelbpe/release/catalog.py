@@ -1,22 +1,26 @@
 """The releases under one name: version folders that never change, and a pointer to the latest."""
 
 import os
-import re
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 
-from fidelbpe import jsonfile, storage
+from fidelbpe import storage
 from fidelbpe.errors import InputError
-from fidelbpe.jsonfile import Json
-from fidelbpe.urls import join, redact
-
-MANIFEST, POINTER = "manifest.json", "latest.json"
-_VERSION = re.compile(r"v(\d+)-[0-9a-f]{8}")
+from fidelbpe.storage import locks, versioned
+from fidelbpe.storage.faults import explained
+from fidelbpe.storage.manifests import MANIFEST, POINTER, VERSION, is_whole, latest, manifest, pointer
+from fidelbpe.storage.urls import join
+from fidelbpe.storage.versioned import Json
 
 
 def home(out: str, name: str) -> str:
     return join(out, "releases", name)
+
+
+def records(out: str, name: str, *inside: str) -> str:
+    """What stays beside a name's releases and is never published."""
+    return join(out, "records", name, *inside)
 
 
 def names(out: str) -> list[str]:
@@ -24,26 +28,9 @@ def names(out: str) -> list[str]:
     return [name for name in storage.names(releases) if storage.kind(join(releases, name)) == "directory"]
 
 
-def pointer(home: str) -> Json:
-    found = jsonfile.read(join(home, POINTER)) or {"version": None, "withdrawn": []}
-    if "withdrawn" not in found or not _VERSION.fullmatch(found.get("version") or "v0-00000000"):
-        raise InputError(f"{redact(join(home, POINTER))} is damaged. Remove it, then use `fidelbpe rollback`.")
-    return found
-
-
-def latest(home: str) -> str | None:
-    return pointer(home)["version"]
-
-
-def manifest(folder: str) -> Json | None:
-    """None if the folder is not a finished release of ours."""
-    data = storage.read_if_there(join(folder, MANIFEST))
-    return jsonfile.parse(data, join(folder, MANIFEST)) if data and b'"fidelbpe"' in data else None
-
-
 def versions(home: str) -> dict[str, Json]:
     """The manifest of each finished release, oldest first."""
-    numbered = sorted((int(match[1]), name) for name in storage.names(home) if (match := _VERSION.fullmatch(name)))
+    numbered = sorted((int(match[1]), name) for name in storage.names(home) if (match := VERSION.fullmatch(name)))
     return {name: found for _, name in numbered if (found := manifest(join(home, name)))}
 
 
@@ -53,19 +40,9 @@ def next_version(home: str, identity: str) -> str:
     return f"v{max(numbers, default=0) + 1}-{identity[:8]}"
 
 
-def is_whole(folder: str) -> bool:
-    listed = manifest(folder)
-    try:
-        return listed is not None and all(
-            storage.digest(join(folder, name)) == digest for name, digest in listed["files"].items()
-        )
-    except FileNotFoundError:
-        return False
-
-
 def _check_whole(folder: str) -> None:
     if not is_whole(folder):
-        raise InputError(f"{redact(folder)} is damaged: its files don't match its manifest.")
+        raise InputError(f"{folder} is damaged: its files don't match its manifest.")
 
 
 def read(folder: str) -> dict[str, bytes]:
@@ -83,12 +60,12 @@ def write(folder: str, files: Mapping[str, bytes]) -> None:
     for name in sorted(files, key=lambda name: (name == MANIFEST, name.startswith("tokenizer."))):
         storage.write(join(str(draft or folder), name), files[name])
     if draft and path:
-        with storage.explained(folder):
+        with explained(folder):
             os.rename(draft, path)
 
 
 def point(home: str, version: str, withdrawn: list[str]) -> None:
-    jsonfile.write(join(home, POINTER), {"version": version, "withdrawn": withdrawn})
+    versioned.write(join(home, POINTER), {"version": version, "withdrawn": withdrawn})
 
 
 def roll_back(home: str, version: str | None) -> str:
@@ -99,11 +76,11 @@ def roll_back(home: str, version: str | None) -> str:
             before = known[: known.index(current)] if current in known else []
             older = [name for name in before if name not in withdrawn]
             if not older:
-                raise InputError(f"{redact(home)} has no release before the latest one.")
+                raise InputError(f"{home} has no release before the latest one.")
             version = older[-1]
         matches = [name for name in known if version in (name, name.partition("-")[0])]
         if len(matches) != 1:
-            raise InputError(f"'{version}' doesn't name one release. {redact(home)} has: {', '.join(known) or 'none'}.")
+            raise InputError(f"'{version}' doesn't name one release. {home} has: {', '.join(known) or 'none'}.")
         _check_whole(join(home, matches[0]))
         at = known.index(matches[0])
         point(home, matches[0], [*(name for name in known[:at] if name in withdrawn), *known[at + 1 :]])
@@ -113,31 +90,13 @@ def roll_back(home: str, version: str | None) -> str:
 def locked(home: str) -> AbstractContextManager[None]:
     """The lock of a store is among its records, so that a rejected candidate leaves nothing in `releases`."""
     out, _, name = home.rpartition("/releases/")
-    return _holding(join(out, "records", f"{name}.lock"))
-
-
-@contextmanager
-def _holding(location: str) -> Iterator[None]:
-    """One publisher at a time on a disk. The system frees the lock of a killed process."""
-    path = storage.local_path(location)
-    if path is None:
-        yield
-        return
-    import filelock
-
-    lock = filelock.FileLock(path)
-    with storage.explained(location):
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+    return locks.holding(join(out, "records", f"{name}.lock"))
 
 
 def mirror(folder: str, target_home: str) -> None:
     """Make a release the latest at another destination. Doing it again changes nothing."""
     version = folder.rpartition("/")[2]
-    with _holding(join(target_home, ".lock")):
+    with locks.holding(join(target_home, ".lock")):
         if not is_whole(join(target_home, version)):
             write(join(target_home, version), read(folder))
         if latest(target_home) != version:

@@ -1,14 +1,21 @@
 """Freeing the checkpoints that no kept release and no running flow needs. Releases are never touched."""
 
 import re
-import time
 from collections import defaultdict
+from collections.abc import Iterable
 
 from fidelbpe import storage
-from fidelbpe.release import catalog, records
-from fidelbpe.urls import join
+from fidelbpe.release import catalog
+from fidelbpe.storage import leases, versioned
+from fidelbpe.storage.checkpoints import KEY_PATTERN
+from fidelbpe.storage.urls import join
 
-_KEY = r"[a-z]+-[0-9a-f]{32}"
+_NEEDS_FILE = "checkpoints.json"
+
+
+def record_needs(out: str, name: str, version: str, keys: Iterable[str]) -> None:
+    """Say which checkpoints a release was made from."""
+    versioned.write(catalog.records(out, name, version, _NEEDS_FILE), {"keys": sorted(keys)})
 
 
 def collect(out: str, keep_last: int, dry_run: bool) -> dict[str, int]:
@@ -17,27 +24,22 @@ def collect(out: str, keep_last: int, dry_run: bool) -> dict[str, int]:
     found: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for path, size in storage.sizes(root).items():
         key, _, name = path.partition("/")
-        if name and re.fullmatch(_KEY, key):
+        if name and re.fullmatch(KEY_PATTERN, key):
             found[key][name] = size
     # Leases first: a run that ends meanwhile has recorded its release's needs before it drops its lease.
-    needed = _leased(out) | _released(out, keep_last)
+    needed = leases.leased_keys(out) | _released(out, keep_last)
     freed = {}
     for key, files in sorted(found.items()):
-        if key in needed or key in (needed := needed | _leased(out)):
+        if key in needed or key in (needed := needed | leases.leased_keys(out)):
             continue
         freed[key] = sum(files.values())
         if not dry_run:
             for name in sorted(files, key=lambda name: name != catalog.MANIFEST):
                 storage.remove(join(root, key, name))
             storage.remove(join(root, key))
-    for place, lease in records.leases(out).items():
-        if lease["until"] < time.time() and not dry_run:
-            storage.remove(place)
+    if not dry_run:
+        leases.end_lapsed(out)
     return freed
-
-
-def _leased(out: str) -> set[str]:
-    return {key for lease in records.leases(out).values() if lease["until"] >= time.time() for key in lease["keys"]}
 
 
 def _released(out: str, keep_last: int) -> set[str]:
@@ -45,5 +47,6 @@ def _released(out: str, keep_last: int) -> set[str]:
     for name in catalog.names(out):
         home = catalog.home(out, name)
         for version in {*list(catalog.versions(home))[::-1][:keep_last], catalog.latest(home)}:
-            keys.update(records.read_needs(out, name, version) if version else ())
+            needs = version and versioned.read_if_sound(catalog.records(out, name, version, _NEEDS_FILE))
+            keys.update(needs["keys"] if needs else ())
     return keys

@@ -1,81 +1,17 @@
 """From a candidate to the latest release: compare, gate, write, point."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from collections.abc import Mapping
 
 import polars as pl
 
-import fidelbpe
-from fidelbpe import configuring, jsonfile, loading
-from fidelbpe.config import BYTE_LEVEL_RECIPES, Config
 from fidelbpe.errors import GateError, InputError
 from fidelbpe.evaluation import gates
-from fidelbpe.jsonfile import Json
-from fidelbpe.release import card, catalog, records, reloading
-from fidelbpe.store import Ref, parquet
-from fidelbpe.tokenizer import Tokenizer
-from fidelbpe.urls import join, redact
-
-METRICS_FILE = "training_metrics.json"
-Model = tuple[str, Ref]  # A model file's name, which tells its format, and the file.
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """Everything that a release is made of. Like a Job, it has a key, a label and `is_done`."""
-
-    config: Config = field(repr=False)
-    out: str = field(repr=False)
-    identity: str
-    bundle: Mapping[str, Ref]
-    metrics: Json = field(repr=False)
-    models: Mapping[str, Model]  # This tokenizer, then those shown beside it.
-    sample: Ref
-    groups: list[str]
-    seen: Sequence[Ref]
-
-    @property
-    def key(self) -> str:
-        return f"publish-{jsonfile.fingerprint([self.config.name, self.identity])[:32]}"
-
-    @property
-    def label(self) -> str:
-        return self.config.name
-
-    @property
-    def inputs(self) -> dict[str, list[Ref]]:
-        return {"bundle": list(self.bundle.values()), "sample": [self.sample]}
-
-    @property
-    def home(self) -> str:
-        return catalog.home(self.out, self.config.name)
-
-    def version(self) -> str | None:
-        """The whole release that this candidate already is, if any.
-
-        A tokenizer that was rolled back counts as that release, whatever else has changed around it.
-        """
-        known, pointer = catalog.versions(self.home), catalog.pointer(self.home)
-        filename, model = next(iter(self.models.values()))
-        twins = [name for name, found in known.items() if found["files"].get(filename) == model.sha256]
-        same = [name for name in twins if known[name]["identity"] == self.identity]
-        if not same and pointer["version"] not in twins:
-            same = [name for name in twins if name in pointer["withdrawn"]]
-        return next((name for name in reversed(same) if catalog.is_whole(join(self.home, name))), None)
-
-    def trained_on(self) -> pl.Series:
-        return pl.concat(ref.table() for ref in self.seen)["fingerprint"]
-
-    def is_done(self) -> bool:
-        pointer = catalog.pointer(self.home)
-        version = self.version()
-        return version is not None and version in (pointer["version"], *pointer["withdrawn"])
-
-
-def opened(model: Model) -> Tokenizer:
-    filename, ref = model
-    return loading.from_files({filename: ref.read()}, filename)
+from fidelbpe.release import catalog, contents, evidence
+from fidelbpe.release.candidate import Candidate, losses
+from fidelbpe.storage.checkpoints import parquet
+from fidelbpe.storage.urls import join
+from fidelbpe.storage.versioned import Json
+from fidelbpe.tokenizer import Tokenizer, forms, loading
 
 
 def publish(candidate: Candidate) -> None:
@@ -85,14 +21,14 @@ def publish(candidate: Candidate) -> None:
             return
         existing = candidate.version()
         version = existing or catalog.next_version(home, candidate.identity)
-        tokenizers = {name: opened(model) for name, model in candidate.models.items()}
+        tokenizers = {name: model.open() for name, model in candidate.models.items()}
         metrics = _judged(candidate, tokenizers) | {"version": version}
         if metrics["gate_failures"]:
             _reject(candidate, metrics, tokenizers)
         if not existing:
-            files = _files(candidate, metrics, tokenizers)
+            files = contents.files_of(candidate, metrics, tokenizers)
             sample, seen = candidate.sample.read(), parquet(candidate.trained_on().to_frame())
-            records.write_evidence(candidate.out, config.name, version, sample, seen, candidate.groups)
+            evidence.write(candidate.out, config.name, version, sample, seen, candidate.groups)
             catalog.write(join(home, version), files)
         catalog.point(home, version, catalog.pointer(home)["withdrawn"])
 
@@ -103,9 +39,9 @@ def _judged(candidate: Candidate, tokenizers: dict[str, Tokenizer]) -> Json:
     failures, notes, previous = list(metrics["gate_failures"]), list(metrics["notes"]), None
     base = next((one for one in metrics["tokenizers"] if one["role"] == "base"), None)
     ours = next(iter(tokenizers.values()))
-    if base or (config.recipe in BYTE_LEVEL_RECIPES and not config.train.lowercase):
+    if base or not losses(config):
         failures += gates.reconstruction_failures(metrics["tokenizers"][0], base)
-        failures += [] if base else gates.probe_failures(ours, reloading.PROBES)
+        failures += [] if base else gates.probe_failures(ours, forms.PROBES)
     version = catalog.latest(candidate.home)
     if version and (earlier := _previous(candidate, version, notes)):
         texts, had_text = _gate_texts(candidate, version, notes)
@@ -135,7 +71,7 @@ def _judged(candidate: Candidate, tokenizers: dict[str, Tokenizer]) -> Json:
 def _previous(candidate: Candidate, version: str, notes: list[str]) -> Tokenizer | None:
     """A damaged latest release stops the run, unless this one repairs it or the gate is off."""
     try:
-        return fidelbpe.load(join(candidate.home, version))
+        return loading.load(join(candidate.home, version))
     except InputError as error:
         if candidate.config.gates.regression and not version.endswith(candidate.identity[:8]):
             raise InputError(f"{error} Roll back, or publish without comparing: --set gates.regression=false") from None
@@ -151,8 +87,8 @@ def _gate_texts(candidate: Candidate, version: str, notes: list[str]) -> tuple[d
     samples = [(candidate.sample.table(), candidate.groups, "")]
     trained_on = [candidate.trained_on()]
     had_text = False
-    if evidence := records.read_evidence(candidate.out, candidate.config.name, version):
-        sample, seen, groups = evidence
+    if found := evidence.read(candidate.out, candidate.config.name, version):
+        sample, seen, groups = found
         had_text = not gates.unseen_by_both(sample, seen).is_empty()
         if not sample.equals(samples[0][0]):
             samples.append((sample, groups, f" of {version}"))
@@ -169,38 +105,14 @@ def _gate_texts(candidate: Candidate, version: str, notes: list[str]) -> tuple[d
     return texts, had_text
 
 
-def _files(candidate: Candidate, metrics: Json, tokenizers: Mapping[str, Tokenizer]) -> dict[str, bytes]:
-    from fidelbpe.evaluation import report  # Matplotlib is slow to import, and a cached run draws nothing.
-
-    config_yaml = configuring.to_yaml(candidate.config)
-    files = {name: ref.read() for name, ref in candidate.bundle.items()}
-    files |= {
-        "README.md": card.render(metrics, candidate.config, config_yaml, files),
-        "report.html": report.render(metrics, tokenizers, candidate.sample.table()),
-        METRICS_FILE: jsonfile.versioned(metrics),
-        "training_config.yaml": f"# fidelbpe config, format {jsonfile.FORMAT}\n{config_yaml}".encode(),
-    }
-    manifest = {
-        "fidelbpe": fidelbpe.__version__,
-        "name": candidate.config.name,
-        "version": metrics["version"],
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "identity": candidate.identity,
-        "recipe": metrics["recipe"],
-        "vocab_size": metrics["tokenizers"][0]["vocab_size"],
-        "files": {name: jsonfile.sha256(data) for name, data in sorted(files.items())},
-    }
-    return files | {catalog.MANIFEST: jsonfile.versioned(manifest)}
-
-
 def _reject(candidate: Candidate, metrics: Json, tokenizers: Mapping[str, Tokenizer]) -> None:
     folder = join(candidate.out, "candidates", candidate.config.name, candidate.identity[:8])
-    catalog.write(folder, _files(candidate, metrics | {"version": "candidate"}, tokenizers))
+    catalog.write(folder, contents.files_of(candidate, metrics | {"version": "candidate"}, tokenizers))
     reasons = "".join(f"\n  - {failure}" for failure in metrics["gate_failures"])
     advice = (
         "\nIf the change is meant, use another --name, or --set gates.regression=false." if metrics["previous"] else ""
     )
     raise GateError(
         f"A gate failed, so '{candidate.config.name}' was not published:{reasons}\n"
-        f"The candidate and its report.html are in {redact(folder)}.{advice}"
+        f"The candidate and its report.html are in {folder}.{advice}"
     )

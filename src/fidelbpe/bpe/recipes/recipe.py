@@ -1,0 +1,37 @@
+"""What the rest of the program needs to know of a recipe."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from fidelbpe.bpe import special_tokens
+from fidelbpe.bpe.counting import Counting
+from fidelbpe.bpe.training import Trained, Training
+from fidelbpe.config.training import Train
+from fidelbpe.errors import InputError
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    counting: Callable[[Train], Counting]  # What it needs counted in the corpus.
+    learn: Callable[[Training], Trained]
+    check_settings: Callable[[Train, Sequence[str]], None]  # Given the special tokens; raises an InputError.
+    alphabet_size: Callable[[Train], int] = lambda _: 256  # The fewest tokens that it can have, special ones aside.
+    loses: Callable[[Train], Sequence[str]] = lambda _: ()  # What decoding can't give back.
+    usual_special_tokens: tuple[str, ...] = special_tokens.DEFAULT
+
+    def special_tokens(self, settings: Train) -> tuple[str, ...]:
+        if settings.special_tokens is not None:
+            return settings.special_tokens
+        return special_tokens.BERT_STYLE if settings.template == "cls_sep" else self.usual_special_tokens
+
+    def losses(self, settings: Train) -> list[str]:
+        return [*self.loses(settings), *(["letter case"] if settings.lowercase else [])]
+
+    def check(self, settings: Train, vocab_size: int) -> None:
+        """Refuse what can't be trained, before any work."""
+        tokens = self.special_tokens(settings)
+        special_tokens.check(tokens, settings.template)
+        self.check_settings(settings, tokens)
+        if vocab_size < (minimum := len(tokens) + self.alphabet_size(settings)):
+            raise InputError(f"vocab_size {vocab_size} is below the minimum of {minimum} for {self.name}.")

@@ -1,0 +1,56 @@
+"""Special tokens: the defaults, which ones are unsafe, and the templates that put them around a text."""
+
+import re
+from collections.abc import Sequence
+
+from tokenizers import Regex, Tokenizer, pre_tokenizers, processors
+
+from fidelbpe.errors import InputError
+from fidelbpe.text import bytelevel
+from fidelbpe.tokenizer import roles
+
+DEFAULT = ("<pad>", "<unk>", "<s>", "</s>")
+BERT_STYLE = ("[UNK]", "[CLS]", "[SEP]", "[PAD]", "[MASK]")
+_TEMPLATE_ROLES = {"none": (), "bos_eos": ("bos", "eos"), "cls_sep": ("cls", "sep")}
+
+
+def check(tokens: Sequence[str], template: str) -> None:
+    """Refuse the tokens that no recipe can take."""
+    for position, token in enumerate(tokens):
+        if not token or token != token.strip() or not token.isprintable():
+            raise InputError(f"Special token {token!r} is empty or has blank or control characters.")
+        if re.search(r"[>\]][, ]+[<\[]", token):
+            raise InputError(f"Special token {token!r} looks like several. Write a list, as in ['<s>', '</s>'].")
+        if token in tokens[:position]:
+            raise InputError(f"Special token {token!r} is listed twice.")
+    for role in _TEMPLATE_ROLES[template]:
+        require(tokens, role)
+
+
+def require(tokens: Sequence[str], role: str) -> None:
+    if role not in roles.by_name(tokens):
+        raise InputError(f"train.special_tokens lacks a token for {role}, such as <{role}>.")
+
+
+def check_byte_level(tokens: Sequence[str], pattern: str) -> None:
+    """Refuse the tokens that a byte-level tokenizer with this splitting rule would mistake for text."""
+    split = pre_tokenizers.Split(Regex(pattern), "isolated")
+    for token in tokens:
+        if bytelevel.unspell(token) not in (None, token.encode()):
+            raise InputError(
+                f"Special token {token!r} would decode wrongly, as its letters stand for bytes. Use ASCII."
+            )
+        if len(split.pre_tokenize_str(token)) == 1:
+            raise InputError(f"Special token {token!r} could collide with a learned token. Use a form such as <name>.")
+
+
+def add_template(tokenizer: Tokenizer, tokens: Sequence[str], template: str) -> None:
+    if template == "none":
+        return
+    first, last = (roles.by_name(tokens)[role] for role in _TEMPLATE_ROLES[template])
+    second = f"{first}:1 $B:1" if template == "bos_eos" else "$B:1"
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single=f"{first} $A {last}",
+        pair=f"{first} $A {last} {second} {last}:1",
+        special_tokens=[(token, tokens.index(token)) for token in (first, last)],
+    )

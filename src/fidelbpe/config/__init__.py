@@ -1,0 +1,1 @@
+"""The settings, and how a file, flags and `--set` become them."""

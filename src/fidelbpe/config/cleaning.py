@@ -1,0 +1,36 @@
+"""How documents are cleaned, and which are dropped or held out."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from fidelbpe.config.section import Name, Section, Share, setting
+
+Homophones = Literal["keep", "amharic", "tigrinya"]
+
+
+class Normalize(Section):
+    defaults: bool = setting(True, "The conservative rules")
+    homophones: Homophones = setting("keep", "Or fold them as `amharic` or `tigrinya`")
+    labialized: bool = setting(False, "Join labialized spellings")
+    wordspace_to_space: bool = setting(False, "`፡` to a space")
+    numerals_to_digits: bool = setting(False, "Ethiopic numerals to digits")
+    html: bool = setting(False, "Remove tags and decode entities")
+    markdown: bool = setting(False, "Remove Markdown's marks")
+    gbe_lookalikes: bool = setting(False, "Mend look-alike letters in Ewe and Fon")
+    min_length: int = setting(0, "Drop documents with fewer characters", ge=0)
+    max_length: int | None = setting(None, "Drop documents with more characters", gt=0)
+    script: Name = setting("Ethiopic", "The script that the next key counts")
+    min_script_share: Share = setting(0.0, "Drop documents with a lower share of letters in it")
+
+    @model_validator(mode="after")
+    def _lengths_leave_room(self) -> Self:
+        if self.max_length is not None and self.min_length > self.max_length:
+            raise ValueError("min_length is above max_length, which would drop every document")
+        return self
+
+
+class Dedupe(Section):
+    remove: Literal["near", "exact", "none"] = setting("near", "Near and exact duplicates; or `exact`, `none`")
+    threshold: float = setting(0.75, "The similarity of near duplicates, from 0.6 to 1", ge=0.6, le=1)
+    heldout: float = setting(0.01, "The share of documents held out, up to 0.5", ge=0, le=0.5)

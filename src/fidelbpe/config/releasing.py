@@ -1,0 +1,42 @@
+"""How a tokenizer is measured, gated, compressed and published."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import model_validator
+
+from fidelbpe.config.section import Location, Locations, OneOrMany, Section, VocabSize, setting
+
+_COMPRESSION_LEVELS = {"gzip": range(10), "bz2": range(1, 10), "xz": range(10), "zstd": range(1, 23)}
+
+
+class Evaluate(Section):
+    files: Locations = setting((), "Your own text to measure on, which is kept out of training")
+    reference: Location | None = setting(None, "A parallel file to state costs against")
+    baseline: bool = setting(True, "Also train the stock recipe, to compare with")
+    compare: Locations = setting((), "Other tokenizers to compare with")
+    sizes: Annotated[tuple[VocabSize, ...], OneOrMany] = setting((), "Other vocabulary sizes to try")
+    sample_mb: float = setting(2.0, "The most text measured from each source or file", gt=0, le=1000)
+
+
+class Gates(Section):
+    regression: bool = setting(True, "Refuse a tokenizer that is worse than the latest")
+    margin: float = setting(0.02, "By more than this share of tokens", ge=0)
+
+
+class Compress(Section):
+    format: Literal["gzip", "bz2", "xz", "zstd", "none"] = setting("gzip", "Or `bz2`, `xz`, `zstd`, `none`")
+    level: int = setting(6, "Up to 9, or 22 for `zstd`")
+
+    @model_validator(mode="after")
+    def _level_exists(self) -> Self:
+        levels = _COMPRESSION_LEVELS.get(self.format)
+        if levels and self.level not in levels:
+            raise ValueError(f"level runs from {levels[0]} to {levels[-1]} for {self.format}")
+        return self
+
+
+class Publish(Section):
+    to: Locations = setting((), "Further folders or URLs for the release")
+    hub: str | None = setting(None, "A Hub repository, `owner/name`", pattern=r"^[\w.-]+/[\w.-]+$")
+    private: bool = setting(True, "Upload only to a private repository")
+    license: str | None = setting(None, "The licence in the model card")

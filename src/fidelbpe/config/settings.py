@@ -1,0 +1,80 @@
+"""The whole config: its sources, its sections, and the rules that tie them together."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from fidelbpe.config.cleaning import Dedupe, Homophones, Normalize
+from fidelbpe.config.input import Input
+from fidelbpe.config.releasing import Compress, Evaluate, Gates, Publish
+from fidelbpe.config.section import Location, Locations, Name, Section, VocabSize, setting
+from fidelbpe.config.training import Extend, Train
+
+_CLASSICAL_GEEZ = ("gez", "geez", "ge'ez")
+
+
+class Source(Section):
+    path: Location
+    name: str | None = None
+    lang: Name | None = None
+    weight: float = Field(default=1.0, ge=0.001, le=1000)
+    input: Input | None = None
+    homophones: Homophones | None = None
+
+
+class Config(Section):
+    name: Name = setting("tokenizer", "The name to publish under")
+    out: Location = setting("artifacts", "The [store](releases.md#the-store): a folder or URL")
+    data: Locations = setting((), "Files, folders, globs or URLs")
+    sources: tuple[Source, ...] = setting(
+        (),
+        "[Sources](input.md#sources), each with a `path` and optionally `name`, `lang`, `weight`, `input` and "
+        "`homophones`",
+    )
+    vocab_size: VocabSize = setting(32_000, "Tokens, special ones included, up to 2,000,000")
+    recipe: str = setting("phrase", "The kind of tokenizer: one of the [recipes](recipes.md)")
+    per_language: bool = setting(False, "Also train a tokenizer for each `lang`")
+    seed: int = setting(0, "For the held-out split and all sampling", ge=0, lt=2**32)
+    input: Input = Field(default_factory=Input)
+    normalize: Normalize = Field(default_factory=Normalize)
+    dedupe: Dedupe = Field(default_factory=Dedupe)
+    train: Train = Field(default_factory=Train)
+    extend: Extend | None = None
+    evaluate: Evaluate = Field(default_factory=Evaluate)
+    gates: Gates = Field(default_factory=Gates)
+    compress: Compress = Field(default_factory=Compress)
+    publish: Publish = Field(default_factory=Publish)
+    runner: Literal["threads", "dask"] = setting("threads", "Or [`dask`](scaling.md)")
+    scheduler: Location | None = setting(None, "A Dask scheduler's address; without it, a local cluster")
+    workers: int | None = setting(None, "Threads or local Dask workers; without it, one for each core", gt=0, le=1024)
+    shard_mb: float = setting(16.0, "The text in one task", ge=0.001, le=1024)
+
+    @model_validator(mode="after")
+    def _settings_agree(self) -> Self:
+        if self.extend and (self.evaluate.sizes or self.per_language):
+            raise ValueError("evaluate.sizes and per_language don't apply when extending a tokenizer")
+        for source in self.sources:
+            _check_homophones(source, source.homophones or self.normalize.homophones)
+        if self.per_language and not (self.sources and all(source.lang for source in self.sources)):
+            raise ValueError("per_language needs `sources`, each with a `lang`")
+        if self.scheduler and self.runner != "dask":
+            raise ValueError("scheduler is a Dask address, so it needs runner: dask")
+        return self
+
+    def for_language(self, lang: str) -> "Config":
+        """The config of one of the tokenizers that `per_language` asks for."""
+        publish = self.publish.model_copy(update={"hub": self.publish.hub and f"{self.publish.hub}-{lang}"})
+        sources = tuple(source for source in self.sources if source.lang == lang)
+        own = {"name": f"{self.name}-{lang}", "sources": sources, "per_language": False, "publish": publish}
+        return self.model_copy(update=own)
+
+
+def _check_homophones(source: Source, profile: str) -> None:
+    lang = (source.lang or "").lower()
+    is_classical = lang in _CLASSICAL_GEEZ and profile != "keep"
+    if is_classical or (lang in ("tir", "ti") and profile == "amharic"):
+        language = "Classical Ge'ez" if is_classical else "Tigrinya"
+        raise ValueError(
+            f"{profile} homophone folding would merge distinct {language} words in "
+            f"'{source.name or source.path}'. Set `homophones: keep` on that source"
+        )

@@ -1,0 +1,1 @@
+"""Other people's tokenizers and weights."""

@@ -1,0 +1,1 @@
+"""Starting Prefect, the deployments and the crash automation."""

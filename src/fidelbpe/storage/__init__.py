@@ -1,0 +1,37 @@
+"""Files by path or URL, and what fidelbpe keeps in them."""
+
+from fidelbpe.storage.files import (
+    UNFINISHED,
+    creating,
+    digest,
+    kind,
+    match_digests,
+    names,
+    on_disk,
+    read,
+    read_if_there,
+    remove,
+    remove_folder,
+    sizes,
+    write,
+)
+from fidelbpe.storage.filesystems import absolute, local_path, resolve
+
+__all__ = [
+    "UNFINISHED",
+    "absolute",
+    "creating",
+    "digest",
+    "kind",
+    "local_path",
+    "match_digests",
+    "names",
+    "on_disk",
+    "read",
+    "read_if_there",
+    "remove",
+    "remove_folder",
+    "resolve",
+    "sizes",
+    "write",
+]

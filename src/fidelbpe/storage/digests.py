@@ -1,0 +1,14 @@
+"""The digests that name content."""
+
+import hashlib
+import json
+from typing import Any
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def fingerprint(value: Any) -> str:
+    """The digest of anything that JSON can hold, whatever the order of its keys."""
+    return sha256(json.dumps(value, sort_keys=True).encode())

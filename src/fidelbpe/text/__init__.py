@@ -1,0 +1,1 @@
+"""Facts about text: Ge'ez, scripts, the byte alphabet, and strings as arrays."""

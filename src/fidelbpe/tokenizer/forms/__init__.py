@@ -1,0 +1,62 @@
+"""Every form in which a tokenizer is saved. To add one, write a module like these and list it in FORMS."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fidelbpe.tokenizer.forms import (
+    compressed,
+    model_file,
+    packed,
+    readable,
+    sentencepiece_vocab,
+    tiktoken,
+    transformers_config,
+    vocab_and_merges,
+)
+from fidelbpe.tokenizer.forms.form import CannotHold, Export, Files, Form
+
+FORMS: tuple[Form, ...] = (
+    model_file.FORM,
+    transformers_config.FORM,
+    compressed.FORM,
+    packed.FORM,
+    vocab_and_merges.FORM,
+    tiktoken.FORM,
+    sentencepiece_vocab.FORM,
+    readable.FORM,
+)
+FILE_NAMES = tuple(name for form in FORMS for name in form.names)
+# What a corpus may lack, and every form must still encode alike.
+PROBES = (
+    "ሰላም፡ዓለም፡፡ ጤና ይስጥልኝ::",
+    "  two  spaces\tand a tab \r\n\n",
+    "<s>a</s> [CLS]",
+    "ɖɔ́ वार्‍या 🌧 \ufffd 2016",
+)
+
+
+@dataclass
+class Written:
+    """The files of the forms that hold this tokenizer, and by file name the reason for each that doesn't."""
+
+    files: Files = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    broken: dict[str, str] = field(default_factory=dict)  # These should have held it.
+
+
+def write_all(export: Export, texts: Sequence[str] = ()) -> Written:
+    """Write each form, read it back as its users would, and keep it if it encodes the probes and `texts` alike."""
+    written, texts = Written(), [*PROBES, *texts]
+    expected = model_file.ids_without_dropout(export.backend, texts)
+    for form in FORMS:
+        try:
+            files = form.write(export)
+        except CannotHold as reason:
+            written.left_out[form.names[0]] = str(reason)
+            continue
+        if problem := files and form.problem(files, export, texts, expected):
+            is_our_fault = form.holds_any or (form.holds_ours and export.is_ours)
+            (written.broken if is_our_fault else written.left_out)[next(iter(files))] = problem
+        else:
+            written.files |= files
+    return written

@@ -1,0 +1,67 @@
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fidelbpe.config.cleaning import Normalize
+from fidelbpe.corpus import normalization
+from tests.support import cases
+
+SWITCHES = ["labialized", "wordspace_to_space", "numerals_to_digits", "html", "markdown", "gbe_lookalikes"]
+PARTS = [*"፡:- \n\rሀሠሉዋ፲፻3aε*#`\u200b\u0301\u00a0", "<b>", "&amp;", "&lt;", "[a](b)"]
+
+
+def clean(text, **settings):
+    return normalization.normalize(pl.Series([text]), Normalize(**settings))[0][0]
+
+
+@pytest.mark.parametrize("case", cases("normalize.jsonl"), ids=lambda case: case["text"])
+def test_defaults(case):
+    assert clean(case["text"]) == case["default"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "text", "expected"),
+    [
+        ({"homophones": "amharic"}, "ፀሐይ ሠረቀ ዓለም", "ጸሀይ ሰረቀ ኣለም"),
+        ({"homophones": "tigrinya"}, "ፀሐይ ሠረቀ ዓለም ኸ", "ጸሐይ ሰረቀ ዓለም ኸ"),
+        ({"labialized": True}, "በልቱዋል", "በልቷል"),
+        ({"homophones": "amharic", "labialized": True}, "አዲስ በኋላ ደዋይ", "አዲስ በኋላ ደዋይ"),
+        ({"wordspace_to_space": True}, "ዝናብ፡ዘነበ ፡ ሰዓቱ 3፡30", "ዝናብ ዘነበ ሰዓቱ 3፡30"),
+        ({"numerals_to_digits": True}, "፲፱፻፹፯ ፻ ፪፼፭ ፩፩", "1987 100 20005 ፩፩"),
+        ({"html": True}, "<p>ቡና &amp; <b>ሻይ</b></p> 1 < 2", "ቡና & ሻይ\n1 < 2"),
+        ({"markdown": True}, "## **ቡና** እና [ሻይ](a.html) 2*3*4", "ቡና እና ሻይ 2*3*4"),
+        ({"html": True}, 'a<b and c>d &notable; <a href="x">e</a><br />f', "a<b and c>d &notable; e\nf"),
+        ({"markdown": True}, "2**3 and 4**5 የ**ቡና** *ሻይ*", "2**3 and 4**5 የቡና ሻይ"),
+        ({"gbe_lookalikes": True}, "Đͻ nyε mὲ λεξη", "Ɖɔ nyɛ mɛ\u0300 λεξη"),
+        ({"defaults": False}, "ዘነበ፡፡", "ዘነበ፡፡"),
+    ],
+)
+def test_opt_in_rules(settings, text, expected):
+    assert clean(text, **settings) == expected
+
+
+@given(
+    st.lists(st.lists(st.sampled_from(PARTS), max_size=12).map("".join), min_size=8), st.sets(st.sampled_from(SWITCHES))
+)
+def test_cleaning_twice_changes_nothing(texts, switches):
+    settings = Normalize(homophones="amharic", **dict.fromkeys(switches, True))
+    once, _ = normalization.normalize(pl.Series(texts), settings)
+    assert normalization.normalize(once, settings)[1] == {}
+
+
+def test_rules_are_counted_with_an_example():
+    _, counted = normalization.normalize(pl.Series(["ቡና፡፡", "ሻይ", "ውሃ:: ነው::"]), Normalize())
+    assert counted == {"full_stop": {"documents": 2, "before": "ቡና፡፡", "after": "ቡና።"}}
+
+
+def test_filters_are_off_by_default_and_give_reasons():
+    table = pl.DataFrame({"text": ["ሀ", "ሀ" * 50, "hello ሀ", "ሰላም 2016"]})
+    strict = Normalize(min_length=2, max_length=20, min_script_share=0.5)
+    assert table.select(normalization.drop_reason(Normalize())).to_series().to_list() == [None] * 4
+    assert table.select(normalization.drop_reason(strict)).to_series().to_list() == [
+        "too short",
+        "too long",
+        "too little Ethiopic",
+        None,
+    ]

@@ -1,0 +1,105 @@
+import json
+from collections import Counter
+from pathlib import Path
+
+import pytest
+import tokenizers
+from transformers import AutoTokenizer
+
+import fidelbpe
+from fidelbpe.bpe import counts
+from fidelbpe.models import extension
+from fidelbpe.text import string_arrays
+from tests.support import MARATHI, RUSSIAN, prose, redone, sample
+
+CHAT = [{"role": "user", "content": "Good morning"}]
+OTHER_LANGUAGES = [*sample("eng"), *RUSSIAN, *MARATHI, "ქართული ᏣᎳᎩ ḳ 2016 !!  "]
+
+
+@pytest.fixture
+def base():
+    """A stock tokenizer with special tokens after its merges, and a chat template."""
+    stock = tokenizers.ByteLevelBPETokenizer()
+    stock.train_from_iterator(prose(200, lang="eng") + RUSSIAN * 3, 600, show_progress=False)
+    stock.add_special_tokens(["<|start|>", "<|end|>"])
+    Path("base").mkdir()
+    stock.save("base/tokenizer.json")
+    config = {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "eos_token": "<|end|>",
+        "model_max_length": 777,
+        "chat_template": "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>{% endfor %}",
+    }
+    Path("base/tokenizer_config.json").write_text(json.dumps(config))
+    return fidelbpe.load("base")
+
+
+@pytest.fixture
+def extend(cli, corpus):
+    return lambda base, **options: cli(
+        "extend", base, "--data", corpus, "--add", 500, "--no-server", "--json", **options
+    )
+
+
+def test_extending_keeps_the_base_and_helps_the_new_script(base, extend):
+    outcome = json.loads(extend("base").out)
+    extended, release = fidelbpe.load(outcome["release"]), Path(outcome["release"])
+    assert (outcome["name"], extended.vocab_size) == ("base-extended", base.vocab_size + 500)
+    assert extended.backend.stock.get_vocab().items() >= base.backend.stock.get_vocab().items()
+    assert extended.encode_batch(OTHER_LANGUAGES) == base.encode_batch(OTHER_LANGUAGES)
+    assert len(extended.encode(sample()[0])) < len(base.encode(sample()[0])) / 3
+    assert extended.backend.unreachable() == 0
+
+    old, new = AutoTokenizer.from_pretrained("base"), AutoTokenizer.from_pretrained(release)
+    assert new.apply_chat_template(CHAT) == old.apply_chat_template(CHAT)
+    assert (new.eos_token_id, new.model_max_length) == (old.eos_token_id, 777)
+    assert new.encode(sample()[0]) == extended.encode(sample()[0])
+
+    parts = json.loads((release / "new_tokens.json").read_bytes())["old_ids"]
+    assert len(parts) == 500
+    assert all(b"".join(map(base.backend.token, ids)) == extended.backend.token(int(new)) for new, ids in parts.items())
+    assert redone(json.loads(extend("base").out)) == []
+
+
+@pytest.mark.parametrize("recipe", ["word", "phrase"])
+def test_our_own_tokenizers_can_be_extended(extend, recipe):
+    base = fidelbpe.train(prose(300, lang="eng"), vocab_size=500, recipe=recipe)
+    base.save("ours")
+    extended = fidelbpe.load(json.loads(extend("ours").out)["release"])
+    assert extended.vocab_size == 1000 and extended.encode_batch(OTHER_LANGUAGES) == base.encode_batch(OTHER_LANGUAGES)
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"),
+    [
+        (tokenizers.models.Unigram([("a", 0.0)], 0), "a Unigram model"),
+        (tokenizers.models.WordPiece({"[UNK]": 0}), "a WordPiece model"),
+        (tokenizers.models.BPE({"a": 0}, []), "a character-level BPE model"),
+    ],
+)
+def test_other_kinds_of_base_are_refused_by_kind(extend, model, kind):
+    tokenizers.Tokenizer(model).save("other.json")
+    assert f"other.json is {kind}" in extend("other.json", code=2).err
+
+
+@pytest.mark.parametrize("rule", [r" ?\p{L}+", r"\p{L}+", r" ?\p{L}{1,3}"])
+def test_words_are_counted_as_the_base_would_split_them(rule):
+    base, steps = tokenizers.Tokenizer(tokenizers.models.BPE()), tokenizers.pre_tokenizers
+    split = steps.Split(tokenizers.Regex(rule), "isolated")
+    base.pre_tokenizer = steps.Sequence([split, steps.ByteLevel(add_prefix_space=False, use_regex=False)])
+    chunks = counts.count_chunks(string_arrays.as_arrow(sample())).table()
+    every = [chunk for chunk, count in chunks.rows() for _ in range(count)]
+    expected = Counter(piece for chunk in every for piece, _ in base.pre_tokenizer.pre_tokenize_str(chunk))
+    assert dict(extension.split_chunks(chunks, base, "any").rows()) == expected
+
+
+def test_the_bases_padding_and_truncation_are_kept(cli, corpus):
+    base = fidelbpe.train(prose(200, lang="eng"), vocab_size=400, recipe="gpt2").backend.stock
+    base.enable_truncation(16)
+    base.enable_padding(length=16)
+    base.save("base.json")
+    outcome = json.loads(cli("extend", "base.json", "--data", corpus, "--add", 200, "--no-server", "--json").out)
+    document = json.loads(Path(outcome["release"], "tokenizer.json").read_bytes())
+    assert document["truncation"]["max_length"] == 16 and document["padding"]["strategy"] == {"Fixed": 16}
+    assert "merges.txt" not in outcome["metrics"]["left_out"]
+    assert len(fidelbpe.load(outcome["release"]).encode(" ".join(prose(5)), allow_special=True)) > 16

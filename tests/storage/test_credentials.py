@@ -1,0 +1,58 @@
+import base64
+from pathlib import Path
+
+import pytest
+
+from fidelbpe import InputError
+from fidelbpe.storage import credentials
+from tests.support import everything_in, prose, web_server
+
+
+@pytest.mark.parametrize(
+    ("location", "bare", "login", "query"),
+    [
+        ("http://me:two words@host/a.txt", "http://host/a.txt", "me:two words", ""),
+        ("https://host/it's a.txt?sig=a b'c", "https://host/it's a.txt", "", "sig=a b'c"),
+        ("s3://KEY:SEC/RET+x@bucket/a", "s3://bucket/a", "KEY:SEC/RET+x", ""),
+        ("s3://KEY:12/RET@bucket", "s3://bucket", "KEY:12/RET", ""),
+        ("http://me:p@ss?#@host:80/a@b.txt?to=c@d", "http://host:80/a@b.txt", "me:p@ss?#", "to=c@d"),
+        ("https://token@host/a.txt", "https://host/a.txt", "token", ""),
+        ("zip://a.txt::https://me:pw@host/b.zip?sig=1", "zip://a.txt::https://host/b.zip", "me:pw", "sig=1"),
+    ],
+)
+def test_credentials_are_parted_and_kept(location, bare, login, query):
+    assert credentials.parted(location) == credentials.parted(bare) == bare
+    assert credentials.restored(bare.rpartition("::")[2])[1] == (login, query)
+
+
+@pytest.mark.parametrize(
+    "location", ["hf://datasets/a/b@main/c.txt", "http://127.0.0.1:80/a@b/c.txt", "s3://bucket/part-?.txt", "a@b?c=d"]
+)
+def test_other_marks_are_no_credentials(location):
+    assert credentials.parted(location) == location and not credentials.keyring
+
+
+def test_a_password_that_could_end_in_two_places_is_refused_unseen():
+    with pytest.raises(InputError, match="%40") as refusal:
+        credentials.parted("http://me:hunter@two/secret@host/a.txt")
+    assert "hunter" not in str(refusal.value) and "secret" not in str(refusal.value)
+
+
+def test_the_server_gets_the_credentials_and_nothing_else_does(train):
+    def guarded(request, start):
+        is_allowed = request.get("HTTP_AUTHORIZATION") == f"Basic {base64.b64encode(b'me:hunter2 /two').decode()}"
+        start("200 ." if is_allowed and "hunter2" in request["QUERY_STRING"] else "403 .", [])
+        return ["\n".join(prose(150, seed=request["QUERY_STRING"])).encode()]
+
+    with web_server(guarded) as address:
+        url = address.replace("://", "://me:hunter2 /two@") + "/it's a.txt?sig=hunter2"
+        outcome = train("--data", url + "a", url + "b")
+        error = train("--data", url.replace("/two", "/three") + "a", code=2)
+    assert [source["documents_out"] for source in outcome["metrics"]["corpus"]] == [150, 150]
+    assert "hunter2" not in f"{outcome}{error}" and b"hunter2" not in everything_in("artifacts")
+
+
+def test_a_key_in_an_s3_url_is_used_and_not_shown(cli, train, corpus, bucket):
+    outcome = train("--data", corpus, out=bucket.replace("://", "://testing:hunter2/x@"))
+    missing = cli("releases", "--out", f"s3://testing:hunter2/x@{Path(bucket).name}-none", code=2).err
+    assert outcome["release"].startswith(bucket) and "hunter2" not in f"{outcome}{missing}"

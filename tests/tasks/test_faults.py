@@ -1,0 +1,112 @@
+import errno
+import json
+import os
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from distributed import Client
+
+from benchmarks import faults
+from fidelbpe import storage
+from fidelbpe.errors import StorageError
+from fidelbpe.release import catalog
+from fidelbpe.storage import faults as storage_faults
+from tests.support import FIDELBPE, background, free_port, is_listening, kill_at_write, model_of, redone, run, wait_for
+
+HOME = "artifacts/releases/tokenizer"
+
+
+def test_runs_killed_at_random_moments_end_the_same(corpus, tmp_path):
+    options = ["--data", str(corpus), "--vocab-size", "1200", "--no-server"]
+    assert [problems for _, problems in faults.trials(options, 3, 0, tmp_path)] == [[], [], []]
+
+
+def test_training_goes_on_from_the_saved_merges(train, corpus):
+    kill_at_write("checkpoints/train-.*/tokenizer.json", "train", "--data", corpus, "--vocab-size", 2000, "--no-server")
+    resumed = train("--data", corpus, vocab_size=2000)
+    assert "resuming after" in resumed["log"]
+    assert model_of(resumed) == model_of(train("--data", corpus, vocab_size=2000, out="undisturbed"))
+
+
+def test_two_runs_at_once_make_one_release(corpus):
+    with ThreadPoolExecutor() as pool:
+        runs = [pool.submit(run, *FIDELBPE, "train", "--data", corpus, "--no-server", "--json") for _ in range(2)]
+    [version] = {json.loads(done.result().stdout)["version"] for done in runs}
+    assert list(catalog.versions(HOME)) == [version] and catalog.is_whole(f"{HOME}/{version}")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("full", ["checkpoints/train-", "releases/"])
+def test_a_full_disk_is_named_and_loses_nothing(train, corpus, monkeypatch, full):
+    first, write_bytes = train("--data", corpus), Path.write_bytes
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            Path, "write_bytes", lambda path, data: write_bytes(Path("/dev/full") if full in str(path) else path, data)
+        )
+        assert "is full. Free some space" in train("--data", corpus, vocab_size=1300, code=1)
+    assert catalog.latest(HOME) == first["version"] and not list(faults.partial_releases(Path("artifacts")))
+    assert "count" not in redone(train("--data", corpus, vocab_size=1300))
+
+
+def test_an_unreachable_store_is_named(corpus):
+    nowhere = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}", "AWS_MAX_ATTEMPTS": "1"}
+    done = run(*FIDELBPE, "train", "--data", corpus, "--out", "s3://store", "--no-server", env=nowhere, check=False)
+    assert done.returncode == 1 and "Error: Can't reach s3://store" in done.stderr
+    assert "Trying again" in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(("number", "attempts"), [(errno.ETIMEDOUT, 3), (errno.EACCES, 1)])
+def test_only_passing_faults_are_retried(number, attempts):
+    calls = []
+
+    @storage_faults.operation
+    def flaky(location):
+        calls.append(location)
+        raise OSError(number if len(calls) < 3 else errno.EACCES, "no")
+
+    with pytest.raises(StorageError):
+        flaky("somewhere")
+    assert len(calls) == attempts
+
+
+def test_dask_with_the_store_on_s3_survives_a_killed_worker(train, corpus, bucket, tmp_path):
+    address = f"tcp://127.0.0.1:{(port := free_port())}"
+    dask, loopback = (
+        [sys.executable, "-m", "dask"],
+        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
+    worker = [*dask, "worker", address, *loopback, "--no-nanny", "--nthreads", 1]
+    command = [*FIDELBPE, "train", "--data", corpus, "--vocab-size", 1200, "--out", bucket, "--set", "shard_mb=0.03"]
+    with (
+        background(*dask, "scheduler", *loopback, "--port", port, log=tmp_path / "scheduler"),
+        background(*worker, "--name", "doomed", log=tmp_path / "doomed") as doomed,
+        background(*worker, log=tmp_path / "other"),
+    ):
+        wait_for(lambda: is_listening(port))
+        with Client(address) as client:
+            client.wait_for_workers(2)
+            [victim] = [at for at, found in client.scheduler_info()["workers"].items() if found["name"] == "doomed"]
+            with background(
+                *command, "--set", "runner=dask", "--set", f"scheduler={address}", log=tmp_path / "run"
+            ) as flow:
+                wait_for(
+                    lambda: (
+                        flow.poll() or ("normalize: " in (tmp_path / "run").read_text() and client.processing()[victim])
+                    ),
+                    pause=0.02,
+                )
+                doomed.send_signal(signal.SIGKILL)
+                assert flow.wait(300) == 0, (tmp_path / "run").read_text()
+    home = f"{bucket}/releases/tokenizer"
+    assert storage.read(f"{home}/{catalog.latest(home)}/tokenizer.json") == model_of(train("--data", corpus))
+
+
+def test_a_local_dask_cluster_gives_the_same_tokenizer(train, corpus):
+    done = run(
+        *FIDELBPE, "train", "--data", corpus, "--vocab-size", 1200, "--set", "runner=dask", "--no-server", "--json"
+    )
+    assert model_of(json.loads(done.stdout)) == model_of(train("--data", corpus, out="local"))
+    assert "Traceback" not in done.stderr
