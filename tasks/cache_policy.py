@@ -141,6 +141,9 @@ class _InMemory(WritableFileSystem):
     def write_path(self, path: str, content: bytes) -> None:  # type: ignore[override]
         self.records[path] = content
 
+    def _resolve_path(self, path: str) -> None:
+        """Without this, Prefect takes a key for a path on disk."""
+
 
 @cache
 def _result_reader(function: Callable[..., Result]) -> TypeAdapter[Any]:

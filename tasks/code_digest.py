@@ -10,7 +10,7 @@ from fidelbpe import errors
 
 _PACKAGE = "fidelbpe"
 # How a task is run and cached has no bearing on what it makes.
-_MACHINERY = "fidelbpe.tasks.stage_task"
+_MACHINERY = f"{__package__}.stage_task"
 
 
 @cache

@@ -36,7 +36,7 @@ _QUERY = re.compile(r"\?(?=[\w.-]+=)")
 def parted(location: str) -> str:
     """The location without its user, password and query string."""
     url = _LAST_URL.fullmatch(location)
-    if not url:
+    if not url or location in keyring:
         return location
     chain, scheme, rest = url.groups()
     login, rest = _split_login(scheme, rest)

@@ -77,7 +77,7 @@ def explained(location: str) -> Iterator[None]:
     except FidelError:
         raise
     except FileNotFoundError as error:
-        if fault := hidden_fault(error):
+        if fault := _hidden_fault(error):
             raise _error_for(location, fault) from None
         raise FileNotFoundError(errno.ENOENT, "No such file", location) from None
     except Exception as error:
@@ -86,7 +86,7 @@ def explained(location: str) -> Iterator[None]:
         raise _error_for(location, error) from None
 
 
-def hidden_fault(error: OSError) -> BaseException | None:
+def _hidden_fault(error: OSError) -> BaseException | None:
     """fsspec's HTTP filesystem reports every failure as a missing file, even one that will pass."""
     return error.__cause__ if error.__cause__ and is_passing(error.__cause__) else None
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fidelbpe.errors import InputError
-from fidelbpe.storage.faults import explained, hidden_fault, operation
+from fidelbpe.storage.faults import explained, is_passing, operation
 from fidelbpe.storage.filesystems import local_path, resolve
 from fidelbpe.storage.urls import join
 
@@ -71,15 +71,25 @@ def _replacing(path: Path, durable: bool = True) -> Iterator[Path]:
 def kind(location: str) -> str | None:
     """Either "file" or "directory", or None if nothing is there."""
     filesystem, path = resolve(location)
+    if "http" in filesystem.protocol:
+        return _kind_on_web(filesystem, path)
     try:
         details = filesystem.info(path)
-    except (FileNotFoundError, NotADirectoryError) as error:
-        if hidden_fault(error):
-            raise
+    except (FileNotFoundError, NotADirectoryError):
         return None
     if details.get("islink"):
         return "directory" if filesystem.isdir(path) else "file"
     return details["type"]
+
+
+def _kind_on_web(filesystem: Any, url: str) -> str | None:
+    """One request, where `info` makes two and takes any failure for a missing file."""
+    try:
+        return "file" if filesystem.exists(url, strict=True) else None
+    except Exception as error:
+        if is_passing(error):
+            raise
+        return None
 
 
 @operation
@@ -124,8 +134,8 @@ def digest(location: str) -> str:
     """The SHA-256 of a file of any size."""
     filesystem, path = resolve(location)
     state = hashlib.sha256()
-    # Block size 0 streams, which also works on servers that take no range requests.
-    options = {"block_size": 0} if "http" in filesystem.protocol else {}
+    # Block size 0 streams, which also works on servers that take no range requests. Any size saves asking for it.
+    options = {"block_size": 0, "size": 1} if "http" in filesystem.protocol else {}
     with filesystem.open(path, "rb", **options) as file:
         while block := file.read(1 << 22):
             state.update(block)

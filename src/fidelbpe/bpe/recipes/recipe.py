@@ -26,7 +26,7 @@ class Recipe:
         return special_tokens.BERT_STYLE if settings.template == "cls_sep" else self.usual_special_tokens
 
     def losses(self, settings: Train) -> list[str]:
-        return [*self.loses(settings), *(["letter case"] if settings.lowercase else [])]
+        return [*self.loses(settings), *(["letter case, since it lowercases text"] if settings.lowercase else [])]
 
     def check(self, settings: Train, vocab_size: int) -> None:
         """Refuse what can't be trained, before any work."""
