@@ -135,10 +135,10 @@ class VerifiedCheckpoint(CachePolicy):
 class _InMemory(WritableFileSystem):
     records: dict[str, bytes] = {}  # noqa: RUF012  (pydantic copies it)
 
-    def read_path(self, path: str) -> bytes:  # type: ignore[override]
+    def read_path(self, path: str, **_: Any) -> bytes:  # type: ignore[override]
         return self.records[path]
 
-    def write_path(self, path: str, content: bytes) -> None:  # type: ignore[override]
+    def write_path(self, path: str, content: bytes, **_: Any) -> None:  # type: ignore[override]
         self.records[path] = content
 
     def _resolve_path(self, path: str) -> None:

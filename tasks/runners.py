@@ -1,5 +1,6 @@
 """Where tasks run: on threads or on Dask, under Prefect or with no server."""
 
+import logging
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from contextlib import ExitStack
@@ -86,7 +87,12 @@ def _dask_client(scheduler: str | None, workers: int) -> Any:
         "dashboard_address": "127.0.0.1:0",
         "scheduler_kwargs": {"dashboard": False},
     }
+    if not scheduler:
+        client = Client(**local)
+        # As the cluster closes, a worker would log a traceback for each message that it had yet to send.
+        client.run(logging.getLogger("distributed.batched").setLevel, logging.WARNING)
+        return client
     try:
-        return Client(scheduler, timeout=20) if scheduler else Client(**local)
+        return Client(scheduler, timeout=20)
     except OSError:
         raise TransientError(f"Can't reach the Dask scheduler at {scheduler}.") from None
