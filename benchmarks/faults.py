@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchmarks.harness import FIDELBPE
-from fidelbpe.release import catalog
+from fidelbpe.storage import manifests
 
 # The task whose first line in the log opens each stage.
 STAGES = {
@@ -46,9 +46,9 @@ def kill(command: Sequence[str], task: str, delay: float) -> bool:
 
 def partial_releases(store: Path) -> Iterator[str]:
     for home in store.glob("releases/*"):
-        shown = {folder.name for folder in home.glob("v*")} | {catalog.latest(str(home))}
+        shown = {folder.name for folder in home.glob("v*")} | {manifests.latest(str(home))}
         yield from (
-            f"{version} is partial" for version in shown if version and not catalog.is_whole(str(home / version))
+            f"{version} is partial" for version in shown if version and not manifests.is_whole(str(home / version))
         )
 
 

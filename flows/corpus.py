@@ -100,8 +100,8 @@ def deduplicate(streams: Sequence[Stream], config: Config) -> Corpus:
     )
 
     split: list[list[Future[Split]]] = [[] for _ in streams]
-    for (source, pack, label), verdicts in zip(packs, judged.result().verdicts, strict=True):
+    for (source, pack, label), signatures, verdicts in zip(packs, signed, judged.result().verdicts, strict=True):
         if source >= 0:
-            split[source].append(dedupe.split.submit(pack, verdicts, label=label, wait_for=[judged]))
+            split[source].append(dedupe.split.submit(pack, signatures, verdicts, label=label, wait_for=[judged]))
     sources = [replace(stream, split=own) for stream, own in zip(streams, split, strict=True) if own]
     return Corpus(sources, [stream for stream in streams if stream.found.is_evaluation], judged)

@@ -1,6 +1,5 @@
 """The stages count and train, for a tokenizer and for those that it is measured against."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from prefect import unmapped
@@ -14,14 +13,15 @@ from fidelbpe.corpus import audit
 from fidelbpe.errors import InputError
 from fidelbpe.evaluation.tables import SIZE_ROLE
 from fidelbpe.flows.corpus import Corpus
-from fidelbpe.models import extension
-from fidelbpe.release.candidate import Candidate
-from fidelbpe.release.planning import Plan
-from fidelbpe.storage.checkpoints import Ref
+from fidelbpe.models.appending import ANY_SCRIPT
+from fidelbpe.models.bases import Base
+from fidelbpe.release import provenance
+from fidelbpe.storage.urls import without_folders
+from fidelbpe.tasks import run
 from fidelbpe.tasks.count import count, count_for_base
-from fidelbpe.tasks.run import Run
 from fidelbpe.tasks.runners import Future
 from fidelbpe.tasks.train import train, train_extension
+from fidelbpe.tokenizer import Tokenizer
 from fidelbpe.tokenizer.backends import JSON_FILE
 from fidelbpe.tokenizer.stored import StoredModel
 
@@ -44,80 +44,71 @@ class Entrant:
 class Counted:
     packs: list[list[Future[Counts]]]  # For each source.
     mix: Mix
-    base: StoredModel | None = None
-    script: str = extension.ANY_SCRIPT
+    script: str
 
 
-def outsiders(plan: Plan, run: Run) -> tuple[dict[str, Ref], list[Entrant]]:
-    """The files of the base, if any, and the tokenizers from outside, now in the store."""
-    base, entrants = run.keep(plan.base), []
-    if plan.config.extend:
-        entrants.append(Entrant(plan.config.extend.base, "base", StoredModel(JSON_FILE, base[JSON_FILE])))
-    for name, rival in plan.rivals.items():
-        [(filename, file)] = run.keep({rival.backend.filename: rival.backend.data}).items()
-        entrants.append(Entrant(name, "other", StoredModel(filename, file)))
-    return base, entrants
-
-
-def count_pieces(text: Corpus, config: Config, base: dict[str, Ref], is_baseline: bool = False) -> Counted:
+def count_pieces(text: Corpus, config: Config, base: Base | None, is_baseline: bool = False) -> Counted:
     sizes = [sum(pack.result().training.bytes for pack in stream.split) for stream in text.sources]
     streams = [stream for stream, size in zip(text.sources, sizes, strict=True) if size]
     if not streams:
         raise InputError(
-            f"No text is left to train '{config.name}' on: it all repeats other sources or the evaluation files."
+            f"No text is left to train '{config.name}' on: it all repeats other sources or evaluation files."
         )
-    counting = None if config.extend else recipes.named(config.recipe).counting(config.train)
-    weights = [1 if is_baseline else stream.found.source.weight for stream in streams]
-    mix = mixing.mix(weights, list(filter(None, sizes)), config.train, counting)
-    purpose = f"{BASELINE_NAME} beside {config.name}" if is_baseline else config.name
-    labels = [[f"{one.found.name} {at} for {purpose}" for at in range(1, len(one.split) + 1)] for one in streams]
-    if not config.extend:
-        packs = [
-            count.map(stream.split, unmapped(counting), unmapped(rate), unmapped(config.seed), labels=names)
-            for stream, rate, names in zip(streams, mix.line_rates, labels, strict=True)
-        ]
-        return Counted(packs, mix)
-    model, script = StoredModel(JSON_FILE, base[JSON_FILE]), config.extend.script
+    script = base.script if base else ANY_SCRIPT
     if script == "auto":
-        script = audit.main_script(text.audit()) or extension.ANY_SCRIPT
-    packs = [
-        count_for_base.map(stream.split, unmapped(model), unmapped(script), labels=names)
-        for stream, names in zip(streams, labels, strict=True)
-    ]
-    return Counted(packs, mix, model, script)
+        script = audit.main_script(text.audit()) or ANY_SCRIPT
+    counting = (base.origin and base.origin.counting) if base else recipes.named(config.recipe).counting(config.train)
+    weights = [1 if is_baseline else stream.found.source.weight for stream in streams]
+    mix, packs = mixing.mix(weights, list(filter(None, sizes)), config.train, counting or None), []
+    purpose = f"{BASELINE_NAME} beside {config.name}" if is_baseline else config.name
+    for stream, rate in zip(streams, mix.line_rates, strict=True):
+        labels = [f"{stream.found.name} {at} for {purpose}" for at in range(1, len(stream.split) + 1)]
+        if base and not base.origin:
+            packs.append(count_for_base.map(stream.split, unmapped(stored_base(base)), unmapped(script), labels=labels))
+        else:
+            packs.append(count.map(stream.split, *map(unmapped, (counting, rate, config.seed)), labels=labels))
+    return Counted(packs, mix, script)
 
 
-def train_on(counts: Counted, config: Config, role: str = "candidate", after: Entrant | None = None) -> Entrant:
-    given, options = (counts.packs, counts.mix), (config.train, config.seed)
-    if config.extend:
-        model = train_extension.submit(
-            *given, counts.base, config.extend.add, counts.script, *options, label=config.name
-        )
-    else:
-        waits = [after.model] if after else []
-        model = train.submit(*given, config.recipe, config.vocab_size, *options, label=config.name, wait_for=waits)
-    return Entrant(config.name, role, model)
+def train_candidate(counts: Counted, text: Corpus, config: Config, base: Base | None) -> Entrant:
+    if not base:
+        return _train(counts, config, config.name, "candidate")
+    if base.inputs_digest == provenance.data_digest(provenance.inputs_of([one.record() for one in text.sources])):
+        return Entrant(config.name, "candidate", stored_base(base))  # It has learned from this very text.
+    arguments = (counts.packs, counts.mix, stored_base(base), base.add, counts.script, config.train, config.seed)
+    return Entrant(config.name, "candidate", train_extension.submit(*arguments, label=config.name))
 
 
-def train_rivals(counts: Counted, text: Corpus, config: Config, after: Entrant) -> list[Entrant]:
+def train_rivals(counts: Counted, text: Corpus, config: Config, base: Base | None, after: Entrant) -> list[Entrant]:
     """The baseline trains beside the candidate. Other sizes take turns after it, to keep to the memory budget."""
+    if base:
+        return [Entrant(base.name, "base", stored_base(base))]
     rivals = []
-    if config.evaluate.baseline and config.recipe != "gpt2" and not config.extend:
+    if config.evaluate.baseline and config.recipe != "gpt2":
         # The stock recipe knows no weights, and needs room for all 256 bytes.
-        plain = {
-            "recipe": "gpt2",
-            "train": Train(memory_gb=config.train.memory_gb),
-            "vocab_size": max(config.vocab_size, 260),
-        }
-        stock = config.model_copy(update=plain)
-        stock_counts = count_pieces(text, stock, {}, is_baseline=True)
-        rivals.append(train_on(stock_counts, stock.model_copy(update={"name": BASELINE_NAME}), "baseline"))
+        settings, size = Train(memory_gb=config.train.memory_gb), max(config.vocab_size, 260)
+        stock = config.model_copy(update={"recipe": "gpt2", "train": settings, "vocab_size": size})
+        rivals.append(_train(count_pieces(text, stock, None, is_baseline=True), stock, BASELINE_NAME, "baseline"))
     for size in sorted(set(config.evaluate.sizes) - {config.vocab_size}):
-        resized = config.model_copy(update={"name": f"{config.name} at {size:,}", "vocab_size": size})
-        rivals.append(after := train_on(counts, resized, SIZE_ROLE, after))
+        resized = config.model_copy(update={"vocab_size": size})
+        rivals.append(after := _train(counts, resized, f"{config.name} at {size:,}", SIZE_ROLE, after))
     return rivals
 
 
-def siblings(earlier: Sequence[Candidate], wanted: Config, joint: Config) -> list[Entrant]:
-    """The joint tokenizer is also measured against each language's own."""
-    return [Entrant(one.config.name, "sibling", one.model) for one in earlier if wanted.name == joint.name]
+def outsiders(tokenizers: dict[str, Tokenizer]) -> list[Entrant]:
+    entrants = []
+    for name, tokenizer in tokenizers.items():
+        [(filename, file)] = run.current().keep({tokenizer.backend.filename: tokenizer.backend.data}).items()
+        entrants.append(Entrant(without_folders(name), "other", StoredModel(filename, file)))
+    return entrants
+
+
+def stored_base(base: Base) -> StoredModel:
+    return StoredModel(JSON_FILE, run.current().keep(base.files)[JSON_FILE])
+
+
+def _train(counts: Counted, config: Config, name: str, role: str, after: Entrant | None = None) -> Entrant:
+    # Growing is for later runs, so it is kept out of this key.
+    settings = config.train.model_copy(update={"grow": 0})
+    arguments = (counts.packs, counts.mix, config.recipe, config.vocab_size, settings, config.seed)
+    return Entrant(name, role, train.submit(*arguments, label=name, wait_for=[after.model] if after else []))

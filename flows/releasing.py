@@ -1,10 +1,10 @@
 """The stages evaluate and publish."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
-from fidelbpe import storage
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus.sources import unique
 from fidelbpe.evaluation import samples
@@ -12,14 +12,13 @@ from fidelbpe.evaluation.metrics import Measured
 from fidelbpe.evaluation.samples import Layout, Sample
 from fidelbpe.flows.corpus import Corpus
 from fidelbpe.flows.learning import Entrant
-from fidelbpe.release import housekeeping
-from fidelbpe.release.candidate import METRICS_FILE, Candidate, assemble
-from fidelbpe.storage import manifests, versioned
-from fidelbpe.storage.urls import join
+from fidelbpe.release import housekeeping, places, rollback, served
+from fidelbpe.release.candidate import Candidate, assemble
+from fidelbpe.release.publishing import Decision, Decisions
 from fidelbpe.storage.versioned import Json
 from fidelbpe.tasks.evaluate import evaluate, sample
 from fidelbpe.tasks.ledger import StageAccount
-from fidelbpe.tasks.publish import publish, upload, upload_to_hub
+from fidelbpe.tasks.publish import publish, upload
 from fidelbpe.tasks.run import Run
 from fidelbpe.tasks.runners import Future
 from fidelbpe.tokenizer.stored import Bundle
@@ -29,10 +28,12 @@ class Outcome(TypedDict):
     """What the flow returns, and what `fidelbpe train --json` prints."""
 
     name: str
-    release: str
-    version: str
+    release: str  # The latest release, which is the one to use.
+    version: str  # The release that this run's tokenizer is, or else the one that stays in its place.
     published: bool
-    latest: bool
+    latest: bool  # Whether `version` is the latest.
+    latest_version: str
+    reason: str | None  # Why this run's tokenizer is not the latest.
     uploaded: list[str]
     metrics: Json
     releases: dict[str, str]
@@ -50,6 +51,9 @@ class Measuring:
 class Finalist:
     candidate: Candidate
     made_by: Sequence[Future[object]]
+
+    def as_sibling(self) -> Entrant:
+        return Entrant(self.candidate.config.name, "sibling", self.candidate.model)
 
 
 def measure(entrants: Sequence[Entrant], text: Corpus, config: Config) -> Measuring:
@@ -82,30 +86,38 @@ def finalist(
 
 
 def release(finalists: Sequence[Finalist], run: Run) -> Outcome:
-    """Publish each, and say what came of the last."""
-    releases = {}
-    for finalist in finalists:
-        one, config = finalist.candidate, finalist.candidate.config
-        published = publish.submit(one, label=config.name, wait_for=finalist.made_by)
-        is_new, version = published.result().is_new, one.version() or ""
-        folder = releases[config.name] = join(one.home, version)
-        housekeeping.record_needs(run.store, config.name, version, run.lease.claimed())
-        # After a rollback the latest release is an older one, and the destinations follow it.
-        latest = join(one.home, manifests.latest(one.home) or version)
-        homes = [join(storage.absolute(target), config.name) for target in config.publish.to]
-        uploads = {home: upload.submit(latest, home, label=home, wait_for=[published]) for home in homes}
-        if hub := config.publish.hub:
-            uploads[hub] = upload_to_hub.submit(latest, config.publish, label=hub, wait_for=[published])
-        for sent in uploads.values():
-            sent.result()
+    """Publish them all or none, send them on, and say what came of the last."""
+    candidates, made_by = [one.candidate for one in finalists], [future for one in finalists for future in one.made_by]
+    published = publish.submit(candidates, label=candidates[-1].config.name, wait_for=made_by)
+    decisions = dict(zip((one.config.name for one in candidates), published.result().each, strict=True))
+    for candidate, decision in zip(candidates, decisions.values(), strict=True):
+        if decision.is_new or not decision.reason:
+            housekeeping.record_needs(run.store, candidate.config.name, decision.version, run.lease.claimed())
+        uploaded = _send(candidate, decision, published)
     return Outcome(
-        name=config.name,
-        release=folder,
-        version=version,
-        published=is_new,
-        latest=latest == folder,
-        uploaded=list(uploads) if latest == folder else [],
-        metrics=(versioned.read(join(folder, METRICS_FILE)) if is_new else None) or one.metrics,
-        releases=releases,
+        name=candidate.config.name,
+        release=decision.latest_address,
+        version=decision.version,
+        published=decision.is_new,
+        latest=decision.version == decision.latest_version,
+        latest_version=decision.latest_version,
+        reason=decision.reason,
+        uploaded=uploaded,
+        metrics=json.loads(decision.metrics) if decision.metrics else candidate.metrics,
+        releases={name: one.latest_address for name, one in decisions.items()},
         stages=run.ledger.stages(),
     )
+
+
+def _send(candidate: Candidate, decision: Decision, published: Future[Decisions]) -> list[str]:
+    """Bring the destinations into line with the store. Returns those that then serve its latest release."""
+    name, settings = candidate.config.name, candidate.config.publish
+    store = places.store(candidate.out, name)
+    rollback.remember_destinations(candidate.out, name, settings)
+    latest, withdrawn, _ = store.pointer()
+    uploads = {
+        place.label: upload.submit(store.address(latest), withdrawn, place, label=place.label, wait_for=[published])
+        for place in places.destinations(settings, name)
+        if latest and served.may_replace(place, store, has_passed_the_gates=not decision.reason)
+    }
+    return [label for label, sent in uploads.items() if sent.result()]

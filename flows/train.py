@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Literal
 from prefect import flow
 
 from fidelbpe.bpe.recipes import RECIPES
-from fidelbpe.config import merging
 from fidelbpe.flows import corpus, learning, releasing, ui
 from fidelbpe.flows.releasing import Outcome
-from fidelbpe.release import planning
+from fidelbpe.release import planning, repeating
 from fidelbpe.tasks import run
 from fidelbpe.tasks.compress import compress
 
@@ -31,6 +30,8 @@ def train_tokenizer(
 ) -> Outcome:
     """Turn raw text into a published tokenizer. Stages whose inputs are unchanged show as Cached.
 
+    With no parameters but `name` and `out`, it repeats the settings of that name's latest release, if there is one.
+
     Args:
         config: A YAML or JSON config file. The other parameters override it.
         data: Files, folders, globs or URLs of text. Defaults to ./data, or else the packaged sample.
@@ -42,29 +43,28 @@ def train_tokenizer(
     """
     named = {"data": data, "name": name, "out": out, "vocab_size": vocab_size, "recipe": recipe}
     with ui.reporting():
-        plan = planning.plan(merging.of_parameters(config, named, settings))
+        plan = planning.plan(repeating.config_of_run(config, named, settings))
         ui.name_run(plan.config.name)
         with run.started(plan.config) as this_run:
             raw = corpus.ingest_files(plan.inputs, plan.config)
             clean = corpus.normalize_shards(raw, plan.config)
             prepared = corpus.deduplicate(clean, plan.config)
-            ui.show_audit(plan.config.name, prepared.audit())
+            ui.show_corpus(plan.config.name, prepared, config)
 
-            base, others = learning.outsiders(plan, this_run)
             finalists: list[releasing.Finalist] = []
             # With `per_language`, one for each language. Then the one that learns from every source.
             for wanted, text in prepared.by_tokenizer(plan.config):
+                base = plan.base_for(wanted)
                 counts = learning.count_pieces(text, wanted, base)
-                tokenizer = learning.train_on(counts, wanted)
-                rivals = learning.train_rivals(counts, text, wanted, after=tokenizer)
-                entrants = [
-                    tokenizer,
-                    *learning.siblings([one.candidate for one in finalists], wanted, plan.config),
-                    *rivals,
-                    *others,
-                ]
+                tokenizer = learning.train_candidate(counts, text, wanted, base)
+                rivals = learning.train_rivals(counts, text, wanted, base, after=tokenizer)
+                siblings = [one.as_sibling() for one in finalists if wanted is plan.config]
+                entrants = [tokenizer, *siblings, *rivals, *learning.outsiders(plan.rivals)]
                 measuring = releasing.measure(entrants, text, wanted)
-                bundle = compress.submit(tokenizer.model, measuring.sample, base, wanted.compress, label=wanted.name)
+                inherited = this_run.keep(base.files if base else {})
+                bundle = compress.submit(
+                    tokenizer.model, measuring.sample, inherited, wanted.compress, label=wanted.name
+                )
                 finalists.append(releasing.finalist(wanted, text, entrants, measuring, bundle))
             outcome = releasing.release(finalists, this_run)
         ui.show_result(outcome)

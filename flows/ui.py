@@ -16,9 +16,10 @@ from prefect.runtime import flow_run
 from fidelbpe.corpus import audit
 from fidelbpe.errors import FidelError
 from fidelbpe.evaluation import tables
+from fidelbpe.flows.corpus import Corpus
 from fidelbpe.flows.releasing import Outcome
+from fidelbpe.release import provenance
 from fidelbpe.storage import digests
-from fidelbpe.storage.versioned import Json
 from fidelbpe.tasks import progress
 from fidelbpe.text import markdown
 from fidelbpe.text.bytelevel import readable
@@ -73,9 +74,12 @@ def name_run(subject: str) -> None:
         context.client.set_flow_run_name(context.flow_run.id, name)
 
 
-def show_audit(name: str, sources: list[Json]) -> None:
+def show_corpus(name: str, corpus: Corpus, config_file: str | None) -> None:
+    if config_file:
+        inputs = provenance.inputs_of([stream.record() for stream in corpus.sources])
+        provenance.say_whether_data_is_the_same(config_file, inputs)
     if FlowRunContext.get():
-        _show_tables(name, "audit", "What was read, cleaned and dropped", audit.tables(sources))
+        _show_tables(name, "audit", "What was read, cleaned and dropped", audit.tables(corpus.audit()))
 
 
 def show_result(outcome: Outcome) -> None:
@@ -92,8 +96,12 @@ def show_result(outcome: Outcome) -> None:
     )
     chart = charts.compression(metrics["tokenizers"])
     artifacts.create_image_artifact(chart, key=_key(name, "chart"), description="Characters per token")
-    state = "published by this run" if outcome["published"] else "nothing changed, so nothing was published"
-    rows = [("Release", f"{outcome['version']}: {state}"), *outcome["releases"].items()]
+    state = (
+        "published by this run"
+        if outcome["published"]
+        else outcome["reason"] or "nothing changed, so nothing was published"
+    )
+    rows = [("Release", f"{outcome['latest_version']}: {state}"), *outcome["releases"].items()]
     rows += [
         *(("Also at", place) for place in outcome["uploaded"]),
         *(("Note", note) for note in metrics["notes"]),

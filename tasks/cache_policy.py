@@ -10,7 +10,7 @@ A key is a digest of three things, and of no path, name, time or worker count:
 import dataclasses
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -21,6 +21,7 @@ from prefect.context import TaskRunContext
 from prefect.filesystems import WritableFileSystem
 from pydantic import BaseModel, TypeAdapter
 
+from fidelbpe.config import parsing
 from fidelbpe.errors import FidelError
 from fidelbpe.storage import credentials, digests
 from fidelbpe.storage.checkpoints import Checkpoint, Receipt, Result
@@ -89,9 +90,10 @@ class Call:
             if '"sha256"' in json.dumps(content):
                 inputs.append(content)
             else:
-                settings.update(
-                    _dotted(type(value).__name__.lower() if isinstance(value, BaseModel) else name, content)
-                )
+                section = type(value).__name__.lower() if isinstance(value, BaseModel) else name
+                settings |= {
+                    key: json.dumps(one, ensure_ascii=False) for key, one in parsing.dotted({section: content})
+                }
         made_from = settings | {"code": self._code[:16], "input": digests.fingerprint(inputs)[:16]}
         return replace(result, receipt=Receipt(reused, started, time.time(), made_from))
 
@@ -159,11 +161,3 @@ def _content(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _content(item) for name, item in value.items()}
     return list(map(_content, value)) if isinstance(value, list | tuple) else value
-
-
-def _dotted(name: str, content: Any) -> Iterator[tuple[str, str]]:
-    if isinstance(content, dict):
-        for key, inner in content.items():
-            yield from _dotted(f"{name}.{key}", inner)
-    else:
-        yield name, json.dumps(content, ensure_ascii=False)

@@ -80,7 +80,7 @@ def judge(
 
 
 @checkpointed("dedupe")
-def split(checkpoint: Checkpoint, pack: list[Cleaned], verdicts: Ref) -> Split:
+def split(checkpoint: Checkpoint, pack: list[Cleaned], signed: Signed, verdicts: Ref) -> Split:
     """Sort the documents of one pack into training text, held-out text and rejects."""
     documents, verdict = _documents(pack).with_row_index("row"), np.frombuffer(verdicts.read(), np.int8)
     training = documents.filter(verdict == Verdict.TRAIN)
@@ -96,6 +96,7 @@ def split(checkpoint: Checkpoint, pack: list[Cleaned], verdicts: Ref) -> Split:
         rejects=checkpoint.put_table("rejects", rejects),
         dropped=shards.count_reasons(rejects),
         seen_lines=checkpoint.put_table("seen-lines", seen_lines),
+        sketches=checkpoint.put_table("sketches", signed.signatures.table("sketch").filter(verdict == Verdict.TRAIN)),
     )
 
 

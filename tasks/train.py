@@ -1,5 +1,6 @@
 """Learning one tokenizer, going on from the merges that a killed run had saved."""
 
+import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,8 @@ from fidelbpe.bpe.mixing import Mix
 from fidelbpe.bpe.training import Counted, Trained, Training
 from fidelbpe.bpe.vocabulary import Vocabulary
 from fidelbpe.config.training import Train
-from fidelbpe.models import extension
+from fidelbpe.errors import InputError
+from fidelbpe.models import extension, growing
 from fidelbpe.storage import digests, versioned
 from fidelbpe.storage.checkpoints import Checkpoint
 from fidelbpe.storage.urls import join
@@ -54,9 +56,13 @@ def train_extension(
 ) -> StoredModel:
     """Add tokens to another tokenizer."""
     stock = base.stock()
+    origin = growing.origin_of(json.loads(stock.to_str()))
     with _journal(checkpoint, add) as journal:
         training = Training(_sources(counts, mix), stock.get_vocab_size() + add, settings, (), seed, journal)
-        return _stored(checkpoint, extension.extend(stock, script, training))
+        trained = growing.grow(stock, origin, script, training) if origin else extension.extend(stock, script, training)
+    if trained.backend.size == stock.get_vocab_size() and not settings.grow:
+        raise InputError(f"The corpus has too little {script} text to learn a token. Check extend.script.")
+    return _stored(checkpoint, trained)
 
 
 def _sources(counts: list[list[Counts]], mix: Mix) -> list[Counted]:

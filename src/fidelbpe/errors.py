@@ -30,11 +30,11 @@ class GateError(FidelError):
     """The candidate is broken or worse than the latest release, and was not published."""
 
 
-def suggestion(wrong: str, known: Iterable[str]) -> str:
+def suggestion(wrong: str, known: Iterable[str], otherwise: str = "") -> str:
     names = list(known)
     if close := difflib.get_close_matches(wrong.lower(), names, n=1):
         return f"Did you mean '{close[0]}'?"
-    return f"Choose from: {', '.join(names)}."
+    return otherwise or f"Choose from: {', '.join(names)}."
 
 
 def missing_extra(extra: str, purpose: str) -> InputError:

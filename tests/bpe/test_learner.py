@@ -126,7 +126,7 @@ def test_thinning_fits_the_budget_and_keeps_the_total():
 
 
 def test_the_worked_example_is_what_the_learner_does():
-    vocabulary = CharacterVocabulary(max_words=1)
+    vocabulary = CharacterVocabulary(Train())
     for letter in "ለላማምሰዊዓ":
         vocabulary.add_character(letter)
     pieces = characters.as_ids(table({"ሰላም": 5, "ሰላማዊ": 2, "ዓለም": 3}), vocabulary.characters)

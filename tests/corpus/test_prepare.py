@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from benchmarks import dedupe
-from fidelbpe.release import catalog
+from fidelbpe.storage import manifests
 from tests.support import cases, model_of, prose, read_jsonl, write, write_jsonl
 
 
@@ -110,7 +110,7 @@ def test_bad_input_gets_one_message_and_harms_nothing(train, corpus):
             Path(name).write_bytes(data)
         [error] = [line for line in train("--data", name, code=2).splitlines() if not line.startswith("ingest")]
         assert name in error and message in error
-    assert catalog.is_whole(release)
+    assert manifests.is_whole(release)
     assert all(stage["cached"] for stage in train("--data", corpus)["stages"].values())
 
 
@@ -160,3 +160,11 @@ def test_a_speech_over_several_rows_of_a_plain_tsv_stays_several_documents(cli):
     write("a.tsv", ["id\ttext", *(f"{at}\t{text}" for at, text in enumerate(texts)), '4\t"one cell\nof two lines"'])
     cli("prepare", "--data", "a.tsv", "--until", "ingest", "--output", "o.jsonl")
     assert [row["text"] for row in read_jsonl("o.jsonl")] == [*texts, "one cell\nof two lines"]
+
+
+def test_documents_stay_on_their_side_as_a_corpus_grows(prepare):
+    lines, sides = prose(2500), {}
+    for size in (30, 120, 400, 2500):
+        kept, *_ = prepare(write("a.txt", lines[:size]))
+        assert sides.items() <= (sides := {row["text"]: row["split"] for row in kept}).items()
+    assert 30 < list(sides.values()).count("heldout") < 60

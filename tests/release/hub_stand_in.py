@@ -12,12 +12,14 @@ from werkzeug.serving import make_server
 
 TOKEN = "hf_dummy_token_for_tests"
 REPO = "me/amharic"
+LARGE_BYTES = 50_000
 
 
 class Hub:
     def __init__(self):
         self.private, self.files, self.commits, self.tags = None, {}, [], {}
-        self.faults = []  # (part of a path, status), each answered once
+        self.snapshots, self.large_files = {}, {}
+        self.faults = []  # (part of a path, status), each answered once; or with a body and headers too
         self.url = None
 
 
@@ -26,10 +28,12 @@ def application(hub):
 
     @app.before_request
     def refuse():
-        if request.headers.get("Authorization") != f"Bearer {TOKEN}":
+        if request.headers.get("Authorization") != f"Bearer {TOKEN}" and request.method != "PUT":
             return {"error": "Invalid username or password."}, 401
         if hub.faults and hub.faults[0][0] in request.path:
-            return "<html>Busy</html>", hub.faults.pop(0)[1], {"Retry-After": "0"}
+            _, status, *answer = hub.faults.pop(0)
+            body, headers = answer or ("<html>Busy</html>", {"Retry-After": "0"})
+            return body, status, headers
         return None
 
     @app.post("/api/repos/create")
@@ -43,9 +47,13 @@ def application(hub):
     def validate():
         return {"errors": [], "warnings": []}
 
+    def files_at(revision):
+        return hub.snapshots.get(hub.tags.get(revision), hub.files)
+
     @app.get(api)
-    def info():
-        return {"id": REPO, "private": hub.private, "siblings": [{"rfilename": name} for name in hub.files]}
+    @app.get(f"{api}/revision/<revision>")
+    def info(revision="main"):
+        return {"id": REPO, "private": hub.private, "siblings": [{"rfilename": name} for name in files_at(revision)]}
 
     @app.get(f"{api}/refs")
     def refs():
@@ -54,20 +62,30 @@ def application(hub):
 
     @app.post(f"{api}/preupload/main")
     def preupload():
-        return {
-            "files": [
-                {"path": file["path"], "uploadMode": "regular", "shouldIgnore": False} for file in request.json["files"]
-            ]
-        }
+        modes = {file["path"]: "lfs" if file["size"] > LARGE_BYTES else "regular" for file in request.json["files"]}
+        return {"files": [{"path": path, "uploadMode": mode, "shouldIgnore": False} for path, mode in modes.items()]}
+
+    @app.post(f"/{REPO}.git/info/lfs/objects/batch")
+    def where_to_upload():
+        wanted = request.get_json(force=True)["objects"]
+        return {"objects": [one | {"actions": {"upload": {"href": f"{hub.url}/lfs/{one['oid']}"}}} for one in wanted]}
+
+    @app.put("/lfs/<digest>")
+    def upload(digest):
+        hub.large_files[digest] = request.get_data()
+        return "", 200 if hashlib.sha256(hub.large_files[digest]).hexdigest() == digest else 400
 
     @app.post(f"{api}/commit/main")
     def commit():
         for line in map(json.loads, request.data.splitlines()):
             if line["key"] == "file":
                 hub.files[line["value"]["path"]] = base64.b64decode(line["value"]["content"])
+            elif line["key"] == "lfsFile":
+                hub.files[line["value"]["path"]] = hub.large_files[line["value"]["oid"]]
             elif line["key"] == "deletedFile":
                 del hub.files[line["value"]["path"]]
         hub.commits.append(hashlib.sha1(request.data).hexdigest())
+        hub.snapshots[hub.commits[-1]] = dict(hub.files)
         return {"commitUrl": f"{hub.url}/{REPO}/commit/{hub.commits[-1]}", "commitOid": hub.commits[-1]}
 
     @app.post(f"{api}/tag/<revision>")
@@ -79,10 +97,10 @@ def application(hub):
 
     @app.get(f"/{REPO}/resolve/<revision>/<name>")
     def download(revision, name):
-        headers = {"X-Repo-Commit": hub.commits[-1]}
-        if name not in hub.files:
+        headers, files = {"X-Repo-Commit": hub.tags.get(revision) or hub.commits[-1]}, files_at(revision)
+        if name not in files:
             return "", 404, headers | {"X-Error-Code": "EntryNotFound"}
-        return hub.files[name], headers | {"ETag": f'"{hashlib.sha1(hub.files[name]).hexdigest()}"'}
+        return files[name], headers | {"ETag": f'"{hashlib.sha1(files[name]).hexdigest()}"'}
 
     return app
 

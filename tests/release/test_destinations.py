@@ -1,26 +1,32 @@
-import os
+import json
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 from wsgiref.simple_server import make_server
 
 import httpx
 import pytest
+import tenacity
 
 import fidelbpe
 from fidelbpe import storage
 from fidelbpe.release import catalog
-from tests.release import hub_stand_in
+from fidelbpe.storage import manifests
 from tests.release.hub_stand_in import REPO, TOKEN
-from tests.support import background, everything_in, free_port, is_listening, kill_at_write, model_of, redone, wait_for
-
-
-@pytest.fixture
-def hub(monkeypatch):
-    monkeypatch.setenv("HF_TOKEN", TOKEN)
-    with hub_stand_in.serving(int(os.environ["HF_ENDPOINT"].rpartition(":")[2])) as served:
-        yield served
+from tests.support import (
+    background,
+    everything_in,
+    free_port,
+    is_listening,
+    kill_at_write,
+    model_of,
+    prose,
+    redone,
+    wait_for,
+    write,
+)
 
 
 def test_publishing_to_s3_is_repeatable_and_can_be_rolled_back(cli, train, corpus, bucket):
@@ -33,14 +39,28 @@ def test_publishing_to_s3_is_repeatable_and_can_be_rolled_back(cli, train, corpu
     assert fidelbpe.load(f"{bucket}/releases/tokenizer").backend.data == model_of(first)
 
 
-def test_destinations_follow_a_rollback_at_the_next_run(cli, train, corpus, hub):
+def test_a_rollback_reaches_the_destinations_at_once_and_holds_there(cli, train, corpus, hub):
     options = {"publish__to": "shared", "publish__hub": REPO}
-    first = train("--data", corpus, **options)
-    train("--data", corpus, vocab_size=1300, **options)
-    cli("rollback", "tokenizer")
-    assert not train("--data", corpus, vocab_size=1300, **options)["latest"]
-    assert fidelbpe.load("shared/tokenizer").backend.data == model_of(first)
-    assert hub.files == catalog.read(first["release"]) and hub.tags[first["version"]] == hub.commits[0]
+    first, second = train("--data", corpus, **options), train("--data", corpus, vocab_size=1300, **options)
+    assert REPO in cli("rollback", "tokenizer").out
+    for rerun in ({"vocab_size": 1300}, {"vocab_size": 1300, "out": "elsewhere"}, None):
+        assert fidelbpe.load("shared/tokenizer").backend.data == model_of(first)
+        assert hub.files == catalog.read(first["release"]) and hub.tags[first["version"]] == hub.commits[0]
+        if rerun:
+            assert "rolled back" in train("--data", corpus, **rerun, **options)["log"]
+    cli("rollback", "tokenizer", "v2")
+    assert fidelbpe.load("shared/tokenizer").backend.data == hub.files["tokenizer.json"] == model_of(second)
+
+
+def test_a_rollback_that_cannot_reach_one_destination_says_how_to_finish(cli, train, corpus, hub, monkeypatch):
+    options = {"publish__to": "shared", "publish__hub": REPO}
+    first, _ = train("--data", corpus, **options), train("--data", corpus, vocab_size=1300, **options)
+    with monkeypatch.context() as patch:
+        patch.setenv("HF_TOKEN", "hf_wrong")
+        assert f"fidelbpe rollback tokenizer {first['version']}" in cli("rollback", "tokenizer", code=1).err
+    assert manifests.latest("shared/tokenizer") == first["version"]
+    cli("rollback", "tokenizer", first["version"])
+    assert hub.files["tokenizer.json"] == model_of(first)
 
 
 def test_a_damaged_release_is_not_copied(cli, train, corpus):
@@ -49,7 +69,7 @@ def test_a_damaged_release_is_not_copied(cli, train, corpus):
     cli("rollback", "tokenizer")
     Path(first["release"], "tokenizer.json").write_text("junk")
     assert "is damaged" in train("--data", corpus, vocab_size=1300, publish__to="shared", code=2)
-    assert catalog.latest("shared/tokenizer") is None
+    assert manifests.latest("shared/tokenizer") is None
 
 
 def test_runs_that_share_a_destination_leave_it_whole(train, corpus):
@@ -57,7 +77,7 @@ def test_runs_that_share_a_destination_leave_it_whole(train, corpus):
     homes = [f"shared{number // 4}/tokenizer" for number in range(40)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(catalog.mirror, [release] * len(homes), homes))
-    assert all(catalog.is_whole(f"{home}/{catalog.latest(home)}") for home in homes)
+    assert all(manifests.is_whole(f"{home}/{manifests.latest(home)}") for home in homes)
 
 
 def test_a_mistyped_bucket_is_not_created(cli, train, corpus, bucket):
@@ -108,14 +128,14 @@ def test_a_publish_killed_halfway_leaves_the_previous_release(train, corpus, buc
     assert fidelbpe.load(home).backend.data == model_of(first)
     second = train("--data", corpus, vocab_size=1300, **options)
     assert fidelbpe.load(home).backend.data == model_of(second)
-    assert [catalog.is_whole(f"{home}/{version}") for version in catalog.versions(home)] == [True, True]
+    assert [manifests.is_whole(f"{home}/{version}") for version in catalog.versions(home)] == [True, True]
 
 
 def test_the_hub_gets_one_private_commit_and_a_tag_for_each_release(train, corpus, hub):
     first = train("--data", corpus, publish__hub=REPO)
     train("--data", corpus, publish__hub=REPO)
     assert hub.private and hub.tags == {first["version"]: hub.commits[0]} and len(hub.commits) == 1
-    assert hub.files == catalog.read(first["release"])
+    assert hub.files == catalog.read(first["release"]) and model_of(first) in hub.large_files.values()
     assert fidelbpe.load(REPO).backend.data == model_of(first)
     train("--data", corpus, publish__hub=REPO, compress__format="xz")
     assert len(hub.commits) == len(hub.tags) == 2
@@ -135,7 +155,7 @@ def test_a_refused_token_or_a_public_repository_uploads_nothing(train, corpus, h
     monkeypatch.setenv("HF_TOKEN", "hf_wrong")
     error = train("--data", corpus, publish__hub=REPO, code=2)
     assert "401" in error and "hf_wrong" not in error and "Trying again" not in error
-    assert not hub.commits and catalog.latest("artifacts/releases/tokenizer")
+    assert not hub.commits and not Path("artifacts/checkpoints").exists()
 
 
 def test_credentials_in_a_url_reach_no_log_or_file(train, corpus, tmp_path):
@@ -146,3 +166,48 @@ def test_credentials_in_a_url_reach_no_log_or_file(train, corpus, tmp_path):
         error = train("--data", f"http://me:hunter2@127.0.0.1:{port}/none.txt?signature=hunter2", code=2)
     assert outcome["metrics"]["corpus"][0]["documents_in"] == 300
     assert "hunter2" not in f"{outcome}{error}" and b"hunter2" not in everything_in("artifacts")
+
+
+def test_only_files_that_we_wrote_are_deleted_from_the_hub(train, corpus, hub):
+    train("--data", corpus, publish__hub=REPO)
+    theirs = dict.fromkeys(("tokenizer.model", "chat_template.jinja", "added_tokens.json", "model.safetensors"), b"1")
+    hub.files |= theirs
+    second = train("--data", corpus, publish__hub=REPO, compress__format="xz")
+    assert hub.files == catalog.read(second["release"]) | theirs
+
+
+def test_a_repository_with_other_content_is_refused_before_training(train, corpus, hub):
+    hub.private, hub.files = True, {".gitattributes": b"", "README.md": b"Mine"}
+    assert "is not empty" in train("--data", corpus, publish__hub=REPO, code=2)
+    assert hub.files["README.md"] == b"Mine" and not Path("artifacts/checkpoints").exists()
+    del hub.files["README.md"]
+    assert train("--data", corpus, publish__hub=REPO)["uploaded"] == [REPO]
+
+
+def test_the_licence_and_write_access_are_checked_before_training(train, corpus, hub):
+    assert "Did you mean 'apache-2.0'" in train(
+        "--data", corpus, publish__hub=REPO, publish__license="Apache 2.0", code=2
+    )
+    hub.faults = [("preupload", 403, {"error": "Private storage quota is full"}, {})]
+    assert "403: Private storage quota is full" in train("--data", corpus, publish__hub=REPO, code=2)
+    assert "Can't use" in train("--data", corpus, publish__to=str(corpus / "a.txt"), code=1)
+    assert not Path("artifacts/checkpoints").exists()
+
+
+def test_the_hubs_reason_is_passed_on_and_its_reset_time_awaited(train, corpus, hub, monkeypatch):
+    waits = []
+    monkeypatch.setattr(tenacity.nap, "time", SimpleNamespace(sleep=waits.append))
+    hub.faults = [("commit", 429, {}, {"RateLimit": '"api";r=0;t=211'}), ("commit", 400, {"error": "Odd path"}, {})]
+    assert "400: Odd path" in train("--data", corpus, publish__hub=REPO, code=1)
+    assert waits == [211]
+
+
+def test_no_full_path_or_key_of_a_record_is_published(train, corpus, trained, tmp_path):
+    trained["gpt2"].save("rival")
+    posts = {f"user{number}@example.org": {"body": line} for number, line in enumerate(prose(9, seed=5))}
+    write(corpus / "posts.json", [json.dumps(posts)])
+    release = Path(train("--data", corpus, evaluate__compare=str(tmp_path / "rival"))["release"])
+    assert b"example.org" not in everything_in(release)
+    assert [path.name for path in release.iterdir() if str(tmp_path).encode() in path.read_bytes()] == [
+        "training_config.yaml"
+    ]

@@ -6,11 +6,13 @@ import pickle
 import shutil
 import signal
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import pytest
 
+import fidelbpe
 from fidelbpe.release import catalog
 from tests.support import (
     BIN,
@@ -33,7 +35,7 @@ MANUAL, WEEKLY = "train-tokenizer/manual", "train-tokenizer/weekly"
 
 class Server:
     def __init__(self, folder, port):
-        self.folder, self.url = folder, f"http://127.0.0.1:{port}/api"
+        self.folder, self.port, self.url = folder, port, f"http://127.0.0.1:{port}/api"
         self.env = {"PREFECT_API_URL": self.url, "PREFECT_WORKER_QUERY_SECONDS": "1"}
 
     def prefect(self, *arguments, **options):
@@ -79,17 +81,23 @@ class Server:
         return wait_for(settled, pause=0.5)
 
 
+@contextmanager
+def serving(server, env=None):
+    log = server.folder / "serve.log"
+    with background(*FIDELBPE, "serve", "--port", server.port, cwd=server.folder, log=log, env=env) as process:
+        wait_for(lambda: "deployment run" in log.read_text() or process.poll() is not None)
+        assert f"Prefect UI: http://127.0.0.1:{server.port}" in log.read_text()
+        yield server
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 0 and not is_listening(server.port)
+
+
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("served"), free_port()
+    folder = tmp_path_factory.mktemp("served")
     write(folder / "data/a.txt", prose(300))
-    log = folder / "serve.log"
-    with background(*FIDELBPE, "serve", "--port", port, cwd=folder, log=log) as process:
-        wait_for(lambda: "deployment run" in log.read_text() or process.poll() is not None)
-        assert f"Prefect UI: http://127.0.0.1:{port}" in log.read_text()
-        yield Server(folder, port)
-        process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 0 and not is_listening(port)
+    with serving(Server(folder, free_port())) as served:
+        yield served
 
 
 def test_serve_registers_the_deployments_and_the_automation(server):
@@ -100,15 +108,6 @@ def test_serve_registers_the_deployments_and_the_automation(server):
     assert weekly["schedules"][0]["schedule"]["timezone"] and weekly["global_concurrency_limit"]["limit"] == 1
     [automation] = server.call("POST", "/automations/filter", {})
     assert automation["actions"][0]["state"] == "CRASHED"
-
-
-def test_a_short_schedule_fires_by_itself(server):
-    path = f"/deployments/{server.deployment(WEEKLY)['id']}/schedules"
-    [schedule] = server.call("POST", path, [{"schedule": {"interval": 10}, "max_scheduled_runs": 1}])
-    completed = {"flow_runs": {"state": {"type": {"any_": ["COMPLETED"]}}}}
-    [first, *_] = wait_for(lambda: server.call("POST", "/flow_runs/filter", completed), pause=1)
-    server.call("DELETE", f"{path}/{schedule['id']}")
-    assert first["auto_scheduled"] and catalog.latest(str(server.folder / "artifacts/releases/tokenizer"))
 
 
 def logs_of(server, flow_run):
@@ -182,20 +181,6 @@ def test_a_worker_runs_prefect_yaml_to_a_release_and_then_from_cache(server):
     assert keys >= {f"tokenizer-{kind}" for kind in ("audit", "metrics", "chart", "release")}
 
 
-def test_serving_again_keeps_the_users_schedules(server):
-    def schedules():
-        return sorted(str(one["schedule"]) for name in (MANUAL, WEEKLY) for one in server.deployment(name)["schedules"])
-
-    for name in (MANUAL, WEEKLY):
-        server.call(
-            "POST", f"/deployments/{server.deployment(name)['id']}/schedules", [{"schedule": {"cron": "0 2 29 2 *"}}]
-        )
-    before = schedules()
-    with background(*FIDELBPE, "serve", env=server.env, log="again.log") as again:
-        wait_for(lambda: "deployment run" in Path("again.log").read_text() or again.poll() is not None)
-        assert again.poll() is None and schedules() == before and len(before) == 3
-
-
 def test_bad_input_fails_the_run_at_once(server):
     done = run(*FIDELBPE, "train", "--data", write("a.jsonl", ["{oops"] * 20), env=server.env, check=False)
     assert done.returncode == 2 and "Traceback" not in done.stderr
@@ -243,3 +228,24 @@ def test_a_planted_pickle_is_never_loaded(server, train, corpus, tmp_path):
     env = server.env | {"PREFECT_LOCAL_STORAGE_PATH": str(results)}
     done = run(*FIDELBPE, "train", "--data", corpus, "--vocab-size", 1200, "--json", env=env)
     assert not Path("sprung").exists() and model_of(json.loads(done.stdout)) == expected
+
+
+def test_after_a_restart_the_schedule_fires_with_what_was_set_and_repeats_the_latest_settings(train, corpus, tmp_path):
+    by_hand = train("--data", corpus, vocab_size=1500, name="mine", train__digits="single")
+    server, home = Server(tmp_path, free_port()), {"PREFECT_HOME": str(tmp_path / "prefect")}
+    with serving(server, home):
+        weekly = f"/deployments/{server.deployment(WEEKLY)['id']}"
+        server.call("PATCH", weekly, {"parameters": {"name": "mine"}})
+        server.call("PATCH", f"/deployments/{server.deployment(MANUAL)['id']}", {"parameters": {"vocab_size": 900}})
+        [schedule] = server.call("POST", f"{weekly}/schedules", [{"schedule": {"interval": 10}, "active": False}])
+    write(corpus / "c.txt", prose(300, seed=3))
+    with serving(server, home):
+        kept = server.deployment(WEEKLY)
+        assert (kept["parameters"], server.deployment(MANUAL)["parameters"]) == ({"name": "mine"}, {"vocab_size": 900})
+        [added] = [one for one in kept["schedules"] if "interval" in one["schedule"]]
+        assert len(kept["schedules"]) == 2 and added["schedule"] == schedule["schedule"]
+        server.call("PATCH", f"{weekly}/schedules/{added['id']}", {"active": True})
+        completed = {"flow_runs": {"state": {"type": {"any_": ["COMPLETED"]}}}}
+        assert wait_for(lambda: server.call("POST", "/flow_runs/filter", completed), pause=1)[0]["auto_scheduled"]
+    latest = fidelbpe.load("artifacts/releases/mine")
+    assert latest.backend.data != model_of(by_hand) and latest.vocab_size == 1500 and len(latest.encode("2016")) == 4

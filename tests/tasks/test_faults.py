@@ -14,6 +14,7 @@ from fidelbpe import storage
 from fidelbpe.errors import StorageError
 from fidelbpe.release import catalog
 from fidelbpe.storage import faults as storage_faults
+from fidelbpe.storage import manifests
 from tests.support import FIDELBPE, background, free_port, is_listening, kill_at_write, model_of, redone, run, wait_for
 
 HOME = "artifacts/releases/tokenizer"
@@ -35,7 +36,7 @@ def test_two_runs_at_once_make_one_release(corpus):
     with ThreadPoolExecutor() as pool:
         runs = [pool.submit(run, *FIDELBPE, "train", "--data", corpus, "--no-server", "--json") for _ in range(2)]
     [version] = {json.loads(done.result().stdout)["version"] for done in runs}
-    assert list(catalog.versions(HOME)) == [version] and catalog.is_whole(f"{HOME}/{version}")
+    assert list(catalog.versions(HOME)) == [version] and manifests.is_whole(f"{HOME}/{version}")
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
@@ -47,7 +48,7 @@ def test_a_full_disk_is_named_and_loses_nothing(train, corpus, monkeypatch, full
             Path, "write_bytes", lambda path, data: write_bytes(Path("/dev/full") if full in str(path) else path, data)
         )
         assert "is full. Free some space" in train("--data", corpus, vocab_size=1300, code=1)
-    assert catalog.latest(HOME) == first["version"] and not list(faults.partial_releases(Path("artifacts")))
+    assert manifests.latest(HOME) == first["version"] and not list(faults.partial_releases(Path("artifacts")))
     assert "count" not in redone(train("--data", corpus, vocab_size=1300))
 
 
@@ -101,7 +102,7 @@ def test_dask_with_the_store_on_s3_survives_a_killed_worker(train, corpus, bucke
                 doomed.send_signal(signal.SIGKILL)
                 assert flow.wait(300) == 0, (tmp_path / "run").read_text()
     home = f"{bucket}/releases/tokenizer"
-    assert storage.read(f"{home}/{catalog.latest(home)}/tokenizer.json") == model_of(train("--data", corpus))
+    assert storage.read(f"{home}/{manifests.latest(home)}/tokenizer.json") == model_of(train("--data", corpus))
 
 
 def test_a_local_dask_cluster_gives_the_same_tokenizer(train, corpus):

@@ -94,8 +94,8 @@ def test_compressed_forms_load_and_damaged_ones_are_refused_by_name(trained, met
             fidelbpe.load(path)
 
 
-def test_gzip_holds_no_date_or_name():
-    assert compression.compress(b"a", "gzip", 6)[3:8] == bytes(5)
+def test_gzip_holds_no_date_name_or_system():
+    assert compression.compress(b"a", "gzip", 6)[3:10] == bytes(6) + b"\xff"
 
 
 def test_a_release_is_complete_and_its_card_and_config_work(train, corpus):

@@ -1,6 +1,6 @@
-"""Pieces as runs of whole characters, and which characters earn a token."""
+"""Pieces as runs of characters or bytes, and which characters earn a token."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
@@ -22,7 +22,7 @@ _PHRASE_BATCH_ROWS = 20_000
 
 def starting_vocabulary(words: pl.DataFrame, size: int, min_count: int, settings: Train) -> CharacterVocabulary:
     """The bytes, the frequent characters, then the rest of the Ethiopic block, while there is room."""
-    vocabulary = CharacterVocabulary(settings.max_words)
+    vocabulary = CharacterVocabulary(settings)
     frequency = _as_code_points(words).usage(_CODE_POINTS)
     is_ethiopic = frequency[0x1200:0x1380].sum() > _ETHIOPIC_SHARE * frequency.sum()
     if is_ethiopic and settings.respell and size >= vocabulary.size + _IDS_FOR_FULL_STOPS:
@@ -44,14 +44,21 @@ def as_ids(pieces: pl.DataFrame, characters: dict[str, int]) -> Sequences:
     return Sequences(id_of[points.ids], points.offsets, points.weights)
 
 
-def as_word_tokens(phrases: pl.DataFrame, characters: dict[str, int], merges: Sequence[Merge]) -> Sequences:
+def as_bytes(pieces: pl.DataFrame, id_of_byte: np.ndarray) -> Sequences:
+    data, offsets = string_arrays.buffers(pieces["piece"])
+    return Sequences(id_of_byte[data], offsets, pieces["count"].to_numpy(writable=True))
+
+
+def as_word_tokens(
+    phrases: pl.DataFrame, as_symbols: Callable[[pl.DataFrame], Sequences], merges: Sequence[Merge]
+) -> Sequences:
     """Encode the phrases with merges that don't join words, so that each distinct word is encoded once."""
     words, numbers, bounds = Tally(), [np.empty(0, np.int32)], [np.zeros(1, np.int64)]
     for part in phrases.iter_slices(_PHRASE_BATCH_ROWS):
         cut, groups = chunks(part["piece"], whole_runs=True)
         numbers.append(words.add(cut))
         bounds.append(groups[1:] + bounds[-1][-1])
-    encoded = as_ids(words.table(), characters).merged(merges)
+    encoded = as_symbols(words.table()).merged(merges)
     return encoded.joined(np.concatenate(numbers), np.concatenate(bounds), phrases["count"].to_numpy(writable=True))
 
 

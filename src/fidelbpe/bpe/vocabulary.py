@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 
 from fidelbpe.bpe import splitting
 from fidelbpe.bpe.sequences import Merge
+from fidelbpe.config.training import Train
 from fidelbpe.errors import InputError
 from fidelbpe.text import bytelevel, geez
 
@@ -51,11 +52,11 @@ class CharacterVocabulary(Vocabulary):
     cost the same. Such a merge takes three ids and has to earn them.
     """
 
-    def __init__(self, max_words: int) -> None:
-        super().__init__()
+    def __init__(self, settings: Train, tokens: Sequence[bytes] | None = None) -> None:
+        super().__init__(tokens)
         self.characters: dict[str, int] = {}
         self.respells_full_stop = False
-        self._max_words = max_words
+        self._max_words = settings.max_words
         self._parts = {token: number for number, token in enumerate(self.tokens)}
 
     def character_cost(self, character: str) -> int:
@@ -89,10 +90,14 @@ class CharacterVocabulary(Vocabulary):
         is_ambiguous = token.count(_STOP) > 1 or _WORDSPACE + _STOP in token or b":" + _STOP in token
         return 0 if is_ambiguous else 1 + len(_RESPELLINGS)
 
+    def spellings(self, token: bytes) -> list[bytes]:
+        """The tokens that are exported for this one."""
+        others = _RESPELLINGS if self.respells_full_stop and _STOP in token else []
+        return [token, *(token.replace(_STOP, spelling) for spelling in others)]
+
     def merge(self, left: int, right: int) -> int:
         merged = super().merge(left, right)
-        if self.respells_full_stop and _STOP in self.tokens[merged]:
-            self.size += len(_RESPELLINGS)
+        self.size += len(self.spellings(self.tokens[merged])) - 1
         return merged
 
     def exported_merges(self) -> Iterator[tuple[bytes, bytes]]:

@@ -14,6 +14,8 @@ _LOCATIONS = (
     "config_file",
     "model",
     "models",
+    "old",
+    "new",
     "file",
     "out",
     "output",
@@ -117,6 +119,11 @@ def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     )
     _json_flag(evaluate)
 
+    diff = command("diff", "diffing", "show the tokens, settings and inputs that differ between two tokenizers")
+    diff.add_argument("old", metavar="OLD", help=_MODEL)
+    diff.add_argument("new", metavar="NEW", help="another")
+    _json_flag(diff)
+
     releases = command("releases", "managing", "list the releases")
     releases.add_argument("name", nargs="?", metavar="NAME")
     _json_flag(releases)
@@ -139,7 +146,9 @@ def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     serve.add_argument(
         "--port", type=int, default=4200, metavar="N", help="the server's port on loopback (default: 4200)"
     )
-    serve.add_argument("--config", metavar="FILE", help="the config of the weekly runs (default: train on ./data)")
+    serve.add_argument(
+        "--config", metavar="FILE", help="the config of the weekly runs (default: the latest release's settings)"
+    )
     return main, commands.choices
 
 

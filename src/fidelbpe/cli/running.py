@@ -7,7 +7,6 @@ import shlex
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from fidelbpe import storage
 from fidelbpe.bpe import recipes
 from fidelbpe.cli import arguments, ethiobbpe, interrupts, terminal
 from fidelbpe.config import merging
@@ -29,8 +28,8 @@ def train(args: Namespace) -> None:
             ethiobbpe.adopt_config_file(args)
         config = merging.load(args.config, ethiobbpe.overrides(args) | arguments.overrides(args))
     with terminal.reporting(with_bars=not args.no_progress):
-        outcome = _run(config, args.no_server)
-        ethiobbpe.finish(args, config, join(storage.absolute(config.out), "releases", config.name, outcome["version"]))
+        outcome = _run(config, args.config, args.no_server)
+        ethiobbpe.finish(args, config, outcome["release"])
     _summarize(outcome, args.json)
 
 
@@ -41,7 +40,7 @@ def extend(args: Namespace) -> None:
         base = re.sub(r"\W+", "-", basename(config.extend.base).removesuffix(".json")).strip("-")[:60]
         config = config.model_copy(update={"name": f"{base or 'base'}-extended"})
     with terminal.reporting():
-        outcome = _run(config, args.no_server)
+        outcome = _run(config, args.config, args.no_server)
     _summarize(outcome, args.json)
 
 
@@ -71,7 +70,7 @@ def serve(args: Namespace) -> None:
 
 
 @interrupts.stopping_soon()
-def _run(config: Config, no_server: bool) -> "Outcome":
+def _run(config: Config, config_file: str | None, no_server: bool) -> "Outcome":
     environment.configure()
     from fidelbpe.flows.train import train_tokenizer
     from fidelbpe.release import planning
@@ -81,11 +80,11 @@ def _run(config: Config, no_server: bool) -> "Outcome":
     named = ("data", "name", "out", "vocab_size", "recipe")
     config = sources.with_data(config)
     if no_server:
-        return train_tokenizer.fn(**merging.as_parameters(config, named))
+        return train_tokenizer.fn(**merging.as_parameters(config, named, config_file))
     with terminal.silenced():
         planning.plan(config)  # A mistake should not wait for a server to start. The flow will say the rest.
     with starting.for_one_run():
-        return train_tokenizer(**merging.as_parameters(config, named))
+        return train_tokenizer(**merging.as_parameters(config, named, config_file))
 
 
 def _summarize(outcome: "Outcome", as_json: bool) -> None:
@@ -96,13 +95,11 @@ def _summarize(outcome: "Outcome", as_json: bool) -> None:
     screen.print()
     for note in metrics["notes"]:
         terminal.say(screen, note, "yellow")
-    subject = f"{outcome['name']} {outcome['version']} ({metrics['tokenizers'][0]['vocab_size']:,} tokens)"
+    name, latest = outcome["name"], outcome["latest_version"]
     if outcome["published"]:
-        verdict = f"Published {subject}."
+        verdict = f"Published {name} {latest} ({metrics['tokenizers'][0]['vocab_size']:,} tokens)."
     else:
-        verdict = f"Nothing new to publish: {subject} " + (
-            "is still the latest." if outcome["latest"] else "was rolled back, and stays so."
-        )
+        verdict = f"{outcome['reason'] or 'Nothing new to publish.'} The latest {name} is still {latest}."
     terminal.say(screen, verdict, "bold green")
     folder = _short(outcome["release"])
     lines = [

@@ -41,7 +41,7 @@ def of_parameters(location: str | None, named: Mapping[str, Any], settings: Sequ
     return load(location or None, dict(map(parsing.assignment, settings or [])) | given)
 
 
-def as_parameters(config: Config, names: Sequence[str]) -> dict[str, Any]:
+def as_parameters(config: Config, names: Sequence[str], config_file: str | None = None) -> dict[str, Any]:
     """The reverse of `of_parameters`, for a flow that has these named parameters besides `config` and `settings`.
 
     The server stores them, so that the run can be repeated. What is too long for it goes to a file in the store.
@@ -54,7 +54,7 @@ def as_parameters(config: Config, names: Sequence[str]) -> dict[str, Any]:
         storage.write(location, text.encode())
         return {"config": location}
     named = {name: given.pop(name) for name in names if name in given}
-    return named | {"settings": list(parsing.assignments(given))}
+    return named | {"config": config_file, "settings": list(parsing.assignments(given))}
 
 
 def validated(settings: Mapping[str, Any]) -> Config:

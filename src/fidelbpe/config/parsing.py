@@ -11,6 +11,7 @@ from fidelbpe import storage
 from fidelbpe.config.settings import Config
 from fidelbpe.errors import InputError
 from fidelbpe.storage import credentials
+from fidelbpe.storage.urls import without_folders
 
 _ABOUT_THE_PLACE = {"out", "publish", "runner", "scheduler", "workers"}
 
@@ -54,19 +55,28 @@ def assignment(text: str) -> tuple[str, Any]:
         return key.strip(), value
 
 
-def assignments(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+def assignments(settings: Mapping[str, Any]) -> list[str]:
     """The reverse of `assignment`, for each of the nested settings."""
+    return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in dotted(settings)]
+
+
+def dotted(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in settings.items():
-        if isinstance(value, dict):
-            yield from assignments(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}={json.dumps(value, ensure_ascii=False)}"
+        yield from dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
-def to_yaml(config: Config) -> str:
-    """The settings that shape a result, with nothing about where it ran."""
-    settings = config.model_dump(mode="json", exclude=_ABOUT_THE_PLACE)
-    return yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
+def to_yaml(config: Config, for_card: bool = False) -> str:
+    """The settings that shape a result, with nothing about where it ran. A card gets no full paths or defaults."""
+    settings = config.model_dump(mode="json", exclude=_ABOUT_THE_PLACE, exclude_defaults=for_card)
+    return yaml.safe_dump(_without_folders(settings) if for_card else settings, allow_unicode=True, sort_keys=False)
+
+
+def _without_folders(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_folders(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_folders, value))
+    return without_folders(value) if isinstance(value, str) else value
 
 
 def read(location: str) -> dict[str, Any]:

@@ -4,13 +4,18 @@ from typing import Literal
 
 from fidelbpe.config.section import Location, Name, Section, Share, Strings, VocabSize, setting
 
+Digits = Literal["runs", "groups", "single"]
+
 
 class Train(Section):
+    grow: int = setting(
+        0, "Keep the latest release's ids, and [add up to this many tokens](retraining.md)", ge=0, le=2_000_000
+    )
     min_frequency: int = setting(2, "The fewest occurrences that earn a merge", ge=0)
     special_tokens: Strings | None = setting(None, "A list, such as `['<s>', '</s>']`. Without it, the recipe's own")
     template: Literal["none", "bos_eos", "cls_sep"] = setting("none", "Or `bos_eos`, `cls_sep`")
     lowercase: bool = setting(False, "Make the tokenizer lowercase its input, which is lossy")
-    digits: Literal["runs", "groups", "single"] = setting("runs", "Or `groups`, `single`; in `word` and `phrase`")
+    digits: Digits = setting("runs", "Or `groups`, `single`; in `word` and `phrase`")
     switch: Share = setting(0.7, "The share of `phrase`'s merges learned within words")
     max_words: int = setting(4, "The most words in a token", ge=1, le=16)
     respell: bool = setting(True, "Keep other spellings of `።` and `፡` cheap")

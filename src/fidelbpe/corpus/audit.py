@@ -1,5 +1,6 @@
 """What happened to each source, from the facts that the stages recorded."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from fidelbpe.storage.versioned import Json
 from fidelbpe.text.markdown import Table
 
 _SHOWN_SCRIPTS = 3
+_MOST_COLUMNS = 30
+_COLUMN_NAME = re.compile(r"(?!.*\d{5})[\w .*()-]{0,60}")
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,8 @@ def of_source(record: SourceRecord) -> Json:
             {
                 "name": basename(file.name),
                 "documents": report.documents,
-                "fields": report.fields,
-                "left_out": report.left_out,
+                "fields": _column_names(report.fields),
+                "left_out": _column_names(report.left_out),
             }
             for file, report in record.file_reports()
         ],
@@ -97,6 +100,12 @@ def size(count: float) -> str:
             return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
         count /= 1000
     return f"{count:,.1f} TB"
+
+
+def _column_names(names: list[str]) -> list[str]:
+    """The audit is published, and the keys of a JSON object may be data, such as addresses, rather than names."""
+    are_names = len(names) <= _MOST_COLUMNS and all(map(_COLUMN_NAME.fullmatch, names))
+    return names if are_names else [f"({len(names):,} keys)"]
 
 
 def _added(counts: Iterable[dict[str, int]]) -> dict[str, int]:

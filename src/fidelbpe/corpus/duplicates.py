@@ -5,16 +5,15 @@ from enum import IntEnum
 
 import numpy as np
 
-from fidelbpe.corpus.signatures import PERMUTATIONS
+from fidelbpe.corpus.signatures import BAND_ROWS, PERMUTATIONS, band_keys
 from fidelbpe.text.compiled import compiled
 
-BAND_ROWS = 6
 BANDS = PERMUTATIONS // BAND_ROWS
 _DOCUMENTS_PER_MATCH_TASK = 200_000
 # In a crowded bucket, a document meets only the first few and the few before it, which keeps time linear.
 _NEIGHBOURS = 8
-# A small source holds out more than the asked share, so that there is something to measure.
-_MIN_HELD_OUT, _MIN_HELD_OUT_SHARE = 20, 0.1
+# A source's first documents give a larger share, so that even a small one has some held out.
+_FIRST_DOCUMENTS, _SHARE_OF_FIRST = 200, 0.1
 
 
 class Verdict(IntEnum):
@@ -51,9 +50,7 @@ def similar_pairs(fingerprints: np.ndarray, minhash: np.ndarray, bands: Iterable
     minhash.flags.writeable = False
     pairs = np.empty(0, np.int64)
     for band in bands:
-        buckets = np.zeros(len(distinct), np.uint64)
-        for row in minhash[distinct, band * BAND_ROWS : (band + 1) * BAND_ROWS].T:
-            buckets = (buckets + row) * np.uint64(0x9E3779B97F4A7C15)
+        buckets = band_keys(minhash, band)[distinct]
         order = np.argsort(buckets, kind="stable")
         found = _verified(buckets[order], distinct[order], minhash, int(np.ceil(threshold * PERMUTATIONS)))
         pairs = np.union1d(pairs, found)
@@ -83,17 +80,19 @@ def draws(fingerprints: np.ndarray, seed: int) -> np.ndarray:
 
 
 def hold_out(result: np.ndarray, fingerprints: np.ndarray, sources: np.ndarray, share: float, seed: int) -> None:
-    """Mark a seeded share of each source's surviving documents, and any copies that were left in."""
+    """Mark a seeded share of each source's surviving documents, and any copies that were left in.
+
+    Nothing here depends on what comes after a document, so it stays on its side as text is added.
+    """
     if not share:
         return
     drawn, survives = draws(fingerprints, seed), result == Verdict.TRAIN
-    chosen = np.zeros(len(result), bool)
+    chosen = survives & (drawn < share)
     for source in np.unique(sources[survives]):
-        members = survives & (sources == source)
-        ranked = np.unique(drawn[members])
-        fewest = min(_MIN_HELD_OUT, int(len(ranked) * _MIN_HELD_OUT_SHARE))
-        held = min(max(int(np.searchsorted(ranked, share)), fewest), len(ranked) // 2)
-        chosen |= members & (drawn < ranked[held])
+        members = np.flatnonzero(survives & (sources == source))
+        chosen[members[:_FIRST_DOCUMENTS]] |= drawn[members[:_FIRST_DOCUMENTS]] < _SHARE_OF_FIRST
+        # There must be something to train on.
+        chosen[members] &= fingerprints[members] != fingerprints[members[0]]
     result[survives & np.isin(fingerprints, fingerprints[chosen])] = Verdict.HELD_OUT
 
 

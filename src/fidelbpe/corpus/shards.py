@@ -64,7 +64,8 @@ class Split(Result):
     held_out: Shard
     rejects: Ref
     dropped: dict[str, int]
-    seen_lines: Ref
+    seen_lines: Ref  # This and the next let a later gate tell what was trained on.
+    sketches: Ref
 
 
 def stored(checkpoint: Checkpoint, name: str, documents: pl.DataFrame) -> Shard:

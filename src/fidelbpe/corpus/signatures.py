@@ -10,7 +10,9 @@ from fidelbpe.text import geez, string_arrays
 from fidelbpe.text.compiled import compiled, hot_helper
 
 PERMUTATIONS = 128
+BAND_ROWS = 6
 SHINGLE = 5
+_SKETCH_BANDS = 8
 _SEPARATOR, _IGNORED = 0x20, -1
 _GOLDEN = 0x9E3779B97F4A7C15
 
@@ -49,14 +51,37 @@ def line_fingerprints(texts: pl.Series, min_characters: int) -> pl.DataFrame:
 
 
 def sign(texts: pl.Series, with_minhash: bool) -> pl.DataFrame:
+    """Each text's `fingerprint`, its `sketch` and, if asked for, its whole `minhash`."""
     keys, offsets = _keys(texts)
-    table = pl.DataFrame({"fingerprint": _fingerprints(keys, offsets)})
-    if not with_minhash:
-        return table
-    seeds = string_arrays.hashes(pl.Series([str(number) for number in range(PERMUTATIONS)]))
-    factors, shifts = seeds.astype(np.uint32) | 1, (seeds >> np.uint64(32)).astype(np.uint32)
-    minhash = pl.Series(_minhash(keys, offsets, factors, shifts), dtype=pl.Array(pl.UInt16, PERMUTATIONS))
-    return table.with_columns(minhash=minhash)
+    minhash = _minhash_of(keys, offsets, PERMUTATIONS if with_minhash else _SKETCH_BANDS * BAND_ROWS)
+    table = pl.DataFrame({"fingerprint": _fingerprints(keys, offsets), "sketch": _sketches_of(minhash)})
+    return (
+        table.with_columns(minhash=pl.Series(minhash, dtype=pl.Array(pl.UInt16, PERMUTATIONS)))
+        if with_minhash
+        else table
+    )
+
+
+def sketches(texts: pl.Series) -> np.ndarray:
+    """A few numbers for each text, of which a near copy is likely to share one. Releases keep them as evidence."""
+    return _sketches_of(_minhash_of(*_keys(texts), _SKETCH_BANDS * BAND_ROWS))
+
+
+def band_keys(minhash: np.ndarray, band: int) -> np.ndarray:
+    """One number for each text, equal for those that agree on the whole band."""
+    keys = np.zeros(len(minhash), np.uint64)
+    for row in minhash[:, band * BAND_ROWS : (band + 1) * BAND_ROWS].T:
+        keys = (keys + row) * np.uint64(_GOLDEN)
+    return keys
+
+
+def _sketches_of(minhash: np.ndarray) -> np.ndarray:
+    return np.stack([band_keys(minhash, band) >> np.uint64(32) for band in range(_SKETCH_BANDS)], 1).astype(np.uint32)
+
+
+def _minhash_of(keys: np.ndarray, offsets: np.ndarray, permutations: int) -> np.ndarray:
+    seeds = string_arrays.hashes(pl.Series([str(number) for number in range(permutations)]))
+    return _minhash(keys, offsets, seeds.astype(np.uint32) | 1, (seeds >> np.uint64(32)).astype(np.uint32))
 
 
 @compiled
@@ -104,15 +129,15 @@ def _fingerprints(keys: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 @compiled
 def _minhash(keys: np.ndarray, offsets: np.ndarray, factors: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     """The least value of each permutation over a text's shingles, mixed down to 16 bits."""
-    result = np.empty((len(offsets) - 1, PERMUTATIONS), np.uint16)
-    least = np.empty(PERMUTATIONS, np.uint32)
+    result = np.empty((len(offsets) - 1, len(factors)), np.uint16)
+    least = np.empty(len(factors), np.uint32)
     for text in range(len(result)):
         start, end = offsets[text], offsets[text + 1]
         least[:] = 0xFFFFFFFF
         for at in range(start, max(end - SHINGLE, start) + 1):
             shingle = np.uint32(_hash(keys, at, min(at + SHINGLE, end)) >> np.uint64(32))
-            for number in range(PERMUTATIONS):
+            for number in range(len(factors)):
                 least[number] = min(least[number], np.uint32(shingle * factors[number] + shifts[number]))
-        for number in range(PERMUTATIONS):
+        for number in range(len(factors)):
             result[text, number] = np.uint64(least[number]) * np.uint64(_GOLDEN) >> np.uint64(48)
     return result

@@ -1,14 +1,10 @@
-"""What a candidate must pass before it becomes the latest release."""
+"""What a candidate must pass before it becomes the latest release. Each gate gives its failures in words."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
-import numpy as np
-import polars as pl
-
-from fidelbpe.corpus import signatures
-from fidelbpe.evaluation import statistics
 from fidelbpe.evaluation.tables import change
 from fidelbpe.storage.versioned import Json
+from fidelbpe.text.bytelevel import readable
 from fidelbpe.tokenizer import Tokenizer
 
 
@@ -27,51 +23,41 @@ def probe_failures(candidate: Tokenizer, probes: Sequence[str]) -> Sequence[str]
     return [f"{text!r} is not reconstructed" for text in probes if candidate.decode(candidate.encode(text)) != text]
 
 
-def unseen_by_both(sample: pl.DataFrame, *trained_on: pl.Series) -> pl.DataFrame:
-    """The lines that were not trained on, neither as part of their document nor as part of another."""
-    seen, lines = pl.concat(trained_on).implode(), pl.Series(signatures.fingerprints(sample["text"]))
-    return sample.filter(~sample["document"].is_in(seen) & ~lines.is_in(seen))
-
-
-def against_previous(candidate: Tokenizer, previous: Tokenizer, texts: Mapping[str, pl.DataFrame]) -> dict[str, Json]:
-    """Both tokenizers on each text, which neither may have trained on."""
-    results = {}
-    for name, sample in texts.items():
-        (ours, lost), (theirs, previous_lost) = (_cost(one, sample["text"]) for one in (candidate, previous))
-        results[name] = {
-            "lines": len(sample),
-            "tokens": int(ours.sum()),
-            "previous_tokens": int(theirs.sum()),
-            "lost_characters": lost,
-            "previous_lost_characters": previous_lost,
-            "difference": statistics.difference(ours, theirs, sample["document"].to_numpy()),
-        }
-    return results
-
-
-def _cost(tokenizer: Tokenizer, texts: pl.Series) -> tuple[np.ndarray, float]:
-    """The tokens in each text, and the share of visible characters that are lost as unknown."""
-    batch = tokenizer.encode_batch(texts)
-    known = ([number for number in ids if number != tokenizer.unk_id] for ids in batch)
-    decoded = pl.Series(map(tokenizer.backend.decode, known), dtype=pl.String)
-    kept, total = (int(side.str.count_matches(r"\S").sum()) for side in (decoded, texts))
-    return np.array(list(map(len, batch)), np.int64), max(total - kept, 0) / max(total, 1)
-
-
-def loss_failures(compared: Mapping[str, Json], version: str, margin: float) -> Sequence[str]:
+def lossy_failures(candidate: Tokenizer, earlier: Tokenizer, version: str, probes: Sequence[str]) -> Iterator[str]:
     """Losing text saves tokens, so their count alone would take it for a gain."""
-    return [
-        f"{found['lost_characters']:.1%} of the characters of {name} are unknown, against "
-        f"{found['previous_lost_characters']:.1%} with {version}, past gates.margin = {margin:g}"
-        for name, found in compared.items()
-        if found["lost_characters"] - found["previous_lost_characters"] > margin
-    ]
+    if not probe_failures(earlier, probes) and (failures := probe_failures(candidate, probes)):
+        yield f"{version} is lossless and this tokenizer is lossy: {failures[0]}"
 
 
-def regression_failures(compared: Mapping[str, Json], version: str, margin: float) -> Sequence[str]:
-    """Past the margin, and not by the luck of a small sample."""
-    return [
-        f"tokens on {name} are {change(found['difference'])} against {version}, past gates.margin = {margin:g}"
-        for name, found in compared.items()
-        if found["difference"]["estimate"] > margin and found["difference"]["low"] > 0
-    ]
+def id_failures(candidate: Tokenizer, earlier: Tokenizer, version: str) -> Iterator[str]:
+    old, new = earlier.backend, candidate.backend
+    changed = [number for number in range(old.size) if old.spelling(number) != new.spelling(number)]
+    if changed:
+        yield (
+            f"{len(changed):,} of the {old.size:,} ids of {version} change their meaning, against gates.keep_ids; "
+            f"the first is {changed[0]}, [{readable(old.token(changed[0]))}]"
+        )
+
+
+def regression_failures(compared: Mapping[str, Json], version: str, margin: float) -> Iterator[str]:
+    for name, found in compared.items():
+        if found["lost_characters"] - found["previous_lost_characters"] > margin:
+            yield (
+                f"{found['lost_characters']:.1%} of the characters of {name} are unknown, against "
+                f"{found['previous_lost_characters']:.1%} with {version}, past gates.margin = {margin:g}"
+            )
+        if shortfall(found) > margin:
+            allowed = f" and an allowance of {found['allowance']:.1%}" if found["allowance"] >= 0.0005 else ""
+            limit = f"gates.margin = {margin:g}{allowed}"
+            yield f"tokens on {name} are {change(found['difference'])} against {version}, past {limit}"
+
+
+def shortfall(found: Json) -> float:
+    """By how much the candidate is worse on one text, or 0 if that may be the luck of a small sample."""
+    difference, allowance = found["difference"], found["allowance"]
+    return difference["estimate"] - allowance if difference["low"] > allowance else 0
+
+
+def gain(compared: Sequence[Json]) -> float:
+    """The share of tokens that the candidate saves on these texts together."""
+    return 1 - sum(found["tokens"] for found in compared) / max(sum(found["previous_tokens"] for found in compared), 1)

@@ -141,7 +141,7 @@ def summary(metrics: Json) -> list[Table]:
         Table("Vocabulary sizes", ("Tokens", "Saved against the smallest", "Rarely seen"), sizes),
         Table(
             f"Against {previous['version']}",
-            ("Text that neither trained on", "Tokens then", "Now", "Change (95%)"),
+            ("Text", "Tokens then", "Now", "Change (95%)"),
             against,
         ),
     ]

@@ -9,12 +9,13 @@ import polars as pl
 from tokenizers import Tokenizer
 
 from fidelbpe.bpe import characters, counts
-from fidelbpe.bpe.training import RARE_BELOW, Trained, Training
+from fidelbpe.bpe.training import Trained, Training
 from fidelbpe.bpe.vocabulary import Vocabulary
 from fidelbpe.errors import InputError
+from fidelbpe.models import appending
+from fidelbpe.models.appending import ANY_SCRIPT
 from fidelbpe.text import bytelevel, string_arrays, unicode_scripts
 
-ANY_SCRIPT = "any"
 _BYTES_PER_TOKEN = 9
 
 
@@ -61,51 +62,27 @@ def _leaves_whole(base: Tokenizer, words: pl.Series) -> bool:
 class _Extended(Vocabulary):
     """Allows new tokens only, and only those that no text without the script can contain."""
 
-    def __init__(self, ids: dict[str, int], script: str) -> None:
-        tokens = [b""] * (max(ids.values()) + 1)
-        for token, number in ids.items():
-            tokens[number] = bytelevel.unspell(token) or b""
+    def __init__(self, tokens: list[bytes], script: str) -> None:
         super().__init__(tokens)
-        self._old = set(tokens)
-        self._marks = None if script == ANY_SCRIPT else _telltale_bytes(script)
+        self._old, self._has_script = set(tokens), appending.script_test(script)
 
     def cost(self, left: int, right: int) -> int:
         token = self.tokens[left] + self.tokens[right]
-        has_script = self._marks is None or any(
-            token[start : start + size] in self._marks for start in range(len(token)) for size in (2, 3, 1, 4)
-        )
-        return int(has_script and token not in self._old)
-
-
-def _telltale_bytes(script: str) -> set[bytes]:
-    """The script's characters, and the starts of them that no assigned character outside it shares."""
-    own = {character.encode() for character in unicode_scripts.characters(script)}
-    starts = {data[:-1] for data in own if len(data) > 2}
-    neighbours = pl.Series(
-        [start + bytes([last]) for start in sorted(starts) for last in range(0x80, 0xC0)], dtype=pl.Binary
-    )
-    others = neighbours.filter(~neighbours.cast(pl.String).str.contains(r"\p{Cn}")).to_list()
-    return own | (starts - {data[:-1] for data in others if data not in own})
+        return int(self._has_script(token) and token not in self._old)
 
 
 def extend(base: Tokenizer, script: str, training: Training) -> Trained:
     """Add tokens to the base until it has `training.size`."""
-    document, words, add = json.loads(base.to_str()), training.words(), training.size - base.get_vocab_size()
-    model = document["model"]
-    # Added tokens move into the model: on loading, those outside it would be renumbered after the new ones.
-    ids = model["vocab"] | {token["content"]: token["id"] for token in document["added_tokens"]}
-    vocabulary = _Extended(ids, script)
-    first = len(vocabulary)
-    if model["ignore_merges"]:
-        words = words.filter(~pl.col("piece").is_in(list(model["vocab"])))
+    document, words = json.loads(base.to_str()), training.words()
+    ids = appending.ids_of(document)
+    vocabulary = _Extended(appending.tokens_of(ids), script)
+    first, add = len(vocabulary), training.size - base.get_vocab_size()
+    if document["model"]["ignore_merges"]:
+        words = words.filter(~pl.col("piece").is_in(list(document["model"]["vocab"])))
     pieces = characters.as_ids(words, {token: number for token, number in ids.items() if len(token) == 1})
-    pieces = pieces.merged([(ids[left], ids[right], ids[left + right]) for left, right in model["merges"]])
-    usage = training.journal.run("bytes", vocabulary, pieces, first + add, training.min_count, _BYTES_PER_TOKEN)[first:]
-    if not len(usage):
-        raise InputError(f"The corpus has too little {script} text to learn a token. Check extend.script.")
-    model["merges"] += [list(map(bytelevel.spell, merge)) for merge in vocabulary.exported_merges()]
-    model["vocab"] = ids | {bytelevel.spell(vocabulary.tokens[new]): new for new in range(first, len(vocabulary))}
-    return training.finished(Tokenizer.from_str(json.dumps(document)), int((usage < RARE_BELOW * training.unit).sum()))
+    pieces = pieces.merged(appending.merges_of(document))
+    usage = training.journal.run("bytes", vocabulary, pieces, first + add, training.min_count, _BYTES_PER_TOKEN)
+    return appending.finished(document, vocabulary, usage[first:], training)
 
 
 def old_ids(base: Tokenizer, extended: Tokenizer) -> dict[int, list[int]]:

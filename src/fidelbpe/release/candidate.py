@@ -3,26 +3,25 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-
-import polars as pl
+from functools import cached_property
 
 from fidelbpe import storage
 from fidelbpe.bpe import recipes
 from fidelbpe.config.settings import Config
-from fidelbpe.corpus import audit
+from fidelbpe.corpus import audit, shards
 from fidelbpe.corpus.audit import SourceRecord
 from fidelbpe.evaluation import metrics
 from fidelbpe.evaluation.metrics import Measured
 from fidelbpe.evaluation.samples import Layout, Sample
 from fidelbpe.evaluation.tables import SIZE_ROLE
-from fidelbpe.release import catalog
+from fidelbpe.release import provenance
+from fidelbpe.release.evidence import Evidence
 from fidelbpe.storage import digests
 from fidelbpe.storage.checkpoints import Ref
-from fidelbpe.storage.urls import join
 from fidelbpe.storage.versioned import Json
+from fidelbpe.tokenizer import Tokenizer
+from fidelbpe.tokenizer.forms import compressed, packed
 from fidelbpe.tokenizer.stored import Bundle, StoredModel
-
-METRICS_FILE = "training_metrics.json"
 
 
 @dataclass(frozen=True)
@@ -36,36 +35,21 @@ class Candidate:
     sample: Ref
     groups: list[str]
     seen: Sequence[Ref]  # Fingerprints of the documents and lines that training may have met.
+    sketches: Sequence[Ref]
+    inputs: list[Json] = field(repr=False, compare=False)
 
     @property
     def model(self) -> StoredModel:
         return next(iter(self.models.values()))
 
-    @property
-    def home(self) -> str:
-        return catalog.home(self.out, self.config.name)
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return self.model.open()
 
-    def version(self) -> str | None:
-        """The whole release that this candidate already is, if any.
-
-        A tokenizer that was rolled back counts as that release, whatever else has changed around it.
-        """
-        known, pointer = catalog.versions(self.home), catalog.pointer(self.home)
-        alike = [
-            name for name, found in known.items() if found["files"].get(self.model.filename) == self.model.file.sha256
-        ]
-        same = [name for name in alike if known[name]["identity"] == self.identity]
-        if not same and pointer["version"] not in alike:
-            same = [name for name in alike if name in pointer["withdrawn"]]
-        return next((name for name in reversed(same) if catalog.is_whole(join(self.home, name))), None)
-
-    def trained_on(self) -> pl.Series:
-        return pl.concat(ref.table() for ref in self.seen)["fingerprint"]
-
-    def is_done(self) -> bool:
-        pointer = catalog.pointer(self.home)
-        version = self.version()
-        return version is not None and version in (pointer["version"], *pointer["withdrawn"])
+    @cached_property
+    def evidence(self) -> Evidence:
+        sketches = shards.read(self.sketches)["sketch"].reshape((-1,))
+        return Evidence(self.sample.table(), self.groups, shards.read(self.seen)["fingerprint"], sketches)
 
 
 def assemble(
@@ -92,11 +76,24 @@ def assemble(
         "left_out": bundle.left_out,
         "gate_failures": [f"{form} is broken: {why}" for form, why in bundle.broken.items()],
     }
-    content = [ref.sha256 for ref in (*bundle.files.values(), measured.figures)]
-    identity = digests.fingerprint([content, config.publish.license])
-    all_seen = [seen, *(pack.seen_lines for source in sources for pack in source.split)]
-    out = storage.absolute(config.out)
-    return Candidate(config, out, identity, bundle.files, figures, shown, sample.lines, layout.names, all_seen)
+    # Compressed bytes depend on the library that Python was built with, so their settings stand for them.
+    plain = [ref for name, ref in bundle.files.items() if name not in (*compressed.FORM.names, packed.FILE)]
+    content = [ref.sha256 for ref in (*plain, measured.figures)]
+    identity = digests.fingerprint([content, config.compress.model_dump(), config.publish.license])
+    packs = [pack for source in sources for pack in source.split]
+    return Candidate(
+        config=config,
+        out=storage.absolute(config.out),
+        identity=identity,
+        bundle=bundle.files,
+        metrics=figures,
+        models=shown,
+        sample=sample.lines,
+        groups=layout.names,
+        seen=[seen, *(pack.seen_lines for pack in packs)],
+        sketches=[pack.sketches for pack in packs],
+        inputs=provenance.inputs_of(sources),
+    )
 
 
 def losses(config: Config) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import yaml
 
+from fidelbpe.config import parsing
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus import audit
 from fidelbpe.evaluation import tables
@@ -27,7 +28,7 @@ _JSON_LIMITS = (
 )
 
 
-def render(metrics: Json, config: Config, config_yaml: str, files: Collection[str]) -> bytes:
+def render(metrics: Json, config: Config, files: Collection[str]) -> bytes:
     is_json = JSON_FILE in files
     limits = [
         *map(markdown.escape, metrics["notes"]),
@@ -51,7 +52,8 @@ def render(metrics: Json, config: Config, config_yaml: str, files: Collection[st
         "## Limits",
         "\n".join(f"- {limit}" for limit in limits),
         "## Config",
-        markdown.fenced(config_yaml, "yaml"),
+        "These settings differ from the defaults. `training_config.yaml` has them all.",
+        markdown.fenced(parsing.to_yaml(config, for_card=True), "yaml"),
     ]
     return ("\n\n".join(part.rstrip() for part in parts) + "\n").encode()
 

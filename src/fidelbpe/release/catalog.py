@@ -1,17 +1,20 @@
 """The releases under one name: version folders that never change, and a pointer to the latest."""
 
+import logging
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 
 from fidelbpe import storage
 from fidelbpe.errors import InputError
-from fidelbpe.storage import locks, versioned
+from fidelbpe.storage import locks, manifests, versioned
 from fidelbpe.storage.faults import explained
-from fidelbpe.storage.manifests import MANIFEST, POINTER, VERSION, is_whole, latest, manifest, pointer
-from fidelbpe.storage.urls import join
+from fidelbpe.storage.manifests import MANIFEST, POINTER
+from fidelbpe.storage.urls import basename, join
 from fidelbpe.storage.versioned import Json
+
+log = logging.getLogger(__name__)
 
 
 def home(out: str, name: str) -> str:
@@ -29,25 +32,36 @@ def names(out: str) -> list[str]:
 
 
 def versions(home: str) -> dict[str, Json]:
-    """The manifest of each finished release, oldest first."""
-    numbered = sorted((int(match[1]), name) for name in storage.names(home) if (match := VERSION.fullmatch(name)))
-    return {name: found for _, name in numbered if (found := manifest(join(home, name)))}
+    """The manifest of each finished release, oldest first. A damaged one is left out."""
+    return {version: found for version, found in _manifests(home).items() if isinstance(found, dict)}
 
 
-def next_version(home: str, identity: str) -> str:
+def warn_of_damage(home: str) -> None:
+    """Say how to mend what is broken."""
+    manifests.warn_if_lost(home, manifests.pointer(home))
+    damaged = {version: found for version, found in _manifests(home).items() if isinstance(found, InputError)}
+    for version, error in damaged.items():
+        log.warning("%s %s is passed over. Restore it from a copy, or remove its folder.", error, version)
+
+
+def next_version(taken: Iterable[str], identity: str) -> str:
     """The digest in the name keeps two runs apart on stores that have no locks."""
-    numbers = [int(version[1:].partition("-")[0]) for version in versions(home)]
-    return f"v{max(numbers, default=0) + 1}-{identity[:8]}"
+    return f"v{max(map(manifests.number, taken), default=0) + 1}-{identity[:8]}"
 
 
-def _check_whole(folder: str) -> None:
-    if not is_whole(folder):
+def taken_versions(home: str) -> list[str]:
+    """A folder with no manifest is a write that was cut short, which the same release may finish."""
+    return [version for version, found in _manifests(home).items() if found]
+
+
+def check_whole(folder: str) -> None:
+    if not manifests.is_whole(folder):
         raise InputError(f"{folder} is damaged: its files don't match its manifest.")
 
 
 def read(folder: str) -> dict[str, bytes]:
-    _check_whole(folder)
-    names = [*(manifest(folder) or {})["files"], MANIFEST]
+    check_whole(folder)
+    names = [*(manifests.manifest(folder) or {})["files"], MANIFEST]
     return {name: storage.read(join(folder, name)) for name in names}
 
 
@@ -64,40 +78,34 @@ def write(folder: str, files: Mapping[str, bytes]) -> None:
             os.rename(draft, path)
 
 
-def point(home: str, version: str, withdrawn: list[str]) -> None:
-    versioned.write(join(home, POINTER), {"version": version, "withdrawn": withdrawn})
+def point(home: str, version: str, withdrawn: Iterable[str], with_copy: bool = True) -> None:
+    """Make a version the latest. A destination gets no copy of the pointer, unless it has one as a store."""
+    content, copy = {"version": version, "withdrawn": list(withdrawn)}, manifests.pointer_copy(home)
+    if copy and (with_copy or storage.kind(copy)):
+        versioned.write(copy, content)
+    versioned.write(join(home, POINTER), content)
 
 
-def roll_back(home: str, version: str | None) -> str:
-    """Point `latest` at a version, or at the one before. Newer ones are withdrawn, so no rerun restores them."""
-    with locked(home):
-        known, current, withdrawn = list(versions(home)), latest(home), pointer(home)["withdrawn"]
-        if version is None:
-            before = known[: known.index(current)] if current in known else []
-            older = [name for name in before if name not in withdrawn]
-            if not older:
-                raise InputError(f"{home} has no release before the latest one.")
-            version = older[-1]
-        matches = [name for name in known if version in (name, name.partition("-")[0])]
-        if len(matches) != 1:
-            raise InputError(f"'{version}' doesn't name one release. {home} has: {', '.join(known) or 'none'}.")
-        _check_whole(join(home, matches[0]))
-        at = known.index(matches[0])
-        point(home, matches[0], [*(name for name in known[:at] if name in withdrawn), *known[at + 1 :]])
-        return matches[0]
-
-
-def locked(home: str) -> AbstractContextManager[None]:
+def locked(out: str, name: str) -> AbstractContextManager[None]:
     """The lock of a store is among its records, so that a rejected candidate leaves nothing in `releases`."""
-    out, _, name = home.rpartition("/releases/")
-    return locks.holding(join(out, "records", f"{name}.lock"))
+    return locks.holding(f"{records(out, name)}.lock")
 
 
-def mirror(folder: str, target_home: str) -> None:
+def mirror(folder: str, target_home: str, withdrawn: Iterable[str] = ()) -> None:
     """Make a release the latest at another destination. Doing it again changes nothing."""
-    version = folder.rpartition("/")[2]
+    version = basename(folder)
     with locks.holding(join(target_home, ".lock")):
-        if not is_whole(join(target_home, version)):
+        if not manifests.is_whole(join(target_home, version)):
             write(join(target_home, version), read(folder))
-        if latest(target_home) != version:
-            point(target_home, version, [])
+        all_withdrawn = {*withdrawn, *manifests.pointer(target_home).withdrawn} - {version}
+        point(target_home, version, sorted(all_withdrawn, key=manifests.number), with_copy=False)
+
+
+def _manifests(home: str) -> dict[str, Json | InputError | None]:
+    found: dict[str, Json | InputError | None] = {}
+    for version in manifests.version_names(home):
+        try:
+            found[version] = manifests.manifest(join(home, version))
+        except InputError as error:
+            found[version] = error
+    return found

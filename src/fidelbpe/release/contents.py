@@ -1,36 +1,41 @@
 """The files of a release: the tokenizer's forms, and those that describe it."""
 
-from collections.abc import Mapping
 from datetime import UTC, datetime
 
 import fidelbpe
 from fidelbpe.config import parsing
-from fidelbpe.release import card, catalog
-from fidelbpe.release.candidate import METRICS_FILE, Candidate
-from fidelbpe.storage import digests, versioned
+from fidelbpe.release import card, provenance
+from fidelbpe.release.candidate import Candidate
+from fidelbpe.release.judging import Verdict
+from fidelbpe.release.served import CONFIG_FILE, METRICS_FILE
+from fidelbpe.storage import digests, manifests, versioned
 from fidelbpe.storage.versioned import Json
-from fidelbpe.tokenizer import Tokenizer
 
 
-def files_of(candidate: Candidate, metrics: Json, tokenizers: Mapping[str, Tokenizer]) -> dict[str, bytes]:
-    from fidelbpe.evaluation import report  # Matplotlib is slow to import, and a cached run draws nothing.
+def files_of(candidate: Candidate, metrics: Json, verdict: Verdict) -> dict[str, bytes]:
+    from fidelbpe.evaluation import report  # A cached run draws nothing.
 
-    config_yaml = parsing.to_yaml(candidate.config)
+    config, (name, *others) = candidate.config, candidate.models
+    shown = {name: candidate.tokenizer} | {other: candidate.models[other].open() for other in others} | verdict.earlier
     files = {name: ref.read() for name, ref in candidate.bundle.items()}
     files |= {
-        "README.md": card.render(metrics, candidate.config, config_yaml, files),
-        "report.html": report.render(metrics, tokenizers, candidate.sample.table()),
+        "README.md": card.render(metrics, config, files),
+        "report.html": report.render(metrics, shown, candidate.evidence.sample),
         METRICS_FILE: versioned.dumps_versioned(metrics),
-        "training_config.yaml": f"# fidelbpe config, format {versioned.FORMAT}\n{config_yaml}".encode(),
+        CONFIG_FILE: (provenance.config_header(candidate.inputs) + parsing.to_yaml(config)).encode(),
     }
     manifest = {
         "fidelbpe": fidelbpe.__version__,
-        "name": candidate.config.name,
+        "name": config.name,
         "version": metrics["version"],
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "identity": candidate.identity,
         "recipe": metrics["recipe"],
         "vocab_size": metrics["tokenizers"][0]["vocab_size"],
         "files": {name: digests.sha256(data) for name, data in sorted(files.items())},
+        "inputs": candidate.inputs,
+        "libraries": provenance.library_versions(),
+        "split": provenance.split_digest(config),
+        "better": verdict.better,
     }
-    return files | {catalog.MANIFEST: versioned.dumps_versioned(manifest)}
+    return files | {manifests.MANIFEST: versioned.dumps_versioned(manifest)}

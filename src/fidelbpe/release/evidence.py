@@ -1,32 +1,43 @@
 """What a release leaves for the next gate: the text it was measured on, and fingerprints of what it trained on."""
 
+import logging
+from dataclasses import dataclass
+
 import polars as pl
 
 from fidelbpe import storage
-from fidelbpe.errors import InputError
-from fidelbpe.release.catalog import records as folder
 from fidelbpe.storage import digests, versioned
+from fidelbpe.storage.checkpoints import parquet
+from fidelbpe.storage.urls import join
+
+log = logging.getLogger(__name__)
+_LIST = "evidence.json"
 
 
-def write(out: str, name: str, version: str, sample: bytes, seen: bytes, groups: list[str]) -> None:
-    """The text a release was measured on and the fingerprints of what it trained on, for the next gate."""
-    files = {"sample.parquet": sample, "seen.parquet": seen}
-    for file, data in files.items():
-        storage.write(folder(out, name, version, file), data)
-    listed = {file: digests.sha256(data) for file, data in files.items()}
-    versioned.write(folder(out, name, version, "evidence.json"), {"groups": groups, "files": listed})
+@dataclass(frozen=True)
+class Evidence:
+    sample: pl.DataFrame
+    groups: list[str]
+    fingerprints: pl.Series  # Of the documents and lines that were trained on.
+    sketches: pl.Series | None  # Of the same documents, to know near copies by. Release 0.1.0 kept none.
 
 
-def read(out: str, name: str, version: str) -> tuple[pl.DataFrame, pl.Series, list[str]] | None:
-    listed = versioned.read(folder(out, name, version, "evidence.json"))
-    if listed is None:
+def write(folder: str, evidence: Evidence) -> None:
+    tables = {"sample": evidence.sample, "seen": evidence.fingerprints.to_frame("fingerprint")}
+    if evidence.sketches is not None:
+        tables["sketches"] = evidence.sketches.to_frame("sketch")
+    listed = {}
+    for name, table in tables.items():
+        storage.write(join(folder, f"{name}.parquet"), data := parquet(table))
+        listed[f"{name}.parquet"] = digests.sha256(data)
+    versioned.write(join(folder, _LIST), {"groups": evidence.groups, "files": listed})
+
+
+def read(folder: str) -> Evidence | None:
+    """None if it is lost or damaged, in which case the gate makes do with the release itself."""
+    listed = versioned.read_if_sound(join(folder, _LIST)) or {}
+    if "groups" not in listed or not storage.match_digests(folder, listed.get("files") or {_LIST: ""}):
         return None
-    files = {file: storage.read_if_there(folder(out, name, version, file)) or b"" for file in listed["files"]}
-    if listed["files"] != {file: digests.sha256(data) for file, data in files.items()}:
-        place = folder(out, name, version)
-        raise InputError(f"{place} is damaged. Remove it, and the gate will use this run's held-out text alone.")
-    return (
-        pl.read_parquet(files["sample.parquet"]),
-        pl.read_parquet(files["seen.parquet"])["fingerprint"],
-        listed["groups"],
-    )
+    tables = {name: pl.read_parquet(storage.read(join(folder, name))) for name in listed["files"]}
+    sketches = tables["sketches.parquet"]["sketch"] if "sketches.parquet" in tables else None
+    return Evidence(tables["sample.parquet"], listed["groups"], tables["seen.parquet"]["fingerprint"], sketches)

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from fidelbpe import storage
 from fidelbpe.release import catalog
-from fidelbpe.storage import leases, versioned
-from fidelbpe.storage.checkpoints import KEY_PATTERN
+from fidelbpe.storage import leases, manifests, versioned
+from fidelbpe.storage.checkpoints import KEY_PATTERN, MANIFEST
 from fidelbpe.storage.urls import join
 
 _NEEDS_FILE = "checkpoints.json"
@@ -34,7 +34,7 @@ def collect(out: str, keep_last: int, dry_run: bool) -> dict[str, int]:
             continue
         freed[key] = sum(files.values())
         if not dry_run:
-            for name in sorted(files, key=lambda name: name != catalog.MANIFEST):
+            for name in sorted(files, key=lambda name: name != MANIFEST):
                 storage.remove(join(root, key, name))
             storage.remove(join(root, key))
     if not dry_run:
@@ -46,7 +46,7 @@ def _released(out: str, keep_last: int) -> set[str]:
     keys: set[str] = set()
     for name in catalog.names(out):
         home = catalog.home(out, name)
-        for version in {*list(catalog.versions(home))[::-1][:keep_last], catalog.latest(home)}:
+        for version in {*list(catalog.versions(home))[::-1][:keep_last], manifests.latest(home)}:
             needs = version and versioned.read_if_sound(catalog.records(out, name, version, _NEEDS_FILE))
             keys.update(needs["keys"] if needs else ())
     return keys

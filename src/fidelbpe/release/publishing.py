@@ -1,118 +1,131 @@
-"""From a candidate to the latest release: compare, gate, write, point."""
+"""From candidates to the latest releases: judge them all, write them all, then move the pointers."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 
-import polars as pl
-
-from fidelbpe.errors import GateError, InputError
-from fidelbpe.evaluation import gates
-from fidelbpe.release import catalog, contents, evidence
-from fidelbpe.release.candidate import Candidate, losses
-from fidelbpe.storage.checkpoints import parquet
+from fidelbpe.errors import GateError
+from fidelbpe.release import catalog, contents, evidence, judging, places, repeating, served
+from fidelbpe.release.candidate import Candidate
+from fidelbpe.release.judging import Verdict
+from fidelbpe.release.served import Release
+from fidelbpe.storage import manifests, versioned
+from fidelbpe.storage.checkpoints import Result
 from fidelbpe.storage.urls import join
-from fidelbpe.storage.versioned import Json
-from fidelbpe.tokenizer import Tokenizer, forms, loading
 
 
-def publish(candidate: Candidate) -> None:
-    config, home = candidate.config, candidate.home
-    with catalog.locked(home):
-        if candidate.is_done():
-            return
-        existing = candidate.version()
-        version = existing or catalog.next_version(home, candidate.identity)
-        tokenizers = {name: model.open() for name, model in candidate.models.items()}
-        metrics = _judged(candidate, tokenizers) | {"version": version}
-        if metrics["gate_failures"]:
-            _reject(candidate, metrics, tokenizers)
-        if not existing:
-            files = contents.files_of(candidate, metrics, tokenizers)
-            sample, seen = candidate.sample.read(), parquet(candidate.trained_on().to_frame())
-            evidence.write(candidate.out, config.name, version, sample, seen, candidate.groups)
-            catalog.write(join(home, version), files)
-        catalog.point(home, version, catalog.pointer(home)["withdrawn"])
+@dataclass(frozen=True)
+class Decision:
+    """What became of one candidate."""
+
+    version: str  # The release that it is, or else the one that stays in its place.
+    latest_version: str
+    latest_address: str
+    is_new: bool = False
+    reason: str | None = None  # Why the candidate is not the latest.
+    metrics: str | None = None  # As JSON, if it was judged in this run.
 
 
-def _judged(candidate: Candidate, tokenizers: dict[str, Tokenizer]) -> Json:
-    """The metrics, with the comparison against the latest release and the gates that fail."""
-    config, metrics = candidate.config, candidate.metrics
-    failures, notes, previous = list(metrics["gate_failures"]), list(metrics["notes"]), None
-    base = next((one for one in metrics["tokenizers"] if one["role"] == "base"), None)
-    ours = next(iter(tokenizers.values()))
-    if base or not losses(config):
-        failures += gates.reconstruction_failures(metrics["tokenizers"][0], base)
-        failures += [] if base else gates.probe_failures(ours, forms.PROBES)
-    version = catalog.latest(candidate.home)
-    if version and (earlier := _previous(candidate, version, notes)):
-        texts, had_text = _gate_texts(candidate, version, notes)
-        compared = gates.against_previous(ours, earlier, texts)
-        previous = {
-            "version": version,
-            "same_ids": ours.backend.data == earlier.backend.data,
-            "texts": compared,
-        }
-        tokenizers[version] = earlier
-        if not previous["same_ids"]:
-            notes.append(f"Ids differ from {version}: a model trained with that release can't use this one.")
-            if ours.backend.is_byte_level and not earlier.backend.is_byte_level:
-                notes.append(f"{version} is lossy, which saves it tokens, so this release need not match its counts.")
-            elif config.gates.regression:
-                failures += gates.loss_failures(compared, version, config.gates.margin)
-                failures += gates.regression_failures(compared, version, config.gates.margin)
-            if not compared and had_text and config.gates.regression:
-                failures.append(
-                    f"no text is left that neither this run nor {version} trained on; name some in evaluate.files"
-                )
-            elif not compared:
-                notes.append(f"There is no held-out text to compare this release with {version} on.")
-    return metrics | {"previous": previous, "notes": notes, "gate_failures": failures}
+@dataclass(frozen=True)
+class Decisions(Result):
+    each: list[Decision]
 
 
-def _previous(candidate: Candidate, version: str, notes: list[str]) -> Tokenizer | None:
-    """A damaged latest release stops the run, unless this one repairs it or the gate is off."""
-    try:
-        return loading.load(join(candidate.home, version))
-    except InputError as error:
-        if candidate.config.gates.regression and not version.endswith(candidate.identity[:8]):
-            raise InputError(f"{error} Roll back, or publish without comparing: --set gates.regression=false") from None
-        notes.append(f"{version} is damaged, so nothing was compared with it.")
-        return None
+def already_decided(candidates: Sequence[Candidate]) -> Decisions | None:
+    """If every candidate is a release that is the latest or withdrawn, and no destination serves another store's."""
+    each = [_Case(candidate).earlier_decision() for candidate in candidates]
+    return Decisions([decision for decision in each if decision]) if all(each) else None
 
 
-def _gate_texts(candidate: Candidate, version: str, notes: list[str]) -> tuple[dict[str, pl.DataFrame], bool]:
-    """Both runs' held-out and evaluation text, less what either trained on, and whether the earlier run had any.
+def publish(candidates: Sequence[Candidate]) -> Decisions:
+    """With several, as under `per_language`, all pass or none moves."""
+    with ExitStack() as stack:
+        for candidate in sorted(candidates, key=lambda candidate: candidate.config.name):
+            stack.enter_context(catalog.locked(candidate.out, candidate.config.name))
+        cases = list(map(_Case, candidates))
+        open_cases = {case: judging.judge(case.candidate, case.served) for case in cases if not case.earlier_decision()}
+        if refusals := [case.reject(verdict) for case, verdict in open_cases.items() if verdict.failures]:
+            others = "\nNone of this run's other tokenizers was published either." * (len(open_cases) > len(refusals))
+            raise GateError("\n".join(refusals) + others)
+        decisions = {case: case.write(verdict) for case, verdict in open_cases.items()}
+        for case, decision in decisions.items():
+            if decision.is_new:
+                catalog.point(case.store.label, decision.version, case.pointer.withdrawn)
+        return Decisions(list(filter(None, (decisions.get(case) or case.earlier_decision() for case in cases))))
 
-    This run's text alone would let a corpus of another kind pass.
-    """
-    samples = [(candidate.sample.table(), candidate.groups, "")]
-    trained_on = [candidate.trained_on()]
-    had_text = False
-    if found := evidence.read(candidate.out, candidate.config.name, version):
-        sample, seen, groups = found
-        had_text = not gates.unseen_by_both(sample, seen).is_empty()
-        if not sample.equals(samples[0][0]):
-            samples.append((sample, groups, f" of {version}"))
-        trained_on.append(seen)
-    else:
-        notes.append(
-            f"There is no record of what {version} trained on, so it may have seen the text it is compared on."
+
+class _Case:
+    """A candidate, and what the store and the destinations held when it came."""
+
+    def __init__(self, candidate: Candidate) -> None:
+        config = candidate.config
+        self.candidate, self.store = candidate, places.store(candidate.out, config.name)
+        self.destinations = places.destinations(config.publish, config.name)
+        self.pointer = self.store.pointer()
+        self.served = served.being_served(self.store, self.destinations)
+        self.existing = self._existing_version()
+
+    def earlier_decision(self) -> Decision | None:
+        version, latest = self.existing, self.pointer.version
+        if not (version and latest):
+            return None
+        if version in self.pointer.withdrawn:
+            reason = f"This tokenizer is {version}, which was rolled back and stays so."
+            return Decision(version, latest, self.store.address(latest), reason=reason)
+        is_settled = version == latest and not self.pointer.is_lost and len(self.served) == 1
+        return Decision(version, version, self.store.address(version)) if is_settled else None
+
+    def write(self, verdict: Verdict) -> Decision:
+        candidate = self.candidate
+        is_latest_here = self.existing is not None and self.existing == self.pointer.version
+        if verdict.reason_to_hold and not (is_latest_here and len(self.served) == 1):
+            staying, metrics = self.served[-1], verdict.applied_to(candidate.metrics)
+            reason, figures = verdict.reason_to_hold, versioned.dumps(metrics).decode()
+            return Decision(staying.version, staying.version, staying.address, False, reason, figures)
+        version = self.existing or self._new_version()
+        metrics = verdict.applied_to(candidate.metrics) | {"version": version}
+        if not self.existing:
+            records = catalog.records(candidate.out, candidate.config.name, version)
+            files = contents.files_of(candidate, metrics, verdict)
+            evidence.write(records, candidate.evidence)
+            repeating.record(records, candidate.config)
+            catalog.write(self.store.address(version), files)
+        elif is_latest_here:
+            catalog.point(self.store.label, version, self.pointer.withdrawn)
+        return Decision(
+            version, version, self.store.address(version), not is_latest_here, None, versioned.dumps(metrics).decode()
         )
-    texts = {
-        groups[number] + suffix: part
-        for sample, groups, suffix in samples
-        for (number,), part in gates.unseen_by_both(sample, *trained_on).group_by("group", maintain_order=True)
-    }
-    return texts, had_text
 
+    def reject(self, verdict: Verdict) -> str:
+        """Keep the candidate to be looked at, and say why it failed."""
+        candidate, name = self.candidate, self.candidate.config.name
+        folder = join(candidate.out, "candidates", name, candidate.identity[:8])
+        metrics = verdict.applied_to(candidate.metrics) | {"version": "candidate"}
+        catalog.write(folder, contents.files_of(candidate, metrics, verdict))
+        reasons = "".join(f"\n  - {failure}" for failure in verdict.failures)
+        flags = " ".join(f"--set {override}" for override in verdict.overrides)
+        advice = f"\nIf the change is meant, use another --name, or {flags}." if flags else ""
+        where = f"The candidate and its report.html are in {folder}."
+        return f"A gate failed, so '{name}' was not published:{reasons}\n{where}{advice}"
 
-def _reject(candidate: Candidate, metrics: Json, tokenizers: Mapping[str, Tokenizer]) -> None:
-    folder = join(candidate.out, "candidates", candidate.config.name, candidate.identity[:8])
-    catalog.write(folder, contents.files_of(candidate, metrics | {"version": "candidate"}, tokenizers))
-    reasons = "".join(f"\n  - {failure}" for failure in metrics["gate_failures"])
-    advice = (
-        "\nIf the change is meant, use another --name, or --set gates.regression=false." if metrics["previous"] else ""
-    )
-    raise GateError(
-        f"A gate failed, so '{candidate.config.name}' was not published:{reasons}\n"
-        f"The candidate and its report.html are in {folder}.{advice}"
-    )
+    def _existing_version(self) -> str | None:
+        """The whole release that this candidate already is.
+
+        A tokenizer that was rolled back counts as that release, whatever else has changed around it.
+        """
+        known, model = catalog.versions(self.store.label), self.candidate.model
+        alike = [name for name, found in known.items() if found["files"].get(model.filename) == model.file.sha256]
+        same = [name for name in alike if known[name]["identity"] == self.candidate.identity]
+        if self.pointer.version not in alike:
+            same += [name for name in alike if name in self.pointer.withdrawn]
+        same.sort(key=lambda name: name == self.pointer.version)
+        return next((name for name in reversed(same) if manifests.is_whole(self.store.address(name))), None)
+
+    def _new_version(self) -> str:
+        """Numbers go on from those at the destinations. A release that one of them has keeps its name."""
+        identity, here = self.candidate.identity, self.store.versions()
+        elsewhere = [Release(place, version) for place in self.destinations for version in place.versions()]
+        for release in elsewhere:
+            if release.version not in here and release.version.endswith(identity[:8]):
+                return release.version
+        return catalog.next_version([*here, *(release.version for release in elsewhere)], identity)

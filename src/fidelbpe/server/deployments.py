@@ -23,19 +23,19 @@ FLOW_NAMES = [train_tokenizer.name]
 
 
 async def register(runner: Runner, weekly: dict[str, Any]) -> None:
-    """`weekly` has the parameters of the scheduled runs."""
+    """`weekly` has parameters for the scheduled runs, which win over those that were set in the UI."""
     for name, options in DEPLOYMENTS.items():
+        kept = await _users_choices(name)
         deployment = await train_tokenizer.ato_deployment(
             name,
             entrypoint_type=EntrypointType.MODULE_PATH,
-            parameters=weekly if name == "weekly" else {},
-            **options | await _users_timing(name),
+            **options | kept | {"parameters": kept.get("parameters", {}) | (weekly if name == "weekly" else {})},
         )
         await runner.aadd_deployment(deployment)
 
 
-async def _users_timing(name: str) -> dict[str, Any]:
-    """What has been scheduled or paused since the last start, which registering again would undo."""
+async def _users_choices(name: str) -> dict[str, Any]:
+    """What has been set, scheduled or paused since the last start, which registering again would undo."""
     async with get_client() as client:
         try:
             known = await client.read_deployment_by_name(f"{train_tokenizer.name}/{name}")
@@ -43,4 +43,4 @@ async def _users_timing(name: str) -> dict[str, Any]:
             return {}
     kept = {"schedule", "active", "slug", "parameters"}
     schedules = [DeploymentScheduleCreate(**schedule.model_dump(include=kept)) for schedule in known.schedules]
-    return {"schedules": schedules, "paused": known.paused}
+    return {"schedules": schedules, "paused": known.paused, "parameters": known.parameters}

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import sys
 import zlib
@@ -28,7 +29,11 @@ def split_suffix(name: str) -> tuple[str, str | None]:
 def compress(data: bytes, method: str, level: int) -> bytes:
     """The same bytes every time: no name or date goes in."""
     if method == "gzip":
-        return gzip.compress(data, level, mtime=0)
+        # `gzip.compress` writes another header in some versions of Python.
+        buffer = io.BytesIO()
+        with gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=level, mtime=0) as file:
+            file.write(data)
+        return buffer.getvalue()
     if method == "bz2":
         return bz2.compress(data, level)
     if method == "xz":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ except ImportError:
     raise missing_extra("hub", "The Hugging Face Hub") from None
 
 TIMEOUT_SECONDS = 60
+_LONGEST_WAIT_SECONDS = 330
 
 
 @contextmanager
@@ -30,18 +32,31 @@ def explained(repo: str, refusal: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause, status = _cause(error), _status(error)
+        said = credentials.scrubbed((getattr(cause, "server_message", None) or "").strip().rstrip("."))
+        answer = f"answered {status}: {said}" if said and "<" not in said else f"answered {status}"
         if status in (401, 403, 404):
-            raise InputError(f"{refusal} (the Hub answered {status}).") from None
-        reason = f"it answered {status}" if status else credentials.scrubbed(str(cause).partition("\n")[0].rstrip("."))
+            raise InputError(f"{refusal} (the Hub {answer}).") from None
+        reason = f"it {answer}" if status else credentials.scrubbed(" ".join(str(cause).split()).rstrip("."))
         # An HTML error page during card validation surfaces as a JSON error.
         if faults.is_passing(cause) or isinstance(cause, json.JSONDecodeError):
-            raise TransientError(f"Can't reach the Hub for {repo}: {reason}.") from None
+            fault = TransientError(f"Can't reach the Hub for {repo}: {reason}.")
+            fault.retry_after = _reset_seconds(cause) if status == 429 else 0
+            raise fault from None
         raise StorageError(f"The Hub failed for {repo}: {reason}.") from None
 
 
 def _cause(error: BaseException) -> BaseException:
     """A download that fails for any reason is reported as a miss in the local cache."""
     return (error.__cause__ or error) if isinstance(error, hf_errors.LocalEntryNotFoundError) else error
+
+
+def _reset_seconds(error: BaseException) -> float:
+    """A 429 states when its window ends, and a window lasts five minutes."""
+    headers = error.response.headers  # type: ignore[attr-defined]
+    stated = re.search(r"\bt=(\d+)", headers.get("RateLimit", "")) or re.fullmatch(
+        r"(\d+)", headers.get("Retry-After", "")
+    )
+    return min(int(stated[1]), _LONGEST_WAIT_SECONDS) if stated else 0
 
 
 def _status(error: BaseException) -> int | None:

@@ -1,5 +1,6 @@
 """Taking locations apart and putting them together. A location is a path or an fsspec URL."""
 
+import os
 import re
 
 
@@ -20,3 +21,8 @@ def basename(location: str) -> str:
     if is_url(location):
         location = re.sub(r"#\d+$", "", location.partition("::")[0] if "::" in location.split("/[")[0] else location)
     return location.rstrip("/").rpartition("/")[2]
+
+
+def without_folders(location: str) -> str:
+    """For what is published: a full path says who and where its owner is."""
+    return basename(location) if location.startswith(("/", "~", "file://")) or os.path.isabs(location) else location

@@ -10,6 +10,10 @@ FORMAT = 1
 Json = dict[str, Any]
 
 
+class Damaged(InputError):
+    """Unlike a file in a newer format, this one may be replaced."""
+
+
 def dumps(value: Any) -> bytes:
     return (json.dumps(value, indent=1, ensure_ascii=False) + "\n").encode("utf-8", "backslashreplace")
 
@@ -33,7 +37,7 @@ def parse(data: bytes, location: str) -> Json:
         document = json.loads(data)
         is_newer = document["format"] > FORMAT
     except (ValueError, KeyError, TypeError):
-        raise InputError(f"{location} is damaged.") from None
+        raise Damaged(f"{location} is damaged.") from None
     if is_newer:
         raise InputError(f"{location} was written by a newer fidelbpe. Upgrade to read it.")
     return document

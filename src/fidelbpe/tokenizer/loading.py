@@ -81,8 +81,10 @@ def _is_model_file(location: str) -> bool:
 
 
 def _from_folder(folder: str, companions: tuple[str, ...]) -> dict[str, bytes]:
-    if version := manifests.latest(folder):
-        folder = join(folder, version)
+    pointer = manifests.pointer(folder)
+    manifests.warn_if_lost(folder, pointer)
+    if pointer.version:
+        folder = join(folder, pointer.version)
     for name in MODEL_FILES:
         if files := _read_those_there(folder, (name,)):
             files |= _read_those_there(folder, companions)

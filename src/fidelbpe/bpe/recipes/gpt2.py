@@ -3,14 +3,13 @@
 import numpy as np
 import polars as pl
 
-from fidelbpe.bpe import special_tokens
+from fidelbpe.bpe import characters, special_tokens
 from fidelbpe.bpe.counting import Counting
 from fidelbpe.bpe.journal import Journal
 from fidelbpe.bpe.recipes.recipe import Recipe
-from fidelbpe.bpe.sequences import Sequences
 from fidelbpe.bpe.training import Trained, Training
 from fidelbpe.bpe.vocabulary import Vocabulary
-from fidelbpe.text import bytelevel, string_arrays
+from fidelbpe.text import bytelevel
 from fidelbpe.text.bytelevel import GPT2_PATTERN
 
 _BYTES_PER_TOKEN = 9
@@ -18,9 +17,7 @@ _BYTES_PER_TOKEN = 9
 
 def learn_merges(words: pl.DataFrame, size: int, min_count: int, journal: Journal) -> tuple[Vocabulary, np.ndarray]:
     """The vocabulary, and how often each of its tokens occurs."""
-    vocabulary, (data, offsets) = Vocabulary(), string_arrays.buffers(words["piece"])
-    id_of_byte = np.argsort(bytelevel.BYTE_ORDER).astype(np.int32)
-    pieces = Sequences(id_of_byte[data], offsets, words["count"].to_numpy(writable=True))
+    vocabulary, pieces = Vocabulary(), characters.as_bytes(words, np.argsort(bytelevel.BYTE_ORDER).astype(np.int32))
     return vocabulary, journal.run("bytes", vocabulary, pieces, size, min_count, _BYTES_PER_TOKEN)
 
 

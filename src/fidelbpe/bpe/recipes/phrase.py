@@ -1,5 +1,7 @@
 """`word` for most of the vocabulary, then a second pass whose merges may join words."""
 
+from functools import partial
+
 import numpy as np
 
 from fidelbpe.bpe import characters, special_tokens, splitting
@@ -18,7 +20,9 @@ def _counting(settings: Train) -> Counting:
 def _learn(training: Training) -> Trained:
     vocabulary, word_usage = word.learn_words(training, training.settings.switch)
     phrases = word.as_raw_text(training.phrases(), vocabulary, training.seed)
-    pieces = characters.as_word_tokens(phrases, vocabulary.characters, vocabulary.merges)
+    pieces = characters.as_word_tokens(
+        phrases, partial(characters.as_ids, characters=vocabulary.characters), vocabulary.merges
+    )
     del phrases
     # Whitespace and other pieces outside phrases keep their counts from the first pass.
     outside = np.where(pieces.usage(len(word_usage)) == 0, word_usage, 0)

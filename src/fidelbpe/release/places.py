@@ -1,0 +1,80 @@
+"""The places that serve a name's releases to users: the store, each entry of `publish.to`, and the Hub."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from fidelbpe import storage
+from fidelbpe.config.releasing import Publish
+from fidelbpe.release import catalog
+from fidelbpe.storage import manifests
+from fidelbpe.storage.manifests import Pointer
+from fidelbpe.storage.urls import basename, join
+
+
+class Place(Protocol):
+    @property
+    def label(self) -> str: ...
+
+    def check(self) -> None:
+        """Raise now what `serve` would raise after the training."""
+
+    def pointer(self) -> Pointer: ...
+
+    def versions(self) -> list[str]: ...
+
+    def address(self, version: str) -> str:
+        """What `fidelbpe.load` takes."""
+
+    def read(self, version: str, file: str) -> bytes | None: ...
+
+    def serves(self, folder: str) -> bool:
+        """Whether that release of the store is the latest here, and whole."""
+
+    def serve(self, folder: str, withdrawn: Sequence[str]) -> None:
+        """Make that release of the store the latest here."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A folder of version folders, on a disk or at a URL."""
+
+    label: str
+
+    def check(self) -> None:
+        # Beside the name's folder, so that a rejected candidate leaves no trace.
+        probe = join(self.label.rpartition("/")[0], f".{basename(self.label)}{storage.UNFINISHED}")
+        storage.write(probe, b"", durable=False)
+        storage.remove(probe)
+
+    def pointer(self) -> Pointer:
+        return manifests.pointer(self.label)
+
+    def versions(self) -> list[str]:
+        return catalog.taken_versions(self.label)
+
+    def address(self, version: str) -> str:
+        return join(self.label, version)
+
+    def read(self, version: str, file: str) -> bytes | None:
+        return storage.read_if_there(join(self.label, version, file))
+
+    def serves(self, folder: str) -> bool:
+        pointer, version = self.pointer(), basename(folder)
+        return pointer.version == version and not pointer.is_lost and manifests.is_whole(self.address(version))
+
+    def serve(self, folder: str, withdrawn: Sequence[str]) -> None:
+        catalog.mirror(folder, self.label, withdrawn)
+
+
+def store(out: str, name: str) -> Folder:
+    return Folder(catalog.home(storage.absolute(out), name))
+
+
+def destinations(settings: Publish, name: str) -> list[Place]:
+    found: list[Place] = [Folder(join(storage.absolute(target), name)) for target in settings.to]
+    if settings.hub:
+        from fidelbpe.release.hub import Repository
+
+        found.append(Repository(settings.hub, settings.private))
+    return found

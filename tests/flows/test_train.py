@@ -1,0 +1,24 @@
+import shutil
+
+import fidelbpe
+from fidelbpe.flows.train import train_tokenizer
+from fidelbpe.storage import manifests
+from tests.support import prose, write
+
+
+def test_with_no_parameters_it_reads_data_and_later_repeats_the_latest_release(train, corpus):
+    write("data/a.txt", prose(100))
+    assert train_tokenizer.fn()["metrics"]["corpus"][0]["name"] == "data"
+    by_hand = train("--data", corpus, vocab_size=1500, gates__regression=False, publish__to="shared")
+    assert train_tokenizer.fn()["version"] == by_hand["version"]
+    write(corpus / "c.txt", prose(300, seed=3))
+    weekly = train_tokenizer.fn()
+    assert weekly["version"] == manifests.latest("shared/tokenizer") != by_hand["version"]
+    assert "regression: true" in fidelbpe.storage.read(f"{weekly['release']}/training_config.yaml").decode()
+    shutil.rmtree("artifacts/records")
+    assert fidelbpe.load(train_tokenizer.fn()["release"]).vocab_size == 1500
+
+
+def test_settings_set_any_key_and_named_parameters_win(corpus):
+    outcome = train_tokenizer.fn(data=[str(corpus)], vocab_size=900, settings=["name=1.10", "vocab_size=5"])
+    assert (outcome["name"], fidelbpe.load(outcome["release"]).vocab_size) == ("1.10", 900)

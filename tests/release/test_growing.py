@@ -1,0 +1,102 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import fidelbpe
+from fidelbpe.release import catalog
+from fidelbpe.text import bytelevel
+from tests.support import ROOT, model_of, prose, sample, write
+
+HOME = "artifacts/releases/tokenizer"
+WEEKLY = {"train__grow": 200, "gates__keep_ids": True}
+
+
+def model(outcome):
+    return json.loads(model_of(outcome))["model"]
+
+
+@pytest.mark.parametrize("recipe", ["phrase", "word", "gpt2"])
+def test_growing_keeps_every_id_and_merge(train, corpus, recipe):
+    first = train("--data", corpus, recipe=recipe, **WEEKLY)
+    assert model_of(first) == model_of(train("--data", corpus, recipe=recipe, out="plain"))
+    unchanged = train("--data", corpus, recipe=recipe, **WEEKLY)
+    assert not unchanged["published"] and unchanged["release"] == first["release"]
+
+    write(corpus / "c.txt", [f"{line} ☕ ብርቱካን ጭማቂ።" for line in prose(300, seed=3)])
+    second = train("--data", corpus, recipe=recipe, **WEEKLY)
+    old, new, grown = model(first), model(second), fidelbpe.load(HOME)
+    assert new["vocab"].items() > old["vocab"].items() and new["merges"][: len(old["merges"])] == old["merges"]
+    assert grown.vocab_size == 1400 and grown.backend.unreachable() == 0 and len(grown.encode("☕")) < 3
+    assert second["metrics"]["previous"]["same_ids"] and second["metrics"]["left_out"] == {}
+    assert any(len(token.split()) > 1 for token in grown.backend.vocabulary[1200:]) == (recipe == "phrase")
+    assert not train("--data", corpus, recipe=recipe, **WEEKLY)["published"]
+    if recipe != "gpt2":
+        assert len({len(grown.encode(f" ብርቱካን ጭማቂ{stop}")) for stop in ("።", "፡፡", "::")}) == 1
+        assert all(len(token) < 4 for token in filter(bytelevel.is_partial, grown.backend.vocabulary))
+
+
+def test_a_fresh_store_grows_what_its_destination_serves(train, corpus):
+    first = train("--data", corpus, publish__to="shared", **WEEKLY)
+    assert not train("--data", corpus, publish__to="shared", out="second", **WEEKLY)["published"]
+    write(corpus / "c.txt", prose(300, seed=3))
+    second = train("--data", corpus, publish__to="shared", out="third", **WEEKLY)
+    assert model(second)["vocab"].items() > model(first)["vocab"].items()
+    assert fidelbpe.load("shared/tokenizer").vocab_size == 1400
+
+
+def test_a_release_in_format_1_grows(train):
+    shutil.copytree(ROOT / "tests/formats/1", ".", dirs_exist_ok=True)
+    old = fidelbpe.load("store/releases/tokenizer").backend.vocabulary
+    train("--data", "corpus.txt", write("more.txt", prose(300)), out="store", **WEEKLY)
+    new = fidelbpe.load("store/releases/tokenizer").backend.vocabulary
+    assert new[: len(old)] == old and len(new) == len(old) + 200
+
+
+def test_extending_a_release_of_ours_learns_phrases_in_the_new_script_only(cli, corpus):
+    fidelbpe.train(prose(300, lang="eng"), vocab_size=500).save("english")
+    outcome = json.loads(cli("extend", "english", "--data", corpus, "--add", 1500, "--no-server", "--json").out)
+    base, extended, other = fidelbpe.load("english"), fidelbpe.load(outcome["release"]), [*sample("eng"), "a::b :: »"]
+    assert any(len(token.split()) > 1 for token in extended.backend.vocabulary[500:])
+    assert extended.encode_batch(other) == base.encode_batch(other)
+
+
+def test_keep_ids_refuses_a_tokenizer_trained_afresh(train, corpus):
+    train("--data", corpus)
+    error = train("--data", corpus, vocab_size=1300, gates__keep_ids=True, code=1)
+    assert "change their meaning" in error and "--set gates.keep_ids=false" in error
+
+
+def test_a_small_gain_leaves_the_latest_alone_with_a_reason(train, corpus):
+    first = train("--data", corpus)
+    held = train("--data", corpus, vocab_size=1220, gates__min_gain=0.05)
+    assert (held["published"], held["version"], held["release"]) == (False, first["version"], first["release"])
+    assert "under gates.min_gain = 0.05" in held["reason"] and held["reason"] in held["log"]
+    assert len(catalog.versions(HOME)) == 1
+    assert train("--data", corpus, vocab_size=1700, gates__min_gain=0.05)["published"]
+
+
+def test_diff_shows_tokens_settings_and_inputs(cli, train, corpus):
+    first = train("--data", corpus)
+    write(corpus / "c.txt", prose(300, seed=3))
+    second = train("--data", corpus, vocab_size=1300)
+    found = json.loads(cli("diff", first["release"], HOME, "--json").out)
+    old, new = model(first)["vocab"], model(second)["vocab"]
+    assert found["id_map"] == {str(old[token]): new[token] for token in old if token in new}
+    assert [len(found[kind]) for kind in ("added", "removed")] == [len(new.keys() - old), len(old.keys() - new)]
+    assert len(found["moved"]) == sum(int(before) != after for before, after in found["id_map"].items()) > 0
+    assert found["settings"] == {"vocab_size": {"old": 1200, "new": 1300}} and found["inputs"]["added"] == ["c.txt"]
+    shown = cli("diff", first["release"], HOME).out
+    assert (
+        "vocab_size" in shown and "c.txt" in shown and f"[{found['added'][0]['token']}]" in shown and "Ġ" not in shown
+    )
+
+
+def test_a_releases_config_says_whether_the_data_is_the_same(train, corpus):
+    release = Path(train("--data", corpus)["release"])
+    manifest = json.loads((release / "manifest.json").read_bytes())
+    assert [file["name"] for file in manifest["inputs"]] == ["a.txt", "b.txt"] and "tokenizers" in manifest["libraries"]
+    assert "The data is the same" in train(shutil.copy(release / "training_config.yaml", "copy.yaml"))["log"]
+    write(corpus / "b.txt", prose(300, seed=3))
+    assert "Changed: b.txt." in train(release / "training_config.yaml", name="other")["log"]
