@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
-from prefect import unmapped
-
 from fidelbpe.config.settings import Config
-from fidelbpe.corpus import audit, duplicates, listing, normalization, remarks, shards
+from fidelbpe.corpus import audit, listing, matching, normalization, portions, remarks, shards
 from fidelbpe.corpus.audit import SourceRecord
+from fidelbpe.corpus.portions import Portion
 from fidelbpe.corpus.shards import Cleaned, Ingested, Split
 from fidelbpe.corpus.sources import SourceFiles
 from fidelbpe.storage.urls import basename
@@ -24,6 +23,7 @@ class Stream:
     """A source or an evaluation file, with the futures of its tasks so far."""
 
     found: SourceFiles
+    labels: Sequence[str]  # Of the ingest tasks.
     ingested: Sequence[Future[Ingested]]
     cleaned: Sequence[Future[Cleaned]] = ()
     split: Sequence[Future[Split]] = ()
@@ -39,14 +39,20 @@ class Corpus:
     sources: list[Stream]
     evaluation: list[Stream]
     judged: Future[dedupe.Judged]
+    portions: list[Portion]  # What one tokenizer learns from.
+
+    def records(self) -> list[SourceRecord]:
+        return [self.sources[number].record() for number in dict.fromkeys(one.source for one in self.portions)]
 
     def audit(self) -> list[Json]:
-        return [audit.of_source(stream.record()) for stream in self.sources]
+        return list(map(audit.of_source, self.records()))
+
+    def packs_of(self, portion: Portion) -> list[Future[Split]]:
+        return [self.sources[portion.source].split[pack] for pack, _ in portion.parts]
 
     def by_tokenizer(self, config: Config) -> Iterator[tuple[Config, "Corpus"]]:
-        for lang in dict.fromkeys(stream.found.source.lang for stream in self.sources if config.per_language):
-            own = [stream for stream in self.sources if stream.found.source.lang == lang]
-            yield config.for_language(str(lang)), replace(self, sources=own)
+        for lang in dict.fromkeys(one.lang for one in self.portions if config.per_language and one.lang):
+            yield config.for_language(lang), replace(self, portions=[one for one in self.portions if one.lang == lang])
         yield config, self
 
 
@@ -54,9 +60,15 @@ def ingest_files(inputs: Sequence[SourceFiles], config: Config) -> list[Stream]:
     streams = []
     with ThreadPoolExecutor() as hashing:
         for found in inputs:
-            batches = ([file] for file in hashing.map(listing.with_digest, found.files))
-            options = unmapped(found.source.input or config.input), unmapped(config.shard_mb)
-            streams.append(Stream(found, ingest.map(batches, *options, labels=(basename(f.name) for f in found.files))))
+            ingested, labels = [], []
+            for files in listing.batches(
+                hashing.map(listing.with_digest, found.files), len(found.files), config.shard_mb
+            ):
+                labels.append(basename(files[0].name) + (f" and {len(files) - 1} more" if files[1:] else ""))
+                ingested.append(
+                    ingest.submit(files, found.source.input or config.input, config.shard_mb, label=labels[-1])
+                )
+            streams.append(Stream(found, labels, ingested))
     return streams
 
 
@@ -64,12 +76,11 @@ def normalize_shards(streams: Sequence[Stream], config: Config) -> list[Stream]:
     """A file's shards are submitted as soon as it has been read."""
     result = []
     for stream in streams:
-        settings = normalization.settings_for(
-            stream.found.source.homophones, stream.found.is_evaluation, config.normalize
-        )
+        source = stream.found.source
+        settings = normalization.settings_for(source.homophones, stream.found.is_evaluation, config.normalize)
         cleaned = [
-            normalize.submit(shard, settings, label=f"{basename(file.name)} {number}", wait_for=[ingested])
-            for file, ingested in zip(stream.found.files, stream.ingested, strict=True)
+            normalize.submit(shard, source.lang, settings, label=f"{label} {number}", wait_for=[ingested])
+            for label, ingested in zip(stream.labels, stream.ingested, strict=True)
             for number, shard in enumerate(ingested.result().shards, 1)
         ]
         remarks.after_reading(stream.record())
@@ -92,8 +103,10 @@ def deduplicate(streams: Sequence[Stream], config: Config) -> Corpus:
             signed.append(dedupe.sign.submit(pack, evaluation, is_near, label=label))
 
     matched = [
-        dedupe.match.submit(signed, bands, settings.threshold, label=f"bands {bands[0] + 1}")
-        for bands in (duplicates.band_groups(documents) if is_near else [])
+        dedupe.match.submit(
+            signed, sum(source < 0 for source, *_ in packs), bands, settings.threshold, label=f"bands {bands[0] + 1}"
+        )
+        for bands in (matching.band_groups(documents) if is_near else [])
     ]
     judged = dedupe.judge.submit(
         signed, matched, [source for source, *_ in packs], settings, config.seed, label="corpus"
@@ -104,4 +117,5 @@ def deduplicate(streams: Sequence[Stream], config: Config) -> Corpus:
         if source >= 0:
             split[source].append(dedupe.split.submit(pack, signatures, verdicts, label=label, wait_for=[judged]))
     sources = [replace(stream, split=own) for stream, own in zip(streams, split, strict=True) if own]
-    return Corpus(sources, [stream for stream in streams if stream.found.is_evaluation], judged)
+    files = [stream for stream in streams if stream.found.is_evaluation]
+    return Corpus(sources, files, judged, portions.of([stream.record() for stream in sources]))

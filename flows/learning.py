@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from prefect import unmapped
-
 from fidelbpe.bpe import mixing, recipes
 from fidelbpe.bpe.counting import Counts
 from fidelbpe.bpe.mixing import Mix
@@ -42,15 +40,14 @@ class Entrant:
 
 @dataclass(frozen=True)
 class Counted:
-    packs: list[list[Future[Counts]]]  # For each source.
+    packs: list[list[Future[Counts]]]  # For each portion.
     mix: Mix
     script: str
 
 
 def count_pieces(text: Corpus, config: Config, base: Base | None, is_baseline: bool = False) -> Counted:
-    sizes = [sum(pack.result().training.bytes for pack in stream.split) for stream in text.sources]
-    streams = [stream for stream, size in zip(text.sources, sizes, strict=True) if size]
-    if not streams:
+    portions = [portion for portion in text.portions if portion.training_bytes]
+    if not portions:
         raise InputError(
             f"No text is left to train '{config.name}' on: it all repeats other sources or evaluation files."
         )
@@ -58,22 +55,29 @@ def count_pieces(text: Corpus, config: Config, base: Base | None, is_baseline: b
     if script == "auto":
         script = audit.main_script(text.audit()) or ANY_SCRIPT
     counting = (base.origin and base.origin.counting) if base else recipes.named(config.recipe).counting(config.train)
-    weights = [1 if is_baseline else stream.found.source.weight for stream in streams]
-    mix, packs = mixing.mix(weights, list(filter(None, sizes)), config.train, counting or None), []
-    purpose = f"{BASELINE_NAME} beside {config.name}" if is_baseline else config.name
-    for stream, rate in zip(streams, mix.line_rates, strict=True):
-        labels = [f"{stream.found.name} {at} for {purpose}" for at in range(1, len(stream.split) + 1)]
-        if base and not base.origin:
-            packs.append(count_for_base.map(stream.split, unmapped(stored_base(base)), unmapped(script), labels=labels))
-        else:
-            packs.append(count.map(stream.split, *map(unmapped, (counting, rate, config.seed)), labels=labels))
+    weights = [1 if is_baseline else portion.weight for portion in portions]
+    mix = mixing.mix(weights, [portion.training_bytes for portion in portions], config.train, counting or None)
+    purpose, packs = f"{BASELINE_NAME} beside {config.name}" if is_baseline else config.name, []
+    for portion, rate in zip(portions, mix.line_rates, strict=True):
+        task, options = (
+            (count_for_base, (stored_base(base), script))
+            if base and not base.origin
+            else (count, (counting, rate, config.seed))
+        )
+        packs.append(
+            [
+                task.submit(part.training, *options, label=f"{portion.name} {number} for {purpose}", wait_for=[pack])
+                for number, ((_, part), pack) in enumerate(zip(portion.parts, text.packs_of(portion), strict=True), 1)
+                if part.training.documents
+            ]
+        )
     return Counted(packs, mix, script)
 
 
 def train_candidate(counts: Counted, text: Corpus, config: Config, base: Base | None) -> Entrant:
     if not base:
         return _train(counts, config, config.name, "candidate")
-    if base.inputs_digest == provenance.data_digest(provenance.inputs_of([one.record() for one in text.sources])):
+    if base.inputs_digest == provenance.data_digest(provenance.inputs_of(text.records())):
         return Entrant(config.name, "candidate", stored_base(base))  # It has learned from this very text.
     arguments = (counts.packs, counts.mix, stored_base(base), base.add, counts.script, config.train, config.seed)
     return Entrant(config.name, "candidate", train_extension.submit(*arguments, label=config.name))

@@ -57,10 +57,10 @@ class Finalist:
 
 
 def measure(entrants: Sequence[Entrant], text: Corpus, config: Config) -> Measuring:
-    layout = samples.layout([stream.record() for stream in (*text.sources, *text.evaluation)])
-    packs = [pack for stream in text.sources for pack in stream.split]
+    layout = samples.layout(text.portions, [stream.record() for stream in text.evaluation])
+    packs = [pack for portion in text.portions for pack in text.packs_of(portion)]
     drawn = sample.submit(layout.groups, config.evaluate.sample_mb, config.seed, label=config.name, wait_for=packs)
-    reference = len(text.sources) if config.evaluate.reference else None
+    reference = len(text.portions) if config.evaluate.reference else None
     models = [entrant.model for entrant in entrants]
     return Measuring(
         layout, drawn, evaluate.submit(models, drawn, list(layout.views.values()), reference, label=config.name)
@@ -74,7 +74,7 @@ def finalist(
     names = unique([entrant.name for entrant in entrants])
     made = assemble(
         config,
-        [stream.record() for stream in text.sources],
+        text.records(),
         text.judged.result().seen,
         {name: (entrant.role, entrant.stored()) for name, entrant in zip(names, entrants, strict=True)},
         measuring.layout,

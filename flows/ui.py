@@ -76,7 +76,7 @@ def name_run(subject: str) -> None:
 
 def show_corpus(name: str, corpus: Corpus, config_file: str | None) -> None:
     if config_file:
-        inputs = provenance.inputs_of([stream.record() for stream in corpus.sources])
+        inputs = provenance.inputs_of(corpus.records())
         provenance.say_whether_data_is_the_same(config_file, inputs)
     if FlowRunContext.get():
         _show_tables(name, "audit", "What was read, cleaned and dropped", audit.tables(corpus.audit()))

@@ -1,6 +1,6 @@
 from fidelbpe.bpe import counts
 from fidelbpe.bpe.counting import Counting, Counts
-from fidelbpe.corpus.shards import Split
+from fidelbpe.corpus.shards import Shard
 from fidelbpe.models import extension
 from fidelbpe.storage.checkpoints import Checkpoint
 from fidelbpe.tasks.stage_task import checkpointed
@@ -8,9 +8,9 @@ from fidelbpe.tokenizer.stored import StoredModel
 
 
 @checkpointed("count")
-def count(checkpoint: Checkpoint, pack: Split, counting: Counting, line_rate: float, seed: int) -> Counts:
-    """Count the pieces of one pack of training text, as a recipe needs them."""
-    texts, words, phrases = counting.prepared(pack.training.file.table("text")["text"]), None, None
+def count(checkpoint: Checkpoint, shard: Shard, counting: Counting, line_rate: float, seed: int) -> Counts:
+    """Count the pieces of one shard of training text, as a recipe needs them."""
+    texts, words, phrases = counting.prepared(shard.file.table("text")["text"]), None, None
     if counting.word_pattern:
         words = checkpoint.put_table("words", counting.words(counts.count_chunks(texts)))
     if counting.takes_lines:
@@ -19,7 +19,7 @@ def count(checkpoint: Checkpoint, pack: Split, counting: Counting, line_rate: fl
 
 
 @checkpointed("count")
-def count_for_base(checkpoint: Checkpoint, pack: Split, base: StoredModel, script: str) -> Counts:
-    """Count the pieces of one pack of training text, as another tokenizer splits it."""
-    chunks = counts.count_chunks(pack.training.file.table("text")["text"]).table()
+def count_for_base(checkpoint: Checkpoint, shard: Shard, base: StoredModel, script: str) -> Counts:
+    """Count the pieces of one shard of training text, as another tokenizer splits it."""
+    chunks = counts.count_chunks(shard.file.table("text")["text"]).table()
     return Counts(checkpoint.put_table("words", extension.split_chunks(chunks, base.stock(), script)), None)

@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 
 from fidelbpe.config.cleaning import Dedupe
-from fidelbpe.corpus import duplicates, shards, signatures
+from fidelbpe.corpus import duplicates, matching, shards, signatures
 from fidelbpe.corpus.duplicates import Verdict
-from fidelbpe.corpus.shards import Cleaned, Split
+from fidelbpe.corpus.shards import Cleaned, Part, Split
+from fidelbpe.corpus.signatures import PERMUTATIONS, SKETCH_BANDS
 from fidelbpe.storage.checkpoints import Checkpoint, Ref, Result
 from fidelbpe.tasks.stage_task import checkpointed
 
@@ -18,7 +19,10 @@ _MIN_QUOTED_LINE = 40
 
 @dataclass(frozen=True)
 class Signed(Result):
-    signatures: Ref
+    documents: int
+    fingerprints: Ref  # Of every document.
+    bands: Ref  # This and the next have only the first copy of each.
+    minhash: Ref | None
 
 
 @dataclass(frozen=True)
@@ -41,16 +45,35 @@ def sign(checkpoint: Checkpoint, pack: list[Cleaned], evaluation: list[Cleaned],
         wanted = signatures.line_fingerprints(_documents(evaluation)["text"], _MIN_QUOTED_LINE)["fingerprint"]
         found = signatures.line_fingerprints(texts, _MIN_QUOTED_LINE)
         quotes[found.filter(pl.col("fingerprint").is_in(wanted.implode()))["row"].to_numpy()] = True
-    table = signatures.sign(texts, with_minhash).with_columns(quotes_evaluation=quotes)
-    return Signed(checkpoint.put_table("signatures", table))
+    table = pl.DataFrame({"fingerprint": signatures.fingerprints(texts), "quotes_evaluation": quotes})
+    distinct = table.select("fingerprint").with_row_index("row").filter(pl.col("fingerprint").is_first_distinct())
+    minhash = signatures.minhashes(texts.gather(distinct["row"]), signatures.BANDS if with_minhash else SKETCH_BANDS)
+    return Signed(
+        documents=len(table),
+        fingerprints=checkpoint.put_table("fingerprints", table),
+        bands=checkpoint.put_table("bands", distinct.with_columns(keys=pl.Series(signatures.band_keys(minhash)))),
+        minhash=checkpoint.put("minhash.bin", minhash.astype("<u2").tobytes()) if with_minhash else None,
+    )
 
 
 @checkpointed("dedupe")
-def match(checkpoint: Checkpoint, signed: list[Signed], bands: list[int], threshold: float) -> Matched:
+def match(
+    checkpoint: Checkpoint, signed: list[Signed], evaluation_packs: int, bands: list[int], threshold: float
+) -> Matched:
     """Find and verify the near duplicates that some of the bands reveal."""
-    table = shards.read((pack.signatures for pack in signed), "fingerprint", "minhash").rechunk()
-    pairs = duplicates.similar_pairs(table["fingerprint"].to_numpy(), table["minhash"].to_numpy(), bands, threshold)
-    return Matched(checkpoint.put_table("pairs", pl.DataFrame({"pair": pairs})))
+    numbers, fingerprints, keys, start = [], [], [], 0
+    for pack in signed:
+        table = pack.bands.table()
+        numbers.append(table["row"].to_numpy().astype(np.int64) + start)
+        fingerprints.append(table["fingerprint"].to_numpy().copy())
+        keys.append(table["keys"].to_numpy()[:, bands])
+        start += pack.documents
+    first_copies = duplicates.first_copies(np.concatenate(fingerprints))
+    buckets = matching.buckets_of(np.concatenate(keys), first_copies == np.arange(len(first_copies)))
+    minhashes = (np.frombuffer(pack.minhash.read(), "<u2").reshape(-1, PERMUTATIONS) for pack in signed if pack.minhash)
+    rows = matching.near_copies(buckets, minhashes, threshold, protected=sum(map(len, numbers[:evaluation_packs])))
+    later, earlier = np.concatenate(numbers)[rows].T
+    return Matched(checkpoint.put_table("pairs", pl.DataFrame({"pair": later << 32 | earlier})))
 
 
 @checkpointed("dedupe")
@@ -63,7 +86,7 @@ def judge(
     seed: int,
 ) -> Judged:
     """Give each document its verdict. `sources` numbers each pack's source; evaluation packs come first, with -1."""
-    packs = [pack.signatures.table("fingerprint", "quotes_evaluation") for pack in signed]
+    packs = [pack.fingerprints.table() for pack in signed]
     table, sizes = pl.concat(packs), list(map(len, packs))
     fingerprints, source_of = table["fingerprint"].to_numpy(), np.repeat(sources, sizes)
     pairs = np.unique(np.concatenate([np.empty(0, np.int64), *(some.pairs.table()["pair"] for some in matched)]))
@@ -83,20 +106,30 @@ def judge(
 def split(checkpoint: Checkpoint, pack: list[Cleaned], signed: Signed, verdicts: Ref) -> Split:
     """Sort the documents of one pack into training text, held-out text and rejects."""
     documents, verdict = _documents(pack).with_row_index("row"), np.frombuffer(verdicts.read(), np.int8)
-    training = documents.filter(verdict == Verdict.TRAIN)
     reasons = {int(kind): reason for kind, reason in duplicates.REASONS.items()}
-    reason = pl.Series(verdict).replace_strict(reasons, default=None, return_dtype=pl.String)
-    rejects = documents.select("id", reason=reason).drop_nulls()
+    judged = documents.with_columns(
+        reason=pl.Series(verdict).replace_strict(reasons, default=None, return_dtype=pl.String)
+    )
+    rejects = judged.select("id", "reason").drop_nulls()
+    training, held_out = (documents.filter(verdict == side) for side in (Verdict.TRAIN, Verdict.HELD_OUT))
+    parts = []
+    for number, lang in enumerate(documents["lang"].unique().sort()):
+        own_training, own_held_out = (side.filter(pl.col("lang").eq_missing(lang)) for side in (training, held_out))
+        stored = shards.stored(checkpoint, f"train-{number}", own_training)
+        parts.append(Part(lang, stored, shards.stored(checkpoint, f"heldout-{number}", own_held_out)))
     # Another run may cut the same text into other documents. One of a single line has its fingerprint already.
     long_documents = training["text"].filter(training["text"].str.contains("\n", literal=True))
-    seen_lines = signatures.line_fingerprints(long_documents, 1).select("fingerprint")
+    bands = signed.bands.table()
+    sketches = bands["keys"].to_numpy()[verdict[bands["row"].to_numpy()] == Verdict.TRAIN, :SKETCH_BANDS]
     return Split(
-        training=shards.stored(checkpoint, "train", training),
-        held_out=shards.stored(checkpoint, "heldout", documents.filter(verdict == Verdict.HELD_OUT)),
+        parts=parts,
         rejects=checkpoint.put_table("rejects", rejects),
         dropped=shards.count_reasons(rejects),
-        seen_lines=checkpoint.put_table("seen-lines", seen_lines),
-        sketches=checkpoint.put_table("sketches", signed.signatures.table("sketch").filter(verdict == Verdict.TRAIN)),
+        drop_examples=shards.examples_of_drops(judged),
+        seen_lines=checkpoint.put_table(
+            "seen-lines", signatures.line_fingerprints(long_documents, 1).select("fingerprint")
+        ),
+        sketches=checkpoint.put_table("sketches", pl.DataFrame({"sketch": sketches.ravel()})),
     )
 
 

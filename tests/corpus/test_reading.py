@@ -51,6 +51,10 @@ CLEAN = {
 @pytest.mark.parametrize("name", EXPECTED)
 def test_known_hard_files(name):
     account = Account()
+    if EXPECTED[name].get("refused"):
+        with pytest.raises(InputError, match=name):
+            read(CASES / "input" / name)
+        return
     assert read(CASES / "input" / name, account) == EXPECTED[name]["texts"]
     assert [bad.line for bad in account.bad] == EXPECTED[name].get("rejected_lines", [])
 

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from fidelbpe.config.section import Name, Section, Share, setting
+from fidelbpe.config.section import Name, Section, Share, Strings, setting
 
 Homophones = Literal["keep", "amharic", "tigrinya"]
 
@@ -18,10 +18,17 @@ class Normalize(Section):
     html: bool = setting(False, "Remove tags and decode entities")
     markdown: bool = setting(False, "Remove Markdown's marks")
     gbe_lookalikes: bool = setting(False, "Mend look-alike letters in Ewe and Fon")
+    contacts: bool = setting(False, "Remove e-mail addresses and phone numbers")
+    detect_language: bool = setting(False, "Give each document that has no `lang` [one](normalization.md#languages)")
+    languages: Strings = setting((), "Keep only the documents in these languages, which turns detection on")
     min_length: int = setting(0, "Drop documents with fewer characters", ge=0)
     max_length: int | None = setting(None, "Drop documents with more characters", gt=0)
     script: Name = setting("Ethiopic", "The script that the next key counts")
     min_script_share: Share = setting(0.0, "Drop documents with a lower share of letters in it")
+
+    @property
+    def detects(self) -> bool:
+        return self.detect_language or bool(self.languages)
 
     @model_validator(mode="after")
     def _lengths_leave_room(self) -> Self:

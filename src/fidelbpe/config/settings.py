@@ -9,8 +9,7 @@ from fidelbpe.config.input import Input
 from fidelbpe.config.releasing import Compress, Evaluate, Gates, Publish
 from fidelbpe.config.section import Location, Locations, Name, Section, VocabSize, setting
 from fidelbpe.config.training import Extend, Train
-
-_CLASSICAL_GEEZ = ("gez", "geez", "ge'ez")
+from fidelbpe.text import language_codes
 
 
 class Source(Section):
@@ -55,8 +54,9 @@ class Config(Section):
             raise ValueError("evaluate.sizes and per_language don't apply when extending a tokenizer")
         for source in self.sources:
             _check_homophones(source, source.homophones or self.normalize.homophones)
-        if self.per_language and not (self.sources and all(source.lang for source in self.sources)):
-            raise ValueError("per_language needs `sources`, each with a `lang`")
+        is_labelled = self.normalize.detects or (self.sources and all(source.lang for source in self.sources))
+        if self.per_language and not is_labelled:
+            raise ValueError("per_language needs `sources`, each with a `lang`, or normalize.detect_language")
         if self.scheduler and self.runner != "dask":
             raise ValueError("scheduler is a Dask address, so it needs runner: dask")
         return self
@@ -64,15 +64,17 @@ class Config(Section):
     def for_language(self, lang: str) -> "Config":
         """The config of one of the tokenizers that `per_language` asks for."""
         publish = self.publish.model_copy(update={"hub": self.publish.hub and f"{self.publish.hub}-{lang}"})
-        sources = tuple(source for source in self.sources if source.lang == lang)
+        sources = tuple(source for source in self.sources if source.lang in (lang, None))
         own = {"name": f"{self.name}-{lang}", "sources": sources, "per_language": False, "publish": publish}
+        if self.normalize.detects:
+            own["normalize"] = self.normalize.model_copy(update={"languages": (lang,)})
         return self.model_copy(update=own)
 
 
 def _check_homophones(source: Source, profile: str) -> None:
-    lang = (source.lang or "").lower()
-    is_classical = lang in _CLASSICAL_GEEZ and profile != "keep"
-    if is_classical or (lang in ("tir", "ti") and profile == "amharic"):
+    lang = language_codes.canonical(source.lang or "")
+    is_classical = lang == "gez" and profile != "keep"
+    if is_classical or (lang == "tir" and profile == "amharic"):
         language = "Classical Ge'ez" if is_classical else "Tigrinya"
         raise ValueError(
             f"{profile} homophone folding would merge distinct {language} words in "

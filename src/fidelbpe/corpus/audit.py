@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from fidelbpe.corpus import shards
 from fidelbpe.corpus.listing import InputFile
-from fidelbpe.corpus.shards import Cleaned, FileReport, Ingested, Split
+from fidelbpe.corpus.shards import Cleaned, FileReport, Ingested, Part, Split
 from fidelbpe.corpus.sources import SourceFiles
 from fidelbpe.storage.urls import basename
 from fidelbpe.storage.versioned import Json
@@ -26,6 +27,9 @@ class SourceRecord:
     cleaned: Sequence[Cleaned] = ()
     split: Sequence[Split] = ()
 
+    def parts(self) -> list[Part]:
+        return [part for pack in self.split for part in pack.parts]
+
     def file_reports(self) -> list[tuple[InputFile, FileReport]]:
         return list(zip(self.found.files, (report for done in self.ingested for report in done.files), strict=True))
 
@@ -33,13 +37,10 @@ class SourceRecord:
 def of_source(record: SourceRecord) -> Json:
     """Documents in = documents out + dropped."""
     read = [shard for done in record.ingested for shard in done.shards]
-    kept = [shard for done in record.split for shard in (done.training, done.held_out)]
+    kept = [shard for part in record.parts() for shard in (part.training, part.held_out)]
     kept = kept or [done.shard for done in record.cleaned] or read
     unread = sum(sum(done.dropped.values()) for done in record.ingested)
-    rules: dict[str, Json] = {}
-    for done in record.cleaned:
-        for rule, found in done.rules.items():
-            rules.setdefault(rule, found | {"documents": 0})["documents"] += found["documents"]
+    dropping: list[Cleaned | Split] = [*record.cleaned, *record.split]
     return {
         "name": record.found.name,
         "files": [
@@ -55,10 +56,12 @@ def of_source(record: SourceRecord) -> Json:
         "bytes_in": sum(shard.bytes for shard in read),
         "documents_out": sum(shard.documents for shard in kept),
         "bytes_out": sum(shard.bytes for shard in kept),
-        "held_out": sum(done.held_out.documents for done in record.split),
+        "held_out": sum(part.held_out.documents for part in record.parts()),
         "scripts": _added(done.scripts for done in record.cleaned),
-        "rules": rules,
+        "languages": _added(done.languages for done in record.cleaned),
+        "rules": shards.rules_together(done.rules for done in record.cleaned),
         "dropped": _added(done.dropped for stage in (record.ingested, record.cleaned, record.split) for done in stage),
+        "drop_examples": {why: text for done in reversed(dropping) for why, text in done.drop_examples.items()},
         "lang": record.found.source.lang,
         "passed_over": list(map(basename, record.found.passed_over)),
     }
@@ -76,7 +79,8 @@ def tables(sources: Sequence[Json]) -> list[Table]:
             f"{source['documents_in']:,} ({size(source['bytes_in'])})",
             f"{source['documents_out']:,} ({size(source['bytes_out'])})",
             f"{source['held_out']:,}",
-            _script_mix(source["scripts"]),
+            _mix(source["scripts"]),
+            _mix(source["languages"]),
         )
         for source in sources
     ]
@@ -87,7 +91,7 @@ def tables(sources: Sequence[Json]) -> list[Table]:
     ]
     dropped = [(source["name"], why, f"{count:,}") for source in sources for why, count in source["dropped"].items()]
     every = [
-        Table("Corpus", ("Source", "Files", "Documents in", "Kept", "Held out", "Scripts"), overview),
+        Table("Corpus", ("Source", "Files", "Documents in", "Kept", "Held out", "Scripts", "Languages"), overview),
         Table("Cleaned", ("Source", "Rule", "Documents", "Example", "Became"), rules),
         Table("Dropped", ("Source", "Reason", "Documents"), dropped),
     ]
@@ -112,6 +116,6 @@ def _added(counts: Iterable[dict[str, int]]) -> dict[str, int]:
     return dict(sum(map(Counter, counts), Counter[str]()).most_common())
 
 
-def _script_mix(letters: dict[str, int]) -> str:
-    shares = [(name, count / sum(letters.values())) for name, count in letters.items()]
+def _mix(counts: dict[str, int]) -> str:
+    shares = [(name, count / sum(counts.values())) for name, count in counts.items()]
     return ", ".join(f"{name} {share:.0%}" for name, share in shares[:_SHOWN_SCRIPTS] if share >= 0.005)

@@ -3,8 +3,11 @@
 import codecs
 import io
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import webencodings
 
@@ -31,8 +34,8 @@ def too_deep(line: int) -> Unreadable:
 
 def byte_blocks(path: Path, method: str | None) -> Iterator[bytes]:
     with path.open("rb") as file:
-        stream = compression.opened(file, method)
         try:
+            stream = compression.opened(file, method)
             while block := stream.read(BLOCK_BYTES):
                 yield block
         except compression.DAMAGE as error:
@@ -41,21 +44,63 @@ def byte_blocks(path: Path, method: str | None) -> Iterator[bytes]:
             raise Unreadable(f"the {method} data is damaged or cut short ({error}). Get the file again.") from None
 
 
+class Stream:
+    """Blocks of bytes or of text, for a library that wants a file to `read` from."""
+
+    def __init__(self, blocks: Iterator[Any]) -> None:
+        self._blocks, self._block, self._at = filter(None, blocks), b"", 0
+
+    def read(self, size: int) -> Any:
+        if self._at >= len(self._block):
+            self._block, self._at = next(self._blocks, self._block[:0]), 0
+        part = self._block[self._at : self._at + size]
+        self._at += size
+        return part
+
+
+@contextmanager
+def unpacked(path: Path, method: str | None, mark: bytes) -> Iterator[Path]:
+    """For a format that is not read from start to end. Anything that doesn't begin with its `mark` is left short."""
+    if method is None:
+        yield path
+        return
+    with tempfile.TemporaryDirectory(prefix="fidelbpe-") as folder:
+        with Path(folder, "plain").open("wb") as plain:
+            for block in byte_blocks(path, method):
+                if not plain.tell() and not block.startswith(mark):
+                    break
+                plain.write(block)
+        yield Path(folder, "plain")
+
+
 def text_blocks(path: Path, method: str | None, encoding: str) -> Iterator[str]:
     """Decoded blocks in which every line ends in a plain line feed."""
     codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
-    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    newlines, line = io.IncrementalNewlineDecoder(None, translate=True), 1
     try:
         for number, block in enumerate(webencodings.iter_decode(byte_blocks(path, method), codec, "strict")[0]):
             if number == 0 and len(_CONTROL.findall(block[:4096])) > max(4, len(block[:4096]) // 10):
                 raise UnicodeError
+            line += block.count("\n")
             yield newlines.decode(block)
-    except UnicodeError:
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            line += error.object[: error.start].decode(error.encoding, "ignore").count("\n")
         raise Unreadable(
-            f"it is not {encoding} text. If it is text in another encoding, name that with "
+            f"it is not {encoding} text at line {line}. If it is text in another encoding, name that with "
             "--set input.encoding=NAME; if it is a binary file, move it away."
         ) from None
     yield newlines.decode("", final=True)
+
+
+def whole(blocks: Iterable[str]) -> str:
+    """The text of a file that is one record."""
+    parts, size = [], 0
+    for block in blocks:
+        parts.append(block)
+        if (size := size + len(block)) > MAX_RECORD_CHARACTERS:
+            raise too_long(1)
+    return "".join(parts)
 
 
 def whole_lines(blocks: Iterable[str]) -> Iterator[str]:

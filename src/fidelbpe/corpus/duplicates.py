@@ -1,17 +1,11 @@
 """Deciding, from signatures alone, which documents to train on, hold out or drop."""
 
-from collections.abc import Iterable
 from enum import IntEnum
 
 import numpy as np
 
-from fidelbpe.corpus.signatures import BAND_ROWS, PERMUTATIONS, band_keys
 from fidelbpe.text.compiled import compiled
 
-BANDS = PERMUTATIONS // BAND_ROWS
-_DOCUMENTS_PER_MATCH_TASK = 200_000
-# In a crowded bucket, a document meets only the first few and the few before it, which keeps time linear.
-_NEIGHBOURS = 8
 # A source's first documents give a larger share, so that even a small one has some held out.
 _FIRST_DOCUMENTS, _SHARE_OF_FIRST = 200, 0.1
 
@@ -31,30 +25,10 @@ REASONS = {
 }
 
 
-def band_groups(documents: int) -> list[list[int]]:
-    """The bands that each match task takes. A larger corpus gets more tasks."""
-    tasks = min(documents // _DOCUMENTS_PER_MATCH_TASK + 1, BANDS)
-    return [list(range(first, BANDS, tasks)) for first in range(tasks)]
-
-
 def first_copies(fingerprints: np.ndarray) -> np.ndarray:
     """For each document, the number of the first one with its key."""
     _, first, inverse = np.unique(fingerprints, return_index=True, return_inverse=True)
     return first[inverse]
-
-
-def similar_pairs(fingerprints: np.ndarray, minhash: np.ndarray, bands: Iterable[int], threshold: float) -> np.ndarray:
-    """Pairs that share one of the bands and whose whole signatures agree enough, as later << 32 | earlier."""
-    distinct = np.flatnonzero(first_copies(fingerprints) == np.arange(len(fingerprints)))
-    minhash = np.require(minhash, requirements="C")
-    minhash.flags.writeable = False
-    pairs = np.empty(0, np.int64)
-    for band in bands:
-        buckets = band_keys(minhash, band)[distinct]
-        order = np.argsort(buckets, kind="stable")
-        found = _verified(buckets[order], distinct[order], minhash, int(np.ceil(threshold * PERMUTATIONS)))
-        pairs = np.union1d(pairs, found)
-    return pairs
 
 
 def verdicts(fingerprints: np.ndarray, pairs: np.ndarray, evaluation_documents: int, drop_copies: bool) -> np.ndarray:
@@ -94,27 +68,6 @@ def hold_out(result: np.ndarray, fingerprints: np.ndarray, sources: np.ndarray, 
         # There must be something to train on.
         chosen[members] &= fingerprints[members] != fingerprints[members[0]]
     result[survives & np.isin(fingerprints, fingerprints[chosen])] = Verdict.HELD_OUT
-
-
-@compiled
-def _verified(buckets: np.ndarray, documents: np.ndarray, minhash: np.ndarray, least_agreement: int) -> np.ndarray:
-    """`buckets` is sorted, and within a bucket the documents ascend."""
-    pairs = [np.int64(0) for _ in range(0)]
-    start = 0
-    for later in range(len(buckets)):
-        if buckets[later] != buckets[start]:
-            start = later
-        earlier = start
-        while earlier < later:
-            agreement = 0
-            for number in range(minhash.shape[1]):
-                agreement += minhash[documents[later], number] == minhash[documents[earlier], number]
-            if agreement >= least_agreement:
-                pairs.append(documents[later] << 32 | documents[earlier])
-            earlier += 1
-            if earlier == start + _NEIGHBOURS:
-                earlier = max(earlier, later - _NEIGHBOURS)
-    return np.array(pairs, np.int64)
 
 
 @compiled

@@ -1,18 +1,22 @@
 """Named, counted rules that clean the training corpus. The tokenizer itself never normalizes."""
 
+import difflib
 import html.entities
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from fidelbpe.config.cleaning import Normalize
+from fidelbpe.corpus import shards
 from fidelbpe.storage.versioned import Json
-from fidelbpe.text import geez, unicode_scripts
+from fidelbpe.text import contacts, geez, language_codes, unicode_scripts
 
 _MAX_PASSES = 32
-_EXAMPLE_CONTEXT = 12
+_EXAMPLE_CONTEXT, _LONGEST_CHANGE = 12, 60
+# What may be folded in each language, where `homophones` asks for any. In the others, every row is a sound of its own.
+_FOLDS = {"amh": ("amharic", "tigrinya"), "tir": ("tigrinya",)}
 # In these scripts a zero-width space parts words.
 _UNSPACED = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _INVISIBLE = r"[\x00-\x08\x0e-\x1f\x7f\x{ad}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2060}\x{feff}]"
@@ -102,7 +106,12 @@ _DEFAULTS = (
         r"[^\x00-\x{2ff}\x{1200}-\x{135a}\x{1360}-\x{137c}\x{2010}-\x{2027}]",
         lambda texts: texts.str.normalize("NFC"),
     ),
-    _regex("full_stop", (r"፡ ?፡", "።"), (rf"({geez.LETTER}[»”\"’')]? ?)::([^:]|$)", "$1።$2"), trigger="፡ ?፡|::"),
+    _regex(
+        "full_stop",
+        (r"(?:።|፡ ?፡)*፡ ?፡(?:።|፡ ?፡)*", "።"),
+        (rf"({geez.LETTER}[»”\"’')]? ?)::([^:]|$)", "$1።$2"),
+        trigger="፡ ?፡|::",
+    ),
     _regex("preface_colon", (r"፡-([^-]|$)", "፦$1"), trigger="፡-"),
 )
 _GBE_LOOKALIKES = _regex(
@@ -116,6 +125,7 @@ _GBE_LOOKALIKES = _regex(
     ("Ͻ", "Ɔ"),
     ("[ĐÐ]", "Ɖ"),
 )
+_CONTACTS = _regex("contacts", (rf" ?(?:{contacts.EMAIL}|{contacts.PHONE})", ""), trigger="@|[0-9]{2}")
 _WORDSPACE = _regex(
     "wordspace_to_space",
     # Between digits it is a colon: 3፡30.
@@ -129,7 +139,7 @@ _WORDSPACE = _regex(
 
 def settings_for(homophones: str | None, is_evaluation: bool, general: Normalize) -> Normalize:
     """A source may fold homophones its own way. Evaluation text is cleaned only to be matched, so none is filtered."""
-    unfiltered = Normalize().model_dump(include={"min_length", "max_length", "min_script_share"})
+    unfiltered = Normalize().model_dump(include={"min_length", "max_length", "min_script_share", "languages"})
     own = {"homophones": homophones or general.homophones}
     return general.model_copy(update=own | (unfiltered if is_evaluation else {}))
 
@@ -139,6 +149,7 @@ def rules(settings: Normalize) -> list[CleaningRule]:
         *(_HTML if settings.html else ()),
         *([_MARKDOWN] if settings.markdown else ()),
         *(_DEFAULTS if settings.defaults else ()),
+        *([_CONTACTS] if settings.contacts else ()),
         *([_GBE_LOOKALIKES] if settings.gbe_lookalikes else ()),
         *([_WORDSPACE] if settings.wordspace_to_space else ()),
     ]
@@ -149,6 +160,20 @@ def rules(settings: Normalize) -> list[CleaningRule]:
     if settings.numerals_to_digits:
         chosen.append(_looked_up("numerals_to_digits", _NUMERAL, _digits))
     return chosen
+
+
+def normalize_labelled(documents: pl.DataFrame, settings: Normalize) -> tuple[pl.Series, dict[str, Json]]:
+    """Like `normalize`, but a document whose language tells homophones apart keeps them."""
+    if settings.homophones == "keep" or not (settings.detects or documents["lang"].n_unique() > 1):
+        return normalize(documents["text"], settings)
+    texts, changes = documents["text"].clone(), []
+    for (lang,), part in documents.with_row_index("row").group_by("lang", maintain_order=True):
+        allowed = _FOLDS.get(language_codes.canonical(lang), ("keep",)) if lang else (settings.homophones,)
+        own = settings.homophones if settings.homophones in allowed else allowed[0]
+        cleaned, changed = normalize(part["text"], settings.model_copy(update={"homophones": own}))
+        texts.scatter(part["row"], cleaned)
+        changes.append(changed)
+    return texts, shards.rules_together(changes)
 
 
 def normalize(texts: pl.Series, settings: Normalize) -> tuple[pl.Series, dict[str, Json]]:
@@ -180,15 +205,31 @@ def normalize(texts: pl.Series, settings: Normalize) -> tuple[pl.Series, dict[st
 
 
 def _example(before: str, after: str) -> Json:
-    at = len(os.path.commonprefix([before, after]))
-    window = slice(max(at - _EXAMPLE_CONTEXT, 0), at + _EXAMPLE_CONTEXT)
-    return {"before": before[window], "after": after[window]}
+    """The first change, with the same text on both sides of it. A release quotes it, so contacts are masked."""
+    before, after = contacts.masked(pl.Series([before, after]))
+    start = len(os.path.commonprefix([before, after]))
+    old, new = before[start : start + _LONGEST_CHANGE], after[start : start + _LONGEST_CHANGE]
+    anchors = (
+        run for run in difflib.SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks() if run.size > 3
+    )
+    old_end, new_end, shared = next(anchors, (*_ends_of_change(old, new), _EXAMPLE_CONTEXT))
+    lead, tail = before[max(start - _EXAMPLE_CONTEXT, 0) : start], old[old_end:][: min(shared, _EXAMPLE_CONTEXT)]
+    return {"before": lead + old[:old_end] + tail, "after": lead + new[:new_end] + tail}
 
 
-def drop_reason(settings: Normalize) -> pl.Expr:
-    """Why the document in column `text` is filtered out, or null."""
+def _ends_of_change(old: str, new: str) -> tuple[int, int]:
+    shared = len(os.path.commonprefix([old[::-1], new[::-1]]))
+    return len(old) - shared, len(new) - shared
+
+
+def drop_reason(settings: Normalize, met: Sequence[str] = ()) -> pl.Expr:
+    """Why the document in column `text` is filtered out, or null. `met` has the values of column `lang`."""
     text = pl.col("text").str
     tests = {"empty after cleaning": ~text.contains(r"\S"), "too short": text.len_chars() < settings.min_length}
+    if settings.languages:
+        kept = [language_codes.canonical(lang) for lang in settings.languages]
+        others = [lang for lang in met if language_codes.canonical(lang) not in kept]
+        tests |= {f"in another language ({lang})": pl.col("lang") == lang for lang in others}
     if settings.max_length:
         tests["too long"] = text.len_chars() > settings.max_length
     if settings.min_script_share:

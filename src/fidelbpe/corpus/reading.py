@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
@@ -9,22 +11,22 @@ import pyarrow.compute as pc
 
 from fidelbpe import storage
 from fidelbpe.config.input import Input
-from fidelbpe.corpus import readers
+from fidelbpe.corpus import listing, readers, sniffing
 from fidelbpe.corpus.decoding import Unreadable
 from fidelbpe.corpus.listing import InputFile
-from fidelbpe.corpus.records import Account, LocalFile
+from fidelbpe.corpus.records import Account, Batches, LocalFile
 from fidelbpe.errors import InputError
+from fidelbpe.storage import compression
 
 log = logging.getLogger(__name__)
 MAX_BAD_SHARE, MAX_BAD_RECORDS = 0.05, 10
 
 
-def read(file: InputFile, settings: Input, account: Account) -> Iterator[pa.RecordBatch]:
+def read(file: InputFile, settings: Input, account: Account) -> Batches:
     """The documents that are not blank, each with its line."""
     try:
         with storage.on_disk(file.url) as path:
-            reader = readers.reader_of(file.format)
-            for batch in reader(LocalFile(path, file.format, file.compression, settings), account):
+            for batch in _read_local(path, file.format, file.compression, settings, account):
                 text = batch["text"]
                 is_blank = pc.or_(pc.utf8_is_space(text), pc.equal(text, "")).fill_null(True)
                 if is_blank.true_count:
@@ -34,6 +36,22 @@ def read(file: InputFile, settings: Input, account: Account) -> Iterator[pa.Reco
         _check_bad_records(account)
     except Unreadable as error:
         raise InputError(f"{file.name}: {error}") from None
+
+
+def _read_local(
+    path: Path, kind: str, method: str | None, settings: Input, account: Account, depth: int = 0
+) -> Batches:
+    def read_inner(inner: Path, name: str, inner_account: Account) -> Batches:
+        plain, inner_method = compression.split_suffix(name)
+        inner_kind = readers.format_of(plain, is_named_directly=True) or "txt"
+        return _read_local(
+            inner, inner_kind, inner_method, settings.model_copy(update={"format": "auto"}), inner_account, depth + 1
+        )
+
+    file = LocalFile(path, kind, method, settings, listing.is_corpus_member, read_inner, depth)
+    if settings.format == "auto":
+        file = replace(file, format=sniffing.format_inside(file, account))
+    return readers.reader_of(file.format)(file, account)
 
 
 def texts(files: Iterable[InputFile], settings: Input) -> Iterator[pa.Array]:

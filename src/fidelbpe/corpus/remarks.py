@@ -1,16 +1,21 @@
 """What a run says about a source as it goes, and when it stops because no text is left."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from fidelbpe.corpus import audit
+from fidelbpe.corpus import audit, languages
 from fidelbpe.corpus.audit import SourceRecord
 from fidelbpe.corpus.shards import FileReport
 from fidelbpe.errors import InputError
+from fidelbpe.storage.versioned import Json
+from fidelbpe.text import language_codes
 
 log = logging.getLogger(__name__)
 _SHOWN_FIELDS = 8
+_SUSPECT_SHARE = 0.25
+# These are written in Ge'ez script too, and would be taken for one of the languages that have a profile.
+_WITHOUT_PROFILE = ("byn", "sgw", "stv", "har", "awn", "xan")
 
 
 def after_reading(record: SourceRecord) -> None:
@@ -39,6 +44,23 @@ def after_cleaning(record: SourceRecord) -> None:
     if not found["documents_out"]:
         reasons = ", ".join(f"{count:,} {why}" for why, count in found["dropped"].items())
         raise InputError(f"Every document of '{record.found.name}' was dropped ({reasons}). Loosen the filters.")
+    if stated := record.found.source.lang:
+        _check_language(found, stated)
+
+
+def _check_language(source: Json, stated: str) -> None:
+    lang, mix = language_codes.canonical(stated), Counter[str](source["languages"])
+    others = [(other, count) for other, count in mix.most_common() if other not in (lang, language_codes.UNKNOWN)]
+    if others and (share := others[0][1] / mix.total()) > _SUSPECT_SHARE and lang not in _WITHOUT_PROFILE:
+        log.warning(
+            "'%s' has lang: %s, but %.0f%% of a sample looks like %s.",
+            source["name"],
+            stated,
+            100 * share,
+            others[0][0],
+        )
+    elif lang in languages.PROFILED and audit.main_script([source]) != "Ethiopic":
+        log.warning("'%s' has lang: %s, but most of it is not in Ge'ez script.", source["name"], stated)
 
 
 def _no_text(place: str, report: FileReport) -> InputError:

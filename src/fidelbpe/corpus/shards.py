@@ -1,6 +1,6 @@
-"""What passes between the corpus stages: tables of documents (`id`, `text`) and rejects (`id`, `reason`).
+"""What passes between the corpus stages: tables of documents (`id`, `text`, `lang`) and rejects (`id`, `reason`).
 
-An id is FILE:LINE:NUMBER, where FILE is the start of the file's digest. Names of files, sources and languages
+An id is FILE:LINE:NUMBER, where FILE is the start of the file's digest. Names of files and sources
 stay with the flow, so that moving or renaming a corpus recomputes nothing.
 """
 
@@ -12,8 +12,12 @@ import polars as pl
 from fidelbpe.corpus.records import Account
 from fidelbpe.storage.checkpoints import Checkpoint, Ref, Result
 from fidelbpe.storage.versioned import Json
+from fidelbpe.text import contacts
 
 DIGEST_LENGTH = 16
+# What a document costs besides its text, which is most of the cost of a word list.
+_BYTES_PER_ROW = 64
+_EXAMPLE_CHARACTERS = 60
 _REJECTS_PER_PART = 500_000
 
 
@@ -52,18 +56,29 @@ class Cleaned(Result):
     shard: Shard
     rejects: Ref
     dropped: dict[str, int]
+    drop_examples: dict[str, str]
     rules: dict[str, Json]
     scripts: dict[str, int]
+    languages: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Part:
+    """The documents of a pack that have one label."""
+
+    lang: str | None
+    training: Shard
+    held_out: Shard
 
 
 @dataclass(frozen=True)
 class Split(Result):
     """A pack of shards after dedupe."""
 
-    training: Shard
-    held_out: Shard
+    parts: list[Part]
     rejects: Ref
     dropped: dict[str, int]
+    drop_examples: dict[str, str]
     seen_lines: Ref  # This and the next let a later gate tell what was trained on.
     sketches: Ref
 
@@ -74,7 +89,7 @@ def stored(checkpoint: Checkpoint, name: str, documents: pl.DataFrame) -> Shard:
 
 def identified(batch: pl.DataFrame, digest: str, before: int) -> pl.DataFrame:
     number = pl.int_range(pl.len()) + before + 1
-    return batch.select(id=pl.format(digest[:DIGEST_LENGTH] + ":{}:{}", "line", number), text="text")
+    return batch.select(id=pl.format(digest[:DIGEST_LENGTH] + ":{}:{}", "line", number), text="text", lang="lang")
 
 
 def unread(digests: Sequence[str], accounts: Sequence[Account]) -> Iterator[pl.DataFrame]:
@@ -97,9 +112,9 @@ def regrouped(batches: Iterable[pl.DataFrame], shard_bytes: int) -> Iterator[pl.
     held: list[pl.DataFrame] = []
     current, offset = 0, 0
     for batch in batches:
-        sizes = pl.col("text").str.len_bytes().cast(pl.Int64)
+        sizes = pl.col("text").str.len_bytes().cast(pl.Int64) + _BYTES_PER_ROW
         placed = batch.with_columns(shard=(sizes.cum_sum() - sizes + offset) // shard_bytes)
-        offset += text_bytes(batch)
+        offset += text_bytes(batch) + _BYTES_PER_ROW * len(batch)
         for (number,), part in placed.partition_by("shard", as_dict=True, include_key=False).items():
             if held and number != current:
                 yield pl.concat(held)
@@ -117,11 +132,12 @@ def packs(small: Sequence[Shard], pack_mb: float) -> list[list[int]]:
     for number, shard in enumerate(small):
         if not shard.documents:
             continue
-        if not result or size + shard.bytes > pack_mb * 1e6:
+        weight = shard.bytes + _BYTES_PER_ROW * shard.documents
+        if not result or size + weight > pack_mb * 1e6:
             result.append([])
             size = 0
         result[-1].append(number)
-        size += shard.bytes
+        size += weight
     return result
 
 
@@ -129,14 +145,34 @@ def count_reasons(rejects: pl.DataFrame) -> dict[str, int]:
     return dict(sorted(rejects["reason"].value_counts().rows()))
 
 
+def examples_of_drops(judged: pl.DataFrame) -> dict[str, str]:
+    """The start of the first document for each `reason`. A release quotes them, so contacts are masked."""
+    first = judged.drop_nulls("reason").unique("reason", keep="first", maintain_order=True)
+    starts = contacts.masked(first["text"].str.head(4 * _EXAMPLE_CHARACTERS)).str.head(_EXAMPLE_CHARACTERS)
+    return dict(zip(first["reason"], starts, strict=True))
+
+
+def rules_together(changes: Iterable[dict[str, Json]]) -> dict[str, Json]:
+    """What the cleaning rules changed in several tables, with the first example of each."""
+    rules: dict[str, Json] = {}
+    for changed in changes:
+        for rule, found in changed.items():
+            rules.setdefault(rule, found | {"documents": 0})["documents"] += found["documents"]
+    return rules
+
+
 def text_bytes(documents: pl.DataFrame) -> int:
     return int(documents["text"].str.len_bytes().cast(pl.Int64).sum())
 
 
-def in_order(train: pl.DataFrame, held_out: pl.DataFrame) -> pl.DataFrame:
-    """Both parts of a pack as one table, in the order they were read, with a `split` column."""
-    parts = [train.with_columns(split=pl.lit("train")), held_out.with_columns(split=pl.lit("heldout"))]
-    return pl.concat(parts).sort("row").drop("row")
+def in_order(pack: Split) -> pl.DataFrame:
+    """A pack's documents as one table, in the order they were read, with a `split` column."""
+    sides = (
+        (side, shard) for part in pack.parts for side, shard in (("train", part.training), ("heldout", part.held_out))
+    )
+    return (
+        pl.concat(shard.file.table().with_columns(split=pl.lit(side)) for side, shard in sides).sort("row").drop("row")
+    )
 
 
 def read(refs: Iterable[Ref], *columns: str) -> pl.DataFrame:

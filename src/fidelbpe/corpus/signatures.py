@@ -1,6 +1,9 @@
-"""What duplicates are judged on: a key that ignores spelling style, its fingerprint and its MinHash."""
+"""What duplicates are judged on: a key that ignores spelling style, its fingerprint and its MinHash.
 
-import unicodedata
+The *strict* key folds only the letters that sound alike in both Amharic and Tigrinya, since ሓደ and ሃደ are two words in
+Tigrinya. The *loose* key folds all of Amharic's. It is for near copies of texts that are longer than a word or two.
+"""
+
 from functools import cache
 
 import numpy as np
@@ -12,34 +15,36 @@ from fidelbpe.text.compiled import compiled, hot_helper
 PERMUTATIONS = 128
 BAND_ROWS = 6
 SHINGLE = 5
-_SKETCH_BANDS = 8
+BANDS = PERMUTATIONS // BAND_ROWS
+SKETCH_BANDS = 8
+_LOOSE_FROM = 20
 _SEPARATOR, _IGNORED = 0x20, -1
 _GOLDEN = 0x9E3779B97F4A7C15
 
 
 @cache
-def _key_table() -> np.ndarray:
-    """What each character of the Basic Multilingual Plane becomes in a key."""
-    table = np.arange(0x10000, dtype=np.int32)
-    for point in range(0x10000):
-        category = unicodedata.category(chr(point))
-        if category[0] in "PZ" or category == "Cc":
-            table[point] = _SEPARATOR
-        elif category == "Cf":
-            table[point] = _IGNORED
-    # First and fourth orders sound the same in the rows of ሀ and አ.
+def _key_tables() -> np.ndarray:
+    """What each character of the Basic Multilingual Plane becomes in a strict key, and in a loose one."""
+    strict = np.arange(0x10000, dtype=np.int32)
+    characters = pl.Series([chr(point) if not 0xD800 <= point < 0xE000 else "?" for point in range(0x10000)])
+    strict[characters.str.contains(r"[\p{P}\p{Z}\p{Cc}]").to_numpy()] = _SEPARATOR
+    strict[characters.str.contains(r"\p{Cf}").to_numpy()] = _IGNORED
+    loose = strict.copy()
+    for letter, plain in geez.HOMOPHONES["tigrinya"].items():
+        strict[ord(letter)] = ord(plain)
+    # In Amharic, first and fourth orders also sound the same in the rows of ሀ and አ.
     same_sound = {"ሃ": "ሀ", "ኣ": "አ"}
     for letter, plain in (geez.HOMOPHONES["amharic"] | same_sound).items():
-        table[ord(letter)] = ord(same_sound.get(plain, plain))
-    return table
+        loose[ord(letter)] = ord(same_sound.get(plain, plain))
+    return np.stack([strict, loose])
 
 
-def _keys(texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
-    return _fold(*string_arrays.code_points(texts), _key_table())
+def _keys(texts: pl.Series, loose_from: int = 2**62) -> tuple[np.ndarray, np.ndarray]:
+    return _fold(*string_arrays.code_points(texts), _key_tables(), loose_from)
 
 
 def fingerprints(texts: pl.Series) -> np.ndarray:
-    """64 bits that are equal for texts with the same key."""
+    """64 bits that are equal for texts with the same strict key."""
     return _fingerprints(*_keys(texts))
 
 
@@ -50,48 +55,37 @@ def line_fingerprints(texts: pl.Series, min_characters: int) -> pl.DataFrame:
     return lines.select("row", fingerprint=pl.Series(fingerprints(lines["text"])))
 
 
-def sign(texts: pl.Series, with_minhash: bool) -> pl.DataFrame:
-    """Each text's `fingerprint`, its `sketch` and, if asked for, its whole `minhash`."""
-    keys, offsets = _keys(texts)
-    minhash = _minhash_of(keys, offsets, PERMUTATIONS if with_minhash else _SKETCH_BANDS * BAND_ROWS)
-    table = pl.DataFrame({"fingerprint": _fingerprints(keys, offsets), "sketch": _sketches_of(minhash)})
-    return (
-        table.with_columns(minhash=pl.Series(minhash, dtype=pl.Array(pl.UInt16, PERMUTATIONS)))
-        if with_minhash
-        else table
-    )
+def minhashes(texts: pl.Series, bands: int) -> np.ndarray:
+    """For each text, enough of its MinHash for that many bands, or all of it for all of them."""
+    permutations = PERMUTATIONS if bands == BANDS else bands * BAND_ROWS
+    seeds = string_arrays.hashes(pl.Series([str(number) for number in range(permutations)]))
+    return _minhash(*_keys(texts, _LOOSE_FROM), seeds.astype(np.uint32) | 1, (seeds >> np.uint64(32)).astype(np.uint32))
+
+
+def band_keys(minhash: np.ndarray) -> np.ndarray:
+    """One number for each text and band, equal for texts that agree on the whole band."""
+    bands = minhash.shape[1] // BAND_ROWS
+    keys = np.zeros((len(minhash), bands), np.uint64)
+    for row in range(BAND_ROWS):
+        keys = (keys + minhash[:, row : bands * BAND_ROWS : BAND_ROWS]) * np.uint64(_GOLDEN)
+    return (keys >> np.uint64(32)).astype(np.uint32)
 
 
 def sketches(texts: pl.Series) -> np.ndarray:
-    """A few numbers for each text, of which a near copy is likely to share one. Releases keep them as evidence."""
-    return _sketches_of(_minhash_of(*_keys(texts), _SKETCH_BANDS * BAND_ROWS))
-
-
-def band_keys(minhash: np.ndarray, band: int) -> np.ndarray:
-    """One number for each text, equal for those that agree on the whole band."""
-    keys = np.zeros(len(minhash), np.uint64)
-    for row in minhash[:, band * BAND_ROWS : (band + 1) * BAND_ROWS].T:
-        keys = (keys + row) * np.uint64(_GOLDEN)
-    return keys
-
-
-def _sketches_of(minhash: np.ndarray) -> np.ndarray:
-    return np.stack([band_keys(minhash, band) >> np.uint64(32) for band in range(_SKETCH_BANDS)], 1).astype(np.uint32)
-
-
-def _minhash_of(keys: np.ndarray, offsets: np.ndarray, permutations: int) -> np.ndarray:
-    seeds = string_arrays.hashes(pl.Series([str(number) for number in range(permutations)]))
-    return _minhash(keys, offsets, seeds.astype(np.uint32) | 1, (seeds >> np.uint64(32)).astype(np.uint32))
+    """Each text's first few band keys, of which a near copy is likely to share one. Releases keep them as evidence."""
+    return band_keys(minhashes(texts, SKETCH_BANDS))
 
 
 @compiled
-def _fold(points: np.ndarray, offsets: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _fold(
+    points: np.ndarray, offsets: np.ndarray, tables: np.ndarray, loose_from: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Words parted by single spaces. A text that has only punctuation is its own key."""
     keys = np.empty(len(points), np.int32)
     key_offsets = np.zeros(len(offsets), np.int64)
     size = 0
     for text in range(len(offsets) - 1):
-        start, in_gap = size, False
+        start, in_gap, table = size, False, tables[int(offsets[text + 1] - offsets[text] >= loose_from)]
         for point in points[offsets[text] : offsets[text + 1]]:
             folded = table[point] if point < len(table) else point
             if folded == _SEPARATOR:

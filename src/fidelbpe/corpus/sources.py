@@ -81,8 +81,10 @@ def _sources_of(config: Config) -> list[Source]:
         ]
     else:
         sources = [*config.sources, *(Source(path=path) for path in config.data)]
-    if config.per_language and not (sources and all(source.lang for source in sources)):
-        raise InputError("With per_language, list every input under `sources`, with a `lang`.")
+    if config.per_language and not config.normalize.detects and not all(source.lang for source in sources):
+        raise InputError(
+            "With per_language, list every input under `sources`, with a `lang`, or set normalize.detect_language."
+        )
     names = unique([source.name or default_name(source.path) for source in sources])
     return [source.model_copy(update={"name": name}) for source, name in zip(sources, names, strict=True)]
 

@@ -17,7 +17,7 @@ def read(records: Callable[[list[str]], Records], columns: Sequence[str], accoun
 
 def choose(records: Records, columns: Sequence[str], account: Account) -> fields.Choice:
     choice = fields.choose((record for record in records if isinstance(record, Record)), columns)
-    account.fields, account.left_out = list(choice.taken), choice.left_out
+    account.add_fields(choice.taken, choice.left_out)
     return choice
 
 

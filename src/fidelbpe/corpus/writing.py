@@ -30,7 +30,7 @@ def check(output: str, rejects: str | None, inputs: Iterable[str]) -> None:
 def documents(record: SourceRecord) -> Iterator[pl.DataFrame]:
     """What the last stage that ran has kept."""
     if record.split:
-        tables = (shards.in_order(done.training.file.table(), done.held_out.file.table()) for done in record.split)
+        tables = (shards.in_order(done) for done in record.split)
     else:
         kept = [done.shard for done in record.cleaned] or [shard for done in record.ingested for shard in done.shards]
         tables = (shard.file.table() for shard in kept)
@@ -69,10 +69,11 @@ def _labelled(record: SourceRecord, tables: Iterable[pl.DataFrame]) -> Iterator[
     """With the names of the file, the source and the language, which checkpoints leave out."""
     names = {report.digest[: shards.DIGEST_LENGTH]: file.name for file, report in reversed(record.file_reports())}
     digest, place = pl.col("id").str.head(shards.DIGEST_LENGTH), pl.col("id").str.slice(shards.DIGEST_LENGTH)
+    stated = pl.lit(record.found.source.lang, pl.String)
     for table in tables:
         yield table.select(
             (digest.replace(names) + place).alias("id"),
             pl.lit(record.found.name).alias("source"),
-            pl.lit(record.found.source.lang, pl.String).alias("lang"),
-            pl.exclude("id"),
+            (pl.col("lang") if "lang" in table else pl.lit(None, pl.String)).fill_null(stated).alias("lang"),
+            pl.exclude("id", "lang"),
         )

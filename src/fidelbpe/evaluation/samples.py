@@ -8,6 +8,7 @@ import polars as pl
 
 from fidelbpe.corpus import duplicates, signatures
 from fidelbpe.corpus.audit import SourceRecord
+from fidelbpe.corpus.portions import Portion
 from fidelbpe.corpus.sources import unique
 from fidelbpe.storage.checkpoints import Ref, Result
 from fidelbpe.text import string_arrays
@@ -39,22 +40,20 @@ class Sample(Result):
     file_documents: dict[int, int]  # How many documents each evaluation file has in all, by its group.
 
 
-def layout(records: Sequence[SourceRecord]) -> Layout:
+def layout(portions: Sequence[Portion], evaluation: Sequence[SourceRecord]) -> Layout:
     """The views are all held-out text together, each language that has several sources, and each group."""
     groups, names = [], []
     pools: defaultdict[str, list[int]] = defaultdict(list)
-    for number, record in enumerate(records):
-        found = record.found
-        if found.is_evaluation:
-            name, shards = found.name, [shard for done in record.ingested for shard in done.shards]
-        elif any(done.held_out.documents for done in record.split):
-            name, shards = f"{found.name} held-out", [done.held_out for done in record.split]
-            for pool in ("all held-out", *([f"held-out in {found.source.lang}"] if found.source.lang else [])):
+    for number, portion in enumerate(portions):
+        shards = [part.held_out if portion.has_held_out else part.training for _, part in portion.parts]
+        groups.append(Group([shard.file for shard in shards], is_file=False))
+        names.append(f"{portion.name} {'held-out' if portion.has_held_out else 'training text'}")
+        if portion.has_held_out:
+            for pool in ("all held-out", *([f"held-out in {portion.lang}"] if portion.lang else [])):
                 pools[pool].append(number)
-        else:
-            name, shards = f"{found.name} training text", [done.training for done in record.split]
-        groups.append(Group([shard.file for shard in shards], found.is_evaluation))
-        names.append(name)
+    for record in evaluation:
+        groups.append(Group([shard.file for done in record.ingested for shard in done.shards], is_file=True))
+        names.append(record.found.name)
     names = unique(names)
     views = {name: numbers for name, numbers in pools.items() if len(numbers) > 1 and name not in names}
     return Layout(groups, names, views | {name: [number] for number, name in enumerate(names)})

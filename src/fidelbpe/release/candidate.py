@@ -48,7 +48,7 @@ class Candidate:
 
     @cached_property
     def evidence(self) -> Evidence:
-        sketches = shards.read(self.sketches)["sketch"].reshape((-1,))
+        sketches = shards.read(self.sketches)["sketch"]
         return Evidence(self.sample.table(), self.groups, shards.read(self.seen)["fingerprint"], sketches)
 
 
@@ -105,8 +105,8 @@ def _caveats(config: Config, sources: Sequence[SourceRecord]) -> list[str]:
     notes = [
         f"Nothing of '{source.found.name}' is held out, so its figures come from training text and are too good."
         for source in sources
-        if any(pack.training.documents for pack in source.split)
-        and not any(pack.held_out.documents for pack in source.split)
+        if any(part.training.documents for part in source.parts())
+        and not any(part.held_out.documents for part in source.parts())
     ]
     if lost := losses(config):
         notes.append(f"This tokenizer is lossy: it loses {' and '.join(lost)}.")

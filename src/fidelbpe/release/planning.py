@@ -39,6 +39,8 @@ class Plan:
 
     def base_for(self, config: Config) -> Base | None:
         """What one of the run's tokenizers starts from: with `train.grow` its latest release, if it has one."""
+        if config.name != self.config.name and self.config.normalize.detects:
+            check_places(config)  # Its language was not known before.
         return (_to_grow(config, self.base) if config.train.grow else None) or self.base
 
 

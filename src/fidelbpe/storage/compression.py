@@ -4,9 +4,12 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import sys
 import zlib
 from typing import Any, BinaryIO
+
+import xz
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -14,12 +17,12 @@ else:
     from backports import zstd
 
 SUFFIXES = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst"}
-DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
+DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, xz.XZError)
 
 
 def split_suffix(name: str) -> tuple[str, str | None]:
     """The name in lower case without its suffix, and the method: "A.TXT.GZ" is ("a.txt", "gzip")."""
-    name = name.lower()
+    name = re.sub(r"\.tgz$", ".tar.gz", name.lower())
     for method, suffix in SUFFIXES.items():
         if name.endswith(suffix):
             return name.removesuffix(suffix), method
@@ -43,6 +46,14 @@ def compress(data: bytes, method: str, level: int) -> bytes:
 
 
 def opened(file: BinaryIO, method: str | None) -> Any:
-    """A stream of the content. Reading a damaged or truncated one raises one of DAMAGE."""
-    openers: dict[str, Any] = {"gzip": gzip.open, "bz2": bz2.open, "xz": lzma.open, "zstd": zstd.open}
-    return openers[method](file) if method else file
+    """A stream of the content. Opening or reading a damaged or truncated one raises one of DAMAGE."""
+    # Python's own bz2 and lzma stop without a word at a later stream that is damaged, or that follows padding.
+    if method == "bz2":
+        import pyarrow
+
+        return pyarrow.CompressedInputStream(file, "bz2")
+    if method == "xz":
+        return xz.open(file)
+    if method == "zstd":
+        return zstd.open(file, options={zstd.DecompressionParameter.window_log_max: 31})
+    return gzip.open(file) if method else file

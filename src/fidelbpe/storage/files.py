@@ -11,7 +11,7 @@ from typing import Any
 
 from fidelbpe.errors import InputError
 from fidelbpe.storage.faults import explained, is_passing, operation
-from fidelbpe.storage.filesystems import local_path, resolve
+from fidelbpe.storage.filesystems import is_disk, local_path, resolve
 from fidelbpe.storage.urls import join
 
 UNFINISHED = ".unfinished"
@@ -34,7 +34,7 @@ def read_if_there(location: str) -> bytes | None:
 def write(location: str, data: bytes, durable: bool = True) -> None:
     """Readers see the old content or all of the new. What is verified before use need not be `durable`."""
     filesystem, path = resolve(location)
-    if "file" not in filesystem.protocol:
+    if not is_disk(filesystem):
         _put(filesystem, path, lambda: filesystem.pipe_file(path, data))
         return
     with _replacing(Path(path), durable) as draft:
@@ -69,7 +69,7 @@ def _replacing(path: Path, durable: bool = True) -> Iterator[Path]:
 
 @operation
 def kind(location: str) -> str | None:
-    """Either "file" or "directory", or None if nothing is there."""
+    """Either "file", "directory" or, for a pipe or a device, "other"; or None if nothing is there."""
     filesystem, path = resolve(location)
     if "http" in filesystem.protocol:
         return _kind_on_web(filesystem, path)
@@ -77,7 +77,7 @@ def kind(location: str) -> str | None:
         details = filesystem.info(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    if details.get("islink"):
+    if details.get("islink") and details["type"] != "other":
         return "directory" if filesystem.isdir(path) else "file"
     return details["type"]
 
@@ -106,7 +106,7 @@ def sizes(folder: str) -> dict[str, int]:
     """The size of every file below the folder, by its path from there."""
     filesystem, path = resolve(folder)
     found = filesystem.find(path, detail=True)
-    return {name.removeprefix(path.rstrip("/") + "/"): details["size"] for name, details in found.items()}
+    return {name.removeprefix(path.rstrip("/")).lstrip("/"): details["size"] for name, details in found.items()}
 
 
 @operation
@@ -114,7 +114,7 @@ def remove(location: str) -> None:
     """Remove a file or an empty folder, if it is there."""
     filesystem, path = resolve(location)
     with suppress(FileNotFoundError):
-        if "file" in filesystem.protocol and filesystem.isdir(path):
+        if is_disk(filesystem) and filesystem.isdir(path):
             with suppress(OSError):
                 filesystem.rmdir(path)
         else:
@@ -129,17 +129,22 @@ def remove_folder(folder: str) -> None:
         filesystem.rm(path, recursive=True)
 
 
-@operation
 def digest(location: str) -> str:
     """The SHA-256 of a file of any size."""
+    return digest_and_size(location)[0]
+
+
+@operation
+def digest_and_size(location: str) -> tuple[str, int]:
     filesystem, path = resolve(location)
-    state = hashlib.sha256()
+    state, size = hashlib.sha256(), 0
     # Block size 0 streams, which also works on servers that take no range requests. Any size saves asking for it.
     options = {"block_size": 0, "size": 1} if "http" in filesystem.protocol else {}
     with filesystem.open(path, "rb", **options) as file:
         while block := file.read(1 << 22):
             state.update(block)
-    return state.hexdigest()
+            size += len(block)
+    return state.hexdigest(), size
 
 
 def match_digests(folder: str, expected: Mapping[str, str]) -> bool:

@@ -12,14 +12,24 @@ def is_web(location: str) -> bool:
     return location.lower().startswith(("http://", "https://"))
 
 
+def links(location: str) -> list[str]:
+    """The parts of a chain such as `zip://a.txt::s3://bucket/b.zip`. Any other location is its only link."""
+    return re.split(r"::(?![^\[]*\])", location) if is_url(location) else [location]
+
+
 def join(base: str, *names: str) -> str:
-    return "/".join([base.removesuffix("/"), *names])
+    first, *rest = links(base)
+    return (
+        "::".join(["/".join([first.removesuffix("/"), *names]), *rest])
+        if is_url(first)
+        else "/".join([base.removesuffix("/"), *names])
+    )
 
 
 def basename(location: str) -> str:
-    """The name of the file or folder. In a chain such as `zip://a.txt::b.zip`, that is the first link's."""
+    """The name of the file or folder."""
     if is_url(location):
-        location = re.sub(r"#\d+$", "", location.partition("::")[0] if "::" in location.split("/[")[0] else location)
+        location = re.sub(r"#\d+$", "", next(filter(is_url, links(location))))
     return location.rstrip("/").rpartition("/")[2]
 
 

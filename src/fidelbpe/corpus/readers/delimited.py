@@ -1,16 +1,15 @@
-"""Records from CSV and TSV, as spreadsheets and scripts save them."""
+"""CSV and TSV, as spreadsheets and scripts save them."""
 
 import csv
 import itertools
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from fidelbpe.corpus import decoding, fields, structured
-from fidelbpe.corpus.records import Account, Bad, Batches, LocalFile, Record
+from fidelbpe.corpus import decoding, structured, tables
+from fidelbpe.corpus.records import Account, Batches, LocalFile
+from fidelbpe.corpus.tables import Row
 
-_SAMPLE_LINES = 200
-_HEADER_ROWS = 30
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?')
 Lines = Iterable[tuple[int, str]]
 
@@ -18,46 +17,78 @@ csv.field_size_limit(max(csv.field_size_limit(), decoding.MAX_RECORD_CHARACTERS)
 
 
 def read(file: LocalFile, account: Account) -> Batches:
-    usual, columns = "\t" if file.format == "tsv" else ",", file.settings.columns
-    return structured.read(
-        lambda notes: records(file.text_blocks(), usual, columns or ["text"], notes), columns, account
-    )
+    def lines() -> Iterator[tuple[int, str]]:
+        return itertools.dropwhile(
+            lambda line: not tables.filled([line[1]]), decoding.numbered_lines(file.text_blocks())
+        )
+
+    hint = _SEPARATOR_HINT.fullmatch(next(lines(), (0, ""))[1])
+    separators = hint[1] if hint else ("\t" if file.format == "tsv" else ",") + ",;\t|"
+
+    def rows(separator: str, is_padded: bool = False, may_span: bool = True) -> Iterator[Row]:
+        return _rows(itertools.islice(lines(), bool(hint), None), separator, is_padded, may_span)
+
+    samples = {separator: _sample(rows(separator)) for separator in dict.fromkeys(separators)}
+    if not all(samples.values()):
+        return iter(())
+    separator, header, is_one_column = _layout(samples, file.settings.columns or ["text"])
+    names = header[1][1:] if header else []
+    is_padded = bool(names) and all(name.startswith(" ") for name in names)
+    may_span = not (is_one_column and separator == "\t") or _are_long_cells_usual(samples[separator])
+
+    def records(notes: list[str]) -> structured.Records:
+        found = rows(separator, is_padded, may_span)
+        return tables.records(
+            map(_joining(separator), found) if is_one_column else found, _unpadded(header, is_padded), notes
+        )
+
+    return structured.read(records, file.settings.columns, account)
 
 
-def records(blocks: Iterator[str], usual: str, wanted: Sequence[str], notes: list[str]) -> Iterator[Record | Bad]:
-    """`usual` is the separator that the extension suggests, and `wanted` the column names to look for."""
-    lines = itertools.dropwhile(lambda line: not _filled([line[1]]), decoding.numbered_lines(blocks))
-    sample = list(itertools.islice(lines, _SAMPLE_LINES))
-    separators = list(dict.fromkeys(usual + ",;\t|"))
-    if sample and (hint := _SEPARATOR_HINT.fullmatch(sample[0][1])):
-        separators, sample = [hint[1]], sample[1:]
-    tables = {separator: _filled_rows(sample, separator) for separator in separators}
-    if not all(tables.values()):
-        return
-    separator, first_line, header = _named_header(tables, wanted) or _likely_header(tables)
-    if titles := sum(line < first_line for line, _ in tables[separator]):
-        notes.append(f"skipped {titles} title row(s) above line {first_line}")
-    is_padded = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
-    rows = _rows(itertools.chain(sample[first_line - sample[0][0] :], lines), separator, is_padded)
-    if _is_data(header, wanted):
-        notes.append("found no header, so columns are named column1, column2, ...")
-        header = [""] * len(header)
-    else:
-        next(rows)
-    names = [name.strip() or f"column{number}" for number, name in enumerate(header, 1)]
-    names = [name if name not in names[:at] else f"{name}_{at + 1}" for at, name in enumerate(names)]
-    for line, cells in rows:
-        if cells and [cells[0].removeprefix("\ufeff"), *cells[1:]] == header:
-            continue  # Files joined with `cat` repeat it.
-        if len(names) == 1 and any(cells[1:]):
-            cells = [separator.join(cells)]
-        if any(cell.strip() for cell in cells[len(names) :]):
-            yield Bad(line, "more cells than the header has")
-        elif cells:
-            yield Record(line, dict(zip(names, cells, strict=False)))
+def _sample(rows: Iterable[Row]) -> list[Row]:
+    return list(itertools.islice((row for row in rows if tables.filled(row[1])), tables.SAMPLE_ROWS))
 
 
-def _rows(lines: Lines, separator: str, is_padded: bool = False) -> Iterator[tuple[int, list[str]]]:
+def _layout(samples: dict[str, list[Row]], wanted: Sequence[str]) -> tuple[str, Row | None, bool]:
+    """The separator, the header, and whether each row is a single cell, whatever marks it has."""
+    named = [
+        (separator, header) for separator, rows in samples.items() if (header := tables.named_header(rows, wanted))
+    ]
+    if named:
+        separator, header = max(named, key=lambda found: tables.filled(found[1][1]))
+        return separator, header, len(header[1]) == 1
+    separator = max(samples, key=lambda separator: _agreement(samples[separator], separator))
+    is_one_column = not _agreement(samples[separator], separator)
+    sample = list(map(_joining(separator), samples[separator])) if is_one_column else samples[separator]
+    return separator, tables.likely_header(sample), is_one_column
+
+
+def _agreement(sample: list[Row], separator: str) -> float:
+    """The share of rows that have the usual number of cells or one fewer, or 0 if this separator parts nothing."""
+    widths = Counter(len(cells) for _, cells in sample)
+    [(width, rows)] = widths.most_common(1)
+    # Prose has commas and semicolons too, but with a space after them.
+    is_spaced = all(cells[1].startswith(" ") for _, cells in sample if len(cells) > 1)
+    is_prose = separator != "\t" and is_spaced and len(sample[0][1]) == 1
+    optional = max(widths[width + 1], widths[width - 1] if width > 2 else 0)
+    return 0 if width == 1 or is_prose else (rows + 0.9 * optional) / len(sample)
+
+
+def _joining(separator: str) -> Callable[[Row], Row]:
+    return lambda row: (row[0], [separator.join(row[1])] if any(row[1][1:]) else row[1][:1])
+
+
+def _unpadded(header: Row | None, is_padded: bool) -> Row | None:
+    return (header[0], [name.lstrip() for name in header[1]]) if header and is_padded else header
+
+
+def _are_long_cells_usual(sample: list[Row]) -> bool:
+    """Two stray quotes make one cell of many lines among many of one. A file that quotes its cells has more."""
+    long_cells = sum("\n" in cells[0] for _, cells in sample)
+    return long_cells > 1 and long_cells >= len(sample) / 5
+
+
+def _rows(lines: Lines, separator: str, is_padded: bool, may_span: bool) -> Iterator[Row]:
     """A quote that is never closed properly is plain text, and doesn't swallow the rows below it."""
     source = iter(lines)
     again: deque[tuple[int, str]] = deque()
@@ -75,7 +106,7 @@ def _rows(lines: Lines, separator: str, is_padded: bool = False) -> Iterator[tup
     while True:
         try:
             for cells in csv.reader(feed(), delimiter=separator, skipinitialspace=is_padded, strict=True):
-                if separator == "\t" and _are_rows(taken, len(cells)):
+                if len(taken) > 1 and (not may_span or (separator == "\t" and _are_rows(taken, len(cells)))):
                     raise csv.Error
                 yield taken[0][0], cells
                 taken.clear()
@@ -88,70 +119,4 @@ def _rows(lines: Lines, separator: str, is_padded: bool = False) -> Iterator[tup
 
 def _are_rows(lines: Sequence[tuple[int, str]], width: int) -> bool:
     """Plain TSV has no quoting, so a speech over several rows can pass for one cell. Each row has all its tabs."""
-    return len(lines) > 1 and width > 1 and all(line.count("\t") == width - 1 and line[0] != "\t" for _, line in lines)
-
-
-Table = list[tuple[int, list[str]]]
-
-
-def _filled_rows(sample: Lines, separator: str) -> Table:
-    return [(line, cells) for line, cells in _rows(sample, separator) if _filled(cells)]
-
-
-def _filled(cells: Sequence[str]) -> int:
-    return sum(bool(cell.strip(" \t,;|")) for cell in cells)
-
-
-def _named_header(tables: dict[str, Table], wanted: Sequence[str]) -> tuple[str, int, list[str]] | None:
-    """The widest row that has a wanted name and is wider than any title above it, or as wide and plainly no data."""
-    found = []
-    for separator, rows in tables.items():
-        widest, is_only = 0, sum(_has_name(cells, wanted) for _, cells in rows) == 1
-        for line, cells in rows[:_HEADER_ROWS]:
-            is_plain = (
-                is_only
-                and _filled(cells) == widest
-                and all(cell.strip().isidentifier() and cell.isascii() for cell in cells)
-            )
-            if _has_name(cells, wanted) and (_filled(cells) > widest or widest == 1 or is_plain):
-                found.append((separator, line, cells))
-            widest = max(widest, _filled(cells))
-    return max(found, key=lambda header: _filled(header[2]), default=None)
-
-
-def _likely_header(tables: dict[str, Table]) -> tuple[str, int, list[str]]:
-    """Take the separator that gives most rows the same width, and the first row that fills that width."""
-
-    def agreement(separator: str) -> tuple[int, float]:
-        width, rows = Counter(len(cells) for _, cells in tables[separator]).most_common(1)[0]
-        # Prose has commas and semicolons too, but with a space after them.
-        seconds = [cells[1] for _, cells in tables[separator] if len(cells) > 1]
-        is_prose = (
-            separator != "\t" and all(cell.startswith(" ") for cell in seconds) and starts_with_one_cell(separator)
-        )
-        return (1, 0) if width == 1 or is_prose else (width, rows / len(tables[separator]))
-
-    def starts_with_one_cell(separator: str) -> bool:
-        return len(tables[separator][0][1]) == 1
-
-    separator = max(tables, key=lambda separator: agreement(separator)[1])
-    rows, width = tables[separator], agreement(separator)[0]
-    if width == 1:
-        return separator, rows[0][0], [separator.join(rows[0][1])]
-    enough = min(max(2, width - 1), max(_filled(cells) for _, cells in rows))
-    first = next(row for row in rows if _filled(row[1]) >= enough)
-    # A spreadsheet pads a title on the right, whereas a header lacks a name on the left, above an index.
-    full = next((row for row in rows[:_HEADER_ROWS] if _filled(row[1]) == width), first)
-    is_title = _filled(first[1]) < width and _filled(first[1][:1]) and not _is_data(full[1], ())
-    return separator, *(full if is_title else first)
-
-
-def _has_name(cells: Sequence[str], wanted: Sequence[str]) -> bool:
-    return not set(map(fields.plain, cells)).isdisjoint(map(fields.plain, wanted))
-
-
-def _is_data(cells: Sequence[str], wanted: Sequence[str]) -> bool:
-    """Headers are neither numbers nor sentences."""
-    if _has_name(cells, wanted):
-        return False
-    return any(cell.strip().isdigit() or fields.is_sentence(cell) for cell in cells)
+    return width > 1 and all(line.count("\t") == width - 1 and line[0] != "\t" for _, line in lines)

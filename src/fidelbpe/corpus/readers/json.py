@@ -3,31 +3,66 @@
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fidelbpe.corpus import decoding, structured
+from fidelbpe.corpus import decoding, fields, structured
 from fidelbpe.corpus.records import Account, Bad, Batches, LocalFile, Record
 
 _DECODER = json.JSONDecoder(strict=False)
 _TEXT = re.compile(r"\S")
 # The longest token that the end of a block can cut: a surrogate pair.
 _LONGEST_TOKEN = 12
+_LOOKED_AT = 40
 
 
 def read(file: LocalFile, account: Account) -> Batches:
+    columns = file.settings.columns
     return structured.read(
-        lambda _: records(file.text_blocks(), file.format == "jsonl"), file.settings.columns, account
+        lambda _: _as_rows(_records(file.text_blocks(), file.format == "jsonl"), columns), columns, account
     )
 
 
-def records(blocks: Iterator[str], named_lines: bool) -> Iterator[Record | Bad]:
+def _records(blocks: Iterator[str], named_lines: bool) -> structured.Records:
     """Either layout turns up under either extension, so the first line decides where it can."""
     head = next(blocks, "")
     first, _, rest = head.lstrip().partition("\n")
     is_lines = first.strip() not in ("[", "{", "[{") if named_lines else bool(rest.strip()) and _is_object(first)
     blocks = itertools.chain([head], blocks)
     return _lines(blocks) if is_lines else _Document(blocks).records()
+
+
+def _as_rows(records: structured.Records, wanted: Sequence[str]) -> structured.Records:
+    """Undo the ways in which a table is written as JSON: keyed by id, or as lists with or without `columns`."""
+    names: list[str] = []
+    for is_heading, group in itertools.groupby(records, _is_column_name):
+        first = list(itertools.islice(group, _LOOKED_AT))
+        if (
+            is_heading
+            and not names
+            and all(isinstance(one, Record) and not fields.is_sentence(one.value) for one in first)
+        ):
+            names = [one.value for one in itertools.chain(first, group) if isinstance(one, Record)]
+            continue
+        sound = [record for record in first if isinstance(record, Record)]
+        members = {record.parent[0]: record.value for record in sound if record.parent}
+        is_asked_for = any(name.partition(".")[0] in members for name in wanted)
+        is_keyed = len(members) == len(sound) and fields.is_keyed_by_id(members) and not is_asked_for
+        is_table = bool(names) or _are_rows([record.value for record in sound])
+        for record in itertools.chain(first, group):
+            if isinstance(record, Record) and is_table and isinstance(record.value, list):
+                yield Record(record.line, fields.by_position(record.value, names))
+            else:
+                yield record._replace(parent=()) if isinstance(record, Record) and is_keyed else record
+
+
+def _is_column_name(record: Record | Bad) -> bool:
+    return isinstance(record, Record) and record.parent == ("columns",) and isinstance(record.value, str)
+
+
+def _are_rows(values: list[Any]) -> bool:
+    """Lists of one length, whose places mean something. Lists of a document's sentences differ in length."""
+    return len(values) > 1 and all(isinstance(value, list) and len(value) == len(values[0]) > 1 for value in values)
 
 
 def _is_object(line: str) -> bool:

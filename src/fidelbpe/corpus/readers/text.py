@@ -1,25 +1,17 @@
 """Plain text, where a document is a line, a paragraph or the file."""
 
 import itertools
-import re
 from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fidelbpe.corpus import decoding
-from fidelbpe.corpus.decoding import Unreadable
 from fidelbpe.corpus.records import Account, Batches, LocalFile, batched, numbered
-
-_JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:')
 
 
 def read(file: LocalFile, account: Account) -> Batches:
     blocks, settings = file.text_blocks(), file.settings
-    head = next(blocks, "")
-    if settings.format == "auto" and _JSON_START.match(head):
-        raise Unreadable("it holds JSON. Rename it to .json, or set input.format=txt to train on the syntax too.")
-    blocks = itertools.chain([head], blocks)
     if settings.document != "line":
         yield from batched(_joined_lines(blocks, settings.document == "paragraph", account))
         return
