@@ -10,8 +10,10 @@ import polars as pl
 from benchmarks import harness
 from fidelbpe.corpus import languages
 
-# The smallest language sets the scale: a run counts as unseen at about a third of one occurrence in its text.
-_SMOOTHING = 0.3
+# Counts are scaled to the smallest language, in whose text a run is then taken to occur once more than it does.
+_SMOOTHING = 1.0
+# The open Tigre text is a little old verse, so it borrows this share from Tigrinya for modern words.
+_BORROWED = 0.15
 
 
 def learn(folder: Path) -> None:
@@ -21,6 +23,8 @@ def learn(folder: Path) -> None:
     )
     counts = np.stack(list(map(languages.run_counts, texts))).astype(float)
     scaled = counts / counts.sum(axis=1, keepdims=True) * counts.sum(axis=1).min()
+    tigre, tigrinya = map(languages.PROFILED.index, ("tig", "tir"))
+    scaled[tigre] = (1 - _BORROWED) * scaled[tigre] + _BORROWED * scaled[tigrinya]
     weights = np.log1p(scaled / _SMOOTHING) * languages.STEPS_PER_NAT
     np.savez_compressed(languages.PROFILE, weights=weights.round().clip(0, 255).astype(np.uint8))
 

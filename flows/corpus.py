@@ -56,6 +56,10 @@ class Corpus:
         yield config, self
 
 
+def prepare(inputs: Sequence[SourceFiles], config: Config) -> Corpus:
+    return deduplicate(normalize_shards(ingest_files(inputs, config), config), config)
+
+
 def ingest_files(inputs: Sequence[SourceFiles], config: Config) -> list[Stream]:
     streams = []
     with ThreadPoolExecutor() as hashing:

@@ -1,4 +1,4 @@
-"""The stages evaluate and publish."""
+"""The stages evaluate, compress and publish."""
 
 import json
 from collections.abc import Sequence
@@ -12,14 +12,17 @@ from fidelbpe.evaluation.metrics import Measured
 from fidelbpe.evaluation.samples import Layout, Sample
 from fidelbpe.flows.corpus import Corpus
 from fidelbpe.flows.learning import Entrant
+from fidelbpe.models import stock_loading
+from fidelbpe.models.bases import Base
 from fidelbpe.release import housekeeping, places, rollback, served
 from fidelbpe.release.candidate import Candidate, assemble
 from fidelbpe.release.publishing import Decision, Decisions
 from fidelbpe.storage.versioned import Json
+from fidelbpe.tasks.compress import compress
 from fidelbpe.tasks.evaluate import evaluate, sample
 from fidelbpe.tasks.ledger import StageAccount
 from fidelbpe.tasks.publish import publish, upload
-from fidelbpe.tasks.run import Run
+from fidelbpe.tasks.run import Run, current
 from fidelbpe.tasks.runners import Future
 from fidelbpe.tokenizer.stored import Bundle
 
@@ -65,6 +68,11 @@ def measure(entrants: Sequence[Entrant], text: Corpus, config: Config) -> Measur
     return Measuring(
         layout, drawn, evaluate.submit(models, drawn, list(layout.views.values()), reference, label=config.name)
     )
+
+
+def write_forms(tokenizer: Entrant, measuring: Measuring, config: Config, base: Base | None) -> Future[Bundle]:
+    inherited, is_checked = current().keep(base.files if base else {}), bool(base) and stock_loading.is_installed()
+    return compress.submit(tokenizer.model, measuring.sample, inherited, config.compress, is_checked, label=config.name)
 
 
 def finalist(

@@ -9,13 +9,14 @@ from fidelbpe.flows import corpus, learning, releasing, ui
 from fidelbpe.flows.releasing import Outcome
 from fidelbpe.release import planning, repeating
 from fidelbpe.tasks import run
-from fidelbpe.tasks.compress import compress
 
 # The UI offers a Literal's values in a menu.
 if TYPE_CHECKING:
     RecipeName = str
 else:
     RecipeName = Literal[tuple(RECIPES)]
+
+PARAMETERS = ("data", "name", "out", "vocab_size", "recipe")  # Those that are config keys.
 
 
 @flow(name="train-tokenizer", persist_result=False)
@@ -61,10 +62,7 @@ def train_tokenizer(
                 siblings = [one.as_sibling() for one in finalists if wanted is plan.config]
                 entrants = [tokenizer, *siblings, *rivals, *learning.outsiders(plan.rivals)]
                 measuring = releasing.measure(entrants, text, wanted)
-                inherited = this_run.keep(base.files if base else {})
-                bundle = compress.submit(
-                    tokenizer.model, measuring.sample, inherited, wanted.compress, label=wanted.name
-                )
+                bundle = releasing.write_forms(tokenizer, measuring, wanted, base)
                 finalists.append(releasing.finalist(wanted, text, entrants, measuring, bundle))
             outcome = releasing.release(finalists, this_run)
         ui.show_result(outcome)

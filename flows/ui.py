@@ -18,8 +18,10 @@ from fidelbpe.errors import FidelError
 from fidelbpe.evaluation import tables
 from fidelbpe.flows.corpus import Corpus
 from fidelbpe.flows.releasing import Outcome
+from fidelbpe.models import model_card
 from fidelbpe.release import provenance
 from fidelbpe.storage import digests
+from fidelbpe.storage.versioned import Json
 from fidelbpe.tasks import progress
 from fidelbpe.text import markdown
 from fidelbpe.text.bytelevel import readable
@@ -107,6 +109,11 @@ def show_result(outcome: Outcome) -> None:
         *(("Note", note) for note in metrics["notes"]),
     ]
     _show_tables(name, "release", "Where the tokenizer is", [Table("Release", ("", name), rows)])
+
+
+def show_model(name: str, summary: Json) -> None:
+    if FlowRunContext.get() and summary["bits_per_byte"]:
+        _show_tables(name, "model", model_card.NEEDS_TRAINING, [model_card.figures(summary)])
 
 
 def _show_tables(name: str, kind: str, description: str, content: Iterable[Table]) -> None:

@@ -12,13 +12,18 @@ _CHECKED_LINES = 2000
 
 @checkpointed("compress")
 def compress(
-    checkpoint: Checkpoint, model: StoredModel, text: Sample, base: dict[str, Ref], settings: Compress
+    checkpoint: Checkpoint,
+    model: StoredModel,
+    text: Sample,
+    base: dict[str, Ref],
+    settings: Compress,
+    with_transformers: bool,
 ) -> Bundle:
     """Write every form, then read each back and compare its ids. `base` has the files of an extension's base."""
     tokenizer, lines = model.open(), text.lines.table("text")["text"]
-    export = Export(tokenizer.backend, tokenizer.roles, settings, is_ours=not base)
-    written = forms.write_all(export, lines.gather_every(len(lines) // _CHECKED_LINES + 1).to_list())
+    checked = lines.gather_every(len(lines) // _CHECKED_LINES + 1).to_list()
+    written = forms.write_all(Export(tokenizer.backend, tokenizer.roles, settings, is_ours=not base), checked)
     if base:
-        written.files |= inheriting.inherit(written.files, {name: ref.read() for name, ref in base.items()}, tokenizer)
+        inheriting.inherit(written, {name: ref.read() for name, ref in base.items()}, checked, with_transformers)
     files = {name: checkpoint.put(name, data) for name, data in sorted(written.files.items())}
     return Bundle(files, written.left_out, written.broken)

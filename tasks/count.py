@@ -1,7 +1,7 @@
 from fidelbpe.bpe import counts
 from fidelbpe.bpe.counting import Counting, Counts
 from fidelbpe.corpus.shards import Shard
-from fidelbpe.models import extension
+from fidelbpe.models import pieces
 from fidelbpe.storage.checkpoints import Checkpoint
 from fidelbpe.tasks.stage_task import checkpointed
 from fidelbpe.tokenizer.stored import StoredModel
@@ -22,4 +22,4 @@ def count(checkpoint: Checkpoint, shard: Shard, counting: Counting, line_rate: f
 def count_for_base(checkpoint: Checkpoint, shard: Shard, base: StoredModel, script: str) -> Counts:
     """Count the pieces of one shard of training text, as another tokenizer splits it."""
     chunks = counts.count_chunks(shard.file.table("text")["text"]).table()
-    return Counts(checkpoint.put_table("words", extension.split_chunks(chunks, base.stock(), script)), None)
+    return Counts(checkpoint.put_table("words", pieces.split_chunks(chunks, base.stock(), script)), None)

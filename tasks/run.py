@@ -1,6 +1,5 @@
 """One run of a flow: the store, the runner and the ledger that its tasks go through."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -11,8 +10,7 @@ from prefect.exceptions import PrefectException
 
 from fidelbpe import storage
 from fidelbpe.config.settings import Config
-from fidelbpe.errors import InputError
-from fidelbpe.storage import credentials, digests, leases
+from fidelbpe.storage import credentials, digests, folders, leases
 from fidelbpe.storage.checkpoints import Checkpoint, Ref
 from fidelbpe.storage.urls import join
 from fidelbpe.tasks import runners
@@ -57,7 +55,8 @@ def current() -> Run:
 def started(config: Config) -> Iterator[Run]:
     """Tasks can be submitted inside this."""
     store = storage.absolute(config.out)
-    _check_writable(store)
+    if path := storage.local_path(store):
+        folders.check_writable(path, "--out")
     with leases.held(store) as lease, ExitStack() as stack:
         ledger = Ledger(join(store, "records", config.name, "last-run.json"))
         run = Run(store, lease, runners.start(config, stack), ledger)
@@ -84,10 +83,3 @@ def _futures_in(values: Sequence[Any]) -> Iterator[Future[Any]]:
             yield from _futures_in(value)
         elif hasattr(value, "add_done_callback"):
             yield value
-
-
-def _check_writable(store: str) -> None:
-    if path := storage.local_path(store):
-        nearest = next(folder for folder in (path, *path.parents) if os.path.exists(folder))
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            raise InputError(f"{nearest} is not a folder that can be written to. Name another store with --out.")

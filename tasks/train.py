@@ -1,6 +1,5 @@
 """Learning one tokenizer, going on from the merges that a killed run had saved."""
 
-import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from fidelbpe.bpe.training import Counted, Trained, Training
 from fidelbpe.bpe.vocabulary import Vocabulary
 from fidelbpe.config.training import Train
 from fidelbpe.errors import InputError
-from fidelbpe.models import extension, growing
+from fidelbpe.models import families
 from fidelbpe.storage import digests, versioned
 from fidelbpe.storage.checkpoints import Checkpoint
 from fidelbpe.storage.urls import join
@@ -56,10 +55,9 @@ def train_extension(
 ) -> StoredModel:
     """Add tokens to another tokenizer."""
     stock = base.stock()
-    origin = growing.origin_of(json.loads(stock.to_str()))
     with _journal(checkpoint, add) as journal:
         training = Training(_sources(counts, mix), stock.get_vocab_size() + add, settings, (), seed, journal)
-        trained = growing.grow(stock, origin, script, training) if origin else extension.extend(stock, script, training)
+        trained = families.extend(stock, script, training)
     if trained.backend.size == stock.get_vocab_size() and not settings.grow:
         raise InputError(f"The corpus has too little {script} text to learn a token. Check extend.script.")
     return _stored(checkpoint, trained)

@@ -88,5 +88,5 @@ def test_flags_may_stand_between_arguments(cli, trained):
 
 
 def test_a_file_as_the_store_and_a_list_written_as_one_token_are_refused(train, corpus):
-    assert "Name another store with --out" in train("--data", corpus, out=str(corpus / "a.txt"), code=2)
+    assert "Name another with --out" in train("--data", corpus, out=str(corpus / "a.txt"), code=2)
     assert "looks like several" in train("--data", corpus, train__special_tokens="<s>,</s>", code=2)

@@ -66,11 +66,11 @@ def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     ethiobbpe.add_train_flags(train)
 
     extend = command("extend", "running", "add tokens to an existing model's tokenizer")
-    extend.add_argument("set:extend.base", metavar="BASE", help="a byte-level BPE tokenizer: a file, folder or Hub id")
-    _setting(extend, "--add", "extend.add", "N", "how many tokens to add", type=int, required=True)
-    extend.add_argument("--config", metavar="FILE", help="a YAML or JSON config; flags override it")
-    _corpus_flags(extend)
-    _run_flags(extend, "BASE-extended")
+    _base_flags(extend, "a BPE, Unigram or WordPiece tokenizer: a file, folder or Hub id", "BASE-extended")
+
+    adapt = command("adapt", "running", "write a copy of an open model that is ready to learn your language")
+    _base_flags(adapt, "a model with safetensors weights: a folder or Hub id", "BASE-adapted")
+    adapt.add_argument("--output", required=True, metavar="DIR", help="a new or empty folder for the model")
 
     prepare = command("prepare", "running", "read, clean and deduplicate a corpus into one file")
     prepare.add_argument("config", nargs="?", metavar="CONFIG", help="a YAML or JSON config; flags override it")
@@ -201,6 +201,14 @@ def _run_flags(command: ArgumentParser, usual_name: str) -> None:
         help="run the same tasks with no Prefect server, which starts sooner",
     )
     _json_flag(command)
+
+
+def _base_flags(command: ArgumentParser, base: str, usual_name: str) -> None:
+    command.add_argument("set:extend.base", metavar="BASE", help=base)
+    _setting(command, "--add", "extend.add", "N", "how many tokens to add", type=int, required=True)
+    command.add_argument("--config", metavar="FILE", help="a YAML or JSON config; flags override it")
+    _corpus_flags(command)
+    _run_flags(command, usual_name)
 
 
 def _json_flag(command: ArgumentParser) -> None:

@@ -2,10 +2,10 @@
 
 import json
 import os
-import re
 import shlex
 from argparse import Namespace
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from fidelbpe.bpe import recipes
 from fidelbpe.cli import arguments, ethiobbpe, interrupts, terminal
@@ -14,7 +14,7 @@ from fidelbpe.config.settings import Config
 from fidelbpe.corpus import audit, sources
 from fidelbpe.evaluation import tables
 from fidelbpe.server import environment
-from fidelbpe.storage.urls import basename, is_url, join
+from fidelbpe.storage.urls import is_url, join
 from fidelbpe.text.markdown import Table
 
 if TYPE_CHECKING:
@@ -34,14 +34,37 @@ def train(args: Namespace) -> None:
 
 
 def extend(args: Namespace) -> None:
-    config = merging.load(args.config, arguments.overrides(args))
-    if config.extend and "name" not in config.model_fields_set:
-        # Under the usual name it would be gated against, and replace, a tokenizer trained from scratch.
-        base = re.sub(r"\W+", "-", basename(config.extend.base).removesuffix(".json")).strip("-")[:60]
-        config = config.model_copy(update={"name": f"{base or 'base'}-extended"})
+    from fidelbpe.models import bases
+
+    config = bases.named_after_base(merging.load(args.config, arguments.overrides(args)), "extended")
     with terminal.reporting():
         outcome = _run(config, args.config, args.no_server)
     _summarize(outcome, args.json)
+
+
+@interrupts.stopping_soon()
+def adapt(args: Namespace) -> None:
+    config = merging.load(args.config, arguments.overrides(args))
+    environment.configure()
+    from fidelbpe.flows import adapt as flow
+    from fidelbpe.models import model_card
+
+    with terminal.reporting():
+        config = flow.checked(config, args.output)
+        assert config.extend
+        own = {"base": config.extend.base, "add": config.extend.add, "output": args.output}
+        parameters = merging.as_parameters(config, ("data", "name", "out"), args.config) | own
+        outcome = _call(flow.adapt_model, parameters, args.no_server, lambda: _plan(config))
+    screen, model = terminal.console(stderr=args.json), outcome["model"]
+    terminal.show(screen, [tables.headline(outcome["tokenizer"]["metrics"]["tokenizers"])])
+    terminal.show(screen, [model_card.figures(model)] if model["bits_per_byte"] else [])
+    screen.print()
+    terminal.say(
+        screen, f"Wrote {outcome['output']}, with {model['added']:,} new tokens ({model['method']}).", "bold green"
+    )
+    terminal.say(screen, model_card.NEEDS_TRAINING)
+    if args.json:
+        print(json.dumps(outcome, ensure_ascii=False))
 
 
 @interrupts.stopping_soon()
@@ -72,19 +95,29 @@ def serve(args: Namespace) -> None:
 @interrupts.stopping_soon()
 def _run(config: Config, config_file: str | None, no_server: bool) -> "Outcome":
     environment.configure()
-    from fidelbpe.flows.train import train_tokenizer
-    from fidelbpe.release import planning
-    from fidelbpe.server import starting
+    from fidelbpe.flows.train import PARAMETERS, train_tokenizer
 
     recipes.named(config.recipe)
-    named = ("data", "name", "out", "vocab_size", "recipe")
     config = sources.with_data(config)
+    parameters = merging.as_parameters(config, PARAMETERS, config_file)
+    return _call(train_tokenizer, parameters, no_server, lambda: _plan(config))
+
+
+def _call(flow: Any, parameters: dict[str, Any], no_server: bool, check: Callable[[], object]) -> Any:
     if no_server:
-        return train_tokenizer.fn(**merging.as_parameters(config, named, config_file))
+        return flow.fn(**parameters)
+    from fidelbpe.server import starting
+
     with terminal.silenced():
-        planning.plan(config)  # A mistake should not wait for a server to start. The flow will say the rest.
+        check()  # A mistake should not wait for a server to start. The flow will say the rest.
     with starting.for_one_run():
-        return train_tokenizer(**merging.as_parameters(config, named, config_file))
+        return flow(**parameters)
+
+
+def _plan(config: Config) -> None:
+    from fidelbpe.release import planning
+
+    planning.plan(config)
 
 
 def _summarize(outcome: "Outcome", as_json: bool) -> None:

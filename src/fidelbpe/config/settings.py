@@ -8,7 +8,7 @@ from fidelbpe.config.cleaning import Dedupe, Homophones, Normalize
 from fidelbpe.config.input import Input
 from fidelbpe.config.releasing import Compress, Evaluate, Gates, Publish
 from fidelbpe.config.section import Location, Locations, Name, Section, VocabSize, setting
-from fidelbpe.config.training import Extend, Train
+from fidelbpe.config.training import Adapt, Extend, Train
 from fidelbpe.text import language_codes
 
 
@@ -39,6 +39,7 @@ class Config(Section):
     dedupe: Dedupe = Field(default_factory=Dedupe)
     train: Train = Field(default_factory=Train)
     extend: Extend | None = None
+    adapt: Adapt = Field(default_factory=Adapt)
     evaluate: Evaluate = Field(default_factory=Evaluate)
     gates: Gates = Field(default_factory=Gates)
     compress: Compress = Field(default_factory=Compress)

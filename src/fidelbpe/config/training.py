@@ -29,3 +29,9 @@ class Extend(Section):
     base: Location = setting(..., "The tokenizer to extend")
     add: VocabSize = setting(..., "How many tokens to add")
     script: Name = setting("auto", "The script that new tokens must contain: the corpus's main one, a name, or `any`")
+
+
+class Adapt(Section):
+    calibrate: bool = setting(
+        True, "Run the model to [start the new rows](adapting.md) well. Turn it off if it won't fit"
+    )

@@ -31,7 +31,7 @@ def buckets_of(keys: np.ndarray, is_first_copy: np.ndarray) -> np.ndarray:
 
 def near_copies(buckets: np.ndarray, minhashes: Iterable[np.ndarray], threshold: float, protected: int) -> np.ndarray:
     """Rows of (later, earlier) whose signatures agree enough. The first `protected` documents always stay."""
-    is_suspect = (buckets >= 0).any(axis=1)
+    is_suspect = np.asarray(buckets.max(axis=1) >= 0)
     suspects = np.flatnonzero(is_suspect)
     if not len(suspects):
         return np.empty((0, 2), np.int64)

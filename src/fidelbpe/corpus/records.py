@@ -29,7 +29,7 @@ class Bad(NamedTuple):
 
 @dataclass
 class Account:
-    """What a reader met. It is complete once the batches are used up. In a format with no lines, records are numbered."""
+    """What a reader met, complete once the batches are used up. In a format with no lines, a line is a record."""
 
     records: int = 0
     documents: int = 0

@@ -59,6 +59,10 @@ def layout(portions: Sequence[Portion], evaluation: Sequence[SourceRecord]) -> L
     return Layout(groups, names, views | {name: [number] for number, name in enumerate(names)})
 
 
+def training_groups(portions: Sequence[Portion]) -> list[Group]:
+    return [Group([part.training.file for portion in portions for _, part in portion.parts], is_file=False)]
+
+
 def drawn(tables: Iterable[pl.DataFrame], max_bytes: float, seed: int) -> pl.DataFrame:
     """Whole documents in a seeded order, whatever the order of the tables."""
     kept = SCHEMA.to_frame()

@@ -1,7 +1,7 @@
-"""What every way of adding merges to a byte-level tokenizer.json shares."""
+"""What every way of adding tokens to a tokenizer.json shares."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
@@ -16,9 +16,32 @@ from fidelbpe.text import bytelevel, unicode_scripts
 ANY_SCRIPT = "any"
 
 
+class OnlyNewTokens(Vocabulary):
+    """Allows only the merges whose token is new, and is one that no text without the script can contain."""
+
+    def __init__(self, tokens: list[bytes], script: str) -> None:
+        super().__init__(tokens)
+        self._old, self._has_script = set(tokens), script_test(script)
+
+    def cost(self, left: int, right: int) -> int:
+        token = self.tokens[left] + self.tokens[right]
+        return int(self._has_script(token) and token not in self._old)
+
+
 def ids_of(document: Json) -> dict[str, int]:
-    """With the added tokens, which move into the model: on loading, those outside it would be renumbered."""
-    return document["model"]["vocab"] | {token["content"]: token["id"] for token in document["added_tokens"]}
+    """Of the model's tokens and the added ones."""
+    vocab = document["model"]["vocab"]
+    ids = vocab if isinstance(vocab, dict) else {token: number for number, (token, _) in enumerate(vocab)}
+    return ids | {token["content"]: token["id"] for token in document["added_tokens"]}
+
+
+def with_added_in_model(document: Json) -> Json:
+    """On loading, an added token that the model lacks would be renumbered to follow the model's last."""
+    ids, vocab = ids_of(document), document["model"]["vocab"]
+    if isinstance(vocab, list):
+        lowest, tokens = min(score for _, score in vocab), {number: token for token, number in ids.items()}
+        vocab = [*vocab, *([tokens.get(n, f"<unused {n}>"), lowest] for n in range(len(vocab), max(tokens) + 1))]
+    return document | {"model": document["model"] | {"vocab": vocab if isinstance(vocab, list) else ids}}
 
 
 def merges_of(document: Json) -> list[Merge]:
@@ -26,10 +49,10 @@ def merges_of(document: Json) -> list[Merge]:
     return [(ids[left], ids[right], ids[left + right]) for left, right in document["model"]["merges"]]
 
 
-def tokens_of(ids: dict[str, int]) -> list[bytes]:
+def tokens_of(ids: dict[str, int], as_bytes: Callable[[str], bytes | None] = bytelevel.unspell) -> list[bytes]:
     tokens = [b""] * (max(ids.values()) + 1)
     for token, number in ids.items():
-        tokens[number] = bytelevel.unspell(token) or b""
+        tokens[number] = as_bytes(token) or b""
     return tokens
 
 
@@ -42,12 +65,28 @@ def script_test(script: str) -> Callable[[bytes], bool]:
 
 
 def finished(document: Json, vocabulary: Vocabulary, new_usage: np.ndarray, training: Training) -> Trained:
-    """The document with the vocabulary's merges after its own."""
-    ids, model = ids_of(document), document["model"]
+    """A byte-level tokenizer with the vocabulary's merges after its own."""
     merges = [(bytelevel.spell(left), bytelevel.spell(right)) for left, right in vocabulary.exported_merges()]
-    new_ids = {left + right: number for number, (left, right) in enumerate(merges, max(ids.values()) + 1)}
-    model = model | {"vocab": ids | new_ids, "merges": [*model["merges"], *merges]}
-    rare_tokens = len(merges) - int((new_usage >= RARE_BELOW * training.unit).sum())
+    return with_tokens(document, list(map("".join, merges)), new_usage, training, merges=merges)
+
+
+def with_tokens(
+    document: Json,
+    tokens: Sequence[str],
+    usage: np.ndarray,
+    training: Training,
+    merges: Sequence[tuple[str, str]] = (),
+    scores: Sequence[float] = (),
+) -> Trained:
+    """The tokens take the next ids. BPE needs their merges, and Unigram their scores."""
+    model = dict(with_added_in_model(document)["model"])
+    if model["type"] == "Unigram":
+        model["vocab"] = [*model["vocab"], *zip(tokens, scores, strict=True)]
+    else:
+        model["vocab"] = model["vocab"] | {token: n for n, token in enumerate(tokens, max(model["vocab"].values()) + 1)}
+    if merges:
+        model["merges"] = [*model["merges"], *merges]
+    rare_tokens = len(tokens) - int((usage >= RARE_BELOW * training.unit).sum())
     return training.finished(Tokenizer.from_str(json.dumps(document | {"model": model})), rare_tokens)
 
 

@@ -1,12 +1,10 @@
 """Adding tokens to one of our own `word` or `phrase` tokenizers, by that recipe's rules."""
 
-import json
 from collections.abc import Callable
 from typing import NamedTuple, get_args
 
 import numpy as np
 import polars as pl
-from tokenizers import Tokenizer
 
 from fidelbpe.bpe import characters, recipes, splitting
 from fidelbpe.bpe.counting import Counting
@@ -43,12 +41,11 @@ def origin_of(document: Json) -> Origin | None:
     return None
 
 
-def grow(base: Tokenizer, origin: Origin, script: str, training: Training) -> Trained:
+def grow(document: Json, origin: Origin, script: str, training: Training) -> Trained:
     """New merges come after all the old ones, so they only ever join tokens that the base would give."""
-    document = json.loads(base.to_str())
     ids, old_merges = appending.ids_of(document), appending.merges_of(document)
     vocabulary = _Grown(appending.tokens_of(ids), training.settings, appending.script_test(script))
-    first, size = len(vocabulary), len(vocabulary) + training.size - base.get_vocab_size()
+    first, size = len(vocabulary), len(vocabulary) + training.size - len(ids)
     byte_ids = np.array([ids[bytelevel.spell(bytes([byte]))] for byte in range(256)], np.int32)
 
     def as_bytes(pieces: pl.DataFrame) -> Sequences:

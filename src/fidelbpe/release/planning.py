@@ -11,7 +11,7 @@ from fidelbpe.config.settings import Config
 from fidelbpe.corpus import sources
 from fidelbpe.corpus.sources import SourceFiles
 from fidelbpe.errors import InputError
-from fidelbpe.models import appending, bases
+from fidelbpe.models import appending, base_files, bases
 from fidelbpe.models.bases import Base
 from fidelbpe.release import catalog, licences, places, provenance, served
 from fidelbpe.storage import manifests
@@ -74,10 +74,10 @@ def _to_grow(config: Config, extended: Base | None) -> Base | None:
         raise InputError(f"{latest.address} is damaged, so it can't be grown. Use `fidelbpe rollback` first.")
     _warn_of_unused_settings(config, latest)
     model = {latest.tokenizer.backend.filename: latest.tokenizer.backend.data}
-    files = model | {name: data for name in bases.COMPANIONS if (data := latest.file(name))}
-    base = bases.checked(
-        latest.version, files, config.train.grow, extended.script if extended else appending.ANY_SCRIPT
-    )
+    listed = latest.manifest.get("files", base_files.CARRIED_OVER)
+    files = model | {name: data for name in filter(base_files.is_tokenizer_file, listed) if (data := latest.file(name))}
+    script = extended.script if extended else appending.ANY_SCRIPT
+    base = bases.completed(latest.version, files, config.train.grow, script)
     return replace(base, inputs_digest=provenance.data_digest(latest.manifest.get("inputs", [])))
 
 

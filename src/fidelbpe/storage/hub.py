@@ -3,8 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from fidelbpe.errors import FidelError, InputError, StorageError, TransientError, missing_extra
@@ -77,10 +77,43 @@ def download(model: str, model_files: Sequence[str], companions: Sequence[str]) 
                 return {}
             raise
 
-    with explained(repo, f"{model} is not a path here, nor a Hub model that you can read. Check it, or set HF_TOKEN"):
+    with _reading(model):
         files = next(filter(None, map(fetch, model_files)), None)
         if files is None:
             raise InputError(f"{model} is not a path here, and the Hub has no tokenizer.json for it.")
         for name in companions:
             files |= fetch(name)
         return files
+
+
+@faults.retrying
+def file_names(model: str) -> list[str]:
+    repo, _, revision = model.partition("@")
+    with _reading(model):
+        if hf.is_offline_mode():
+            cached = Path(hf.snapshot_download(repo, revision=revision or None, allow_patterns="config.json"))
+            return [file.relative_to(cached).as_posix() for file in cached.rglob("*") if file.is_file()]
+        return [
+            file.rfilename
+            for file in hf.model_info(repo, revision=revision or None, timeout=TIMEOUT_SECONDS).siblings or []
+        ]
+
+
+def download_matching(model: str, is_wanted: Callable[[str], bool]) -> dict[str, bytes]:
+    names = list(filter(is_wanted, file_names(model)))
+    return {name: (download_folder(model, [name]) / name).read_bytes() for name in names}
+
+
+@faults.retrying
+def download_folder(model: str, names: Sequence[str]) -> Path:
+    """The folder of the client's cache that has these files."""
+    repo, _, revision = model.partition("@")
+    with _reading(model):
+        paths = [Path(hf.hf_hub_download(repo, name, revision=revision or None)) for name in names]
+    return paths[0].parents[names[0].count("/")]
+
+
+def _reading(model: str) -> AbstractContextManager[None]:
+    advice = "Check it; if it is gated, accept its terms and set HF_TOKEN"
+    refusal = f"{model} is not a path here, nor a Hub model that you can read. {advice}"
+    return explained(model.partition("@")[0], refusal)

@@ -45,7 +45,7 @@ def read_files(model: str, companions: tuple[str, ...] = (CONFIG_FILE,)) -> dict
             raise InputError(f"{model} holds no tokenizer. Name a release, such as artifacts/releases/NAME.")
     if kind == "file":
         beside = companions if basename(model) == JSON_FILE else ()
-        return {basename(model): storage.read(model)} | _read_those_there(model.removesuffix(JSON_FILE) or ".", beside)
+        return {basename(model): storage.read(model)} | read_those_there(model.removesuffix(JSON_FILE) or ".", beside)
     hub_id = _HUB_ID.fullmatch(model)
     if not hub_id or os.path.exists(hub_id[1]) or _is_model_file(model):
         raise InputError(f"There is no tokenizer at {model}. Name a release folder, a file or a Hub id.")
@@ -86,18 +86,18 @@ def _from_folder(folder: str, companions: tuple[str, ...]) -> dict[str, bytes]:
     if pointer.version:
         folder = join(folder, pointer.version)
     for name in MODEL_FILES:
-        if files := _read_those_there(folder, (name,)):
-            files |= _read_those_there(folder, companions)
-            _check_against_manifest(folder, files)
+        if files := read_those_there(folder, (name,)):
+            files |= read_those_there(folder, companions)
+            check_against_manifest(folder, files)
             return files
     return {}
 
 
-def _read_those_there(folder: str, names: tuple[str, ...]) -> dict[str, bytes]:
+def read_those_there(folder: str, names: tuple[str, ...]) -> dict[str, bytes]:
     return {name: data for name in names if (data := storage.read_if_there(join(folder, name))) is not None}
 
 
-def _check_against_manifest(folder: str, files: Mapping[str, bytes]) -> None:
+def check_against_manifest(folder: str, files: Mapping[str, bytes]) -> None:
     listed = (manifests.manifest(folder) or {}).get("files", {})
     for name, data in files.items():
         if name in listed and listed[name] != digests.sha256(data):

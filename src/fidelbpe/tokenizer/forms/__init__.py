@@ -12,6 +12,7 @@ from fidelbpe.tokenizer.forms import (
     tiktoken,
     transformers_config,
     vocab_and_merges,
+    wordpiece_vocab,
 )
 from fidelbpe.tokenizer.forms.form import CannotHold, Export, Files, Form
 
@@ -23,9 +24,9 @@ FORMS: tuple[Form, ...] = (
     vocab_and_merges.FORM,
     tiktoken.FORM,
     sentencepiece_vocab.FORM,
+    wordpiece_vocab.FORM,
     readable.FORM,
 )
-FILE_NAMES = tuple(name for form in FORMS for name in form.names)
 # What a corpus may lack, and every form must still encode alike.
 PROBES = (
     "ሰላም፡ዓለም፡፡ ጤና ይስጥልኝ::",
