@@ -1,4 +1,5 @@
 from fidelbpe.config.releasing import Compress
+from fidelbpe.evaluation import doubts
 from fidelbpe.evaluation.samples import Sample
 from fidelbpe.models import inheriting
 from fidelbpe.storage.checkpoints import Checkpoint, Ref
@@ -26,4 +27,4 @@ def compress(
     if base:
         inheriting.inherit(written, {name: ref.read() for name, ref in base.items()}, checked, with_transformers)
     files = {name: checkpoint.put(name, data) for name, data in sorted(written.files.items())}
-    return Bundle(files, written.left_out, written.broken)
+    return Bundle(files, written.left_out, written.broken, doubts.summary(tokenizer.backend))

@@ -1,6 +1,9 @@
 """Learning one tokenizer, going on from the merges that a killed run had saved."""
 
+import json
 import logging
+import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -22,7 +25,7 @@ from fidelbpe.tasks.stage_task import checkpointed
 from fidelbpe.tokenizer.stored import StoredModel
 
 log = logging.getLogger(__name__)
-_SAVES_PER_RUN = 16
+_REPORTS_PER_RUN, _SECONDS_BETWEEN_SAVES = 32, 3
 
 
 @checkpointed("train")
@@ -77,7 +80,9 @@ def _sources(counts: list[list[Counts]], mix: Mix) -> list[Counted]:
 
 def _stored(checkpoint: Checkpoint, trained: Trained) -> StoredModel:
     filename = trained.backend.filename
-    return StoredModel(filename, checkpoint.put(filename, trained.backend.data), trained.rare_tokens, trained.notes)
+    model = checkpoint.put(filename, trained.backend.data)
+    counts = checkpoint.put("counts.json", json.dumps(trained.backend.counts).encode())
+    return StoredModel(filename, model, trained.rare_tokens, trained.notes, counts)
 
 
 @contextmanager
@@ -87,13 +92,21 @@ def _journal(checkpoint: Checkpoint, size: int) -> Iterator[Journal]:
     passes = saved["passes"] if saved.get("sha256") == digests.fingerprint(saved.get("passes")) else {}
     if passes:
         log.info("train %s: resuming after %s saved merges", checkpoint.label, f"{sum(map(len, passes.values())):,}")
-    interval = max(size // _SAVES_PER_RUN, 500)
+    interval = max(size // _REPORTS_PER_RUN, 500)
+
+    last_save = -math.inf
+
+    def save() -> None:
+        versioned.write(location, {"passes": passes, "sha256": digests.fingerprint(passes)}, durable=False, indent=None)
 
     def save_now_and_then(vocabulary: Vocabulary) -> None:
+        nonlocal last_save
         if len(vocabulary.merges) % interval == 0:
-            versioned.write(location, {"passes": passes, "sha256": digests.fingerprint(passes)}, durable=False)
-            progress.report(step, len(vocabulary.merges), size)
+            progress.report(step, min(len(vocabulary.merges), size - 1), size)
+            if time.monotonic() > last_save + _SECONDS_BETWEEN_SAVES:
+                save()
+                last_save = time.monotonic()
 
-    yield Journal(passes, save_now_and_then)
+    yield Journal(passes, save_now_and_then, save)
     progress.report(step, size, size)
     storage.remove(location)

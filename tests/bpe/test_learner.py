@@ -50,7 +50,7 @@ def table(pieces):
 
 
 def learned(pieces, merges, min_count):
-    return gpt2.learn_merges(table(pieces), 256 + merges, min_count, Journal())[0].tokens[256:]
+    return gpt2.learn_merges(table(pieces), 256 + merges, min_count, Journal(), Train())[0].tokens[256:]
 
 
 def assert_same_as_stock(texts, size):

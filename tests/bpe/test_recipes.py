@@ -14,8 +14,8 @@ from fidelbpe.bpe import counts, mixing, splitting
 from fidelbpe.text import bytelevel, geez, string_arrays
 from tests.support import BYTE_LEVEL, MARATHI, cases, prose
 
-TRICKY = st.text("ab's12፲ \t\n\r\u00a0\u2028\u3000ሀለ፡።\u135f\u200d,<>|ा🌧", max_size=30)
-DIGITS = st.sampled_from(["runs", "groups", "single"])
+TRICKY = st.text("ab's1234፲ \t\n\r\u00a0\u2028\u3000ሀለ፡።\u135f\u200d,<>|ा🌧", max_size=30)
+DIGITS = st.sampled_from(["thousands", "runs", "groups", "single"])
 
 
 def pieces(pattern, text):
@@ -111,7 +111,8 @@ def test_only_phrase_crosses_words_and_only_after_the_switch(trained):
 
 @pytest.mark.parametrize("recipe", ["word", "phrase"])
 @pytest.mark.parametrize(
-    ("digits", "expected"), [("runs", ["20161"]), ("groups", ["201", "61"]), ("single", [*"20161"])]
+    ("digits", "expected"),
+    [("thousands", ["20", "161"]), ("runs", ["20161"]), ("groups", ["201", "61"]), ("single", [*"20161"])],
 )
 def test_digits_are_settable(recipe, digits, expected):
     with pytest.warns(UserWarning, match="too small for 300 tokens"):

@@ -45,6 +45,6 @@ def test_text_stays_text_in_the_card_the_vocabulary_and_the_terminal(outcome):
     assert "&lt;/script&gt; a|b&lt;0x09&gt;`c` =1+1" in page
     with Path(outcome["release"], "vocab.tsv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.reader(file, delimiter="\t"))[1:]
-    assert [int(number) for number, _ in rows] == list(range(1200))
-    assert not any(token.lstrip().startswith(tuple("=+-@")) for _, token in rows)
+    assert [int(number) for number, *_ in rows] == list(range(1200))
+    assert not any(token.lstrip().startswith(tuple("=+-@")) for _, token, _ in rows)
     assert "\x1b" not in outcome["log"] and "[red]x" in outcome["log"]

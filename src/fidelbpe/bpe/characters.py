@@ -1,6 +1,7 @@
 """Pieces as runs of characters or bytes, and which characters earn a token."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -25,13 +26,18 @@ def starting_vocabulary(words: pl.DataFrame, size: int, min_count: int, settings
     vocabulary = CharacterVocabulary(settings)
     frequency = _as_code_points(words).usage(_CODE_POINTS)
     is_ethiopic = frequency[0x1200:0x1380].sum() > _ETHIOPIC_SHARE * frequency.sum()
-    if is_ethiopic and settings.respell and size >= vocabulary.size + _IDS_FOR_FULL_STOPS:
+    may_respell = settings.respell and not any(map(vocabulary.is_forbidden, ("።", "፡", *geez.FULL_STOP_RESPELLINGS)))
+    if is_ethiopic and may_respell and size >= vocabulary.size + _IDS_FOR_FULL_STOPS:
         vocabulary.add_full_stops()
     least = max(min_count, frequency.sum() // (size * _RARE_CHARACTER_DIVISOR), 1)
     frequent = np.flatnonzero(frequency >= least).tolist()
     block = [ord(character) for character in geez.MAIN_BLOCK] if is_ethiopic else []
+    for character in "".join(settings.require):
+        vocabulary.add_character(character)
+    room = size - sum(3 * len(text) for text in settings.require)
     for point in sorted({*range(128), *frequent, *block}, key=lambda point: (-frequency[point], point)):
-        if vocabulary.size + vocabulary.character_cost(chr(point)) <= size:
+        cost = vocabulary.character_cost(chr(point))
+        if (not cost or vocabulary.size + cost <= room) and not vocabulary.is_forbidden(chr(point)):
             vocabulary.add_character(chr(point))
     return vocabulary
 
@@ -59,7 +65,8 @@ def as_word_tokens(
         numbers.append(words.add(cut))
         bounds.append(groups[1:] + bounds[-1][-1])
     encoded = as_symbols(words.table()).merged(merges)
-    return encoded.joined(np.concatenate(numbers), np.concatenate(bounds), phrases["count"].to_numpy(writable=True))
+    joined = encoded.joined(np.concatenate(numbers), np.concatenate(bounds), phrases["count"].to_numpy(writable=True))
+    return replace(joined, documents=phrases["document"].to_numpy(writable=True))
 
 
 def _as_code_points(pieces: pl.DataFrame) -> Sequences:

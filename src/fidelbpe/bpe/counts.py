@@ -11,6 +11,7 @@ from fidelbpe.bpe import splitting
 from fidelbpe.bpe.chunking import are_plain_words, chunks
 from fidelbpe.bpe.tally import Tally
 from fidelbpe.text import string_arrays
+from fidelbpe.text.compiled import grown
 
 _REGEX_BATCH_ROWS = 500_000
 SCHEMA = pl.Schema({"piece": pl.String, "count": pl.Int64})
@@ -33,8 +34,16 @@ def split_chunks(tally: Tally, pattern: str) -> pl.DataFrame:
     counted[is_mixed] = 0
     for part in mixed.iter_slices(_REGEX_BATCH_ROWS):
         pieces = extract(part, splitting.for_chunks(pattern))
+        pieces = _in_thousands(pieces) if splitting.groups_thousands(pattern) else pieces
         tally.add(pieces["piece"], pieces["count"].to_numpy())
     return tally.table().filter(pl.col("count") > 0)
+
+
+def _in_thousands(pieces: pl.DataFrame) -> pl.DataFrame:
+    is_long = pieces["piece"].str.contains(r"^\p{N}{4}")
+    numbers = pieces.filter(is_long).group_by("piece", maintain_order=True).sum()
+    groups = pl.Series(map(splitting.in_thousands, numbers["piece"]), dtype=pl.List(pl.String))
+    return pl.concat([pieces.filter(~is_long), numbers.with_columns(piece=groups).explode("piece").drop_nulls("piece")])
 
 
 def extract(table: pl.DataFrame, pattern: str) -> pl.DataFrame:
@@ -44,11 +53,26 @@ def extract(table: pl.DataFrame, pattern: str) -> pl.DataFrame:
 
 
 def sample_lines(texts: string_arrays.Texts, rate: float, seed: int) -> pl.DataFrame:
-    """About `rate` of the lines. A lower rate gives a subset, however the texts are batched."""
-    lines = pc.split_pattern(string_arrays.as_arrow(texts), "\n").flatten()
-    if rate < 1:
-        lines = lines.filter(string_arrays.draws(lines, seed) < rate)
-    return pl.DataFrame({"piece": lines}).with_columns(count=pl.lit(1, pl.Int64))
+    """About `rate` of the lines, each with a hash of its `document`. A lower rate gives a subset, in any batching."""
+    documents = string_arrays.as_arrow(texts)
+    lines = pc.split_pattern(documents, "\n")
+    hashes = np.repeat(string_arrays.hashes(documents).astype(np.uint32), pc.list_value_length(lines).to_numpy())
+    table = pl.DataFrame({"piece": lines.flatten(), "count": np.ones(len(hashes), np.int64), "document": hashes})
+    return resample(table, rate, seed)
+
+
+def resample(lines: pl.DataFrame, rate: float, seed: int) -> pl.DataFrame:
+    return lines.filter(string_arrays.draws(lines["piece"], seed) < rate) if rate < 1 else lines
+
+
+def total_with_documents(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Like `total`. A piece that many documents repeat keeps only one of them, so that a template counts as one."""
+    tally, documents = Tally(), np.zeros(0, np.uint32)
+    for table in tables:
+        numbers = tally.add(table["piece"], table["count"].to_numpy())
+        documents = grown(documents, len(documents), max(int(numbers.max(initial=-1)) + 1 - len(documents), 0))
+        np.maximum.at(documents, numbers, table["document"].to_numpy())
+    return tally.table().with_columns(document=documents[: len(tally.counts())])
 
 
 def total(tables: Iterable[pl.DataFrame], are_distinct: bool = False) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,16 @@ from fidelbpe.bpe.vocabulary import Vocabulary
 
 @dataclass
 class Journal:
-    passes: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    passes: dict[str, list[Any]] = field(default_factory=dict)
     on_merge: Callable[[Vocabulary], None] = lambda _: None
+    save: Callable[[], None] = lambda: None
+
+    def step(self, name: str, compute: Callable[[], list[str]]) -> list[str]:
+        """The tokens after a step that is not made of merges."""
+        if name not in self.passes:
+            self.passes[name] = compute()
+            self.save()
+        return self.passes[name]
 
     def run(
         self,

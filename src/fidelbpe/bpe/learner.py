@@ -58,6 +58,9 @@ def learn(
             cost = vocabulary.cost(left, right)
             if score < threshold and not has_every_pair:
                 break  # A pair that was too rare for the index might be better.
+            needs_documents = sequences.documents is not None and cost > 0
+            if needs_documents and not index.is_widespread(pair) and vocabulary.joins_words(left, right):
+                cost = 0
             if cost > size - vocabulary.size:
                 index.set_cost(pair, 0)
             elif cost != assumed_cost:

@@ -7,7 +7,7 @@ that is born below the threshold can therefore be ignored for good.
 
 import numpy as np
 
-from fidelbpe.bpe import ranking
+from fidelbpe.bpe import ranking, token_rules
 from fidelbpe.bpe.sequences import Sequences
 from fidelbpe.text.compiled import compiled, grown, hot_loop, prefetch
 
@@ -39,6 +39,7 @@ class PairIndex:
         cell = _CELL if sequences.weights.max(initial=0) < 2**31 else _WIDE_CELL
         self._cells = np.empty(len(sequences.ids) + len(sequences.offsets), cell)
         _lay_out(self._cells, sequences.ids, sequences.offsets, sequences.weights, id_limit)
+        self._documents, self._piece_starts = sequences.documents, sequences.offsets + np.arange(len(sequences.offsets))
         self._span = np.ones(id_limit + 1, np.int32)
         self._tally = np.zeros((id_limit + 1, 3), np.int64)
         # Each merged site takes away one token and lists at most two new pairs. Untouched pages cost nothing.
@@ -59,6 +60,11 @@ class PairIndex:
     def set_cost(self, pair: int, cost: int) -> None:
         """Every pair starts at cost 1. At 0 it is never the best again."""
         self._pairs[pair]["cost"] = cost
+
+    def is_widespread(self, pair: int) -> bool:
+        """Whether the pair occurs in LEAST_DOCUMENTS documents or more."""
+        found = np.empty(token_rules.LEAST_DOCUMENTS, np.uint32)
+        return _fills(self._cells, self._pairs, self._positions, pair, self._piece_starts, self._documents, found)
 
     def merge(self, pair: int, token: int) -> None:
         """Replace the pair with `token` everywhere."""
@@ -201,6 +207,34 @@ def _merge(
     for born in pairs[first:size]:
         born["left"], born["right"] = born["right"], born["left"]
     return _index_left(cells, pairs, positions, tally, size, threshold, after[:afters], token, span[token])
+
+
+@hot_loop
+def _fills(
+    cells: np.ndarray,
+    pairs: np.ndarray,
+    positions: np.ndarray,
+    pair: int,
+    starts: np.ndarray,
+    documents: np.ndarray,
+    found: np.ndarray,
+) -> bool:
+    """Collect the pair's distinct documents until `found` is full."""
+    size = 0
+    for listed in range(pairs[pair]["start"], pairs[pair]["end"]):
+        if cells[positions[listed]]["pair"] != pair:
+            continue
+        low, high = 0, len(documents)
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if starts[middle] < positions[listed] else (low, middle)
+        found[size], known = documents[low], 0
+        while found[known] != documents[low]:
+            known += 1
+        size += known == size
+        if size == len(found):
+            return True
+    return False
 
 
 @compiled

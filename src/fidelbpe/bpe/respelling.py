@@ -35,5 +35,5 @@ def vary_separators(table: pl.DataFrame, seed: int) -> pl.DataFrame:
         rows, moved = rows[moved > 0], moved[moved > 0]
         counts[rows] -= moved
         respelled = table["piece"].gather(rows).str.replace_all(pattern, replacement)
-        table = pl.concat([table.with_columns(count=counts), pl.DataFrame({"piece": respelled, "count": moved})])
+        table = pl.concat([table.with_columns(count=counts), table[rows].with_columns(piece=respelled, count=moved)])
     return table

@@ -21,6 +21,7 @@ class Sequences:
     ids: np.ndarray  # int32
     offsets: np.ndarray  # int64
     weights: np.ndarray  # int64
+    documents: np.ndarray | None = None  # Where pieces have several words, a hash of the document that each is from.
 
     def merged(self, merges: Sequence[Merge]) -> "Sequences":
         """What a BPE encoder makes of each piece: the earliest merge first, and the leftmost among equals."""
@@ -28,7 +29,7 @@ class Sequences:
             return self
         table = np.array(merges, np.int64)
         ids, offsets = _apply(self.ids, self.offsets, table, _hash_table(table))
-        return Sequences(ids, offsets, self.weights)
+        return Sequences(ids, offsets, self.weights, self.documents)
 
     def joined(self, order: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> "Sequences":
         """New pieces, where piece i strings together the pieces order[groups[i]:groups[i + 1]]."""

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from tokenizers import Regex, Tokenizer, pre_tokenizers, processors
+from tokenizers import Tokenizer, processors
 
+from fidelbpe.bpe import splitting
 from fidelbpe.errors import InputError
 from fidelbpe.text import bytelevel
 from fidelbpe.tokenizer import roles
@@ -34,14 +35,23 @@ def require(tokens: Sequence[str], role: str) -> None:
 
 def check_byte_level(tokens: Sequence[str], pattern: str) -> None:
     """Refuse the tokens that a byte-level tokenizer with this splitting rule would mistake for text."""
-    split = pre_tokenizers.Split(Regex(pattern), "isolated")
     for token in tokens:
         if bytelevel.unspell(token) not in (None, token.encode()):
             raise InputError(
                 f"Special token {token!r} would decode wrongly, as its letters stand for bytes. Use ASCII."
             )
-        if len(split.pre_tokenize_str(token)) == 1:
+    check_not_learnable(tokens, pattern)
+
+
+def check_not_learnable(tokens: Sequence[str], pattern: str) -> None:
+    for token in tokens:
+        if splitting.is_one_piece(token, pattern):
             raise InputError(f"Special token {token!r} could collide with a learned token. Use a form such as <name>.")
+
+
+def unknown_id(tokens: Sequence[str], otherwise: int) -> int:
+    unknown = roles.by_name(tokens).get("unk")
+    return tokens.index(unknown) if unknown else otherwise
 
 
 def add_template(tokenizer: Tokenizer, tokens: Sequence[str], template: str) -> None:

@@ -33,6 +33,8 @@ def train(texts: Iterable[str] | None, config: Config) -> Tokenizer:
     """Train on the texts, or else on the config's `data`."""
     recipe, settings = recipes.named(config.recipe), config.train
     recipe.check(settings, config.vocab_size)
+    if settings.grow:
+        raise InputError("grow starts from a name's latest release, so it needs the pipeline: `fidelbpe train`.")
     counting = recipe.counting(settings)
     batches = map(counting.prepared, _from_files(config) if texts is None else _from_texts(texts))
     sample = _LineSample(counting.takes_lines, settings.memory_gb, config.seed)
@@ -44,7 +46,7 @@ def train(texts: Iterable[str] | None, config: Config) -> Tokenizer:
     trained = recipe.learn(
         Training([source], config.vocab_size, settings, recipe.special_tokens(settings), config.seed)
     )
-    for note in trained.notes:
+    for note in [*recipe.ignored(settings), *trained.notes]:
         warnings.warn(note, stacklevel=4)
     return Tokenizer(trained.backend)
 
@@ -120,5 +122,5 @@ class _LineSample:
 
     def _thin(self) -> None:
         for number, table in enumerate(self._tables):
-            self._tables[number] = counts.sample_lines(table["piece"], self.rate, self._seed)
+            self._tables[number] = counts.resample(table, self.rate, self._seed)
         self._thinned_at = self.rate

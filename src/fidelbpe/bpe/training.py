@@ -32,8 +32,17 @@ class Counted:
 @dataclass(frozen=True)
 class Trained:
     backend: Backend
-    rare_tokens: int | None
     notes: list[str]
+
+    @property
+    def rare_tokens(self) -> int | None:
+        """How many tokens a model would hardly meet. Special ones are not in the text to begin with."""
+        if self.backend.counts is None:
+            return None
+        special = set(self.backend.specials.values())
+        return sum(
+            count is not None and count < RARE_BELOW for n, count in enumerate(self.backend.counts) if n not in special
+        )
 
 
 @dataclass
@@ -82,7 +91,7 @@ class Training:
 
     def phrases(self) -> pl.DataFrame:
         """The weighted counts of the sampled lines' phrases, scaled up to stand for all the lines."""
-        return counts.total(
+        return counts.total_with_documents(
             self._scaled(table, source.weight / source.rate) for source in self.sources for table in source.phrases
         )
 
@@ -94,16 +103,20 @@ class Training:
         """Finish a byte-level vocabulary, given how often each token occurs and the rule that splits text."""
         tokenizer = vocabulary.export(learned, pattern, self.special_tokens, self.settings.lowercase)
         special_tokens.add_template(tokenizer, self.special_tokens, self.settings.template)
-        return self.finished(tokenizer, learned.size - int((usage >= RARE_BELOW * self.unit).sum()))
+        return self.finished(tokenizer, [*[0] * len(self.special_tokens), *self.occurrences(learned.exported(usage))])
 
-    def finished(self, model: Tokenizer | bytes, rare_tokens: int | None = None) -> Trained:
-        """`bytes` are a SentencePiece model."""
+    def occurrences(self, usage: Iterable[int]) -> list[int]:
+        return [round(int(count) / self.unit) for count in usage]
+
+    def finished(self, model: Tokenizer | bytes, token_counts: Sequence[int | None] | None = None) -> Trained:
+        """`bytes` are a SentencePiece model. `token_counts` has each id's count in the training text, where known."""
         backend = backends.of(model)
+        backend.counts = token_counts
         if backend.size < self.size:
             self.notes.append(
                 f"The corpus is too small for {self.size:,} tokens, so the vocabulary has {backend.size:,}."
             )
-        return Trained(backend, rare_tokens, self.notes)
+        return Trained(backend, self.notes)
 
     def _scaled(self, table: pl.DataFrame, weight: float) -> pl.DataFrame:
         return table.with_columns(pl.col("count") * round(weight * self.unit))

@@ -1,14 +1,15 @@
 """A byte-level vocabulary while it grows, and its export as a tokenizer.json."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from tokenizers import Tokenizer
 
-from fidelbpe.bpe import splitting
+from fidelbpe.bpe import splitting, token_rules
 from fidelbpe.bpe.sequences import Merge
+from fidelbpe.bpe.token_rules import TokenRules
 from fidelbpe.config.training import Train
 from fidelbpe.errors import InputError
 from fidelbpe.text import bytelevel, geez
@@ -16,14 +17,13 @@ from fidelbpe.text import bytelevel, geez
 _STOP = geez.FULL_STOP.encode()
 _RESPELLINGS = [spelling.encode() for spelling in geez.FULL_STOP_RESPELLINGS]
 _WORDSPACE = geez.WORDSPACE.encode()
-_LINE_BREAK = re.compile("[\n\r\v\f]|\x85|\u2028|\u2029".encode())
-_MAX_TOKEN_BYTES = 192
 
 
 class Vocabulary:
-    """The 256 bytes and the merges over them. Any merge is allowed."""
+    """The 256 bytes and the merges over them. Without `rules`, any merge is allowed."""
 
-    def __init__(self, tokens: Sequence[bytes] | None = None) -> None:
+    def __init__(self, tokens: Sequence[bytes] | None = None, rules: TokenRules | None = None) -> None:
+        self._rules = rules
         self.tokens = list(tokens or (bytes([byte]) for byte in bytelevel.BYTE_ORDER))
         self.merges: list[Merge] = []
         self.size = len(self.tokens)  # As exported, where a merge may take several ids.
@@ -33,7 +33,27 @@ class Vocabulary:
 
     def cost(self, left: int, right: int) -> int:
         """How many ids of the exported vocabulary this merge takes, or 0 if it is not allowed."""
-        return 1
+        return int(not self._rules or self._rules.allows(self.tokens[left] + self.tokens[right]))
+
+    def joins_words(self, left: int, right: int) -> bool:
+        return token_rules.words_in((self.tokens[left] + self.tokens[right]).decode(errors="ignore")) > 1
+
+    def symbols_of(self, text: str) -> list[int]:
+        """The ids from which a text's merging starts."""
+        return [bytelevel.BYTE_ORDER.index(byte) for byte in text.encode()]
+
+    def spellings(self, token: bytes) -> list[bytes]:
+        """The tokens that are exported for this one."""
+        return [token]
+
+    def exported(self, usage: np.ndarray) -> list[int]:
+        """Each token's count, and then a 0 for each of its other spellings, in the order of the exported ids."""
+        first = len(self) - len(self.merges)
+        counts = usage[:first].tolist()
+        for (left, right, merged), count in zip(self.merges, usage[first:].tolist(), strict=True):
+            is_respelled = _STOP in self.tokens[left] or _STOP in self.tokens[right]
+            counts += [count, *[0] * (len(self.spellings(self.tokens[merged])) - 1)] if is_respelled else [count]
+        return counts
 
     def merge(self, left: int, right: int) -> int:
         self.merges.append((left, right, len(self.tokens)))
@@ -53,11 +73,19 @@ class CharacterVocabulary(Vocabulary):
     """
 
     def __init__(self, settings: Train, tokens: Sequence[bytes] | None = None) -> None:
-        super().__init__(tokens)
+        super().__init__(tokens, TokenRules(settings))
         self.characters: dict[str, int] = {}
         self.respells_full_stop = False
-        self._max_words = settings.max_words
         self._parts = {token: number for number, token in enumerate(self.tokens)}
+
+    def is_forbidden(self, character: str) -> bool:
+        return bool(self._rules and self._rules.forbids(character))
+
+    def symbols_of(self, text: str) -> list[int]:
+        text = text.replace("፡፡", geez.FULL_STOP).replace("::", geez.FULL_STOP) if self.respells_full_stop else text
+        for character in text:
+            self.add_character(character)
+        return [self.characters[character] for character in text]
 
     def character_cost(self, character: str) -> int:
         data = character.encode()
@@ -79,10 +107,10 @@ class CharacterVocabulary(Vocabulary):
         self.respells_full_stop = True
 
     def cost(self, left: int, right: int) -> int:
-        token = self.tokens[left] + self.tokens[right]
-        if len(token) > _MAX_TOKEN_BYTES or (_LINE_BREAK.search(token) and token != b"\r\n"):
-            return 0
-        if len(token.replace(_WORDSPACE, b" ").replace(_STOP, b". ").split()) > self._max_words:
+        return self.cost_of(self.tokens[left] + self.tokens[right])
+
+    def cost_of(self, token: bytes) -> int:
+        if self._rules and not all(map(self._rules.allows, self.spellings(token))):
             return 0
         if not self.respells_full_stop or _STOP not in token:
             return 1
@@ -91,7 +119,6 @@ class CharacterVocabulary(Vocabulary):
         return 0 if is_ambiguous else 1 + len(_RESPELLINGS)
 
     def spellings(self, token: bytes) -> list[bytes]:
-        """The tokens that are exported for this one."""
         others = _RESPELLINGS if self.respells_full_stop and _STOP in token else []
         return [token, *(token.replace(_STOP, spelling) for spelling in others)]
 

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 import fidelbpe
 from fidelbpe.cli import terminal
+from fidelbpe.evaluation import doubts
 from fidelbpe.text import bytelevel
 from fidelbpe.text.markdown import Table
 from fidelbpe.tokenizer import Tokenizer
@@ -27,7 +28,8 @@ def inspect(args: Namespace) -> None:
         )
         terminal.show(screen, [Table(title, ("Id", "Offsets", "Token"), rows)])
     elif raw is None:
-        terminal.show(screen, [_overview(tokenizer, args.model)])
+        doubtful = doubts.table(doubts.summary(tokenizer.backend))
+        terminal.show(screen, [_overview(tokenizer, args.model), *([doubtful] if doubtful.rows else [])])
 
 
 def _overview(tokenizer: Tokenizer, name: str) -> Table:

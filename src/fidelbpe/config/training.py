@@ -1,10 +1,21 @@
 """How a tokenizer is trained or extended."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal
 
-from fidelbpe.config.section import Location, Name, Section, Share, Strings, VocabSize, setting
+from pydantic import AfterValidator, Field
 
-Digits = Literal["runs", "groups", "single"]
+from fidelbpe.config.section import Location, Name, OneOrMany, Section, Share, Strings, VocabSize, setting
+
+Digits = Literal["thousands", "runs", "groups", "single"]
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"it is not a regular expression as Python writes them ({error})") from None
+    return pattern
 
 
 class Train(Section):
@@ -15,7 +26,15 @@ class Train(Section):
     special_tokens: Strings | None = setting(None, "A list, such as `['<s>', '</s>']`. Without it, the recipe's own")
     template: Literal["none", "bos_eos", "cls_sep"] = setting("none", "Or `bos_eos`, `cls_sep`")
     lowercase: bool = setting(False, "Make the tokenizer lowercase its input, which is lossy")
-    digits: Digits = setting("runs", "Or `groups`, `single`; in `word` and `phrase`")
+    digits: Digits | None = setting(
+        None, "`thousands`, the default of `phrase`; `runs`, that of `word`; `groups` or `single`"
+    )
+    require: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], OneOrMany] = setting(
+        (), "Strings that must each be one token"
+    )
+    forbid: Annotated[tuple[Annotated[str, AfterValidator(_compiles)], ...], OneOrMany] = setting(
+        (), "Regular expressions that no token may match"
+    )
     switch: Share = setting(0.7, "The share of `phrase`'s merges learned within words")
     max_words: int = setting(4, "The most words in a token", ge=1, le=16)
     respell: bool = setting(True, "Keep other spellings of `።` and `፡` cheap")

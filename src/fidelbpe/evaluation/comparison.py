@@ -97,7 +97,7 @@ def _memory(tokenizer: Tokenizer, trained_bytes: int | None, bytes_per_token: fl
 def _compared(candidate: Tokenizer, earlier: Tokenizer, lines: pl.DataFrame) -> Json:
     ours, theirs = _Cost.of(candidate, lines["text"]), _Cost.of(earlier, lines["text"])
     # Dropping spaces, case or rare letters saves tokens, and so does having no ids for bytes.
-    is_rougher = candidate.backend.is_byte_level and not earlier.backend.is_byte_level
+    is_rougher = candidate.backend.has_all_bytes and not earlier.backend.has_all_bytes
     return {
         "lines": len(lines),
         "tokens": int(ours.tokens.sum()),

@@ -11,7 +11,7 @@ import polars as pl
 from fidelbpe.evaluation import statistics
 from fidelbpe.storage.checkpoints import Ref, Result
 from fidelbpe.storage.versioned import Json
-from fidelbpe.text import bytelevel, geez
+from fidelbpe.text import bytelevel, contacts, geez
 from fidelbpe.tokenizer import Tokenizer
 
 _WORD = r"[^\s፡]*[\p{L}\p{N}][^\s፡]*"
@@ -138,5 +138,6 @@ def named(results: list[Json], tokenizers: Sequence[Json], views: Sequence[str])
 
 
 def _failure(text: str, decoded: str) -> Json:
+    text, decoded = contacts.masked(pl.Series([text, decoded]))
     start = max(len(os.path.commonprefix([text, decoded])) - 20, 0)
     return {"text": text[start : start + 50], "decoded": decoded[start : start + 50]}

@@ -1,14 +1,14 @@
 """What every way of adding tokens to a tokenizer.json shares."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import polars as pl
 from tokenizers import Tokenizer
 
 from fidelbpe.bpe.sequences import Merge
-from fidelbpe.bpe.training import RARE_BELOW, Trained, Training
+from fidelbpe.bpe.training import Trained, Training
 from fidelbpe.bpe.vocabulary import Vocabulary
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text import bytelevel, unicode_scripts
@@ -64,16 +64,22 @@ def script_test(script: str) -> Callable[[bytes], bool]:
     return lambda token: any(token[at : at + size] in marks for at in range(len(token)) for size in (2, 3, 1, 4))
 
 
-def finished(document: Json, vocabulary: Vocabulary, new_usage: np.ndarray, training: Training) -> Trained:
+def finished(document: Json, vocabulary: Vocabulary, usage: np.ndarray, training: Training) -> Trained:
     """A byte-level tokenizer with the vocabulary's merges after its own."""
     merges = [(bytelevel.spell(left), bytelevel.spell(right)) for left, right in vocabulary.exported_merges()]
-    return with_tokens(document, list(map("".join, merges)), new_usage, training, merges=merges)
+    return with_tokens(
+        document,
+        list(map("".join, merges)),
+        vocabulary.exported(usage)[len(vocabulary) - len(vocabulary.merges) :],
+        training,
+        merges=merges,
+    )
 
 
 def with_tokens(
     document: Json,
     tokens: Sequence[str],
-    usage: np.ndarray,
+    usage: Iterable[int],
     training: Training,
     merges: Sequence[tuple[str, str]] = (),
     scores: Sequence[float] = (),
@@ -86,8 +92,10 @@ def with_tokens(
         model["vocab"] = model["vocab"] | {token: n for n, token in enumerate(tokens, max(model["vocab"].values()) + 1)}
     if merges:
         model["merges"] = [*model["merges"], *merges]
-    rare_tokens = len(tokens) - int((usage >= RARE_BELOW * training.unit).sum())
-    return training.finished(Tokenizer.from_str(json.dumps(document | {"model": model})), rare_tokens)
+    tokenizer = Tokenizer.from_str(json.dumps(document | {"model": model}))
+    return training.finished(
+        tokenizer, [*[None] * (tokenizer.get_vocab_size() - len(tokens)), *training.occurrences(usage)]
+    )
 
 
 def _telltale_bytes(script: str) -> set[bytes]:

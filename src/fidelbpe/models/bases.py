@@ -47,6 +47,10 @@ def of_extension(config: Config) -> Base | None:
     if config.extend.script not in ("auto", appending.ANY_SCRIPT):
         unicode_scripts.pattern(config.extend.script)
     base = completed(name, base_files.read(name), config.extend.add, config.extend.script)
+    if config.train.require or (config.train.forbid and not base.origin):
+        raise InputError(
+            f"train.{'require' if config.train.require else 'forbid'} can't be honoured in extending {name}."
+        )
     used = _USED_IN_EXTENDING | (_USED_IN_GROWING if base.origin else set())
     unused = [key for key in ("recipe", "vocab_size") if getattr(config, key) != getattr(usual, key)]
     unused += [f"train.{key}" for key in config.train.model_dump(exclude_defaults=True, exclude=used)]

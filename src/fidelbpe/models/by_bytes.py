@@ -19,4 +19,4 @@ def extend(document: Json, script: str, training: Training) -> Trained:
     pieces = characters.as_ids(words, {token: number for token, number in ids.items() if len(token) == 1})
     pieces, size = pieces.merged(appending.merges_of(document)), first + training.size - len(ids)
     usage = training.journal.run("bytes", vocabulary, pieces, size, training.min_count, _BYTES_PER_TOKEN)
-    return appending.finished(document, vocabulary, usage[first:], training)
+    return appending.finished(document, vocabulary, usage, training)

@@ -46,9 +46,10 @@ def extend_unigram(document: Json, script: str, training: Training) -> Trained:
     new = [*missing, *(token for token in usage if len(token) > 1 and token not in old)]
     # The lowest score also sets what an unknown character costs, in any script, so none goes below it.
     scores, lowest, total = dict(old), min(old.values()), sum(usage.values()) + 1
-    for token in sorted(new, key=len):
+    for number, token in enumerate(sorted(new, key=len)):
         own = max(math.log((usage.get(token, 0) + training.unit) / (total + training.unit)), lowest)
-        scores[token] = float(np.float32(max(own, _best_split(token, scores) + _LEAD)))
+        # Libraries break ties differently, so each score gets a small part of its own.
+        scores[token] = float(np.float32(max(own, _best_split(token, scores) + _LEAD) + number * math.pi % 1 * _LEAD))
     counts = np.array([usage.get(token, 0) for token in new])
     return appending.with_tokens(document, new, counts, training, scores=[scores[token] for token in new])
 
@@ -66,6 +67,11 @@ def extend_wordpiece(document: Json, script: str, training: Training) -> Trained
         return len(token.removeprefix(_WORD_START)) > 1 and spelled(token) not in ids
 
     missing = _missing(letters, lambda letter: [letter, prefix + letter], ids, add, can_spell_any=False)
+    # Multilingual BERT has no curly quotes. They belong to no script, so this is the one change outside the corpus's.
+    marks = words["piece"].str.extract(r"^▁(\p{P})$").drop_nulls().sort()
+    if marks := [mark for mark in marks if mark not in ids and mark not in letters][: add - len(missing)]:
+        training.notes.append(f"The base read {' '.join(marks)} as unknown. These marks now have ids, in any language.")
+        missing += marks
     usage = _learn_afresh(words, letters, script, is_new, add - len(missing), training)
     new, counts = (
         [*missing, *map(spelled, filter(is_new, usage))],

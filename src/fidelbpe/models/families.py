@@ -31,6 +31,10 @@ def check(document: Json, config: bytes) -> None:
     if model["type"] not in _BY_CHARACTERS or (model["type"] != "BPE" and is_byte_level(document)):
         kind = f"{'byte-level ' * is_byte_level(document)}{model['type']}"
         raise InputError(f"it is a {kind} model. BPE, Unigram and WordPiece can be.")
+    if model["type"] == "Unigram" and not (document["pre_tokenizer"] or document["normalizer"]):
+        raise InputError(
+            "a `compact` tokenizer is chosen as a whole, and can't grow. Train it afresh, or use `phrase`."
+        )
     if model["type"] == "BPE" and (model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")):
         raise InputError("it is a BPE model that marks the parts of words, as CLIP's does.")
 

@@ -36,7 +36,9 @@ def origin_of(document: Json) -> Origin | None:
         return None
     for digits in get_args(Digits):
         for recipe, pattern in (("word", splitting.word_pattern(digits)), ("phrase", splitting.phrase_pattern(digits))):
-            if document["pre_tokenizer"] == splitting.pre_tokenizer(pattern):
+            if document["pre_tokenizer"] in map(
+                splitting.pre_tokenizer, (pattern, splitting.as_first_released(pattern))
+            ):
                 return Origin(recipe, Train(digits=digits, lowercase=bool(document["normalizer"])))
     return None
 
@@ -63,7 +65,7 @@ def grow(document: Json, origin: Origin, script: str, training: Training) -> Tra
         phrases = as_raw_text(training.phrases(), vocabulary, training.seed)
         pieces = characters.as_word_tokens(phrases, as_bytes, merges[:within_words]).merged(merges[within_words:])
         usage = training.journal.run("phrase", vocabulary, pieces, size, training.min_count)
-    return appending.finished(document, vocabulary, usage[first:], training)
+    return appending.finished(document, vocabulary, usage, training)
 
 
 class _Grown(CharacterVocabulary):

@@ -73,6 +73,7 @@ def assemble(
         "tokenizers": metrics.named(json.loads(measured.figures.read()), labels, list(layout.views)),
         "corpus": list(map(audit.of_source, sources)),
         "notes": [*next(iter(shown.values())).notes, *_caveats(config, sources)],
+        "doubtful_tokens": bundle.doubtful,
         "left_out": bundle.left_out,
         "gate_failures": [f"{form} is broken: {why}" for form, why in bundle.broken.items()],
     }

@@ -84,7 +84,7 @@ class _Trial:
         verdict.previous = verdict.previous or {"version": version, "same_ids": not changed_ids, "texts": compared}
         if changed_ids:
             verdict.notes.append(f"Ids differ from {version}: a model trained with that release can't use this one.")
-        if earlier.backend.is_byte_level < self._ours.backend.is_byte_level:
+        if earlier.backend.has_all_bytes < self._ours.backend.has_all_bytes:
             verdict.notes.append(
                 f"{version} is lossy, which saves it tokens, so this release need not match its counts."
             )

@@ -48,6 +48,8 @@ def plan(config: Config) -> Plan:
     recipe = recipes.named(config.recipe)
     if not config.extend:
         recipe.check(config.train, min((config.vocab_size, *config.evaluate.sizes)))
+        for note in recipe.ignored(config.train):
+            log.warning(note)
     licences.check(config.publish)
     config = sources.with_data(config)
     rivals = {model: loading.load(model) for model in config.evaluate.compare}

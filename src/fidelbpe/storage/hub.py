@@ -93,10 +93,7 @@ def file_names(model: str) -> list[str]:
         if hf.is_offline_mode():
             cached = Path(hf.snapshot_download(repo, revision=revision or None, allow_patterns="config.json"))
             return [file.relative_to(cached).as_posix() for file in cached.rglob("*") if file.is_file()]
-        return [
-            file.rfilename
-            for file in hf.model_info(repo, revision=revision or None, timeout=TIMEOUT_SECONDS).siblings or []
-        ]
+        return hf.list_repo_files(repo, revision=revision or None)
 
 
 def download_matching(model: str, is_wanted: Callable[[str], bool]) -> dict[str, bytes]:

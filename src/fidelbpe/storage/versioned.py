@@ -14,16 +14,16 @@ class Damaged(InputError):
     """Unlike a file in a newer format, this one may be replaced."""
 
 
-def dumps(value: Any) -> bytes:
-    return (json.dumps(value, indent=1, ensure_ascii=False) + "\n").encode("utf-8", "backslashreplace")
+def dumps(value: Any, indent: int | None = 1) -> bytes:
+    return (json.dumps(value, indent=indent, ensure_ascii=False) + "\n").encode("utf-8", "backslashreplace")
 
 
-def dumps_versioned(document: Json) -> bytes:
-    return dumps({"format": FORMAT, **document})
+def dumps_versioned(document: Json, indent: int | None = 1) -> bytes:
+    return dumps({"format": FORMAT, **document}, indent)
 
 
-def write(location: str, document: Json, durable: bool = True) -> None:
-    storage.write(location, dumps_versioned(document), durable)
+def write(location: str, document: Json, durable: bool = True, indent: int | None = 1) -> None:
+    storage.write(location, dumps_versioned(document, indent), durable)
 
 
 def read(location: str) -> Json | None:

@@ -21,7 +21,3 @@ PHONE = "|".join(
 def masked(texts: pl.Series) -> pl.Series:
     """For text that a release quotes."""
     return texts.str.replace_all(EMAIL, "[e-mail]").str.replace_all(WEB, "[link]").str.replace_all(PHONE, "[phone]")
-
-
-def masked_text(text: str) -> str:
-    return masked(pl.Series([text]))[0]

@@ -16,6 +16,7 @@ JSON_FILE, SENTENCEPIECE_FILE = "tokenizer.json", "tokenizer.model"
 
 class JsonBackend:
     filename = JSON_FILE
+    counts: Sequence[int | None] | None = None  # Of each token in the training text, if it was trained just now.
 
     def __init__(self, stock: tokenizers.Tokenizer) -> None:
         self.stock = stock
@@ -23,6 +24,8 @@ class JsonBackend:
         self._added = stock.get_added_tokens_decoder()
         self.specials = {token.content: number for number, token in sorted(self._added.items()) if token.special}
         self.is_byte_level = isinstance(stock.decoder, tokenizers.decoders.ByteLevel)
+        takes_text_as_it_is = stock.normalizer is None and stock.pre_tokenizer is None
+        self.has_all_bytes = self.is_byte_level or (takes_text_as_it_is and stock.token_to_id("<0xFF>") is not None)
         if stock.padding or stock.truncation:
             self.data = stock.to_str(pretty=True).encode()  # The file keeps them, though our calls have their own.
         without_limits(stock)
@@ -64,7 +67,9 @@ class JsonBackend:
         spelled = self.spelling(number) or ""
         if self.is_byte_level:
             return (None if number in self._added else bytelevel.unspell(spelled)) or spelled.encode()
-        return spelled.encode() if spelled in self.specials else _from_piece(spelled)
+        return (
+            spelled.encode() if spelled in self.specials else _from_piece(spelled, "▁" if self.has_all_bytes else " ")
+        )
 
     def unreachable(self) -> int | None:
         """How many tokens the merges never produce. Other kinds of model have no such tokens to count."""
@@ -80,7 +85,8 @@ class JsonBackend:
 
 class SentencePieceBackend:
     filename = SENTENCEPIECE_FILE
-    is_byte_level = False
+    is_byte_level = has_all_bytes = False
+    counts: Sequence[int | None] | None = None
 
     def __init__(self, data: bytes) -> None:
         try:
@@ -140,6 +146,6 @@ def without_limits(stock: tokenizers.Tokenizer) -> tokenizers.Tokenizer:
     return stock
 
 
-def _from_piece(piece: str) -> bytes:
+def _from_piece(piece: str, for_marker: str = " ") -> bytes:
     byte = _BYTE_PIECE.fullmatch(piece)
-    return bytes.fromhex(byte[1]) if byte else piece.replace("▁", " ").encode()
+    return bytes.fromhex(byte[1]) if byte else piece.replace("▁", for_marker).encode()

@@ -1,10 +1,12 @@
 """Tokenizers as tasks pass them: files in the store."""
 
+import json
 from dataclasses import dataclass, field
 
 import tokenizers
 
 from fidelbpe.storage.checkpoints import Ref, Result
+from fidelbpe.storage.versioned import Json
 from fidelbpe.tokenizer import loading
 from fidelbpe.tokenizer.tokenizer import Tokenizer
 
@@ -15,9 +17,12 @@ class StoredModel(Result):
     file: Ref
     rare_tokens: int | None = field(default=None, compare=False)
     notes: list[str] = field(default_factory=list, compare=False)
+    counts: Ref | None = None
 
     def open(self) -> Tokenizer:
-        return loading.from_files({self.filename: self.file.read()}, self.filename)
+        tokenizer = loading.from_files({self.filename: self.file.read()}, self.filename)
+        tokenizer.backend.counts = json.loads(self.counts.read()) if self.counts else None
+        return tokenizer
 
     def stock(self) -> tokenizers.Tokenizer:
         """A tokenizer.json as it was saved, with any padding and truncation."""
@@ -31,3 +36,4 @@ class Bundle(Result):
     files: dict[str, Ref]
     left_out: dict[str, str]
     broken: dict[str, str]
+    doubtful: dict[str, Json]  # By kind, how many there are and the first few.

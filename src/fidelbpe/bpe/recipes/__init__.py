@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 # By name, so that `--help` can list them without loading the learner.
 RECIPES = {
     "phrase": "fidelbpe.bpe.recipes.phrase",
+    "compact": "fidelbpe.bpe.recipes.compact",
     "word": "fidelbpe.bpe.recipes.word",
     "gpt2": "fidelbpe.bpe.recipes.gpt2",
     "char": "fidelbpe.bpe.recipes.char",

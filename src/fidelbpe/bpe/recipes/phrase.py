@@ -1,41 +1,65 @@
 """`word` for most of the vocabulary, then a second pass whose merges may join words."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+import polars as pl
 
-from fidelbpe.bpe import characters, special_tokens, splitting
+from fidelbpe.bpe import characters, requiring, special_tokens, splitting, token_rules
 from fidelbpe.bpe.counting import Counting
 from fidelbpe.bpe.recipes import word
 from fidelbpe.bpe.recipes.recipe import Recipe
 from fidelbpe.bpe.training import Trained, Training
+from fidelbpe.bpe.vocabulary import CharacterVocabulary
 from fidelbpe.config.training import Train
 
 
-def _counting(settings: Train) -> Counting:
-    words, phrases = splitting.word_pattern(settings.digits), splitting.phrase_body(settings.digits)
+def counting(settings: Train, digits: str) -> Counting:
+    words, phrases = splitting.word_pattern(digits), splitting.sentence_pattern(digits)
     return Counting(words, phrases, takes_lines=True, lowercase=settings.lowercase)
 
 
+def learn_phrases(
+    training: Training, vocabulary: CharacterVocabulary, phrases: pl.DataFrame, required: Sequence[str] = ()
+) -> np.ndarray:
+    """The second pass. Returns how often each token occurs within the phrases."""
+    as_symbols = partial(characters.as_ids, characters=vocabulary.characters)
+    pieces = characters.as_word_tokens(phrases, as_symbols, vocabulary.merges)
+    del phrases  # Memory peaks in the merge loop.
+    pieces = pieces.merged(requiring.add(vocabulary, required, training.room))
+    return training.journal.run("phrase", vocabulary, pieces, training.room, training.min_count)
+
+
+def _digits(settings: Train) -> str:
+    return settings.digits or "thousands"
+
+
+def _check_settings(settings: Train, tokens: Sequence[str]) -> None:
+    pattern = splitting.learned_phrase_pattern(_digits(settings))
+    special_tokens.check_byte_level(tokens, pattern)
+    token_rules.check(settings, pattern, tokens)
+
+
 def _learn(training: Training) -> Trained:
-    vocabulary, word_usage = word.learn_words(training, training.settings.switch)
-    phrases = word.as_raw_text(training.phrases(), vocabulary, training.seed)
-    pieces = characters.as_word_tokens(
-        phrases, partial(characters.as_ids, characters=vocabulary.characters), vocabulary.merges
+    digits, required = _digits(training.settings), training.settings.require
+    within_words = [text for text in required if splitting.is_one_piece(text, splitting.word_pattern(digits))]
+    vocabulary, word_usage = word.learn_words(training, within_words, training.settings.switch)
+    across_words = [text for text in required if text not in within_words]
+    usage = learn_phrases(
+        training, vocabulary, word.as_raw_text(training.phrases(), vocabulary, training.seed), across_words
     )
-    del phrases
-    # Whitespace and other pieces outside phrases keep their counts from the first pass.
-    outside = np.where(pieces.usage(len(word_usage)) == 0, word_usage, 0)
-    usage = training.journal.run("phrase", vocabulary, pieces, training.room, training.min_count)
-    usage[: len(outside)] += outside
-    return training.byte_level(vocabulary, usage, splitting.phrase_pattern(training.settings.digits))
+    # Numbers, whitespace and brackets are in no phrase, so they keep their counts from the first pass.
+    tokens = pl.Series([token.decode(errors="ignore") for token in vocabulary.tokens[: len(word_usage)]])
+    outside = np.flatnonzero(~tokens.str.contains(splitting.sentence_pattern(digits)).to_numpy())
+    usage[outside] = np.where(usage[outside] > 0, usage[outside], word_usage[outside])
+    return training.byte_level(vocabulary, usage, splitting.phrase_pattern(digits))
 
 
 RECIPE = Recipe(
     "phrase",
-    counting=_counting,
+    counting=lambda settings: counting(settings, _digits(settings)),
     learn=_learn,
-    check_settings=lambda settings, tokens: special_tokens.check_byte_level(
-        tokens, splitting.phrase_pattern(settings.digits)
-    ),
+    check_settings=_check_settings,
+    own_settings=("digits", "switch", "max_words", "respell", "min_frequency"),
 )

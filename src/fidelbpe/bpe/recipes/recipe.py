@@ -9,6 +9,16 @@ from fidelbpe.bpe.training import Trained, Training
 from fidelbpe.config.training import Train
 from fidelbpe.errors import InputError
 
+_NOT_FOR_EVERY_RECIPE = {
+    "digits",
+    "switch",
+    "max_words",
+    "respell",
+    "min_frequency",
+    "max_piece_length",
+    "byte_fallback",
+}
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -16,6 +26,7 @@ class Recipe:
     counting: Callable[[Train], Counting]  # What it needs counted in the corpus.
     learn: Callable[[Training], Trained]
     check_settings: Callable[[Train, Sequence[str]], None]  # Given the special tokens; raises an InputError.
+    own_settings: tuple[str, ...]  # Those of _NOT_FOR_EVERY_RECIPE that it reads.
     alphabet_size: Callable[[Train], int] = lambda _: 256  # The fewest tokens that it can have, special ones aside.
     loses: Callable[[Train], Sequence[str]] = lambda _: ()  # What decoding can't give back.
     usual_special_tokens: tuple[str, ...] = special_tokens.DEFAULT
@@ -27,6 +38,11 @@ class Recipe:
 
     def losses(self, settings: Train) -> list[str]:
         return [*self.loses(settings), *(["letter case, since it lowercases text"] if settings.lowercase else [])]
+
+    def ignored(self, settings: Train) -> list[str]:
+        """A note for each setting that was changed and means nothing here."""
+        changed = settings.model_dump(exclude_defaults=True, include=_NOT_FOR_EVERY_RECIPE - set(self.own_settings))
+        return [f"Recipe {self.name} does not use train.{key}, so it had no effect." for key in changed]
 
     def check(self, settings: Train, vocab_size: int) -> None:
         """Refuse what can't be trained, before any work."""

@@ -11,7 +11,7 @@ from typing import Any
 import tokenizers
 
 from fidelbpe.errors import InputError
-from fidelbpe.tokenizer.forms.form import Export, Files, Form
+from fidelbpe.tokenizer.forms.form import CannotHold, Export, Files, Form
 
 FILE = "tokenizer.fbpe"
 VERSION = 1
@@ -88,7 +88,11 @@ def _numbers(planes: bytes, count: int) -> list[int]:
 
 
 def _write(export: Export) -> Files:
-    return {FILE: pack(export.bpe().document)}
+    document = export.bpe().document
+    made = [document["model"]["vocab"][left + right] for left, right in document["model"]["merges"]]
+    if any(earlier >= later for earlier, later in itertools.pairwise(made)):
+        raise CannotHold("it needs each merge to make a new token, in the order of their ids")
+    return {FILE: pack(document)}
 
 
 def _restore(files: Files) -> bytes:

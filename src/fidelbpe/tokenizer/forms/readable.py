@@ -11,10 +11,15 @@ _STARTS_FORMULA = re.compile(r'^( *)([=+@"-])')
 
 
 def _write(export: Export) -> Files:
-    rows = ["id\ttoken\n"]
-    for number, token in enumerate(export.backend.vocabulary):
-        cell = _STARTS_FORMULA.sub(lambda start: f"{start[1]}<0x{ord(start[2]):02X}>", bytelevel.readable(token))
-        rows.append(f"{number}\t{cell}\n")
+    """The count is in the training text, and is empty where it is not known."""
+    backend, rows = export.backend, ["id\ttoken\tcount\n"]
+    for number, (token, count) in enumerate(
+        zip(backend.vocabulary, backend.counts or [None] * backend.size, strict=True)
+    ):
+        cell = bytelevel.readable(token)
+        if start := _STARTS_FORMULA.match(cell):
+            cell = f"{start[1]}<0x{ord(start[2]):02X}>{cell[start.end() :]}"
+        rows.append(f"{number}\t{cell}\t{'' if count is None else count}\n")
     return {FILE: "".join(rows).encode()}
 
 
