@@ -1,5 +1,5 @@
 # `prefect deploy --all` registers these for a process work pool named fidelbpe.
-# `fidelbpe serve` registers the same two deployments and needs no pool.
+# `fidelbpe serve` registers the same deployments and needs no pool.
 name: fidelbpe
 
 build:
@@ -33,3 +33,13 @@ deployments:
       - slug: weekly
         cron: 0 3 * * 0
         timezone: Africa/Addis_Ababa
+
+  - name: manual
+    entrypoint: fidelbpe.flows.adapt.adapt_model
+    description: Write a copy of an open model with tokens for your language.
+    work_pool: *pool
+
+  - name: manual
+    entrypoint: fidelbpe.flows.tokenize.tokenize_corpus
+    description: Write a corpus as token shards for pretraining.
+    work_pool: *pool

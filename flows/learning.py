@@ -100,11 +100,7 @@ def train_rivals(counts: Counted, text: Corpus, config: Config, base: Base | Non
 
 
 def outsiders(tokenizers: dict[str, Tokenizer]) -> list[Entrant]:
-    entrants = []
-    for name, tokenizer in tokenizers.items():
-        [(filename, file)] = run.current().keep({tokenizer.backend.filename: tokenizer.backend.data}).items()
-        entrants.append(Entrant(without_folders(name), "other", StoredModel(filename, file)))
-    return entrants
+    return [Entrant(without_folders(name), "other", run.current().keep_model(one)) for name, one in tokenizers.items()]
 
 
 def stored_base(base: Base) -> StoredModel:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
+from fidelbpe.bpe import chat
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus.sources import unique
 from fidelbpe.evaluation import samples
@@ -71,8 +72,11 @@ def measure(entrants: Sequence[Entrant], text: Corpus, config: Config) -> Measur
 
 
 def write_forms(tokenizer: Entrant, measuring: Measuring, config: Config, base: Base | None) -> Future[Bundle]:
+    template = None if base else chat.template_of(config.train)
     inherited, is_checked = current().keep(base.files if base else {}), bool(base) and stock_loading.is_installed()
-    return compress.submit(tokenizer.model, measuring.sample, inherited, config.compress, is_checked, label=config.name)
+    return compress.submit(
+        tokenizer.model, measuring.sample, inherited, config.compress, template, is_checked, label=config.name
+    )
 
 
 def finalist(

@@ -18,12 +18,13 @@ def compress(
     text: Sample,
     base: dict[str, Ref],
     settings: Compress,
+    chat_template: str | None,
     with_transformers: bool,
 ) -> Bundle:
     """Write every form, then read each back and compare its ids. `base` has the files of an extension's base."""
     tokenizer, lines = model.open(), text.lines.table("text")["text"]
     checked = lines.gather_every(len(lines) // _CHECKED_LINES + 1).to_list()
-    written = forms.write_all(Export(tokenizer.backend, tokenizer.roles, settings, is_ours=not base), checked)
+    written = forms.write_all(Export(tokenizer.backend, tokenizer.roles, settings, not base, chat_template), checked)
     if base:
         inheriting.inherit(written, {name: ref.read() for name, ref in base.items()}, checked, with_transformers)
     files = {name: checkpoint.put(name, data) for name, data in sorted(written.files.items())}

@@ -17,6 +17,8 @@ from fidelbpe.tasks import runners
 from fidelbpe.tasks.cache_policy import Workspace
 from fidelbpe.tasks.ledger import Ledger
 from fidelbpe.tasks.runners import Future
+from fidelbpe.tokenizer import Tokenizer
+from fidelbpe.tokenizer.stored import StoredModel
 
 # As Prefect's own flow run is, it is found by the tasks that are submitted inside it.
 _current: ContextVar["Run"] = ContextVar("run")
@@ -45,6 +47,10 @@ class Run:
             for name, data in files.items():
                 checkpoint.put(name, data)
         return {name: Ref(join(checkpoint.folder, name), digest) for name, digest in listed.items()}
+
+    def keep_model(self, tokenizer: Tokenizer) -> StoredModel:
+        [(filename, file)] = self.keep({tokenizer.backend.filename: tokenizer.backend.data}).items()
+        return StoredModel(filename, file)
 
 
 def current() -> Run:

@@ -57,7 +57,7 @@ def train_extension(
     seed: int,
 ) -> StoredModel:
     """Add tokens to another tokenizer."""
-    stock = base.stock()
+    stock, settings = base.stock(), settings.model_copy(update={"reserved_tokens": 0})  # The base has its own.
     with _journal(checkpoint, add) as journal:
         training = Training(_sources(counts, mix), stock.get_vocab_size() + add, settings, (), seed, journal)
         trained = families.extend(stock, script, training)

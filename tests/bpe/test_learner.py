@@ -56,7 +56,7 @@ def learned(pieces, merges, min_count):
 def assert_same_as_stock(texts, size):
     stock = ByteLevelBPETokenizer()
     stock.train_from_iterator(texts, size, special_tokens=list(special_tokens.DEFAULT), show_progress=False)
-    ours = json.loads(fidelbpe.train(texts, vocab_size=size, recipe="gpt2").backend.data)["model"]
+    ours = fidelbpe.train(texts, vocab_size=size, recipe="gpt2").backend.document["model"]
     theirs = json.loads(stock.to_str())["model"]
     assert (ours["merges"], ours["vocab"]) == (theirs["merges"], theirs["vocab"])
 

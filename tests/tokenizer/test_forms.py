@@ -25,7 +25,7 @@ TEXTS = [
 ]
 DESIGNED = (
     "tokenizer.json tokenizer_config.json vocab.json merges.txt vocab.tsv tokenizer.fbpe tokenizer.json.gz "
-    "tokenizer.tiktoken tiktoken.json README.md report.html training_metrics.json training_config.yaml "
+    "tokenizer.tiktoken tiktoken.json tokenizer.gguf README.md report.html training_metrics.json training_config.yaml "
     "manifest.json"
 )
 
@@ -83,7 +83,11 @@ def test_tiktoken_and_the_two_file_form_give_the_same_ids(trained, saved, recipe
 @pytest.mark.parametrize("method", [*compression.SUFFIXES, "packed"])
 def test_compressed_forms_load_and_damaged_ones_are_refused_by_name(trained, method):
     model = trained["phrase"].backend.data
-    data = packed.pack(json.loads(model)) if method == "packed" else compression.compress(model, method, 3)
+    data = (
+        packed.pack(trained["phrase"].backend.document)
+        if method == "packed"
+        else compression.compress(model, method, 3)
+    )
     path = Path("tokenizer.fbpe" if method == "packed" else f"tokenizer.json{compression.SUFFIXES[method]}")
     path.write_bytes(data)
     assert fidelbpe.load(path).backend.data == model

@@ -1,11 +1,13 @@
 """Special tokens: the defaults, which ones are unsafe, and the templates that put them around a text."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
 from tokenizers import Tokenizer, processors
 
 from fidelbpe.bpe import splitting
+from fidelbpe.config.training import Train
 from fidelbpe.errors import InputError
 from fidelbpe.text import bytelevel
 from fidelbpe.tokenizer import roles
@@ -47,6 +49,15 @@ def check_not_learnable(tokens: Sequence[str], pattern: str) -> None:
     for token in tokens:
         if splitting.is_one_piece(token, pattern):
             raise InputError(f"Special token {token!r} could collide with a learned token. Use a form such as <name>.")
+
+
+def reserve(tokenizer: Tokenizer, settings: Train) -> int:
+    """Add the reserved tokens at the last ids, and more up to a multiple of `pad_to`. Returns how many in all."""
+    count = settings.reserved_tokens + -(tokenizer.get_vocab_size() + settings.reserved_tokens) % settings.pad_to
+    names = (f"<|reserved_{number}|>" for number in itertools.count())
+    return tokenizer.add_special_tokens(
+        list(itertools.islice((name for name in names if tokenizer.token_to_id(name) is None), count))
+    )
 
 
 def unknown_id(tokens: Sequence[str], otherwise: int) -> int:

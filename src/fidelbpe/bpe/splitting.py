@@ -3,28 +3,23 @@
 Four regex engines run these patterns (tokenizers, tiktoken, JavaScript and Polars), so they keep to common syntax.
 """
 
+import itertools
 import re
 from typing import Any
 
 from tokenizers import Regex, pre_tokenizers
 
-from fidelbpe.text.bytelevel import GPT2_PATTERN
+from fidelbpe.text.bytelevel import GPT2_PATTERN, SUPERBPE_PATTERN, THOUSANDS_PATTERN
 
 # The joiners are written out, since no escape for them works in every engine.
 _LETTER = r"\p{L}\p{M}" + "\u200c\u200d"
 _NUMBER = r"\p{N}+"
-# Up to the next place that has a multiple of three digits after it, or to the number's end.
-_THOUSANDS = r"\p{N}+?(?=(?:[0-9]{3})+(?![0-9])|(?!\p{N}))"
-_DIGITS = {"thousands": _THOUSANDS, "runs": r" ?\p{N}+", "groups": r" ?\p{N}{1,3}", "single": r" ?\p{N}"}
+_DIGITS = {"thousands": THOUSANDS_PATTERN, "runs": r" ?\p{N}+", "groups": r" ?\p{N}{1,3}", "single": r" ?\p{N}"}
 # Brackets and bars never join a word, so that "<s>" or "[CLS]" can't be learned as a token.
 _BRACKETS = r"<>\[\]|"
 # Leaves the last space of a run to the word that follows.
 _SPACES = r"\s+(?!\S)|\s+"
-# llama.cpp's rule `superbpe`, which splits nothing but numbers.
-SUPERBPE_PATTERN = rf"[^\p{{N}}]+|{_THOUSANDS}"
 _SENTENCE_END = "።!?፧"
-_BEFORE_THOUSANDS = re.compile(r"(?<=.)(?=(?:[0-9]{3})+(?![0-9]))")
-_LONGEST_NUMBER = 99
 
 
 def word_pattern(digits: str) -> str:
@@ -55,16 +50,18 @@ def is_one_piece(text: str, pattern: str) -> bool:
 
 def for_chunks(pattern: str) -> str:
     """The pattern without look-ahead, which Polars lacks. On chunks it splits the same, but leaves numbers whole."""
-    return pattern.replace(_SPACES, r"\s+").replace(_THOUSANDS, _NUMBER)
+    return pattern.replace(_SPACES, r"\s+").replace(THOUSANDS_PATTERN, _NUMBER)
 
 
 def groups_thousands(pattern: str) -> bool:
-    return _THOUSANDS in pattern
+    return THOUSANDS_PATTERN in pattern
 
 
 def in_thousands(number: str) -> list[str]:
-    """What `for_chunks` leaves undone. The search is quadratic, so an endless number gives only its last digits."""
-    return _BEFORE_THOUSANDS.split(number[-_LONGEST_NUMBER:])
+    """What `for_chunks` leaves undone, for a run of numerals."""
+    runs = re.finditer("[0-9]+", number)
+    cuts = {0, len(number), *(at for run in runs for at in range(run.end() - 3, run.start() - 1, -3))}
+    return [number[start:end] for start, end in itertools.pairwise(sorted(cuts))]
 
 
 def pre_tokenizer(pattern: str) -> dict[str, Any]:

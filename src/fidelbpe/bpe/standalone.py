@@ -12,7 +12,7 @@ from typing import TypeVar
 import polars as pl
 import pyarrow as pa
 
-from fidelbpe.bpe import counts, mixing, recipes
+from fidelbpe.bpe import chat, counts, mixing, recipes
 from fidelbpe.bpe.counting import Counting
 from fidelbpe.bpe.tally import Tally
 from fidelbpe.bpe.training import Counted, Training
@@ -31,7 +31,7 @@ _BATCH_CHARACTERS = 4_000_000
 
 def train(texts: Iterable[str] | None, config: Config) -> Tokenizer:
     """Train on the texts, or else on the config's `data`."""
-    recipe, settings = recipes.named(config.recipe), config.train
+    recipe, settings = recipes.named(config.recipe), chat.with_template_read(config.train)
     recipe.check(settings, config.vocab_size)
     if settings.grow:
         raise InputError("grow starts from a name's latest release, so it needs the pipeline: `fidelbpe train`.")
@@ -48,7 +48,7 @@ def train(texts: Iterable[str] | None, config: Config) -> Tokenizer:
     )
     for note in [*recipe.ignored(settings), *trained.notes]:
         warnings.warn(note, stacklevel=4)
-    return Tokenizer(trained.backend)
+    return Tokenizer(trained.backend, chat_template=chat.template_of(settings))
 
 
 def _once(convert: Callable[[T], pl.DataFrame], tables: list[T]) -> Iterator[pl.DataFrame]:

@@ -46,7 +46,7 @@ def words_in(text: str) -> int:
 def check(settings: Train, pattern: str | None, special_tokens: Sequence[str], is_strict: bool = True) -> None:
     """Refuse by name what can't be honoured. `pattern` is the rule whose pieces a token must stay within."""
     rules = TokenRules(settings, is_strict)
-    for token in (*map(chr, range(128)), *special_tokens):
+    for token in map(chr, range(128)):
         if forbidding := rules.forbids(token):
             raise InputError(f"train.forbid can't have {forbidding!r}: it matches {token!r}, which is always a token.")
     for text in settings.require:

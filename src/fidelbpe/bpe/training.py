@@ -66,7 +66,7 @@ class Training:
 
     @property
     def room(self) -> int:
-        return self.size - len(self.special_tokens)
+        return self.size - len(self.special_tokens) - self.settings.reserved_tokens
 
     @property
     def unit(self) -> int:
@@ -110,11 +110,13 @@ class Training:
 
     def finished(self, model: Tokenizer | bytes, token_counts: Sequence[int | None] | None = None) -> Trained:
         """`bytes` are a SentencePiece model. `token_counts` has each id's count in the training text, where known."""
+        reserved = 0 if isinstance(model, bytes) else special_tokens.reserve(model, self.settings)
         backend = backends.of(model)
-        backend.counts = token_counts
-        if backend.size < self.size:
+        backend.counts = token_counts and [*token_counts, *[0] * reserved]
+        if (reached := backend.size - reserved + self.settings.reserved_tokens) < self.size:
+            padded = f", and {backend.size:,} with train.pad_to" if reached < backend.size else ""
             self.notes.append(
-                f"The corpus is too small for {self.size:,} tokens, so the vocabulary has {backend.size:,}."
+                f"The corpus is too small for {self.size:,} tokens, so the vocabulary has {reached:,}{padded}."
             )
         return Trained(backend, self.notes)
 

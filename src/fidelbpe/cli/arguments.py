@@ -23,7 +23,7 @@ _LOCATIONS = (
     "model_save_dir",
     "save_config",
 )
-_MODEL = "a release folder, artifacts/releases/NAME, a tokenizer file, a URL or a Hub id"
+_MODEL = "amharic, horn, a release folder, artifacts/releases/NAME, a tokenizer file, a URL or a Hub id"
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -84,6 +84,18 @@ def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     )
     _json_flag(prepare)
     ethiobbpe.add_prepare_flags(prepare)
+
+    tokenize = command("tokenize", "running", "write a corpus as token shards for pretraining")
+    tokenize.add_argument("model", metavar="MODEL", help=_MODEL)
+    _corpus_flags(tokenize)
+    tokenize.add_argument("--output", required=True, metavar="DIR", help="a folder or URL for the shards")
+    tokenize.add_argument("--format", choices=("parquet", "bin"), default="parquet", help="bin is Megatron's")
+    tokenize.add_argument("--config", metavar="FILE", help="a YAML or JSON config; flags override it")
+    _run_flags(tokenize, None)
+
+    export = command("export", "encoding", "write a tokenizer in every form")
+    export.add_argument("model", metavar="MODEL", help=_MODEL)
+    export.add_argument("output", metavar="DIR", help="a folder or URL")
 
     encode = command("encode", "encoding", "turn text into ids")
     encode.add_argument("model", metavar="MODEL", help=_MODEL)
@@ -193,8 +205,9 @@ def _corpus_flags(command: ArgumentParser) -> None:
     _setting(command, "--out", "out", "DIR|URL", "where checkpoints and releases go (default: artifacts)")
 
 
-def _run_flags(command: ArgumentParser, usual_name: str) -> None:
-    _setting(command, "--name", "name", "NAME", f"the name to publish under (default: {usual_name})")
+def _run_flags(command: ArgumentParser, usual_name: str | None) -> None:
+    if usual_name:
+        _setting(command, "--name", "name", "NAME", f"the name to publish under (default: {usual_name})")
     command.add_argument(
         "--no-server",
         action="store_true",

@@ -83,6 +83,30 @@ def prepare(args: Namespace) -> None:
         print(json.dumps(outcome, ensure_ascii=False))
 
 
+@interrupts.stopping_soon()
+def tokenize(args: Namespace) -> None:
+    config = merging.load(args.config, arguments.overrides(args))
+    environment.configure()
+    from fidelbpe.flows import tokenize as flow
+
+    parameters = merging.as_parameters(config, ("data", "out"), args.config)
+    parameters |= {"model": args.model, "output": args.output, "format": args.format}
+    with terminal.reporting():
+        outcome = _call(
+            flow.tokenize_corpus,
+            parameters,
+            args.no_server,
+            lambda: (flow.checked(args.model, args.output), sources.find(sources.with_data(config))),
+        )
+    screen = terminal.console(stderr=args.json)
+    rows = [(side, f"{found['documents']:,}", f"{found['tokens']:,}") for side, found in outcome["splits"].items()]
+    terminal.show(screen, [Table("Token shards", ("Split", "Documents", "Tokens"), rows)])
+    screen.print()
+    terminal.say(screen, f"Wrote {outcome['output']}.", "bold green")
+    if args.json:
+        print(json.dumps(outcome, ensure_ascii=False))
+
+
 def serve(args: Namespace) -> None:
     environment.configure()
     from fidelbpe.server import serving

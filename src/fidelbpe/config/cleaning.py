@@ -16,7 +16,7 @@ class Normalize(Section):
     wordspace_to_space: bool = setting(False, "`፡` to a space")
     numerals_to_digits: bool = setting(False, "Ethiopic numerals to digits")
     html: bool = setting(False, "Remove tags and decode entities")
-    markdown: bool = setting(False, "Remove Markdown's marks")
+    markdown: bool = setting(False, "Remove the marks of Markdown and of wikis")
     gbe_lookalikes: bool = setting(False, "Mend look-alike letters in Ewe and Fon")
     contacts: bool = setting(False, "Remove e-mail addresses and phone numbers")
     detect_language: bool = setting(False, "Give each document that has no `lang` [one](normalization.md#languages)")

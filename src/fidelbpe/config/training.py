@@ -25,6 +25,9 @@ class Train(Section):
     min_frequency: int = setting(2, "The fewest occurrences that earn a merge", ge=0)
     special_tokens: Strings | None = setting(None, "A list, such as `['<s>', '</s>']`. Without it, the recipe's own")
     template: Literal["none", "bos_eos", "cls_sep"] = setting("none", "Or `bos_eos`, `cls_sep`")
+    chat_template: str | None = setting(None, "`chatml` or a Jinja file. Its markers become special tokens")
+    reserved_tokens: int = setting(0, "Special tokens to keep for later use, out of `vocab_size`", ge=0, le=100_000)
+    pad_to: int = setting(1, "Add reserved tokens until the size is a multiple of this", ge=1, le=100_000)
     lowercase: bool = setting(False, "Make the tokenizer lowercase its input, which is lossy")
     digits: Digits | None = setting(
         None, "`thousands`, the default of `phrase`; `runs`, that of `word`; `groups` or `single`"
@@ -33,7 +36,7 @@ class Train(Section):
         (), "Strings that must each be one token"
     )
     forbid: Annotated[tuple[Annotated[str, AfterValidator(_compiles)], ...], OneOrMany] = setting(
-        (), "Regular expressions that no token may match"
+        (), "Regular expressions that no learned token may match"
     )
     switch: Share = setting(0.7, "The share of `phrase`'s merges learned within words")
     max_words: int = setting(4, "The most words in a token", ge=1, le=16)

@@ -92,6 +92,14 @@ _MARKDOWN = _regex(
     (r"(^|[^\w*])\*([^*\s](?:[^*\n]*[^*\s])?)\*\B", "$1$2"),
     trigger=r"[\[#>*+`~-]",
 )
+_WIKI = _regex(
+    "wiki_marks",
+    (r"\[\[(?:[^\[\]|\n]*\|)*([^\[\]\n]*)\]\]|\[https?://[^\s\]]*([^\]\n]*)\]", "$1$2"),
+    (r"'{2,}|\[\[|\]\]|\{\{[^{}]*\}\}|\{\{|\}\}|(?:(?:thumb|left|right|[0-9]+px)\|)+|[0-9]+px(?-u:\b)", ""),
+    (r"(?m)^=+ *(.*?) *=+$", "$1"),
+    (r"(?m)^[*#:;]+ *(\p{Ethiopic})", "$1"),
+    trigger=r"''|[\[\]{}=*#:;]|px",
+)
 _DEFAULTS = (
     _regex("line_ends", (r"\r\n?", "\n")),
     _regex(
@@ -147,7 +155,7 @@ def settings_for(homophones: str | None, is_evaluation: bool, general: Normalize
 def rules(settings: Normalize) -> list[CleaningRule]:
     chosen = [
         *(_HTML if settings.html else ()),
-        *([_MARKDOWN] if settings.markdown else ()),
+        *([_MARKDOWN, _WIKI] if settings.markdown else ()),
         *(_DEFAULTS if settings.defaults else ()),
         *([_CONTACTS] if settings.contacts else ()),
         *([_GBE_LOOKALIKES] if settings.gbe_lookalikes else ()),

@@ -5,12 +5,12 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from fidelbpe.config.input import Input
 from fidelbpe.config.settings import Config, Source
 from fidelbpe.corpus.listing import InputFile, list_files, matches
 from fidelbpe.errors import InputError
+from fidelbpe.storage import packaged
 from fidelbpe.storage.urls import basename, is_url, join
 from fidelbpe.text import unicode_scripts
 
@@ -93,9 +93,7 @@ def default_data() -> tuple[str, str]:
     """Where to read when nothing is named, and how to say so."""
     if os.path.isdir("data"):
         return "data", "No data was named, so this run reads ./data."
-    package = Path(__file__).parents[1]
-    # An editable install leaves the sample where it is in the checkout.
-    sample = package / "sample" if (package / "sample").is_dir() else package.parents[1] / "data/sample"
+    sample = packaged.folder("sample", "data/sample")
     return str(sample), "No data was named and there is no ./data, so this run reads the packaged sample."
 
 

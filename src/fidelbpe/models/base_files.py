@@ -4,10 +4,9 @@ import os
 import re
 
 from fidelbpe import storage
-from fidelbpe.errors import InputError
 from fidelbpe.storage import manifests
 from fidelbpe.storage.urls import basename, is_url, is_web, join
-from fidelbpe.tokenizer import loading
+from fidelbpe.tokenizer import loading, ready_made
 from fidelbpe.tokenizer.backends import JSON_FILE
 
 MODEL_CONFIG = "config.json"
@@ -42,6 +41,7 @@ def is_hub_id(base: str) -> bool:
 
 def read(base: str) -> dict[str, bytes]:
     """By name, from a folder, a store's `releases/NAME`, a file or the Hub."""
+    base = ready_made.resolved(base)
     if is_hub_id(base):
         from fidelbpe.storage import hub
 
@@ -55,10 +55,9 @@ def read(base: str) -> dict[str, bytes]:
         ):
             return files
     # One file of another name, or a packed or compressed form.
-    backend = loading.load(base).backend
-    if not backend.size:
-        raise InputError(f"{base} has no tokens.")
-    return {backend.filename: backend.data}
+    files = loading.read_files(base)
+    backend = loading.from_files(files, base).backend
+    return {backend.filename: backend.data} | {name: data for name, data in files.items() if is_carried_over(name)}
 
 
 def _of_folder(folder: str) -> dict[str, bytes]:

@@ -19,7 +19,7 @@ from fidelbpe.tokenizer.loading import CONFIG_FILE
 
 log = logging.getLogger(__name__)
 ORIGINAL = "original/"
-_USED_IN_EXTENDING = {"grow", "min_frequency", "temperature", "memory_gb"}
+_USED_IN_EXTENDING = {"grow", "min_frequency", "temperature", "memory_gb", "pad_to"}
 _USED_IN_GROWING = {"switch", "max_words", "forbid"}
 # The class that `transformers` takes from a model's config.json, for when it is not installed to be asked.
 _CLASSES = {

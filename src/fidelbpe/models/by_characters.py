@@ -68,8 +68,8 @@ def extend_wordpiece(document: Json, script: str, training: Training) -> Trained
 
     missing = _missing(letters, lambda letter: [letter, prefix + letter], ids, add, can_spell_any=False)
     # Multilingual BERT has no curly quotes. They belong to no script, so this is the one change outside the corpus's.
-    marks = words["piece"].str.extract(r"^▁(\p{P})$").drop_nulls().sort()
-    if marks := [mark for mark in marks if mark not in ids and mark not in letters][: add - len(missing)]:
+    used = words["piece"].str.extract(r"^▁(\p{P})$").drop_nulls().sort()
+    if marks := [mark for mark in used if mark not in ids and mark not in letters][: add - len(missing)]:
         training.notes.append(f"The base read {' '.join(marks)} as unknown. These marks now have ids, in any language.")
         missing += marks
     usage = _learn_afresh(words, letters, script, is_new, add - len(missing), training)

@@ -6,10 +6,10 @@ from typing import NamedTuple, get_args
 import numpy as np
 import polars as pl
 
-from fidelbpe.bpe import characters, recipes, splitting
+from fidelbpe.bpe import characters, encoder, recipes, splitting
 from fidelbpe.bpe.counting import Counting
 from fidelbpe.bpe.recipes.word import as_raw_text
-from fidelbpe.bpe.sequences import Merge, Sequences
+from fidelbpe.bpe.sequences import Sequences
 from fidelbpe.bpe.training import Trained, Training
 from fidelbpe.bpe.vocabulary import CharacterVocabulary
 from fidelbpe.config.training import Digits, Train
@@ -61,7 +61,7 @@ def grow(document: Json, origin: Origin, script: str, training: Training) -> Tra
     if origin.recipe == "phrase":
         del words, table
         merges = [*old_merges, *vocabulary.merges]
-        within_words = _count_within_words(merges, vocabulary.tokens)
+        within_words = encoder.merges_within_words(merges, vocabulary.tokens)
         phrases = as_raw_text(training.phrases(), vocabulary, training.seed)
         pieces = characters.as_word_tokens(phrases, as_bytes, merges[:within_words]).merged(merges[within_words:])
         usage = training.journal.run("phrase", vocabulary, pieces, size, training.min_count)
@@ -92,9 +92,3 @@ def _is_new_to_the_base(words: Sequences, table: pl.DataFrame) -> bool:
         tokens
         > _TOKENS_PER_CHARACTER_IF_NEW * (table["piece"].str.len_chars().to_numpy() * words.weights.astype(float)).sum()
     )
-
-
-def _count_within_words(merges: list[Merge], tokens: list[bytes]) -> int:
-    """How many merges come before the first that may join two words."""
-    texts = (tokens[merged].decode(errors="ignore").lstrip() for _, _, merged in merges)
-    return next((rank for rank, text in enumerate(texts) if any(map(str.isspace, text))), len(merges))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import yaml
 
-from fidelbpe.bpe import recipes
+from fidelbpe.bpe import chat, recipes
 from fidelbpe.config import parsing
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus import sources
@@ -25,6 +25,8 @@ _FIXED_BY_THE_FIRST_RELEASE = (
     "train.template",
     "train.lowercase",
     "train.digits",
+    "train.chat_template",
+    "train.reserved_tokens",
 )
 
 
@@ -46,6 +48,7 @@ class Plan:
 
 def plan(config: Config) -> Plan:
     recipe = recipes.named(config.recipe)
+    config = config.model_copy(update={"train": chat.with_template_read(config.train)})
     if not config.extend:
         recipe.check(config.train, min((config.vocab_size, *config.evaluate.sizes)))
         for note in recipe.ignored(config.train):

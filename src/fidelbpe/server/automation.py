@@ -36,5 +36,8 @@ def register_automation() -> None:
         ],
     )
     with get_client(sync_client=True) as client:
-        if not client.read_automations_by_name(AUTOMATION):
+        known = client.read_automations_by_name(AUTOMATION)
+        if not known:
             client.create_automation(automation)
+        elif not all(name in known[0].model_dump_json() for name in FLOW_NAMES):
+            client.update_automation(known[0].id, automation)  # An earlier fidelbpe had fewer flows.

@@ -1,4 +1,4 @@
-"""The byte-level alphabet of tokenizer.json, and how to show its tokens to people."""
+"""The byte-level alphabet, the splitting rules that other programs know, and how to show tokens to people."""
 
 import codecs
 import unicodedata
@@ -13,6 +13,10 @@ _LETTERS = "".join(chr(_LETTER_OF[byte]) for byte in range(256))
 _BYTE_OF = {chr(letter): byte for byte, letter in _LETTER_OF.items()}
 # The rule that `tokenizers` applies when its ByteLevel step has `use_regex`.
 GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+# Numerals up to the next place that has a multiple of three digits after it, or to their end.
+THOUSANDS_PATTERN = r"\p{N}+?(?=(?:[0-9]{3})+(?![0-9])|(?!\p{N}))"
+# llama.cpp's rule `superbpe`, which splits nothing but numbers.
+SUPERBPE_PATTERN = rf"[^\p{{N}}]+|{THOUSANDS_PATTERN}"
 _UNSEEN_CATEGORIES = {"Cc", "Cf", "Zl", "Zp", "Zs"}
 _SHOWN_AS_IS = " \u200c\u200d"
 

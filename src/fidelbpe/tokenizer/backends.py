@@ -27,18 +27,28 @@ class JsonBackend:
         takes_text_as_it_is = stock.normalizer is None and stock.pre_tokenizer is None
         self.has_all_bytes = self.is_byte_level or (takes_text_as_it_is and stock.token_to_id("<0xFF>") is not None)
         if stock.padding or stock.truncation:
-            self.data = stock.to_str(pretty=True).encode()  # The file keeps them, though our calls have their own.
+            self._saved = stock.to_str(pretty=True)  # The file keeps them, though our calls have their own.
         without_limits(stock)
         stock.encode_special_tokens = True
 
     @cached_property
+    def _saved(self) -> str:
+        return self.stock.to_str(pretty=True)
+
+    @cached_property
     def data(self) -> bytes:
-        return self.stock.to_str(pretty=True).encode()
+        """The tokenizer.json. Merges are strings where they can be, since tokenizers 0.19 reads no pairs."""
+        head, has_merges, _ = self._saved.partition('\n    "merges": [\n')
+        merges = [f"{left} {right}" for left, right in self.document["model"].get("merges", ())]
+        if not has_merges or any(merge.count(" ") > 1 for merge in merges):
+            return self._saved.encode()
+        listed = json.dumps(merges, ensure_ascii=False, separators=(",\n      ", ":"))[1:-1]
+        return f"{head}{has_merges}      {listed}\n    ]\n  }}\n}}".encode()
 
     @cached_property
     def document(self) -> dict[str, Any]:
-        """The tokenizer.json, parsed. It is shared, so change only a copy."""
-        return json.loads(self.data)
+        """The tokenizer.json, parsed, with its merges as pairs. It is shared, so change only a copy."""
+        return json.loads(self._saved)
 
     @cached_property
     def vocabulary(self) -> list[bytes]:

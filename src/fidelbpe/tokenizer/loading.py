@@ -12,13 +12,14 @@ from fidelbpe import storage
 from fidelbpe.errors import FidelError, InputError
 from fidelbpe.storage import compression, credentials, digests, manifests, versioned
 from fidelbpe.storage.urls import basename, is_url, join
-from fidelbpe.tokenizer import backends
+from fidelbpe.tokenizer import backends, ready_made
 from fidelbpe.tokenizer.backends import JSON_FILE, SENTENCEPIECE_FILE
 from fidelbpe.tokenizer.forms import packed, transformers_config
 from fidelbpe.tokenizer.roles import ROLE_NAMES
 from fidelbpe.tokenizer.tokenizer import Tokenizer
 
 CONFIG_FILE = transformers_config.FILE
+TEMPLATE_FILE = "chat_template.jinja"
 MAX_MODEL_BYTES = 512_000_000
 MODEL_FILES = (
     JSON_FILE,
@@ -35,8 +36,9 @@ def load(model: str) -> Tokenizer:
     return from_files(read_files(model), model)
 
 
-def read_files(model: str, companions: tuple[str, ...] = (CONFIG_FILE,)) -> dict[str, bytes]:
+def read_files(model: str, companions: tuple[str, ...] = (CONFIG_FILE, TEMPLATE_FILE)) -> dict[str, bytes]:
     """The model's file, and those of `companions` that come with it, by name."""
+    model = ready_made.resolved(model)
     kind = storage.kind(model)
     if kind == "directory" or (is_url(model) and not _is_model_file(model)):
         if files := _from_folder(model, companions):
@@ -48,7 +50,9 @@ def read_files(model: str, companions: tuple[str, ...] = (CONFIG_FILE,)) -> dict
         return {basename(model): storage.read(model)} | read_those_there(model.removesuffix(JSON_FILE) or ".", beside)
     hub_id = _HUB_ID.fullmatch(model)
     if not hub_id or os.path.exists(hub_id[1]) or _is_model_file(model):
-        raise InputError(f"There is no tokenizer at {model}. Name a release folder, a file or a Hub id.")
+        raise InputError(
+            f"There is no tokenizer at {model}. Name a release folder, a file, a Hub id, or amharic or horn."
+        )
     from fidelbpe.storage import hub
 
     return hub.download(model, MODEL_FILES, companions)
@@ -59,7 +63,9 @@ def from_files(files: Mapping[str, bytes], name: str) -> Tokenizer:
     filename = next(iter(files))
     try:
         settings = json.loads(files.get(CONFIG_FILE, b"{}")) if filename != CONFIG_FILE else {}
-        return Tokenizer(backends.of(parse(filename, files[filename])), _roles(settings))
+        template = files[TEMPLATE_FILE].decode() if TEMPLATE_FILE in files else settings.get("chat_template")
+        backend = backends.of(parse(filename, files[filename]))
+        return Tokenizer(backend, _roles(settings), template if isinstance(template, str) else None)
     except FidelError as error:
         raise InputError(f"{name}: {error}") from None
     except Exception as error:  # `tokenizers` raises no narrower type.

@@ -14,9 +14,9 @@ from fidelbpe.tokenizer.forms.form import Export
 _SAVED_LIST = ".fidelbpe.json"
 
 
-def save(backend: Backend, roles: Mapping[str, str], folder: str) -> None:
+def save(backend: Backend, roles: Mapping[str, str], chat_template: str | None, folder: str) -> None:
     """Write every form that can hold the tokenizer."""
-    written = forms.write_all(Export(backend, roles, Compress(), is_ours=False))
+    written = forms.write_all(Export(backend, roles, Compress(), is_ours=False, chat_template=chat_template))
     if written.broken:
         name, problem = next(iter(written.broken.items()))
         raise FidelError(f"Nothing was saved, because {name} would be broken: {problem}.")

@@ -14,8 +14,10 @@ from fidelbpe.tokenizer.roles import by_name
 class Tokenizer:
     """Get one from `fidelbpe.train` or `fidelbpe.load`."""
 
-    def __init__(self, backend: Backend, roles: Mapping[str, str] | None = None) -> None:
-        self.backend = backend
+    def __init__(
+        self, backend: Backend, roles: Mapping[str, str] | None = None, chat_template: str | None = None
+    ) -> None:
+        self.backend, self.chat_template = backend, chat_template
         self.roles = by_name(list(backend.specials)) | dict(roles or {})
 
     def __repr__(self) -> str:
@@ -101,7 +103,7 @@ class Tokenizer:
         """Write every exported form to a folder or URL."""
         from fidelbpe.tokenizer import saving
 
-        saving.save(self.backend, self.roles, os.fspath(folder))
+        saving.save(self.backend, self.roles, self.chat_template, os.fspath(folder))
 
     def _id_of(self, role: str) -> int | None:
         return self.backend.specials.get(self.roles.get(role, ""))

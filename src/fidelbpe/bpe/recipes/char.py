@@ -22,14 +22,14 @@ def _learn(training: Training) -> Trained:
     tokenizer = Tokenizer(models.BPE(unk_token=roles.by_name(specials)["unk"]))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     trainer = trainers.BpeTrainer(
-        vocab_size=training.size,
+        vocab_size=training.room + len(specials),
         min_frequency=settings.min_frequency,
         special_tokens=list(specials),
         show_progress=False,
     )
     lines = training.lines()
     tokenizer.train_from_iterator(delegating.segments(lines), trainer)
-    if tokenizer.get_vocab_size() > training.size:
+    if tokenizer.get_vocab_size() > training.room + len(specials):
         raise delegating.below_minimum(training.size, tokenizer.get_vocab_size())
     if settings.lowercase:
         tokenizer.normalizer = normalizers.Lowercase()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from fidelbpe.bpe import special_tokens
+from fidelbpe.bpe import chat, special_tokens
 from fidelbpe.bpe.counting import Counting
 from fidelbpe.bpe.training import Trained, Training
 from fidelbpe.config.training import Train
@@ -32,9 +32,10 @@ class Recipe:
     usual_special_tokens: tuple[str, ...] = special_tokens.DEFAULT
 
     def special_tokens(self, settings: Train) -> tuple[str, ...]:
-        if settings.special_tokens is not None:
-            return settings.special_tokens
-        return special_tokens.BERT_STYLE if settings.template == "cls_sep" else self.usual_special_tokens
+        """Those that take the first ids."""
+        usual = special_tokens.BERT_STYLE if settings.template == "cls_sep" else self.usual_special_tokens
+        asked = usual if settings.special_tokens is None else settings.special_tokens
+        return (*asked, *(marker for marker in chat.markers_of(settings) if marker not in asked))
 
     def losses(self, settings: Train) -> list[str]:
         return [*self.loses(settings), *(["letter case, since it lowercases text"] if settings.lowercase else [])]
@@ -48,6 +49,8 @@ class Recipe:
         """Refuse what can't be trained, before any work."""
         tokens = self.special_tokens(settings)
         special_tokens.check(tokens, settings.template)
+        for role in chat.roles_of(settings):
+            special_tokens.require(tokens, role)
         self.check_settings(settings, tokens)
-        if vocab_size < (minimum := len(tokens) + self.alphabet_size(settings)):
+        if vocab_size < (minimum := len(tokens) + settings.reserved_tokens + self.alphabet_size(settings)):
             raise InputError(f"vocab_size {vocab_size} is below the minimum of {minimum} for {self.name}.")

@@ -17,6 +17,8 @@ def _check_settings(settings: Train, tokens: Sequence[str]) -> None:
         usual = " ".join(special_tokens.DEFAULT)
         raise InputError(f"sentencepiece takes no template, and special tokens that start {usual}.")
     token_rules.refuse_lists(settings, "sentencepiece")
+    if settings.chat_template or settings.reserved_tokens or settings.pad_to > 1:
+        raise InputError("A .model file can't hold train.chat_template, train.reserved_tokens or train.pad_to.")
     if settings.lowercase:
         raise InputError("sentencepiece keeps text as it is, so it can't take train.lowercase.")
 

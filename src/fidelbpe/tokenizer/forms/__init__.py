@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from fidelbpe.tokenizer.forms import (
     compressed,
+    gguf,
     model_file,
     packed,
     readable,
@@ -23,6 +24,7 @@ FORMS: tuple[Form, ...] = (
     packed.FORM,
     vocab_and_merges.FORM,
     tiktoken.FORM,
+    gguf.FORM,
     sentencepiece_vocab.FORM,
     wordpiece_vocab.FORM,
     readable.FORM,

@@ -22,6 +22,7 @@ class Export:
     roles: Mapping[str, str]
     compress: Compress
     is_ours: bool  # Others' tokenizers may be laid out in ways that a form can't hold.
+    chat_template: str | None = None
 
     def bpe(self) -> JsonBackend:
         """The backend, for a form that needs a list of merges."""

@@ -11,6 +11,7 @@ from typing import Any
 import tokenizers
 
 from fidelbpe.errors import InputError
+from fidelbpe.tokenizer.backends import JsonBackend
 from fidelbpe.tokenizer.forms.form import CannotHold, Export, Files, Form
 
 FILE = "tokenizer.fbpe"
@@ -96,7 +97,7 @@ def _write(export: Export) -> Files:
 
 
 def _restore(files: Files) -> bytes:
-    return tokenizers.Tokenizer.from_str(unpack(files[FILE])).to_str(pretty=True).encode()
+    return JsonBackend(tokenizers.Tokenizer.from_str(unpack(files[FILE]))).data
 
 
 FORM = Form((FILE,), _write, restore=_restore)
