@@ -61,9 +61,9 @@ def typical(costs: Sequence[Cost]) -> Cost:
 
 def train_command(corpus: Path, size: int, recipe: str, out: Path) -> Command:
     script = (
-        "import sys, pathlib, fidelbpe; corpus, size, recipe, out = sys.argv[1:]; "
+        "import sys, fidelbpe; corpus, size, recipe, out = sys.argv[1:]; "
         "trained = fidelbpe.train(files=[corpus], vocab_size=int(size), recipe=recipe); "
-        "pathlib.Path(out).write_bytes(trained.backend.data)"
+        "trained.save(out)"
     )
     return sys.executable, "-c", script, corpus, size, recipe, out
 

@@ -36,8 +36,8 @@ def contenders(corpus: str, text: Path, size: int, peers: str, work: Path) -> di
     found: dict[str, tuple[Command, Path]] = {
         name: ((peers, harness.PEERS, name, text, size, work / file), work / file) for name, file in _PEER_FILES.items()
     }
-    for recipe in ("gpt2", "word", "phrase"):
-        model = work / f"{recipe}.json"
+    for recipe in ("gpt2", "word", "phrase", "compact"):
+        model = work / recipe
         found[f"fidelbpe {recipe}"] = harness.train_command(text, size, recipe, model), model
     options = ("--data", corpus, "--vocab-size", size, "--out", work / "store", "--no-server")
     return found | {PIPELINE: ((*harness.FIDELBPE, "train", *options), work / "store/releases/tokenizer")}
@@ -45,7 +45,7 @@ def contenders(corpus: str, text: Path, size: int, peers: str, work: Path) -> di
 
 def compile_seconds(lines: Sequence[str], work: Path) -> float:
     """A small `word` run with an empty cache of compiled code, less the same run again."""
-    command = harness.train_command(harness.write_lines(work / "small.txt", lines), 1000, "word", work / "small.json")
+    command = harness.train_command(harness.write_lines(work / "small.txt", lines), 1000, "word", work / "small")
     cold, warm = (harness.run(*command, env={"NUMBA_CACHE_DIR": str(work / "compiled")}) for _ in range(2))
     return cold.seconds - warm.seconds
 
@@ -74,6 +74,7 @@ def main() -> None:
         print(f"{text.stat().st_size / 1e6:.1f} MB of text. Compiling `word` takes {compiling:.0f} s.\n")
         # This fills the usual cache of compiled code.
         harness.run(*harness.FIDELBPE, "train", "--data", work / "small.txt", "--out", work / "warm", "--no-server")
+        harness.run(*harness.train_command(work / "small.txt", 1000, "compact", work / "small"))
         entrants = contenders(args.corpus, text, args.vocab_size, args.peers, work)
         runs: dict[str, list[harness.Cost]] = {name: [] for name in entrants}
         for _ in range(args.repeats):

@@ -3,12 +3,12 @@ name: horn
 data: data
 sources:
   - {path: amh, lang: amh}
-  - {path: tir, lang: tir, weight: 1.6}
-  - {path: gez, lang: gez, weight: 0.15}
-  - {path: tig, lang: tig, weight: 0.3}
-  - {path: orm, lang: orm, weight: 0.5}
-  - {path: som, lang: som, weight: 0.5}
-  - {path: eng, lang: eng, weight: 0.6}
+  - {path: tir, lang: tir, weight: 0.9}
+  - {path: gez, lang: gez, weight: 0.06}
+  - {path: tig, lang: tig, weight: 0.12}
+  - {path: orm, lang: orm, weight: 0.17}
+  - {path: som, lang: som, weight: 0.17}
+  - {path: eng, lang: eng, weight: 0.21}
 recipe: phrase
 vocab_size: 32000
 normalize:

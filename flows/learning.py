@@ -1,6 +1,7 @@
 """The stages count and train, for a tokenizer and for those that it is measured against."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from fidelbpe.bpe import mixing, recipes
 from fidelbpe.bpe.counting import Counts
@@ -9,6 +10,7 @@ from fidelbpe.config.settings import Config
 from fidelbpe.config.training import Train
 from fidelbpe.corpus import audit
 from fidelbpe.errors import InputError
+from fidelbpe.evaluation.findings import SIZE_TOLERANCE
 from fidelbpe.evaluation.tables import SIZE_ROLE
 from fidelbpe.flows.corpus import Corpus
 from fidelbpe.models.appending import ANY_SCRIPT
@@ -33,6 +35,7 @@ class Entrant:
     name: str
     role: str
     model: Future[StoredModel] | StoredModel
+    at_size: Callable[[int], Future[StoredModel] | StoredModel] | None = None  # Trains it again at another size.
 
     def stored(self) -> StoredModel:
         return self.model if isinstance(self.model, StoredModel) else self.model.result()
@@ -89,14 +92,36 @@ def train_rivals(counts: Counted, text: Corpus, config: Config, base: Base | Non
         return [Entrant(base.name, "base", stored_base(base))]
     rivals = []
     if config.evaluate.baseline and config.recipe != "gpt2":
-        # The stock recipe knows no weights, and needs room for all 256 bytes.
-        settings, size = Train(memory_gb=config.train.memory_gb), max(config.vocab_size, 260)
+        # The stock recipe knows no weights, and needs room for all 256 bytes. It takes any merge, to reach the size.
+        settings, size = Train(memory_gb=config.train.memory_gb, min_frequency=1), max(config.vocab_size, 260)
         stock = config.model_copy(update={"recipe": "gpt2", "train": settings, "vocab_size": size})
-        rivals.append(_train(count_pieces(text, stock, None, is_baseline=True), stock, BASELINE_NAME, "baseline"))
+        stock_counts = count_pieces(text, stock, None, is_baseline=True)
+        baseline = _train(stock_counts, stock, BASELINE_NAME, "baseline")
+        rivals.append(
+            replace(
+                baseline,
+                at_size=lambda size: (
+                    _train(
+                        stock_counts,
+                        stock.model_copy(update={"vocab_size": size}),
+                        f"{BASELINE_NAME} at {size:,}",
+                        "baseline",
+                    ).model
+                ),
+            )
+        )
     for size in sorted(set(config.evaluate.sizes) - {config.vocab_size}):
         resized = config.model_copy(update={"vocab_size": size})
         rivals.append(after := _train(counts, resized, f"{config.name} at {size:,}", SIZE_ROLE, after))
     return rivals
+
+
+def at_equal_size(rivals: list[Entrant], candidate: Entrant, asked: int) -> list[Entrant]:
+    """A candidate may come out smaller or larger than was asked, and the baseline then follows it. Waits for it."""
+    reached = max(candidate.stored().size, 260)
+    if abs(reached / asked - 1) <= SIZE_TOLERANCE:
+        return rivals
+    return [replace(rival, model=rival.at_size(reached)) if rival.at_size else rival for rival in rivals]
 
 
 def outsiders(tokenizers: dict[str, Tokenizer]) -> list[Entrant]:

@@ -45,10 +45,9 @@ class Outcome(TypedDict):
 
 
 @dataclass(frozen=True)
-class Measuring:
+class Drawn:
     layout: Layout
     sample: Future[Sample]
-    figures: Future[Measured]
 
 
 @dataclass(frozen=True)
@@ -60,27 +59,37 @@ class Finalist:
         return Entrant(self.candidate.config.name, "sibling", self.candidate.model)
 
 
-def measure(entrants: Sequence[Entrant], text: Corpus, config: Config) -> Measuring:
+def draw_sample(text: Corpus, config: Config) -> Drawn:
     layout = samples.layout(text.portions, [stream.record() for stream in text.evaluation])
     packs = [pack for portion in text.portions for pack in text.packs_of(portion)]
-    drawn = sample.submit(layout.groups, config.evaluate.sample_mb, config.seed, label=config.name, wait_for=packs)
-    reference = len(text.portions) if config.evaluate.reference else None
-    models = [entrant.model for entrant in entrants]
-    return Measuring(
-        layout, drawn, evaluate.submit(models, drawn, list(layout.views.values()), reference, label=config.name)
+    return Drawn(
+        layout, sample.submit(layout.groups, config.evaluate.sample_mb, config.seed, label=config.name, wait_for=packs)
     )
 
 
-def write_forms(tokenizer: Entrant, measuring: Measuring, config: Config, base: Base | None) -> Future[Bundle]:
+def measure(entrants: Sequence[Entrant], text: Corpus, drawn: Drawn, config: Config) -> Future[Measured]:
+    models, reference = (
+        [entrant.model for entrant in entrants],
+        len(text.portions) if config.evaluate.reference else None,
+    )
+    return evaluate.submit(models, drawn.sample, list(drawn.layout.views.values()), reference, label=config.name)
+
+
+def write_forms(tokenizer: Entrant, drawn: Drawn, config: Config, base: Base | None) -> Future[Bundle]:
     template = None if base else chat.template_of(config.train)
     inherited, is_checked = current().keep(base.files if base else {}), bool(base) and stock_loading.is_installed()
     return compress.submit(
-        tokenizer.model, measuring.sample, inherited, config.compress, template, is_checked, label=config.name
+        tokenizer.model, drawn.sample, inherited, config.compress, template, is_checked, label=config.name
     )
 
 
 def finalist(
-    config: Config, text: Corpus, entrants: Sequence[Entrant], measuring: Measuring, bundle: Future[Bundle]
+    config: Config,
+    text: Corpus,
+    entrants: Sequence[Entrant],
+    drawn: Drawn,
+    figures: Future[Measured],
+    bundle: Future[Bundle],
 ) -> Finalist:
     """Waits for the tasks. The first entrant is the one to publish."""
     names = unique([entrant.name for entrant in entrants])
@@ -89,12 +98,12 @@ def finalist(
         text.records(),
         text.judged.result().seen,
         {name: (entrant.role, entrant.stored()) for name, entrant in zip(names, entrants, strict=True)},
-        measuring.layout,
-        measuring.sample.result(),
-        measuring.figures.result(),
+        drawn.layout,
+        drawn.sample.result(),
+        figures.result(),
         bundle.result(),
     )
-    return Finalist(made, [measuring.figures, bundle])
+    return Finalist(made, [figures, bundle])
 
 
 def release(finalists: Sequence[Finalist], run: Run) -> Outcome:
@@ -115,10 +124,18 @@ def release(finalists: Sequence[Finalist], run: Run) -> Outcome:
         latest_version=decision.latest_version,
         reason=decision.reason,
         uploaded=uploaded,
-        metrics=json.loads(decision.metrics) if decision.metrics else candidate.metrics,
+        metrics=_metrics(candidate, decision),
         releases={name: one.latest_address for name, one in decisions.items()},
         stages=run.ledger.stages(),
     )
+
+
+def _metrics(candidate: Candidate, decision: Decision) -> Json:
+    """A run that judged nothing shows how its release was judged at the time."""
+    if decision.metrics:
+        return json.loads(decision.metrics)
+    then = served.Release(places.store(candidate.out, candidate.config.name), decision.version).metrics
+    return candidate.metrics | {key: then[key] for key in ("version", "previous", "gates_passed") if key in then}
 
 
 def _send(candidate: Candidate, decision: Decision, published: Future[Decisions]) -> list[str]:

@@ -59,11 +59,13 @@ def train_tokenizer(
                 counts = learning.count_pieces(text, wanted, base)
                 tokenizer = learning.train_candidate(counts, text, wanted, base)
                 rivals = learning.train_rivals(counts, text, wanted, base, after=tokenizer)
+                sample = releasing.draw_sample(text, wanted)
+                bundle = releasing.write_forms(tokenizer, sample, wanted, base)
+                rivals = learning.at_equal_size(rivals, tokenizer, wanted.vocab_size)
                 siblings = [one.as_sibling() for one in finalists if wanted is plan.config]
                 entrants = [tokenizer, *siblings, *rivals, *learning.outsiders(plan.rivals)]
-                measuring = releasing.measure(entrants, text, wanted)
-                bundle = releasing.write_forms(tokenizer, measuring, wanted, base)
-                finalists.append(releasing.finalist(wanted, text, entrants, measuring, bundle))
+                figures = releasing.measure(entrants, text, sample, wanted)
+                finalists.append(releasing.finalist(wanted, text, entrants, sample, figures, bundle))
             outcome = releasing.release(finalists, this_run)
         ui.show_result(outcome)
     return outcome

@@ -3,31 +3,38 @@
 import logging
 import re
 import time
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
+from urllib.parse import quote
 
 import coolname.data
 from prefect import artifacts, get_run_logger
 from prefect.context import FlowRunContext
 from prefect.exceptions import MissingContextError
 from prefect.runtime import flow_run
+from prefect.variables import Variable
 
 from fidelbpe.corpus import audit
-from fidelbpe.errors import FidelError
-from fidelbpe.evaluation import tables
+from fidelbpe.errors import FidelError, GateError
+from fidelbpe.evaluation import findings, tables
 from fidelbpe.flows.corpus import Corpus
 from fidelbpe.flows.releasing import Outcome
 from fidelbpe.models import model_card
 from fidelbpe.release import provenance
-from fidelbpe.storage import digests
+from fidelbpe.release.served import METRICS_FILE, REPORT_FILE
+from fidelbpe.storage import digests, versioned
+from fidelbpe.storage.urls import is_url, join
 from fidelbpe.storage.versioned import Json
 from fidelbpe.tasks import progress
-from fidelbpe.text import markdown
+from fidelbpe.text import geez, markdown
 from fidelbpe.text.bytelevel import readable
 from fidelbpe.text.markdown import Table
 
+REPORTS_VARIABLE = "fidelbpe_reports"
 _LONG_STEP_SECONDS = 2
+_BAR_LENGTH = 30
 
 
 @contextmanager
@@ -61,6 +68,8 @@ def reporting() -> Iterator[None]:
             yield
         except FidelError as error:
             get_run_logger().error("\n".join(map(readable, str(error).split("\n"))))
+            for folder in error.candidates if isinstance(error, GateError) else ():
+                _show_refused(folder)
             raise
 
 
@@ -87,28 +96,40 @@ def show_corpus(name: str, corpus: Corpus, config_file: str | None) -> None:
 def show_result(outcome: Outcome) -> None:
     if not FlowRunContext.get():
         return
-    from fidelbpe.evaluation import charts
+    name, latest = outcome["name"], outcome["latest_version"]
+    state = "published" if outcome["published"] else "still the latest"
+    rows = [(f"{name} {latest}", f"{state}. {outcome['reason'] or ''}"), *outcome["releases"].items()]
+    rows += [("Also at", place) for place in outcome["uploaded"]]
+    _show_figures(outcome["metrics"], outcome["version"], outcome["release"], rows)
 
-    name, metrics = outcome["name"], outcome["metrics"]
-    _show_tables(
-        name,
-        "metrics",
-        "Against the baseline",
-        [*tables.summary(metrics), *tables.details(metrics["tokenizers"])],
+
+def _show_refused(folder: str) -> None:
+    metrics = versioned.read(join(folder, METRICS_FILE)) or {}
+    _show_figures(metrics, "refused", folder, [("Failed", failure) for failure in metrics["gate_failures"]])
+
+
+def _show_figures(metrics: Json, version: str, folder: str, rows: list[tuple[str, str]]) -> None:
+    name, report = metrics["name"], join(folder, REPORT_FILE)
+    verdict, description = (
+        f"{findings.verdict(metrics)} {findings.costs(metrics) or ''}",
+        f"{version}: {findings.headline(metrics)}",
     )
-    chart = charts.compression(metrics["tokenizers"])
-    artifacts.create_image_artifact(chart, key=_key(name, "chart"), description="Characters per token")
-    state = (
-        "published by this run"
-        if outcome["published"]
-        else outcome["reason"] or "nothing changed, so nothing was published"
-    )
-    rows = [("Release", f"{outcome['latest_version']}: {state}"), *outcome["releases"].items()]
-    rows += [
-        *(("Also at", place) for place in outcome["uploaded"]),
-        *(("Note", note) for note in metrics["notes"]),
+    _show_tables(name, "metrics", description, [*tables.summary(metrics), *tables.details(metrics["tokenizers"])])
+    bars = [
+        (text, bar.name, f"{'█' * round(_BAR_LENGTH * bar.length)} {bar.value:.2f}")
+        for text, some in tables.bars(metrics["tokenizers"]).items()
+        for bar in some
     ]
-    _show_tables(name, "release", "Where the tokenizer is", [Table("Release", ("", name), rows)])
+    _show_tables(
+        name, "chart", description, [Table("Characters per token", ("Text", "Tokenizer", "More is cheaper"), bars)]
+    )
+    # A page can't link to a file, so `fidelbpe serve` serves the reports on this machine's disk.
+    server = None if is_url(report) else Variable.get(REPORTS_VARIABLE)
+    link = f"{server}/{quote(report.lstrip('/'))}" if server else None
+    rows = [*rows, ("Report", report), *(("Note", note) for note in metrics["notes"])]
+    opening = [markdown.escape(verdict), *([f"[Open the report]({link})"] if link else [])]
+    _show_tables(name, "release", description, [Table("Release", ("", ""), rows)], opening)
+    get_run_logger().info(readable(f"{name} {version}: {verdict} It is in {folder}. Its report is {link or report}"))
 
 
 def show_model(name: str, summary: Json) -> None:
@@ -116,12 +137,12 @@ def show_model(name: str, summary: Json) -> None:
         _show_tables(name, "model", model_card.NEEDS_TRAINING, [model_card.figures(summary)])
 
 
-def _show_tables(name: str, kind: str, description: str, content: Iterable[Table]) -> None:
-    artifacts.create_markdown_artifact(
-        "\n".join(map(markdown.table, content)), key=_key(name, kind), description=description
-    )
+def _show_tables(name: str, kind: str, description: str, content: Iterable[Table], opening: Sequence[str] = ()) -> None:
+    text = "\n\n".join([*opening, *map(markdown.table, content)])
+    artifacts.create_markdown_artifact(text, key=f"{_key(name)}-{kind}", description=markdown.escape(description))
 
 
-def _key(name: str, kind: str) -> str:
-    """Keys take only lower-case ASCII letters, digits and dashes."""
-    return f"{re.sub('[^a-z0-9]+', '-', name.lower()).strip('-') or digests.fingerprint(name)[:8]}-{kind}"
+def _key(name: str) -> str:
+    """Keys take only lower-case ASCII letters, digits and dashes. A digest keeps names apart that lose letters."""
+    spelled = re.sub("[^a-z0-9]+", "-", unicodedata.normalize("NFKD", geez.romanized(name)).lower()).strip("-")
+    return spelled if name.isascii() and spelled else f"{spelled or 'tokenizer'}-{digests.fingerprint(name)[:4]}"

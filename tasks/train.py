@@ -82,7 +82,7 @@ def _stored(checkpoint: Checkpoint, trained: Trained) -> StoredModel:
     filename = trained.backend.filename
     model = checkpoint.put(filename, trained.backend.data)
     counts = checkpoint.put("counts.json", json.dumps(trained.backend.counts).encode())
-    return StoredModel(filename, model, trained.rare_tokens, trained.notes, counts)
+    return StoredModel(filename, model, trained.rare_tokens, trained.notes, counts, trained.backend.size)
 
 
 @contextmanager

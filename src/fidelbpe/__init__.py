@@ -4,5 +4,5 @@ from fidelbpe.api import load, train
 from fidelbpe.errors import FidelError, InputError
 from fidelbpe.tokenizer import Tokenizer
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["FidelError", "InputError", "Tokenizer", "load", "train"]

@@ -29,6 +29,8 @@ class TransientError(StorageError):
 class GateError(FidelError):
     """The candidate is broken or worse than the latest release, and was not published."""
 
+    candidates: tuple[str, ...] = ()  # The folders in which the refused ones are kept.
+
 
 def suggestion(wrong: str, known: Iterable[str], otherwise: str = "") -> str:
     names = list(known)

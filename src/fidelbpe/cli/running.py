@@ -1,25 +1,21 @@
-"""The commands that run the pipeline: train, extend, prepare and serve."""
+"""The commands that run the pipeline: train, extend, adapt, prepare, tokenize and serve."""
 
 import json
-import os
-import shlex
 from argparse import Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from fidelbpe.bpe import recipes
-from fidelbpe.cli import arguments, ethiobbpe, interrupts, terminal
+from fidelbpe.cli import arguments, ethiobbpe, interrupts, summary, terminal
 from fidelbpe.config import merging
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus import audit, sources
 from fidelbpe.evaluation import tables
 from fidelbpe.server import environment
-from fidelbpe.storage.urls import is_url, join
 from fidelbpe.text.markdown import Table
 
 if TYPE_CHECKING:
     from fidelbpe.flows.releasing import Outcome
-    from fidelbpe.tasks.ledger import StageAccount
 
 
 def train(args: Namespace) -> None:
@@ -56,7 +52,7 @@ def adapt(args: Namespace) -> None:
         parameters = merging.as_parameters(config, ("data", "name", "out"), args.config) | own
         outcome = _call(flow.adapt_model, parameters, args.no_server, lambda: _plan(config))
     screen, model = terminal.console(stderr=args.json), outcome["model"]
-    terminal.show(screen, [tables.headline(outcome["tokenizer"]["metrics"]["tokenizers"])])
+    terminal.show(screen, [tables.brief(outcome["tokenizer"]["metrics"]["tokenizers"])])
     terminal.show(screen, [model_card.figures(model)] if model["bits_per_byte"] else [])
     screen.print()
     terminal.say(
@@ -145,39 +141,6 @@ def _plan(config: Config) -> None:
 
 
 def _summarize(outcome: "Outcome", as_json: bool) -> None:
-    screen, metrics = terminal.console(stderr=as_json), outcome["metrics"]
-    stages = outcome["stages"]
-    timing = Table("Stages", list(stages), [list(map(_stage_summary, stages.values()))])
-    terminal.show(screen, [*audit.tables(metrics["corpus"]), *tables.summary(metrics), timing])
-    screen.print()
-    for note in metrics["notes"]:
-        terminal.say(screen, note, "yellow")
-    name, latest = outcome["name"], outcome["latest_version"]
-    if outcome["published"]:
-        verdict = f"Published {name} {latest} ({metrics['tokenizers'][0]['vocab_size']:,} tokens)."
-    else:
-        verdict = f"{outcome['reason'] or 'Nothing new to publish.'} The latest {name} is still {latest}."
-    terminal.say(screen, verdict, "bold green")
-    folder = _short(outcome["release"])
-    lines = [
-        *(("Release", _short(release)) for release in outcome["releases"].values()),
-        *(("Also at", place) for place in outcome["uploaded"]),
-        ("Report", join(folder, "report.html")),
-        ("Try it", f"fidelbpe inspect {shlex.quote(folder)} 'ሰላም ለዓለም።'"),
-        ("Load it", f"fidelbpe.load({folder!r})"),
-    ]
-    for label, value in lines:
-        terminal.say(screen, f"  {label:8} {value}")
+    summary.show(terminal.console(stderr=as_json), outcome)
     if as_json:
         print(json.dumps(outcome, ensure_ascii=False))
-
-
-def _stage_summary(stage: "StageAccount") -> str:
-    if stage["cached"]:
-        return "Cached"
-    reused = f" ({stage['cached_tasks']}/{stage['tasks']} Cached)" if stage["cached_tasks"] else ""
-    return f"{stage['seconds']:.1f} s{reused}"
-
-
-def _short(location: str) -> str:
-    return location if is_url(location) else min(location, os.path.relpath(location), key=len)

@@ -13,7 +13,7 @@ from fidelbpe.storage.urls import basename
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text.markdown import Table
 
-_SHOWN_SCRIPTS = 3
+_SHOWN_SCRIPTS, _SHOWN_FILES = 3, 20
 _MOST_COLUMNS = 30
 _COLUMN_NAME = re.compile(r"(?!.*\d{5})[\w .*()-]{0,60}")
 
@@ -71,8 +71,8 @@ def main_script(sources: Sequence[Json]) -> str | None:
     return next((name for name in _added(source["scripts"] for source in sources) if name != "Other"), None)
 
 
-def tables(sources: Sequence[Json]) -> list[Table]:
-    overview = [
+def overview(sources: Sequence[Json]) -> Table:
+    rows = [
         (
             source["name"],
             f"{len(source['files']):,}",
@@ -84,18 +84,38 @@ def tables(sources: Sequence[Json]) -> list[Table]:
         )
         for source in sources
     ]
+    return Table("Corpus", ("Source", "Files", "Documents in", "Kept", "Held out", "Scripts", "Languages"), rows)
+
+
+def files(sources: Sequence[Json]) -> Table:
+    rows = []
+    for source in sources:
+        for file in source["files"][:_SHOWN_FILES]:
+            columns = (", ".join(file[key]) for key in ("fields", "left_out"))
+            rows.append((source["name"], file["name"], f"{file['documents']:,}", *columns))
+        rows += [(source["name"], name, "passed over", "", "") for name in source["passed_over"][:_SHOWN_FILES]]
+        if more := sum(max(len(source[key]) - _SHOWN_FILES, 0) for key in ("files", "passed_over")):
+            rows.append((source["name"], f"and {more:,} more, in training_metrics.json", "", "", ""))
+    return Table("Files", ("Source", "File", "Documents", "Columns taken", "Columns left"), rows)
+
+
+def drops(sources: Sequence[Json]) -> Table:
+    rows = [
+        (source["name"], why, f"{count:,}", source["drop_examples"].get(why, ""))
+        for source in sources
+        for why, count in source["dropped"].items()
+    ]
+    return Table("Dropped", ("Source", "Reason", "Documents", "Example"), rows)
+
+
+def tables(sources: Sequence[Json]) -> list[Table]:
     rules = [
         (source["name"], rule, f"{found['documents']:,}", found["before"], found["after"])
         for source in sources
         for rule, found in source["rules"].items()
     ]
-    dropped = [(source["name"], why, f"{count:,}") for source in sources for why, count in source["dropped"].items()]
-    every = [
-        Table("Corpus", ("Source", "Files", "Documents in", "Kept", "Held out", "Scripts", "Languages"), overview),
-        Table("Cleaned", ("Source", "Rule", "Documents", "Example", "Became"), rules),
-        Table("Dropped", ("Source", "Reason", "Documents"), dropped),
-    ]
-    return [table for table in every if table.rows]
+    cleaned = Table("Cleaned", ("Source", "Rule", "Documents", "Example", "Became"), rules)
+    return [table for table in (overview(sources), cleaned, drops(sources)) if table.rows]
 
 
 def size(count: float) -> str:

@@ -26,6 +26,25 @@ _TAG_END = r"(?:\s[^<>=]*=[^<>]*|\s*/?)>"  # With no "=", "a<b and c>d" is a com
 _ENTITY = r"&(?:#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z]{2,8});"
 _NUMERAL = r"[\x{1369}-\x{137c}]{1,40}"
 
+DESCRIPTIONS = {
+    "line_ends": "Line ends become line feeds",
+    "invisible": "Invisible characters are removed",
+    "spaces": "No-break and typographic spaces become plain ones",
+    "nfc": "Letters and their accents are composed",
+    "full_stop": "A full stop typed as ፡፡ or :: becomes ።",
+    "preface_colon": "፡- becomes ፦",
+    "html_tags": "HTML tags are removed",
+    "html_entities": "HTML entities are decoded",
+    "markdown": "Markdown's marks are removed",
+    "wiki_marks": "A wiki's marks are removed",
+    "contacts": "E-mail addresses and phone numbers are removed",
+    "gbe_lookalikes": "Look-alike letters in Ewe and Fon are mended",
+    "wordspace_to_space": "፡ between words becomes a space",
+    "homophones": "Letters that sound the same become one letter",
+    "labialized": "A letter and a following ዋ become one letter",
+    "numerals_to_digits": "Ethiopic numerals become digits",
+}
+
 Change = Callable[[pl.Series], pl.Series]
 
 

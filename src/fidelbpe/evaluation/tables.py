@@ -1,6 +1,7 @@
 """The metrics as tables, shared by the terminal, the card, the report and the Prefect UI."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text.markdown import Table
@@ -8,10 +9,20 @@ from fidelbpe.text.markdown import Table
 SIZE_ROLE = "size"
 
 
+class Bar(NamedTuple):
+    name: str
+    value: float
+    length: float  # As a share of the longest.
+
+
 def change(difference: Json | None) -> str:
     if not difference:
         return ""
     return f"{difference['estimate']:+.1%} ({difference['low']:+.1%} to {difference['high']:+.1%})"
+
+
+def fewer_or_more(change: float) -> str:
+    return f"{abs(change):.1%} {'more' if change > 0 else 'fewer'}"
 
 
 def share(value: float) -> str:
@@ -21,6 +32,49 @@ def share(value: float) -> str:
 
 def rivals(tokenizers: Sequence[Json]) -> list[Json]:
     return [tokenizer for tokenizer in tokenizers if tokenizer["role"] != SIZE_ROLE]
+
+
+def reference_of(tokenizers: Sequence[Json]) -> Json | None:
+    """The one that savings are stated against: the baseline or the base, or else the first of the others."""
+    others = rivals(tokenizers)[1:]
+    return next((one for one in others if one["role"] in ("baseline", "base")), others[0] if others else None)
+
+
+def bars(tokenizers: Sequence[Json]) -> dict[str, list[Bar]]:
+    """Characters per token, for each text."""
+    longest = max(found["characters_per_token"] for _, _, found in _rows(tokenizers))
+    result: dict[str, list[Bar]] = {}
+    for text, name, found in _rows(tokenizers):
+        result.setdefault(text, []).append(
+            Bar(name, found["characters_per_token"], found["characters_per_token"] / longest)
+        )
+    return result
+
+
+def _against_reference(tokenizers: Sequence[Json], text: str, name: str, figure: str = "tokens") -> str:
+    """For one row: its tokens, or its bits, against the reference's. Only the first tokenizer's has an interval."""
+    reference = reference_of(tokenizers)
+    if not reference or name == reference["name"]:
+        return ""
+    first_against = reference["texts"][text]["difference"].get(figure)
+    if not first_against or name == tokenizers[0]["name"]:
+        return change(first_against)
+    first_against_this = next(one for one in tokenizers if one["name"] == name)["texts"][text]["difference"][figure]
+    return f"{(1 + first_against['estimate']) / max(1 + first_against_this['estimate'], 1e-9) - 1:+.1%}"
+
+
+def _heading(what: str, tokenizers: Sequence[Json]) -> str:
+    return f"{what} against {(reference_of(tokenizers) or {}).get('name')}"
+
+
+def brief(tokenizers: Sequence[Json]) -> Table:
+    """The first tokenizer alone."""
+    first = tokenizers[0]
+    rows = [
+        (text, f"{found['characters_per_token']:.2f}", _against_reference(tokenizers, text, first["name"]))
+        for text, found in first["texts"].items()
+    ]
+    return _without_empty_columns(Table("By text", ("Text", "Chars/token", _heading("Tokens", tokenizers)), rows))
 
 
 def _rows(tokenizers: Sequence[Json]) -> list[tuple[str, str, Json]]:
@@ -48,7 +102,7 @@ def headline(tokenizers: Sequence[Json]) -> Table:
         "Exact",
         "Unknown",
         "Cost vs reference",
-        f"Tokens of '{tokenizers[0]['name']}' against it (95%)",
+        _heading("Tokens", tokenizers),
     )
     rows = [
         (
@@ -59,7 +113,7 @@ def headline(tokenizers: Sequence[Json]) -> Table:
             share(found["reconstruction"]),
             share(found["unknown_rate"]) if found["unknown_rate"] else "",
             _number(found.get("cost_against_reference"), ".2f"),
-            change(found.get("difference", {}).get("tokens")),
+            _against_reference(tokenizers, text, name),
         )
         for text, name, found in _rows(tokenizers)
     ]
@@ -74,7 +128,7 @@ def details(tokenizers: Sequence[Json]) -> list[Table]:
         "Partial characters",
         "Rényi efficiency",
         "Bigram bits/byte",
-        f"Bits of '{tokenizers[0]['name']}' against it (95%)",
+        _heading("Bits", tokenizers),
     )
     quality = [
         (
@@ -84,7 +138,7 @@ def details(tokenizers: Sequence[Json]) -> list[Table]:
             share(found["partial_character_share"]),
             f"{found['renyi_efficiency']:z.3f}",
             _number(found["bigram_bits_per_byte"], ".3f"),
-            change(found.get("difference", {}).get("bits")),
+            _against_reference(tokenizers, text, name, "bits"),
         )
         for text, name, found in _rows(tokenizers)
     ]
@@ -115,22 +169,23 @@ def details(tokenizers: Sequence[Json]) -> list[Table]:
     return [_without_empty_columns(table) for table in every if table.rows]
 
 
-def by_size(tokenizers: Sequence[Json]) -> list[tuple[int, float, int | None]]:
-    """(vocabulary size, share of tokens saved against the smallest, rarely seen tokens), if sizes were asked for."""
+def sizes(tokenizers: Sequence[Json]) -> Table | None:
+    """If other sizes were asked for, what each saves and what it costs."""
     sized = sorted(
-        (one for one in tokenizers if one["role"] in ("candidate", SIZE_ROLE)),
-        key=lambda one: one["vocab_size"],
+        (one for one in tokenizers if one["role"] in ("candidate", SIZE_ROLE)), key=lambda one: one["vocab_size"]
     )
     tokens = [next(iter(one["texts"].values()))["tokens"] for one in sized]
     rows = [
-        (one["vocab_size"], 1 - count / tokens[0], one["rare_tokens"]) for one, count in zip(sized, tokens, strict=True)
+        (f"{one['vocab_size']:,}", f"{1 - count / tokens[0]:.1%}", _number(one["rare_tokens"], ","))
+        for one, count in zip(sized, tokens, strict=True)
     ]
-    return rows if len(rows) > 1 else []
+    return (
+        Table("Vocabulary sizes", ("Tokens", "Saved against the smallest", "Rarely seen"), rows) if rows[1:] else None
+    )
 
 
 def summary(metrics: Json) -> list[Table]:
     """What a person needs to judge a run."""
-    sizes = [(f"{size:,}", f"{saved:.1%}", _number(rare, ",")) for size, saved, rare in by_size(metrics["tokenizers"])]
     previous = metrics.get("previous") or {"version": "", "texts": {}}
     against = [
         (text, f"{found['previous_tokens']:,}", f"{found['tokens']:,}", change(found["difference"]))
@@ -138,11 +193,11 @@ def summary(metrics: Json) -> list[Table]:
     ]
     every = [
         headline(metrics["tokenizers"]),
-        Table("Vocabulary sizes", ("Tokens", "Saved against the smallest", "Rarely seen"), sizes),
+        sizes(metrics["tokenizers"]),
         Table(
             f"Against {previous['version']}",
-            ("Text", "Tokens then", "Now", "Change (95%)"),
+            ("Text", "Tokens then", "Now", "Change"),
             against,
         ),
     ]
-    return [table for table in every if table.rows]
+    return [table for table in every if table and table.rows]

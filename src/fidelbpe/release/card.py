@@ -7,7 +7,7 @@ import yaml
 from fidelbpe.config import parsing
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus import audit
-from fidelbpe.evaluation import tables
+from fidelbpe.evaluation import findings, tables
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text import markdown
 from fidelbpe.tokenizer.backends import JSON_FILE
@@ -22,9 +22,15 @@ _SENTENCEPIECE_EXAMPLE = """from sentencepiece import SentencePieceProcessor
 tokenizer = SentencePieceProcessor(model_file="tokenizer.model")
 ids = tokenizer.encode("ሰላም ለዓለም።")
 print(ids, tokenizer.decode(ids))"""
-_JSON_LIMITS = (
-    "`tokenizers` and `transformers` read a special token in text as that token; `fidelbpe.load` keeps it as text.",
-    "`vocab.json` and `merges.txt` lack the splitting rule. Use them with the `pre_tokenizer` of `tokenizer.json`.",
+_SPECIAL_TOKENS = (
+    "`tokenizers` and `transformers` read a special token in text as that token; `fidelbpe.load` keeps it as text."
+)
+_BESIDE_A_MODEL = (
+    "Beside a Qwen 2 `config.json`, `transformers` 5 keeps the splitting rule only while `tokenizer_config.json` has "
+    "its `trust_remote_code` key, which runs no code. `save_pretrained` drops it, so copy that file again afterwards."
+)
+_TWO_FILES = (
+    "`vocab.json` and `merges.txt` lack the splitting rule. Use them with the `pre_tokenizer` of `tokenizer.json`."
 )
 
 
@@ -33,22 +39,25 @@ def render(metrics: Json, config: Config, files: Collection[str]) -> bytes:
     limits = [
         *map(markdown.escape, metrics["notes"]),
         "The figures hold for text like the sources. Other languages and domains take more tokens.",
-        *(_JSON_LIMITS if is_json else ()),
+        *([_SPECIAL_TOKENS] if is_json else []),
+        *([_BESIDE_A_MODEL] if is_json and not config.extend else []),
+        *([_TWO_FILES] if "merges.txt" in files else []),
         *(f"There is no `{form}`: {markdown.escape(why)}." for form, why in metrics["left_out"].items()),
     ]
     parts = [
         f"---\n{yaml.safe_dump(_metadata(config, is_json), allow_unicode=True)}---",
         f"# {markdown.escape(metrics['name'])}",
-        f"A BPE tokenizer of {metrics['tokenizers'][0]['vocab_size']:,} tokens, made by fidelbpe with recipe "
+        f"A tokenizer of {metrics['tokenizers'][0]['vocab_size']:,} tokens, made by fidelbpe with recipe "
         f"`{metrics['recipe']}`. This is release `{metrics['version']}`; `report.html` shows it at work.",
+        markdown.escape(f"{findings.verdict(metrics)} {findings.costs(metrics) or ''}"),
         "## Use",
         "In this folder:",
         markdown.fenced(_JSON_EXAMPLE if is_json else _SENTENCEPIECE_EXAMPLE, "python"),
         *(['With transformers: `AutoTokenizer.from_pretrained(".")`.'] if is_json else []),
         "## Figures",
-        *map(markdown.table, tables.summary(metrics)),
+        *map(markdown.table, [*tables.summary(metrics), *tables.details(metrics["tokenizers"])[:2]]),
         "## Sources",
-        markdown.table(audit.tables(metrics["corpus"])[0]),
+        markdown.table(audit.overview(metrics["corpus"])),
         "## Limits",
         "\n".join(f"- {limit}" for limit in limits),
         "## Config",

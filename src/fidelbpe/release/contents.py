@@ -4,23 +4,22 @@ from datetime import UTC, datetime
 
 import fidelbpe
 from fidelbpe.config import parsing
+from fidelbpe.evaluation import report
 from fidelbpe.release import card, provenance
 from fidelbpe.release.candidate import Candidate
 from fidelbpe.release.judging import Verdict
-from fidelbpe.release.served import CONFIG_FILE, METRICS_FILE
+from fidelbpe.release.served import CONFIG_FILE, METRICS_FILE, REPORT_FILE
 from fidelbpe.storage import digests, manifests, versioned
 from fidelbpe.storage.versioned import Json
 
 
 def files_of(candidate: Candidate, metrics: Json, verdict: Verdict) -> dict[str, bytes]:
-    from fidelbpe.evaluation import report  # A cached run draws nothing.
-
     config, (name, *others) = candidate.config, candidate.models
     shown = {name: candidate.tokenizer} | {other: candidate.models[other].open() for other in others} | verdict.earlier
     files = {name: ref.read() for name, ref in candidate.bundle.items()}
     files |= {
         "README.md": card.render(metrics, config, files),
-        "report.html": report.render(metrics, shown, candidate.evidence.sample),
+        REPORT_FILE: report.render(metrics, shown, candidate.evidence.sample),
         METRICS_FILE: versioned.dumps_versioned(metrics),
         CONFIG_FILE: (provenance.config_header(candidate.inputs) + parsing.to_yaml(config)).encode(),
     }

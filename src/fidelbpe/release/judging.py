@@ -1,7 +1,7 @@
 """Whether a candidate may replace what users are being served. A comparison that can't be made is a failure."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -21,6 +21,7 @@ _MOST_BETTER_RELEASES = 4
 @dataclass
 class Verdict:
     failures: list[str] = field(default_factory=list)
+    passed: list[str] = field(default_factory=list)
     overrides: dict[str, None] = field(default_factory=dict)  # The settings that would lift the failures.
     notes: list[str] = field(default_factory=list)
     previous: Json | None = None
@@ -30,14 +31,21 @@ class Verdict:
     better: dict[str, float] = field(default_factory=dict)
     reason_to_hold: str | None = None
 
-    def fail(self, failures: Iterator[str] | list[str], override: str) -> None:
-        for failure in failures:
-            self.failures.append(failure)
-            self.overrides[override] = None
+    def record(self, gate: str, failures: Iterable[str], override: str | None = None) -> None:
+        """`gate` says what holds if there are no failures."""
+        failures = list(failures)
+        self.failures += failures
+        self.passed += [] if failures else [gate]
+        self.overrides |= {override: None} if failures and override else {}
 
     def applied_to(self, metrics: Json) -> Json:
         notes = [*metrics["notes"], *self.notes]
-        return metrics | {"previous": self.previous, "notes": notes, "gate_failures": self.failures}
+        return metrics | {
+            "previous": self.previous,
+            "notes": notes,
+            "gate_failures": self.failures,
+            "gates_passed": self.passed,
+        }
 
 
 def judge(candidate: Candidate, served: list[Release]) -> Verdict:
@@ -59,22 +67,25 @@ class _Trial:
 
     def _check_soundness(self) -> None:
         """No setting lifts these."""
-        metrics, failures = self._candidate.metrics, self._verdict.failures
-        failures += metrics["gate_failures"]
+        metrics = self._candidate.metrics
+        self._verdict.record("every exported form gives the same ids", metrics["gate_failures"])
         base = next((one for one in metrics["tokenizers"] if one["role"] == "base"), None)
-        if base or not losses(self._candidate.config):
-            failures += gates.reconstruction_failures(metrics["tokenizers"][0], base)
-            failures += [] if base else gates.probe_failures(self._ours, forms.PROBES)
+        failures = gates.reconstruction_failures(metrics["tokenizers"][0], base)
+        if base:
+            self._verdict.record("it gives back as much text as its base", failures)
+        elif not losses(self._candidate.config):
+            self._verdict.record(
+                "it gives back every line exactly", [*failures, *gates.probe_failures(self._ours, forms.PROBES)]
+            )
 
     def _face_latest(self, release: Release) -> None:
         verdict, version, earlier = self._verdict, release.version, release.tokenizer
         if earlier is None:
             problem = f"{release.address} is damaged, so nothing can be compared with it"
-            for is_on, gate in ((self._gates.regression, "regression"), (self._gates.keep_ids, "keep_ids")):
-                is_a_repair = version.endswith(self._candidate.identity[:8])
-                verdict.fail(
-                    [f"{problem}; `fidelbpe rollback` may help"] * (is_on and not is_a_repair), f"gates.{gate}=false"
-                )
+            is_a_repair = version.endswith(self._candidate.identity[:8])
+            for gate in ("regression", "keep_ids"):
+                if getattr(self._gates, gate) and not is_a_repair:
+                    verdict.record(gate, [f"{problem}; `fidelbpe rollback` may help"], f"gates.{gate}=false")
             verdict.notes.append(f"{problem}.")
             return
         is_same = self._ours.backend.data == earlier.backend.data
@@ -89,9 +100,10 @@ class _Trial:
                 f"{version} is lossy, which saves it tokens, so this release need not match its counts."
             )
         if self._gates.keep_ids:
-            verdict.fail(changed_ids, "gates.keep_ids=false")
+            verdict.record(f"every id of {version} keeps its meaning", changed_ids, "gates.keep_ids=false")
         if self._gates.regression:
-            verdict.fail(gates.lossy_failures(self._ours, earlier, version, forms.PROBES), "gates.regression=false")
+            lossy = gates.lossy_failures(self._ours, earlier, version, forms.PROBES)
+            verdict.record(f"it loses no text that {version} keeps", lossy, "gates.regression=false")
             self._check_regression(compared, version)
             self._face_better_ones(release, is_same)
         verdict.reason_to_hold = verdict.reason_to_hold or self._reason_to_hold(version, is_same, own_texts)
@@ -111,7 +123,9 @@ class _Trial:
                 self._verdict.notes.append(f"{version} was better than {latest.version}, but can't be read any more.")
 
     def _check_regression(self, compared: dict[str, Json], version: str) -> None:
-        self._verdict.fail(gates.regression_failures(compared, version, self._gates.margin), "gates.regression=false")
+        failures = gates.regression_failures(compared, version, self._gates.margin)
+        gate = f"it is within {self._gates.margin:.1%} of {version} on every text"
+        self._verdict.record(gate, failures, "gates.regression=false")
         if any(found["difference"]["estimate"] > found["allowance"] for found in compared.values()):
             self._verdict.better[version] = round(max(map(gates.shortfall, compared.values())), 5)
 

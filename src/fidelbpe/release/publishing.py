@@ -44,9 +44,11 @@ def publish(candidates: Sequence[Candidate]) -> Decisions:
             stack.enter_context(catalog.locked(candidate.out, candidate.config.name))
         cases = list(map(_Case, candidates))
         open_cases = {case: judging.judge(case.candidate, case.served) for case in cases if not case.earlier_decision()}
-        if refusals := [case.reject(verdict) for case, verdict in open_cases.items() if verdict.failures]:
+        if refusals := dict(case.reject(verdict) for case, verdict in open_cases.items() if verdict.failures):
             others = "\nNone of this run's other tokenizers was published either." * (len(open_cases) > len(refusals))
-            raise GateError("\n".join(refusals) + others)
+            error = GateError("\n".join(refusals.values()) + others)
+            error.candidates = tuple(refusals)
+            raise error
         decisions = {case: case.write(verdict) for case, verdict in open_cases.items()}
         for case, decision in decisions.items():
             if decision.is_new:
@@ -96,8 +98,8 @@ class _Case:
             version, version, self.store.address(version), not is_latest_here, None, versioned.dumps(metrics).decode()
         )
 
-    def reject(self, verdict: Verdict) -> str:
-        """Keep the candidate to be looked at, and say why it failed."""
+    def reject(self, verdict: Verdict) -> tuple[str, str]:
+        """Keep the candidate to be looked at. Returns its folder, and why it failed."""
         candidate, name = self.candidate, self.candidate.config.name
         folder = join(candidate.out, "candidates", name, candidate.identity[:8])
         metrics = verdict.applied_to(candidate.metrics) | {"version": "candidate"}
@@ -106,7 +108,7 @@ class _Case:
         flags = " ".join(f"--set {override}" for override in verdict.overrides)
         advice = f"\nIf the change is meant, use another --name, or {flags}." if flags else ""
         where = f"The candidate and its report.html are in {folder}."
-        return f"A gate failed, so '{name}' was not published:{reasons}\n{where}{advice}"
+        return folder, f"A gate failed, so '{name}' was not published:{reasons}\n{where}{advice}"
 
     def _existing_version(self) -> str | None:
         """The whole release that this candidate already is.

@@ -13,7 +13,7 @@ from fidelbpe.storage.versioned import Json
 from fidelbpe.tokenizer import Tokenizer, loading
 
 log = logging.getLogger(__name__)
-METRICS_FILE, CONFIG_FILE = "training_metrics.json", "training_config.yaml"
+METRICS_FILE, CONFIG_FILE, REPORT_FILE = "training_metrics.json", "training_config.yaml", "report.html"
 
 
 @dataclass(frozen=True)

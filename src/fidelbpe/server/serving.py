@@ -17,7 +17,7 @@ from prefect.runner import Runner
 from prefect.settings import PREFECT_API_URL, PREFECT_HOME, PREFECT_UI_URL
 from prefect.states import Crashed
 
-from fidelbpe.server import deployments, starting
+from fidelbpe.server import deployments, reports, starting
 from fidelbpe.server.automation import register_automation
 from fidelbpe.storage import credentials
 
@@ -27,7 +27,7 @@ _POLL_SECONDS = 2
 def serve(port: int, weekly: dict[str, Any], say: Callable[[str], None]) -> None:
     """Run until Ctrl-C or SIGTERM. `weekly` has the parameters of the scheduled runs."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), _server(port, say) as address:
+    with suppress(KeyboardInterrupt), _server(port, say) as address, reports.served(port + 1):
         register_automation()
         asyncio.run(_execute_runs(weekly, lambda: say(_instructions(address))))
     say("Stopped.")

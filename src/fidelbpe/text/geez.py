@@ -1,5 +1,6 @@
 """Facts about Ge'ez script."""
 
+import re
 import unicodedata
 
 WORDSPACE = "፡"
@@ -9,6 +10,7 @@ LETTER = "[\u1200-\u135a\u135d-\u135f\u1380-\u138f\u2d80-\u2dde\uab01-\uab2e]"
 MAIN_BLOCK = [chr(point) for point in range(0x1200, 0x1380) if unicodedata.category(chr(point)) != "Cn"]
 
 _VOWEL_ORDERS = 7
+_VOWELS = {"a": "e", "aa": "a", "ee": "e", "e": ""}
 
 
 def _fold_rows(rows: dict[str, str]) -> dict[str, str]:
@@ -52,3 +54,17 @@ def _below_hundred(signs: str) -> int | None:
     values = [int(unicodedata.numeric(sign)) for sign in signs]
     is_tens_then_ones = len(values) == 2 and 100 > values[0] >= 10 > values[1]
     return sum(values) if is_tens_then_ones or (len(values) < 2 and sum(values) < 100) else None
+
+
+def romanized(text: str) -> str:
+    """A rough spelling in ASCII, from the letters' Unicode names: አማርኛ is amarnya. Other characters stay."""
+
+    def spelled(letter: str) -> str:
+        name = unicodedata.name(letter, "")
+        syllable = re.fullmatch(r"ETHIOPIC SYLLABLE (?:\w+ )*?(\w*?)([AEIOU]+)", name)
+        if not syllable:
+            return letter
+        consonant, vowel = syllable[1].lower(), syllable[2].lower()
+        return consonant + (_VOWELS.get(vowel, vowel) if consonant else vowel[0])
+
+    return "".join(map(spelled, text))

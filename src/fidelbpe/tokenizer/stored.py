@@ -18,6 +18,7 @@ class StoredModel(Result):
     rare_tokens: int | None = field(default=None, compare=False)
     notes: list[str] = field(default_factory=list, compare=False)
     counts: Ref | None = None
+    size: int = field(default=0, compare=False)  # Known if it was trained here.
 
     def open(self) -> Tokenizer:
         tokenizer = loading.from_files({self.filename: self.file.read()}, self.filename)
