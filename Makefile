@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run serve test lint
+.PHONY: run serve test test-tools lint
 
 run: $(VENV)/.installed
 	$(BIN)/fidelbpe train --data data/sample --name sample --vocab-size 1500
@@ -36,4 +36,12 @@ $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 $(VENV)/.installed-stock: | $(BIN)/python
 	$(BIN)/pip install --quiet --upgrade --no-compile --no-warn-conflicts --target $(VENV)/stock/tokenizers1 'tokenizers>=1,<2'
 	$(BIN)/pip install --quiet --upgrade --no-compile --no-warn-conflicts --target $(VENV)/stock/transformers4 'transformers>=4.57,<5'
+	$(BIN)/pip install --quiet --upgrade --no-compile --no-warn-conflicts --target $(VENV)/stock/oldest 'transformers==4.44.*' jinja2
 	touch $@
+
+# What the tests would otherwise skip. It needs npm and micromamba, and takes about 2 GB.
+test-tools: $(VENV)/.installed-dev
+	$(BIN)/pip install --quiet torch==2.13.0 peft
+	$(BIN)/pip install --quiet --upgrade --no-compile --no-deps --target $(VENV)/stock/megatron 'megatron-core==0.16.*'
+	npm install --silent --no-package-lock --prefix $(VENV)/stock/js '@huggingface/tokenizers@0.2'
+	test -d $(VENV)/stock/llama || micromamba create --quiet --yes --prefix $(VENV)/stock/llama -c conda-forge 'llama.cpp=*=cpu*'

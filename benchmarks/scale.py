@@ -44,7 +44,7 @@ def main() -> None:
     sizes = parser.parse_args().megabytes
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        text, model = work / "text.txt", work / "model.json"
+        text, model = work / "text.txt", work / "model"
         harness.write_lines(text, ["".join(np.random.default_rng(0).choice(_LETTERS, 1_000_000))])
         for recipe in ("gpt2", "word", "phrase"):
             cost = [harness.run(*harness.train_command(text, 32_000, recipe, model)) for _ in range(2)][-1]

@@ -67,7 +67,7 @@ def test_only_the_packages_face_is_loose():
 
 @pytest.fixture
 def checkout(tmp_path):
-    for name in ("src", "flows", "tasks", "data/sample"):
+    for name in ("src", "flows", "tasks", "data/sample", "artifacts/ready"):
         shutil.copytree(
             ROOT / name, tmp_path / "checkout" / name, ignore=shutil.ignore_patterns("__pycache__", "*.egg-info")
         )
@@ -110,6 +110,8 @@ def test_the_wheel_trains_in_an_empty_folder_on_a_temporary_server(checkout, tra
         and "Traceback" not in done.stderr
     )
     assert model_of(json.loads(done.stdout)) == model_of(train("--data", SAMPLE, vocab_size=32_000))
+    inspected = run(*python, "-m", "fidelbpe", "inspect", "amharic", "ሰላም ለዓለም።", env=env, cwd="empty")
+    assert "ሰላም" in inspected.stdout
     for name in ("flows", "tasks"):
         assert "ModuleNotFoundError" in run(*python, "-c", f"import {name}", env=env, cwd="empty", check=False).stderr
 

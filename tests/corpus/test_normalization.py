@@ -65,3 +65,13 @@ def test_filters_are_off_by_default_and_give_reasons():
         "too little Ethiopic",
         None,
     ]
+
+
+def test_two_full_stops_in_different_spellings_become_one():
+    assert clean("ነው።፡፡") == "ነው።"
+
+
+def test_contacts_go_when_asked():
+    text = "ይደውሉ +251 911 234 567 ወይም abebe@example.com በ2016 ዓ.ም"
+    assert clean(text) == text
+    assert clean(text, contacts=True).split() == ["ይደውሉ", "ወይም", "በ2016", "ዓ.ም"]

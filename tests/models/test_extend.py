@@ -1,16 +1,19 @@
 import json
+import shutil
 from collections import Counter
 from pathlib import Path
 
 import pytest
+import sentencepiece
 import tokenizers
 from transformers import AutoTokenizer
 
 import fidelbpe
 from fidelbpe.bpe import counts
-from fidelbpe.models import extension
+from fidelbpe.models import pieces
 from fidelbpe.text import string_arrays
-from tests.support import MARATHI, RUSSIAN, prose, redone, sample
+from tests.models import small_bases
+from tests.support import CASES, MARATHI, RUSSIAN, prose, redone, sample
 
 CHAT = [{"role": "user", "content": "Good morning"}]
 OTHER_LANGUAGES = [*sample("eng"), *RUSSIAN, *MARATHI, "ქართული ᏣᎳᎩ ḳ 2016 !!  "]
@@ -69,17 +72,59 @@ def test_our_own_tokenizers_can_be_extended(extend, recipe):
     assert extended.vocab_size == 1000 and extended.encode_batch(OTHER_LANGUAGES) == base.encode_batch(OTHER_LANGUAGES)
 
 
-@pytest.mark.parametrize(
-    ("model", "kind"),
-    [
-        (tokenizers.models.Unigram([("a", 0.0)], 0), "a Unigram model"),
-        (tokenizers.models.WordPiece({"[UNK]": 0}), "a WordPiece model"),
-        (tokenizers.models.BPE({"a": 0}, []), "a character-level BPE model"),
-    ],
-)
-def test_other_kinds_of_base_are_refused_by_kind(extend, model, kind):
-    tokenizers.Tokenizer(model).save("other.json")
-    assert f"other.json is {kind}" in extend("other.json", code=2).err
+@pytest.mark.parametrize("family", small_bases.FAMILIES)
+def test_every_family_keeps_the_same_promises(extend, family):
+    old = small_bases.save(family, "base")
+    outcome = json.loads(extend("base").out)
+    new = AutoTokenizer.from_pretrained(outcome["release"])
+    assert len(new) == len(old) + 500 and new.get_vocab().items() >= old.get_vocab().items()
+    assert new(small_bases.KNOWN)["input_ids"] == old(small_bases.KNOWN)["input_ids"]
+    for line in prose(20, seed=1):
+        ids = new.encode(line, add_special_tokens=False)
+        assert len(ids) < len(line) * 0.7 and not any("\u1200" <= letter <= "\u137f" for letter in _lost(new, line))
+    ours, base = outcome["metrics"]["tokenizers"][:2]
+    assert (ours["unreachable_tokens"] or 0) <= (base["unreachable_tokens"] or 0)
+
+
+def _lost(tokenizer, text):
+    return set(text) - set(tokenizer.decode(tokenizer.encode(text), skip_special_tokens=True))
+
+
+@pytest.mark.parametrize("kind", ["bpe", "unigram"])
+def test_a_base_with_only_a_sentencepiece_model_gets_one_back(extend, kind):
+    Path("base").mkdir()
+    with open("base/tokenizer.model", "wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(prose(300, lang="eng")),
+            model_writer=file,
+            model_type=kind,
+            vocab_size=420,
+            byte_fallback=True,
+            normalization_rule_name="identity",
+            minloglevel=2,
+            hard_vocab_limit=False,
+        )
+    release = Path(json.loads(extend("base").out)["release"])
+    old, new = (sentencepiece.SentencePieceProcessor(f"{folder}/tokenizer.model") for folder in ("base", release))
+    assert len(new) == len(old) + 500 and new.encode(sample("eng")) == old.encode(sample("eng"))
+    assert new.encode(sample()) == fidelbpe.load(release).encode_batch(sample())
+
+
+@pytest.mark.parametrize("case", [path.name for path in sorted((CASES / "bases").iterdir()) if path.is_dir()])
+def test_what_transformers_reads_from_other_files_is_kept(extend, case):
+    shutil.copytree(CASES / "bases" / case, "base")
+    old, new = map(AutoTokenizer.from_pretrained, ("base", json.loads(extend("base").out)["release"]))
+    assert len(new) == len(old) + 500 and new.get_vocab().items() >= old.get_vocab().items()
+    assert (new.special_tokens_map, new.chat_template) == (old.special_tokens_map, old.chat_template)
+    assert new(sample("eng"))["input_ids"] == old(sample("eng"))["input_ids"]
+
+
+def test_what_cannot_be_extended_is_refused_with_the_reason(base, extend):
+    tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0}, "a")).save("words.json")
+    assert "WordLevel model" in extend("words.json", code=2).err
+    base.backend.stock.add_special_tokens(["<|notimestamps|>"])
+    base.backend.stock.save("whisper.json")
+    assert "timestamp" in extend("whisper.json", code=2).err
 
 
 @pytest.mark.parametrize("rule", [r" ?\p{L}+", r"\p{L}+", r" ?\p{L}{1,3}"])
@@ -90,7 +135,7 @@ def test_words_are_counted_as_the_base_would_split_them(rule):
     chunks = counts.count_chunks(string_arrays.as_arrow(sample())).table()
     every = [chunk for chunk, count in chunks.rows() for _ in range(count)]
     expected = Counter(piece for chunk in every for piece, _ in base.pre_tokenizer.pre_tokenize_str(chunk))
-    assert dict(extension.split_chunks(chunks, base, "any").rows()) == expected
+    assert dict(pieces.split_chunks(chunks, base, "any").rows()) == expected
 
 
 def test_the_bases_padding_and_truncation_are_kept(cli, corpus):

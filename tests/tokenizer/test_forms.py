@@ -1,4 +1,3 @@
-import base64
 import json
 import re
 import shutil
@@ -6,78 +5,19 @@ import sys
 from pathlib import Path
 
 import pytest
-import tiktoken
 import tokenizers
 import yaml
 
 import fidelbpe
 from fidelbpe.storage import compression
 from fidelbpe.tokenizer.forms import packed
-from tests.support import BYTE_LEVEL, MARATHI, ROOT, RUSSIAN, cases, prose, run, sample
+from tests.support import ROOT, prose, run
 
-TEXTS = [
-    *prose(50, seed=8),
-    *sample("tir"),
-    *sample("eng"),
-    *RUSSIAN,
-    *MARATHI,
-    *(case["text"] for case in cases("roundtrip.jsonl") if case["kind"] != "special_literals"),
-]
 DESIGNED = (
     "tokenizer.json tokenizer_config.json vocab.json merges.txt vocab.tsv tokenizer.fbpe tokenizer.json.gz "
     "tokenizer.tiktoken tiktoken.json tokenizer.gguf README.md report.html training_metrics.json training_config.yaml "
     "manifest.json"
 )
-
-
-@pytest.fixture(scope="module")
-def saved(trained, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("saved")
-    for recipe, tokenizer in trained.items():
-        tokenizer.save(folder / recipe)
-    return folder
-
-
-@pytest.mark.parametrize(
-    ("library", "version", "installed"),
-    [
-        ("tokenizers", "0.23.", None),
-        ("tokenizers", "1.", "tokenizers1"),
-        ("transformers", "5.", None),
-        ("transformers", "4.", "transformers4"),
-    ],
-)
-def test_stock_libraries_give_the_same_ids(trained, saved, library, version, installed):
-    python, env = [sys.executable], {}
-    if installed:
-        python, env = [sys.executable, "-S"], {"PYTHONPATH": str(Path(sys.prefix, "stock", installed))}
-        if not Path(env["PYTHONPATH"]).exists():
-            pytest.skip("`make test` installs this version")
-    folders = [saved / recipe for recipe in BYTE_LEVEL]
-    found = json.loads(
-        run(
-            *python, ROOT / "tests/tokenizer/stock_readers.py", library, *folders, input=json.dumps(TEXTS), env=env
-        ).stdout
-    )
-    assert found["version"].startswith(version)
-    assert found["ids"] == [trained[recipe].encode_batch(TEXTS) for recipe in BYTE_LEVEL]
-
-
-@pytest.mark.parametrize("recipe", BYTE_LEVEL)
-def test_tiktoken_and_the_two_file_form_give_the_same_ids(trained, saved, recipe):
-    folder, expected = saved / recipe, trained[recipe].encode_batch(TEXTS)
-    settings = json.loads((folder / "tiktoken.json").read_bytes())
-    lines = map(bytes.split, (folder / "tokenizer.tiktoken").read_bytes().splitlines())
-    ranks = {base64.b64decode(token): int(rank) for token, rank in lines}
-    encoding = tiktoken.Encoding(
-        "ours", pat_str=settings["pat_str"], mergeable_ranks=ranks, special_tokens=settings["special_tokens"]
-    )
-    assert encoding.encode_batch(TEXTS) == expected
-    stock = tokenizers.Tokenizer(
-        tokenizers.models.BPE.from_file(str(folder / "vocab.json"), str(folder / "merges.txt"))
-    )
-    stock.pre_tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).pre_tokenizer
-    assert [found.ids for found in stock.encode_batch(TEXTS)] == expected
 
 
 @pytest.mark.parametrize("method", [*compression.SUFFIXES, "packed"])

@@ -18,10 +18,11 @@ from torch.nn.functional import softplus
 from fidelbpe.models.probing import Readings
 
 # In other languages, all new tokens together are to stay this many nats below the old ones.
-_MARGIN, _MARGIN_AT_START = 10.0, 3.0
+_MARGIN, _MARGIN_AT_START = 14.0, 5.0
 _SAMPLED_TOKENS = 768
-_RIDGE = 0.003
-_DECAY = 0.002
+# Weaker damping fits the sampled states better, and lets new tokens into English that the fit never saw.
+_RIDGE = 1.0
+_DECAY = 0.02
 _STEPS = 120
 
 

@@ -22,6 +22,8 @@ from fidelbpe.storage.versioned import Json
 # Model-written passages in other languages. Every fourth is measured on, and the rest keep new tokens out of them.
 _OTHER_LANGUAGES = Path(__file__).with_suffix(".txt")
 _ROUNDS, _PASSAGES_PER_ROUND, _MEASURED_PASSAGES = 3, 64, 40
+# A fit on few states holds only on those, so the model writes more text of its own.
+_SAMPLES_PER_PASSAGE, _SAMPLED_TOKENS = 2, 48
 PIECES, CALIBRATED = "mean of pieces", "calibrated"
 
 
@@ -91,7 +93,8 @@ class _Trial:
         frequency = torch.tensor([counts[number] + 0.5 for number in new_ids])
         spelled = self._tokenizer.convert_ids_to_tokens(list(new_ids))
         starts_word = torch.tensor([float(token.startswith(("Ġ", "▁", "##"))) for token in spelled])
-        other = self._probe.read(self._tokenizer, [*others, *self._as_chats(others)], vary_start=True)
+        sampled = self._probe.continuations(self._old_tokenizer, others * _SAMPLES_PER_PASSAGE, _SAMPLED_TOKENS)
+        other = self._probe.read(self._tokenizer, [*others, *sampled, *self._as_chats(others)], vary_start=True)
         # With no bias, a row alone makes its logit.
         rows = self._pieces | {
             name: torch.zeros(len(new_ids)) for name, role in self._layout.stored.items() if role == "bias"

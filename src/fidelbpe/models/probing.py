@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+import transformers
 
 from fidelbpe.models.embeddings import Kind
 
@@ -59,6 +60,25 @@ class Probe:
         return Readings(
             states, targets, is_first, target_logits, old_totals, bits, sum(one.text_bytes for one in examples)
         )
+
+    @torch.inference_mode()
+    def continuations(self, tokenizer: Any, openings: Sequence[str], length: int) -> list[str]:
+        """Text that the model itself finds ordinary: each opening with up to `length` sampled tokens after it."""
+        if self._kind != "causal":
+            return []
+        prompts = [tokenizer.encode(text, add_special_tokens=False) for text in openings]
+        width = min(map(len, prompts))
+        ids = torch.tensor([prompt[:width] for prompt in prompts], device=self.model.device)
+        sampling = transformers.GenerationConfig(
+            do_sample=True,
+            top_k=0,
+            max_new_tokens=min(length, self._longest - width),
+            suppress_tokens=list(range(self._old_size, self.model.get_output_embeddings().weight.shape[0])),
+            pad_token_id=tokenizer.pad_token_id or 0,
+        )
+        torch.manual_seed(0)
+        ids = self.model.generate(ids, attention_mask=torch.ones_like(ids), generation_config=sampling)
+        return tokenizer.batch_decode(ids)
 
     def _example(self, tokenizer: Any, text: str, variant: int) -> _Example:
         def plain(some: str) -> list[int]:

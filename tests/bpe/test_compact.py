@@ -1,0 +1,54 @@
+import functools
+import json
+
+import pytest
+import tokenizers
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fidelbpe
+from tests.support import cases, kill_at_write, model_of, prose
+
+PARTS = [*"ሰላምነው ፡።\n\t▁1a🌧", " ነው", "፡፡", "<0xE1>", "<s>", *prose(3)[0].split()]
+TEXTS = st.one_of(st.text(), st.lists(st.sampled_from(PARTS)).map("".join))
+
+
+@pytest.fixture(scope="module")
+def compact():
+    return fidelbpe.train(prose(1500), vocab_size=1500, recipe="compact")
+
+
+@given(TEXTS)
+def test_any_text_comes_back(compact, text):
+    assert compact.decode(compact.encode(text)) == text
+
+
+def test_the_known_hard_texts_come_back_in_stock_tokenizers(compact):
+    stock = tokenizers.Tokenizer.from_str(compact.backend.data.decode())
+    for case in cases("roundtrip.jsonl"):
+        assert stock.decode(stock.encode(case["text"]).ids, skip_special_tokens=False) == case["text"]
+
+
+@given(TEXTS)
+def test_the_path_is_the_shortest(compact, text):
+    tokens = {token for token, score in compact.backend.document["model"]["vocab"] if score > -2}
+
+    @functools.cache
+    def fewest(at):
+        if at == len(text):
+            return 0
+        whole = [1 + fewest(end) for end in range(at + 1, len(text) + 1) if text[at:end] in tokens]
+        return min([*whole, len(text[at].encode()) + fewest(at + 1)])
+
+    assert len(compact.encode(text)) == fewest(0)
+
+
+def test_it_needs_fewer_tokens_than_phrase(compact):
+    phrase, unseen = fidelbpe.train(prose(1500), vocab_size=1500), "\n".join(prose(200, seed=5))
+    assert compact.vocab_size == phrase.vocab_size and len(compact.encode(unseen)) < len(phrase.encode(unseen))
+
+
+def test_a_killed_run_goes_on_to_the_same_tokenizer(cli, train, corpus):
+    command = ("train", "--data", corpus, "--recipe", "compact", "--vocab-size", 1200, "--no-server", "--out", "killed")
+    kill_at_write("swapped", *command)
+    assert model_of(json.loads(cli(*command, "--json").out)) == model_of(train("--data", corpus, recipe="compact"))

@@ -1,0 +1,84 @@
+import csv
+import re
+from pathlib import Path
+
+import pytest
+
+import fidelbpe
+from tests.support import everything_in, prose, write
+
+CLEAN_RECIPES = ["phrase", "word", "compact"]
+CONTACTS = "ይደውሉ +251 911 234 567 abebe@example.com www.example.org/ዜና"
+
+
+def learned(tokenizer):
+    texts = (tokenizer.decode([number], skip_special=True) for number in range(tokenizer.vocab_size))
+    return [text for text in texts if len(text) > 1]
+
+
+@pytest.mark.parametrize("recipe", CLEAN_RECIPES)
+def test_no_token_holds_a_contact_or_runs_past_a_sentence(recipe):
+    tokens = learned(
+        fidelbpe.train([f"{line} ነው። እና {CONTACTS}" for line in prose(400)], vocab_size=3000, recipe=recipe)
+    )
+    assert any("example" in token for token in tokens)
+    assert [token for token in tokens if re.search(r"\w@\w|www\.\w|\w\.(com|org)|\d[\d ]{6}|። *\w", token)] == []
+
+
+def test_phrase_groups_digits_in_threes_from_the_right():
+    tokenizer = fidelbpe.train([f"{line} በ1234567 ብር" for line in prose(300)], vocab_size=1500)
+    assert [token for token in tokenizer.tokens("በ1234567 ብር") if re.search(r"\d", token)] == ["1", "234", "567"]
+
+
+@pytest.mark.parametrize("recipe", ["phrase", "compact"])
+def test_one_document_cannot_teach_a_phrase(recipe):
+    template = " ".join(f"ቆቆቅ ጬጬጭ {word}" for word in prose(40)[0].split() * 20)
+    tokens = learned(fidelbpe.train([*prose(500), template], vocab_size=2500, recipe=recipe))
+    assert " ጬጬጭ" in tokens and not any("ቅ ጬ" in token for token in tokens)
+
+
+@pytest.mark.parametrize("recipe", [*CLEAN_RECIPES, "gpt2"])
+def test_required_and_forbidden_tokens(recipe):
+    tokenizer = fidelbpe.train(prose(500), vocab_size=1200, recipe=recipe, require=["ዎች", "ፐፑፒ"], forbid=["ነው"])
+    assert [len(tokenizer.encode(text)) for text in ("ዎች", "ፐፑፒ")] == [1, 1]
+    assert tokenizer.vocab_size == 1200 and not any("ነው" in token for token in learned(tokenizer))
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"recipe": "word", "require": ["ሰላም ነው"]}, "ሰላም ነው"),
+        ({"require": ["ዎች"], "forbid": ["ች$"]}, "ዎች"),
+        ({"forbid": ["("]}, r"\("),
+        ({"recipe": "char", "require": ["ዎች"]}, "ዎች"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused_by_name(settings, named):
+    with pytest.raises(fidelbpe.InputError, match=named):
+        fidelbpe.train(prose(50), vocab_size=900, **settings)
+
+
+def test_an_ignored_setting_is_named(train, corpus):
+    outcome = train("--data", corpus, recipe="char", train__byte_fallback=True)
+    assert any("byte_fallback" in note for note in outcome["metrics"]["notes"])
+
+
+def test_a_release_has_each_tokens_count_and_quotes_no_contact(train):
+    lines = [f"{CONTACTS} ፡፡ {line}" for line in prose(400)]
+    release = train(
+        "--data", write("a.txt", lines), recipe="gpt2", train__forbid=["[a-z0-9]{3}"], dedupe__remove="none"
+    )["release"]
+    assert b"abebe@example.com" not in everything_in(release) and b"911 234 567" not in everything_in(release)
+
+    release = train(
+        "--data",
+        write("b.txt", prose(400)),
+        name="b",
+        recipe="gpt2",
+        dedupe={"remove": "none", "heldout": 0},
+        normalize__defaults=False,
+    )["release"]
+    with Path(release, "vocab.tsv").open(encoding="utf-8", newline="") as file:
+        counts = [int(row[-1]) for row in list(csv.reader(file, delimiter="\t"))[1:]]
+    ids = [token for row in fidelbpe.load(release).encode_batch(prose(400)) for token in row]
+    assert counts == [ids.count(number) for number in range(len(counts))]
