@@ -12,6 +12,11 @@ normalize:
 train:
   chat_template: chatml
   reserved_tokens: 26
-  forbid: ['[=|*#_{}~^\\].', '.[=|*#_{}~^\\]', 'መደብ:']
+  forbid:
+    - '[=|*#_{}~^\\].|.[=|*#_{}~^\\]|\.{4}'  # Marks that are left in the text.
+    - 'መደብ:|Category|: ?[ሀ-ፚ]|, population'  # Wikipedia's categories and citations.
+    - '(?:ሚኒስትር|ሚኒስተር|ፕሬዝዳንት|ፕሬዚዳንት|ፕረዚደንት|አቶ|ዶ/ር|ዶክተር|President|Minister) \w'  # A title and a name.
+    - 'ብይ አህመድ|ዶናልድ ት|መለስ ዜና|Barack O'  # The full names that were left.
+    - '.{22}'  # Longer tokens come from one kind of form or statute.
 publish:
   license: cc-by-sa-4.0

@@ -61,8 +61,7 @@ def current() -> Run:
 def started(config: Config) -> Iterator[Run]:
     """Tasks can be submitted inside this."""
     store = storage.absolute(config.out)
-    if path := storage.local_path(store):
-        folders.check_writable(path, "--out")
+    folders.check_store(store)
     with leases.held(store) as lease, ExitStack() as stack:
         ledger = Ledger(join(store, "records", config.name, "last-run.json"))
         run = Run(store, lease, runners.start(config, stack), ledger)

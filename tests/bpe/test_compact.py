@@ -49,6 +49,22 @@ def test_it_needs_fewer_tokens_than_phrase(compact):
 
 
 def test_a_killed_run_goes_on_to_the_same_tokenizer(cli, train, corpus):
-    command = ("train", "--data", corpus, "--recipe", "compact", "--vocab-size", 1200, "--no-server", "--out", "killed")
-    kill_at_write("swapped", *command)
-    assert model_of(json.loads(cli(*command, "--json").out)) == model_of(train("--data", corpus, recipe="compact"))
+    command = (
+        "train",
+        "--data",
+        corpus,
+        "--recipe",
+        "compact",
+        "--vocab-size",
+        1200,
+        "--no-server",
+        "--out",
+        "killed",
+        "--set",
+        "evaluate.baseline=false",
+    )
+    kill_at_write(r"checkpoints/train-.*/tokenizer", *command)
+    resumed = cli(*command, "--json")
+    assert "resuming" in resumed.err and model_of(json.loads(resumed.out)) == model_of(
+        train("--data", corpus, recipe="compact")
+    )

@@ -97,7 +97,7 @@ def test_a_corpus_with_wordspaces_also_suits_spaces():
 
 @pytest.mark.parametrize("max_words", [2, 3])
 def test_phrases_keep_to_the_cap_and_to_one_line(max_words):
-    texts = ["ቡና እና ሻይ እና ወተት ገዛን\nዝናብ ዘነበ"] * 50 + prose(300)
+    texts = [f"ቡና እና ሻይ እና ወተት ገዛን {line}\nዝናብ ዘነበ" for line in prose(300)]
     tokens = vocabulary(fidelbpe.train(texts, vocab_size=1200, max_words=max_words))
     assert max(len(token.split()) for token in tokens) == max_words
     assert [token for token in tokens if b"\n" in token] == [b"\n"]

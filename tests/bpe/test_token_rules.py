@@ -39,8 +39,8 @@ def test_one_document_cannot_teach_a_phrase(recipe):
 
 @pytest.mark.parametrize("recipe", [*CLEAN_RECIPES, "gpt2"])
 def test_required_and_forbidden_tokens(recipe):
-    tokenizer = fidelbpe.train(prose(500), vocab_size=1200, recipe=recipe, require=["ዎች", "ፐፑፒ"], forbid=["ነው"])
-    assert [len(tokenizer.encode(text)) for text in ("ዎች", "ፐፑፒ")] == [1, 1]
+    tokenizer = fidelbpe.train(prose(500), vocab_size=1200, recipe=recipe, require=["ዎች", "ፐፑፒፐፑ"], forbid=["ነው"])
+    assert [len(tokenizer.encode(text)) for text in ("ዎች", "ፐፑፒፐፑ")] == [1, 1]
     assert tokenizer.vocab_size == 1200 and not any("ነው" in token for token in learned(tokenizer))
 
 
@@ -60,7 +60,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(settings, named):
 
 def test_an_ignored_setting_is_named(train, corpus):
     outcome = train("--data", corpus, recipe="char", train__byte_fallback=True)
-    assert any("byte_fallback" in note for note in outcome["metrics"]["notes"])
+    assert "train.byte_fallback" in outcome["log"]
 
 
 def test_a_release_has_each_tokens_count_and_quotes_no_contact(train):

@@ -32,8 +32,6 @@ def test_a_crawl_gets_a_tokenizer_for_each_language(train):
     assert {"tokenizer", "tokenizer-amh", "tokenizer-tir"} <= set(outcome["releases"])
 
 
-@pytest.mark.parametrize(("lang", "kept"), [("tir", 2), ("amh", 1)])
-def test_letters_that_sound_alike_only_in_amharic_make_duplicates_only_there(cli, lang, kept):
-    source = f"sources=[{{path: {write('a.txt', ['ሓደ', 'ሃደ'])}, lang: {lang}}}]"
-    cli("prepare", "--set", source, "--output", "kept.jsonl")
-    assert len(read_jsonl("kept.jsonl")) == kept
+def test_words_that_differ_in_tigrinya_are_not_duplicates(cli):
+    cli("prepare", "--data", write("a.txt", ["ሓደ", "ሃደ", "ሓደ"]), "--output", "kept.jsonl")
+    assert [row["text"] for row in read_jsonl("kept.jsonl")] == ["ሓደ", "ሃደ"]

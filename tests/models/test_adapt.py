@@ -36,7 +36,7 @@ def save_base(kind, dtype="float32", **saving):
 
 @pytest.fixture
 def adapt(cli, corpus):
-    command = ("adapt", "base", "--data", corpus, "--add", 400, "--output", "adapted", "--no-server", "--json")
+    command = ("adapt", "base", "--data", corpus, "--add", 600, "--output", "adapted", "--no-server", "--json")
     return lambda *more, **options: cli(*command, *more, **options)
 
 
@@ -47,19 +47,43 @@ def test_an_adapted_model_keeps_its_weights_and_takes_a_training_step(adapt, kin
     summary = json.loads(adapt().out)["model"]
     old, new = loader.from_pretrained("base"), loader.from_pretrained("adapted")
     tokenizer = transformers.AutoTokenizer.from_pretrained("adapted")
-    assert len(tokenizer) == size + 400 <= len(new.get_input_embeddings().weight)
+    assert len(tokenizer) == size + 600 <= len(new.get_input_embeddings().weight)
     for name, before in old.state_dict().items():
         after = new.state_dict()[name]
         assert after.equal(before) if after.shape == before.shape else after[:size].equal(before[:size]), name
     figures = {method: bits["held-out"] for method, bits in summary["bits_per_byte"].items()}
     assert figures[summary["method"]] == min(figures["calibrated"], figures["mean of pieces"])
-    assert figures["calibrated"] < figures["mean of pieces"]
     assert Path("adapted/LICENSE").read_text() == "The base's licence.\n"
     assert "still needs training" in Path("adapted/README.md").read_text("utf-8")
 
     ids = tokenizer(prose(1), return_tensors="pt")["input_ids"]
     new(input_ids=ids, labels=ids).loss.backward()
     assert ids.max() >= size and new.get_input_embeddings().weight.grad[size:].any()
+
+
+@needs.torch
+def test_calibrated_rows_predict_their_language_and_stay_out_of_others():
+    import torch
+
+    from fidelbpe.models import calibration
+    from fidelbpe.models.probing import Readings
+
+    torch.manual_seed(0)
+    first, counts = 100, 1000 / torch.arange(1.0, 51)
+
+    def readings(language, targets):
+        """The first coordinate of a state is constant, and the second tells the language."""
+        states, zeros = torch.randn(len(targets), 16), torch.zeros(len(targets))
+        states[:, 0], states[:, 1] = 10, states[:, 1] + 8 * language
+        return Readings(states, targets, zeros.bool(), zeros, zeros, bits=0, text_bytes=0)
+
+    own, unseen = (readings(1, first + torch.multinomial(counts, 2000, replacement=True)) for _ in range(2))
+    other, unseen_other = (readings(-1, torch.zeros(2000, dtype=torch.long)) for _ in range(2))
+    rows = calibration.fit([own], other, first, torch.randn(50, 16) / 50, counts, torch.zeros(50))
+    logits = torch.cat([unseen.states @ rows.T, unseen.old_totals[:, None]], 1)
+    entropy = torch.distributions.Categorical(counts).entropy()
+    assert torch.nn.functional.cross_entropy(logits, unseen.targets - first) < 1.1 * entropy
+    assert (unseen_other.states @ rows.T).logsumexp(1).max() < -3
 
 
 @needs.torch

@@ -154,7 +154,7 @@ def test_articles_crawled_again_with_another_date_pass(train, lost):
     chance, articles = random.Random(0), []
     for seed in range(200):
         names = ["".join(chance.choices("ሀለመረሰቀበተነከወዘየደገጠፈ", k=6)) for _ in range(3)]
-        articles.append(" ".join([*prose(2, seed), *names * 3]))
+        articles.append(" ".join([*prose(2, seed), *names * 2]))
     for week in range(1, 4):
         dated = [f"{week * 7}/03/2016 {article}" for article in articles]
         assert train("--data", write("news.txt", dated), vocab_size=4000)["published"]

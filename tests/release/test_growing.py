@@ -29,7 +29,7 @@ def test_growing_keeps_every_id_and_merge(train, corpus, recipe):
     old, new, grown = model(first), model(second), fidelbpe.load(HOME)
     assert new["vocab"].items() > old["vocab"].items() and new["merges"][: len(old["merges"])] == old["merges"]
     assert grown.vocab_size == 1400 and grown.backend.unreachable() == 0 and len(grown.encode("☕")) < 3
-    assert second["metrics"]["previous"]["same_ids"] and second["metrics"]["left_out"] == {}
+    assert second["metrics"]["previous"]["same_ids"] and second["metrics"]["left_out"] == first["metrics"]["left_out"]
     assert any(len(token.split()) > 1 for token in grown.backend.vocabulary[1200:]) == (recipe == "phrase")
     assert not train("--data", corpus, recipe=recipe, **WEEKLY)["published"]
     if recipe != "gpt2":

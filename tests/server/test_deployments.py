@@ -3,9 +3,12 @@
 import base64
 import json
 import pickle
+import re
 import shutil
 import signal
 import sys
+import urllib.error
+import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -128,7 +131,21 @@ def test_a_deployment_that_fails_says_why_once_and_keeps_its_typed_name(server, 
     flow_run = server.run_deployment({"data": [data], "name": "gated"}, name="my-run")
     log = logs_of(server, flow_run)
     assert (flow_run["state_type"], flow_run["name"]) == ("FAILED", "my-run")
+    assert ("Its report is http" in log) == (data == "english.txt")
     assert log.count(message) == 1 and "Traceback" not in log + (server.folder / "serve.log").read_text()
+
+
+def test_a_run_links_to_its_report_and_nothing_else_is_served(server):
+    flow_run = server.run_deployment({"name": "አማርኛ", "vocab_size": 900, "out": "linked"})
+    [link] = re.findall(r"Its report is (http://127\.0\.0\.1:\S+)", logs_of(server, flow_run))
+    with urllib.request.urlopen(link) as page:
+        assert "tokenizer report" in page.read().decode()
+    for other in ("tokenizer.json", "../latest.json"):
+        with pytest.raises(urllib.error.HTTPError, match="404"):
+            urllib.request.urlopen(link.replace("report.html", other))
+    keyed = [artifact for artifact in server.of_run("artifacts", flow_run) if artifact["key"]]
+    [release] = [artifact for artifact in keyed if artifact["key"].endswith("-release")]
+    assert link in release["data"] and release["key"].startswith("amar") and "900 tokens" in release["description"]
 
 
 def test_a_commands_parameters_repeat_it_and_every_task_is_in_the_graph(server, corpus, tmp_path):

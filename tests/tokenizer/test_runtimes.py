@@ -86,7 +86,7 @@ def test_beside_a_models_config(saved, expected, family):
     assert transformers.AutoTokenizer.from_pretrained("model")(TEXTS)["input_ids"] == expected["phrase"]
 
 
-@pytest.mark.parametrize(("name", "digest"), [("amharic", "AMHARIC_DIGEST"), ("horn", "HORN_DIGEST")])
+@pytest.mark.parametrize(("name", "digest"), [("amharic", "b8dd0f077fe2666c"), ("horn", "94bb6bbd369a4dc1")])
 def test_a_ready_made_names_ids_never_change(name, digest):
     tokenizer = fidelbpe.load(name)
     assert tokenizer.vocab_size == 32_000

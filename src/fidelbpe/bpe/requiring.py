@@ -13,14 +13,17 @@ def add(vocabulary: Vocabulary, texts: Iterable[str], size: int) -> list[Merge]:
     """Returns the merges that this took, which pieces must go through before any more are learned."""
     first = len(vocabulary.merges)
     for text in sorted(texts, key=len):
-        ids = np.array(vocabulary.symbols_of(text), np.int32)
-        token, *rest = (
-            Sequences(ids, np.array([0, len(ids)]), np.ones(1, np.int64)).merged(vocabulary.merges).ids.tolist()
-        )
-        for part in rest:
-            if not vocabulary.cost(token, part):
+        symbols = vocabulary.symbols_of(text)
+        # A new merge may apply further on in the text too, so the text is encoded again after each.
+        while len(tokens := _encoded(symbols, vocabulary)) > 1:
+            if not vocabulary.cost(*tokens[:2]):
                 raise token_rules.cannot_require(text, "it would be built from a token that is not allowed")
-            token = vocabulary.merge(token, part)
+            vocabulary.merge(*tokens[:2])
         if vocabulary.size > size:
             raise token_rules.cannot_require(text, "vocab_size leaves no room for it")
     return vocabulary.merges[first:]
+
+
+def _encoded(symbols: list[int], vocabulary: Vocabulary) -> list[int]:
+    piece = Sequences(np.array(symbols, np.int32), np.array([0, len(symbols)]), np.ones(1, np.int64))
+    return piece.merged(vocabulary.merges).ids.tolist()

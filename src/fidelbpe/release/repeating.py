@@ -10,7 +10,7 @@ from fidelbpe.config import merging
 from fidelbpe.config.settings import Config
 from fidelbpe.errors import InputError
 from fidelbpe.release import catalog, places, served
-from fidelbpe.storage import versioned
+from fidelbpe.storage import folders, versioned
 from fidelbpe.storage.urls import join
 from fidelbpe.storage.versioned import Json
 
@@ -26,6 +26,7 @@ def record(folder: str, config: Config) -> None:
 def config_of_run(location: str | None, named: dict[str, Any], settings: list[str] | None) -> Config:
     """What a flow's parameters ask for. If they say no more than which name, that is its latest release's settings."""
     asked = merging.of_parameters(location, named, settings)
+    folders.check_store(asked.out)
     is_bare = not (location or settings or any(value for key, value in named.items() if key not in ("name", "out")))
     latest = served.latest_at(places.store(asked.out, asked.name)) if is_bare else None
     if not latest:

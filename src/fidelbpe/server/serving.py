@@ -26,7 +26,9 @@ _POLL_SECONDS = 2
 
 def serve(port: int, weekly: dict[str, Any], say: Callable[[str], None]) -> None:
     """Run until Ctrl-C or SIGTERM. `weekly` has the parameters of the scheduled runs."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A script that starts this in the background has set SIGINT to be ignored.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt), _server(port, say) as address, reports.served(port + 1):
         register_automation()
         asyncio.run(_execute_runs(weekly, lambda: say(_instructions(address))))

@@ -18,11 +18,16 @@ def check_free(location: str) -> Path:
         raise InputError(f"{location} is not on this machine's disk. Write to a folder here, and upload that.")
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{location} is not empty. Name a new folder with --output.")
-    check_writable(path, "--output")
+    _check_writable(path, "--output")
     return path
 
 
-def check_writable(path: Path, flag: str) -> None:
+def check_store(out: str) -> None:
+    if path := storage.local_path(out):
+        _check_writable(path, "--out")
+
+
+def _check_writable(path: Path, flag: str) -> None:
     nearest = next(folder for folder in (path, *path.parents) if os.path.exists(folder))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise InputError(f"{nearest} is not a folder that can be written to. Name another with {flag}.")
