@@ -71,6 +71,9 @@ def _cut(data: np.ndarray, offsets: np.ndarray, whole_runs: bool, cuts: np.ndarr
             cuts[size] = at
             size += 1
         while at < end:
+            if pending < 0 and data[np.uint64(at)] == 0xE1 and data[np.uint64(at + 1)] != 0x9A:
+                at += 3  # Within an Ethiopic word, which is where most of the time goes.
+                continue
             if _is_space(data, at):
                 pending = pending if whole_runs and pending >= 0 else at
             elif pending >= 0:

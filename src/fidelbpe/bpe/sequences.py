@@ -2,14 +2,17 @@
 
 import heapq
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from fidelbpe.text.compiled import compiled, hot_loop, prefetch
 
 # Stands for text that takes part in no merge, such as a character too rare to be a token.
 BARRIER = -1
+_PIECES_PER_THREAD = 50_000
 
 Merge = tuple[int, int, int]  # left id, right id, merged id
 
@@ -28,8 +31,16 @@ class Sequences:
         if not merges:
             return self
         table = np.array(merges, np.int64)
-        ids, offsets = _apply(self.ids, self.offsets, table, _hash_table(table))
-        return Sequences(ids, offsets, self.weights, self.documents)
+        slots, count = _hash_table(table), len(self.weights)
+
+        def merged_from(first: int) -> tuple[np.ndarray, np.ndarray]:
+            bounds = self.offsets[first : first + _PIECES_PER_THREAD + 1]
+            ids, offsets = _apply(self.ids[bounds[0] : bounds[-1]], bounds - bounds[0], table, slots)
+            return ids.copy(), np.diff(offsets)
+
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            ids, lengths = zip(*pool.map(merged_from, range(0, max(count, 1), _PIECES_PER_THREAD)), strict=True)
+        return Sequences(np.concatenate(ids), np.cumsum(np.concatenate([[0], *lengths])), self.weights, self.documents)
 
     def joined(self, order: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> "Sequences":
         """New pieces, where piece i strings together the pieces order[groups[i]:groups[i + 1]]."""

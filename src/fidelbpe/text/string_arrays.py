@@ -55,18 +55,26 @@ def _decode(data: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """Arrow has validated the UTF-8, so a lead byte always has its continuation bytes."""
     points = np.empty(len(data), np.int32)
     point_offsets = np.zeros(len(offsets), np.int64)
-    size = 0
+    # Unsigned positions spare Numba a test for negative indices at every byte.
+    size, one, two, three = np.uint64(0), np.uint64(1), np.uint64(2), np.uint64(3)
     for text in range(len(offsets) - 1):
-        at = offsets[text]
-        while at < offsets[text + 1]:
+        at, end = np.uint64(offsets[text]), np.uint64(offsets[text + 1])
+        while at < end:
             lead = np.int64(data[at])
-            width = 1 if lead < 0x80 else 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
-            point = lead if width == 1 else lead & (0x7F >> width)
-            for follower in range(at + 1, at + width):
-                point = point << 6 | (np.int64(data[follower]) & 0x3F)
-            points[size] = point
-            size += 1
-            at += width
+            if lead < 0x80:
+                points[size] = lead
+                at += one
+            elif lead < 0xE0:
+                points[size] = (lead & 0x1F) << 6 | data[at + one] & 0x3F
+                at += two
+            elif lead < 0xF0:
+                points[size] = (lead & 0xF) << 12 | (data[at + one] & 0x3F) << 6 | data[at + two] & 0x3F
+                at += three
+            else:
+                start = (lead & 0x7) << 18 | (data[at + one] & 0x3F) << 12
+                points[size] = start | (data[at + two] & 0x3F) << 6 | data[at + three] & 0x3F
+                at += three + one
+            size += one
         point_offsets[text + 1] = size
     return points[:size], point_offsets
 

@@ -15,10 +15,10 @@ def _write(export: Export) -> Files:
     return {name: compression.compress(backend.data, method, export.compress.level)}
 
 
-def _restore(files: Files) -> bytes:
+def _is_a_copy(files: Files, export: Export) -> bool:
     [(name, data)] = files.items()
-    return compression.opened(io.BytesIO(data), compression.split_suffix(name)[1]).read()
+    return compression.opened(io.BytesIO(data), compression.split_suffix(name)[1]).read() == export.backend.data
 
 
 _NAMES = tuple(name + suffix for name in (JSON_FILE, SENTENCEPIECE_FILE) for suffix in compression.SUFFIXES.values())
-FORM = Form(_NAMES, _write, restore=_restore, holds_any=True)
+FORM = Form(_NAMES, _write, is_a_copy=_is_a_copy, holds_any=True)

@@ -33,18 +33,18 @@ class Export:
 
 @dataclass(frozen=True)
 class Form:
-    """A form that is a copy of the model has `restore`; one for another encoder has `encode`."""
+    """A form that is a copy of the model has `is_a_copy`; one for another encoder has `encode`."""
 
     names: tuple[str, ...]  # Every file that it may write.
     write: Callable[[Export], Files]
-    restore: Callable[[Files], bytes] | None = None
+    is_a_copy: Callable[[Files, Export], bool] | None = None
     encode: Callable[[Files, Export, Sequence[str]], Ids] | None = None
     holds_any: bool = False  # A failure is a fault, whoever made the tokenizer.
     holds_ours: bool = True
 
     def problem(self, files: Files, export: Export, texts: Sequence[str], expected: Ids) -> str | None:
         try:
-            if self.restore and self.restore(files) != export.backend.data:
+            if self.is_a_copy and not self.is_a_copy(files, export):
                 return "it is not the same model"
             if self.encode and self.encode(files, export, texts) != expected:
                 return "it gives other ids"

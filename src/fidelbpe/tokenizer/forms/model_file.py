@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 import tokenizers
 
@@ -14,13 +13,9 @@ from fidelbpe.tokenizer.forms.form import Export, Files, Form, Ids
 def ids_without_dropout(backend: Backend, texts: Sequence[str]) -> Ids:
     """BPE dropout skips merges at random, so forms are compared with it off."""
     if isinstance(backend, JsonBackend) and getattr(backend.stock.model, "dropout", None):
-        return ids_of_document(backend.document, texts)
+        steady = backend.document | {"model": backend.document["model"] | {"dropout": None}}
+        backend = JsonBackend(tokenizers.Tokenizer.from_str(json.dumps(steady)))
     return backend.encode(texts, allow_special=False)
-
-
-def ids_of_document(document: dict[str, Any], texts: Sequence[str]) -> Ids:
-    steady = document | {"model": document["model"] | {"dropout": None}}
-    return JsonBackend(tokenizers.Tokenizer.from_str(json.dumps(steady))).encode(texts, allow_special=False)
 
 
 def _write(export: Export) -> Files:

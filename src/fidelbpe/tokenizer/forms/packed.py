@@ -8,10 +8,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import tokenizers
-
 from fidelbpe.errors import InputError
-from fidelbpe.tokenizer.backends import JsonBackend
 from fidelbpe.tokenizer.forms.form import CannotHold, Export, Files, Form
 
 FILE = "tokenizer.fbpe"
@@ -44,6 +41,10 @@ def pack(tokenizer_json: dict[str, Any]) -> bytes:
 
 def unpack(data: bytes) -> str:
     """The tokenizer.json, as text."""
+    return json.dumps(_unpacked(data))
+
+
+def _unpacked(data: bytes) -> dict[str, Any]:
     if not data.startswith(_MAGIC) or len(data) < _PREFIX.size:
         raise InputError("it is damaged, or is not a packed tokenizer.")
     _, version, checksum = _PREFIX.unpack_from(data)
@@ -58,7 +59,7 @@ def unpack(data: bytes) -> str:
     if header["steps"]:
         lefts = [total % _ID_LIMIT for total in itertools.accumulate(lefts)]
     header["tokenizer"]["model"] |= _model(header["atoms"], zip(lefts, rights, strict=True))
-    return json.dumps(header["tokenizer"])
+    return header["tokenizer"]
 
 
 def _model(atoms: dict[str, int], pairs: Iterator[tuple[int, int]]) -> dict[str, Any]:
@@ -69,7 +70,7 @@ def _model(atoms: dict[str, int], pairs: Iterator[tuple[int, int]]) -> dict[str,
     for left, right in pairs:
         if (size := size + len(tokens[left]) + len(tokens[right])) > _MAX_UNPACKED_BYTES:
             raise InputError(f"its tokens are over the limit of {_MAX_UNPACKED_BYTES // 10**6} MB.")
-        merges.append((tokens[left], tokens[right]))
+        merges.append([tokens[left], tokens[right]])
         tokens[next(free)] = tokens[left] + tokens[right]
     return {"vocab": {token: number for number, token in tokens.items()}, "merges": merges}
 
@@ -96,8 +97,8 @@ def _write(export: Export) -> Files:
     return {FILE: pack(document)}
 
 
-def _restore(files: Files) -> bytes:
-    return JsonBackend(tokenizers.Tokenizer.from_str(unpack(files[FILE]))).data
+def _is_a_copy(files: Files, export: Export) -> bool:
+    return _unpacked(files[FILE]) == export.bpe().document
 
 
-FORM = Form((FILE,), _write, restore=_restore)
+FORM = Form((FILE,), _write, is_a_copy=_is_a_copy)

@@ -1,10 +1,8 @@
 """vocab.json and merges.txt, as GPT-2 was released."""
 
 import json
-from collections.abc import Sequence
 
-from fidelbpe.tokenizer.forms import model_file
-from fidelbpe.tokenizer.forms.form import Export, Files, Form, Ids
+from fidelbpe.tokenizer.forms.form import Export, Files, Form
 
 VOCAB_FILE, MERGES_FILE = "vocab.json", "merges.txt"
 
@@ -17,11 +15,10 @@ def _write(export: Export) -> Files:
     }
 
 
-def _encode(files: Files, export: Export, texts: Sequence[str]) -> Ids:
-    document = export.bpe().document
+def _is_a_copy(files: Files, export: Export) -> bool:
+    model = export.bpe().document["model"]
     merges = [line.split(" ") for line in files[MERGES_FILE].decode().split("\n")[1:-1]]
-    model = document["model"] | {"vocab": json.loads(files[VOCAB_FILE]), "merges": merges}
-    return model_file.ids_of_document(document | {"model": model}, texts)
+    return merges == model["merges"] and json.loads(files[VOCAB_FILE]) == model["vocab"]
 
 
-FORM = Form((MERGES_FILE, VOCAB_FILE), _write, encode=_encode)
+FORM = Form((MERGES_FILE, VOCAB_FILE), _write, is_a_copy=_is_a_copy)
