@@ -41,7 +41,7 @@ def test_a_form_that_gives_other_ids_stops_the_release(train, corpus, monkeypatc
     monkeypatch.setattr(
         forms, "FORMS", (forms.model_file.FORM, replace(vocab_and_merges.FORM, write=write_with_lost_merges))
     )
-    assert "merges.txt is broken: it gives other ids" in train("--data", corpus, code=1)
+    assert "merges.txt is broken: it is not the same model" in train("--data", corpus, code=1)
     assert manifests.latest(HOME) is None
 
 

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import textwrap
 from collections import Counter
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,7 @@ from fidelbpe.text.markdown import Table
 if TYPE_CHECKING:
     from fidelbpe.flows.releasing import Outcome
 
-_MOST_ROWS = 6
+_MOST_ROWS, _WIDTH = 6, 80
 
 
 def show(screen: Console, outcome: "Outcome") -> None:
@@ -32,7 +33,8 @@ def show(screen: Console, outcome: "Outcome") -> None:
         terminal.say(
             screen, f"{outcome['reason'] or 'Nothing new to publish.'} The latest {name} is still {latest}.", "bold"
         )
-    screen.print(readable(f"{findings.verdict(metrics)} {findings.costs(metrics) or ''}".strip()))
+    verdict = readable(f"{findings.verdict(metrics)} {findings.costs(metrics) or ''}")
+    screen.print(textwrap.fill(verdict, min(screen.width, _WIDTH)))
     terminal.show(screen, [*_by_text(metrics), *filter(None, [tables.sizes(metrics["tokenizers"])])])
     screen.print()
     for note in metrics["notes"]:

@@ -51,8 +51,8 @@ def verdict(metrics: Json) -> str:
     density = f"{opening}, a token holds {figures['characters_per_token']:.2f} characters"
     reference = tables.reference_of(metrics["tokenizers"])
     if not (found and reference):
-        return f"{density}. Nothing was compared with it."
-    claim = f"{density}, which takes {tables.fewer_or_more(-found.share)} tokens than {found.against}"
+        return f"{density}. No baseline was trained to compare it with."
+    claim = f"{density}. It needs {tables.fewer_or_more(-found.share)} tokens than {found.against}"
     if reference["role"] != "baseline":
         ending = "."
     elif _are_equal_in_size(metrics["tokenizers"][0], reference):
