@@ -35,6 +35,7 @@ def blocks(page, *languages):
 def after_make_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("checkout")
     shutil.copytree(SAMPLE, folder / "data/sample")
+    shutil.copytree(ROOT / "configs", folder / "configs")
     [command] = re.findall(r"fidelbpe (train .*)", (ROOT / "Makefile").read_text())
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
