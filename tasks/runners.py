@@ -76,6 +76,7 @@ def _resolved(value: Any) -> Any:
 def _dask_client(scheduler: str | None, workers: int) -> Any:
     """A client of the scheduler, or of a new cluster on this machine."""
     try:
+        import dask.config
         from distributed import Client
     except ImportError:
         raise missing_extra("dask", "runner: dask") from None
@@ -88,7 +89,9 @@ def _dask_client(scheduler: str | None, workers: int) -> Any:
         "scheduler_kwargs": {"dashboard": False},
     }
     if not scheduler:
-        client = Client(**local)
+        # Dask's profiler samples every thread's frames, which can deadlock Python 3.11.
+        with dask.config.set({"distributed.worker.profile.enabled": False}):
+            client = Client(**local)
         # As the cluster closes, a worker would log a traceback for each message that it had yet to send.
         client.run(logging.getLogger("distributed.batched").setLevel, logging.WARNING)
         return client

@@ -25,6 +25,7 @@ _NOWHERE, S3_PORT = f"http://127.0.0.1:{free_port()}", free_port()
 os.environ |= {
     "PREFECT_HOME": f"{_HOME}/prefect",
     "DO_NOT_TRACK": "1",
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",  # As docs/scaling.md asks of workers.
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "HF_HOME": f"{_HOME}/hub",
     "HF_ENDPOINT": _NOWHERE,
