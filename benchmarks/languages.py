@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks import harness
-from fidelbpe.corpus import languages
+from fidelbpe.corpus.clean import languages
 
 # Counts are scaled to the smallest language, in whose text a run is then taken to occur once more than it does.
 _SMOOTHING = 1.0

@@ -10,13 +10,13 @@ from prefect.context import FlowRunContext
 from fidelbpe import storage
 from fidelbpe.config import merging
 from fidelbpe.config.settings import Config
-from fidelbpe.corpus import sources
+from fidelbpe.corpus.find import sources
 from fidelbpe.errors import missing_extra
 from fidelbpe.evaluation import samples
+from fidelbpe.extension import bases
 from fidelbpe.flows import corpus, ui
 from fidelbpe.flows.releasing import Outcome
 from fidelbpe.flows.train import PARAMETERS, train_tokenizer
-from fidelbpe.models import bases
 from fidelbpe.release import catalog
 from fidelbpe.storage import credentials, folders
 from fidelbpe.storage.checkpoints import Ref
@@ -64,8 +64,8 @@ def adapt_model(
         chosen, base = checked(merging.of_parameters(config, named, settings), output), credentials.parted(base)
         ui.name_run(chosen.name)
         # PyTorch loads only now that it is known to be there.
-        from fidelbpe.models import checkpoint_files
         from fidelbpe.tasks.adapt import Model, initialize, is_for_the_model, write_model
+        from fidelbpe.weights import checkpoint_files
 
         folder = checkpoint_files.find(base)
         paths = [str(folder.path / file) for file in (*folder.shards(), "config.json")]
@@ -99,7 +99,7 @@ def checked(config: Config, output: str) -> Config:
     """Refuse what can't work before any work, and fill in what `adapt` does differently from `extend`."""
     if not all(importlib.util.find_spec(library) for library in ("torch", "transformers", "safetensors")):
         raise missing_extra("adapt", "Adapting a model")
-    from fidelbpe.models import checkpoint_files, embeddings
+    from fidelbpe.weights import checkpoint_files, embeddings
 
     assert config.extend
     folders.check_free(output)

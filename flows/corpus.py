@@ -5,11 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from fidelbpe.config.settings import Config
-from fidelbpe.corpus import audit, listing, matching, normalization, portions, remarks, shards
+from fidelbpe.corpus import audit, portions, remarks, shards
 from fidelbpe.corpus.audit import SourceRecord
+from fidelbpe.corpus.clean import normalization
+from fidelbpe.corpus.dedupe import matching
+from fidelbpe.corpus.find import listing
+from fidelbpe.corpus.find.sources import SourceFiles
 from fidelbpe.corpus.portions import Portion
 from fidelbpe.corpus.shards import Cleaned, Ingested, Split
-from fidelbpe.corpus.sources import SourceFiles
 from fidelbpe.storage.urls import basename
 from fidelbpe.storage.versioned import Json
 from fidelbpe.tasks import dedupe

@@ -3,19 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from fidelbpe.bpe import mixing, recipes
-from fidelbpe.bpe.counting import Counts
-from fidelbpe.bpe.mixing import Mix
+from fidelbpe.bpe import recipes
+from fidelbpe.bpe.count import mixing
+from fidelbpe.bpe.count.counting import Counts
+from fidelbpe.bpe.count.mixing import Mix
 from fidelbpe.config.settings import Config
 from fidelbpe.config.training import Train
 from fidelbpe.corpus import audit
 from fidelbpe.errors import InputError
-from fidelbpe.evaluation.findings import SIZE_TOLERANCE
-from fidelbpe.evaluation.tables import SIZE_ROLE
+from fidelbpe.extension.appending import ANY_SCRIPT
+from fidelbpe.extension.bases import Base
 from fidelbpe.flows.corpus import Corpus
-from fidelbpe.models.appending import ANY_SCRIPT
-from fidelbpe.models.bases import Base
 from fidelbpe.release import provenance
+from fidelbpe.report.findings import SIZE_TOLERANCE
+from fidelbpe.report.tables import SIZE_ROLE
 from fidelbpe.storage.urls import without_folders
 from fidelbpe.tasks import run
 from fidelbpe.tasks.count import count, count_for_base

@@ -3,7 +3,8 @@
 from typing import TypedDict
 
 from fidelbpe.config.settings import Config
-from fidelbpe.corpus import audit, remarks, sources, writing
+from fidelbpe.corpus import audit, remarks, writing
+from fidelbpe.corpus.find import sources
 from fidelbpe.flows import corpus
 from fidelbpe.storage.versioned import Json
 from fidelbpe.tasks import run

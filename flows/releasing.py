@@ -7,14 +7,14 @@ from typing import TypedDict
 
 from fidelbpe.bpe import chat
 from fidelbpe.config.settings import Config
-from fidelbpe.corpus.sources import unique
+from fidelbpe.corpus.find.sources import unique
 from fidelbpe.evaluation import samples
 from fidelbpe.evaluation.metrics import Measured
 from fidelbpe.evaluation.samples import Layout, Sample
+from fidelbpe.extension import stock_loading
+from fidelbpe.extension.bases import Base
 from fidelbpe.flows.corpus import Corpus
 from fidelbpe.flows.learning import Entrant
-from fidelbpe.models import stock_loading
-from fidelbpe.models.bases import Base
 from fidelbpe.release import housekeeping, places, rollback, served
 from fidelbpe.release.candidate import Candidate, assemble
 from fidelbpe.release.publishing import Decision, Decisions

@@ -6,10 +6,10 @@ from prefect import flow, unmapped
 
 from fidelbpe import storage
 from fidelbpe.config import merging
-from fidelbpe.corpus import sources
+from fidelbpe.corpus import token_shards
+from fidelbpe.corpus.find import sources
 from fidelbpe.errors import InputError
 from fidelbpe.flows import corpus, ui
-from fidelbpe.release import token_shards
 from fidelbpe.storage import credentials
 from fidelbpe.storage.urls import without_folders
 from fidelbpe.storage.versioned import Json

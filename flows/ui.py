@@ -18,12 +18,11 @@ from prefect.variables import Variable
 
 from fidelbpe.corpus import audit
 from fidelbpe.errors import FidelError, GateError
-from fidelbpe.evaluation import findings, tables
 from fidelbpe.flows.corpus import Corpus
 from fidelbpe.flows.releasing import Outcome
-from fidelbpe.models import model_card
 from fidelbpe.release import provenance
 from fidelbpe.release.served import METRICS_FILE, REPORT_FILE
+from fidelbpe.report import findings, tables
 from fidelbpe.storage import digests, versioned
 from fidelbpe.storage.urls import is_url, join
 from fidelbpe.storage.versioned import Json
@@ -31,6 +30,7 @@ from fidelbpe.tasks import progress
 from fidelbpe.text import geez, markdown
 from fidelbpe.text.bytelevel import readable
 from fidelbpe.text.markdown import Table
+from fidelbpe.weights import model_card
 
 REPORTS_VARIABLE = "fidelbpe_reports"
 _LONG_STEP_SECONDS = 2

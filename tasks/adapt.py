@@ -10,13 +10,14 @@ import safetensors.torch
 
 from fidelbpe import storage
 from fidelbpe.evaluation.samples import Sample
-from fidelbpe.models import base_files, checkpoint_files, embeddings, initializing, model_card
-from fidelbpe.models.base_files import MODEL_CONFIG
-from fidelbpe.models.checkpoint_files import ModelFolder
-from fidelbpe.models.inheriting import NEW_TOKENS_FILE
+from fidelbpe.extension import base_files
+from fidelbpe.extension.base_files import MODEL_CONFIG
+from fidelbpe.extension.inheriting import NEW_TOKENS_FILE
 from fidelbpe.storage import folders, versioned
 from fidelbpe.storage.checkpoints import Checkpoint, Ref, Result
 from fidelbpe.tasks.stage_task import checkpointed, effect
+from fidelbpe.weights import checkpoint_files, embeddings, initializing, model_card
+from fidelbpe.weights.checkpoint_files import ModelFolder
 
 # About a sentence, which may end in the middle of a longer one.
 _PASSAGE = r"(?s)\S.{20,140}?(?:[።!?]|\. |$)|\S.{0,140}(?:\s|$)|.{140}"

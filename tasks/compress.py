@@ -1,7 +1,7 @@
 from fidelbpe.config.releasing import Compress
 from fidelbpe.evaluation import doubts
 from fidelbpe.evaluation.samples import Sample
-from fidelbpe.models import inheriting
+from fidelbpe.extension import inheriting
 from fidelbpe.storage.checkpoints import Checkpoint, Ref
 from fidelbpe.tasks.stage_task import checkpointed
 from fidelbpe.tokenizer import forms

@@ -1,7 +1,7 @@
-from fidelbpe.bpe import counts
-from fidelbpe.bpe.counting import Counting, Counts
+from fidelbpe.bpe.count import counts
+from fidelbpe.bpe.count.counting import Counting, Counts
 from fidelbpe.corpus.shards import Shard
-from fidelbpe.models import pieces
+from fidelbpe.extension import pieces
 from fidelbpe.storage.checkpoints import Checkpoint
 from fidelbpe.tasks.stage_task import checkpointed
 from fidelbpe.tokenizer.stored import StoredModel

@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 
 from fidelbpe.config.cleaning import Dedupe
-from fidelbpe.corpus import duplicates, matching, shards, signatures
-from fidelbpe.corpus.duplicates import Verdict
+from fidelbpe.corpus import shards
+from fidelbpe.corpus.dedupe import duplicates, matching, signatures
+from fidelbpe.corpus.dedupe.duplicates import Verdict
+from fidelbpe.corpus.dedupe.signatures import PERMUTATIONS, SKETCH_BANDS
 from fidelbpe.corpus.shards import Cleaned, Part, Split
-from fidelbpe.corpus.signatures import PERMUTATIONS, SKETCH_BANDS
 from fidelbpe.storage.checkpoints import Checkpoint, Ref, Result
 from fidelbpe.tasks.stage_task import checkpointed
 

@@ -6,9 +6,10 @@ import polars as pl
 
 from fidelbpe import storage
 from fidelbpe.config.input import Input
-from fidelbpe.corpus import reading, shards
-from fidelbpe.corpus.listing import InputFile
-from fidelbpe.corpus.records import Account
+from fidelbpe.corpus import shards
+from fidelbpe.corpus.find.listing import InputFile
+from fidelbpe.corpus.read import reading
+from fidelbpe.corpus.read.records import Account
 from fidelbpe.corpus.shards import FileReport, Ingested
 from fidelbpe.errors import InputError
 from fidelbpe.storage.checkpoints import Checkpoint, Ref

@@ -1,7 +1,8 @@
 import polars as pl
 
 from fidelbpe.config.cleaning import Normalize
-from fidelbpe.corpus import languages, normalization, shards
+from fidelbpe.corpus import shards
+from fidelbpe.corpus.clean import languages, normalization
 from fidelbpe.corpus.shards import Cleaned, Shard
 from fidelbpe.storage.checkpoints import Checkpoint
 from fidelbpe.tasks.stage_task import checkpointed

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from fidelbpe import storage
 from fidelbpe.bpe import encoder
-from fidelbpe.corpus import shards
+from fidelbpe.corpus import shards, token_shards
 from fidelbpe.corpus.shards import Split
-from fidelbpe.release import token_shards
 from fidelbpe.storage.checkpoints import Checkpoint, Ref, Result
 from fidelbpe.storage.urls import join
 from fidelbpe.tasks.stage_task import checkpointed, effect

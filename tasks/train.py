@@ -9,14 +9,14 @@ from contextlib import contextmanager
 
 from fidelbpe import storage
 from fidelbpe.bpe import recipes
-from fidelbpe.bpe.counting import Counts
-from fidelbpe.bpe.journal import Journal
-from fidelbpe.bpe.mixing import Mix
+from fidelbpe.bpe.count.counting import Counts
+from fidelbpe.bpe.count.mixing import Mix
+from fidelbpe.bpe.learn.journal import Journal
+from fidelbpe.bpe.learn.vocabulary import Vocabulary
 from fidelbpe.bpe.training import Counted, Trained, Training
-from fidelbpe.bpe.vocabulary import Vocabulary
 from fidelbpe.config.training import Train
 from fidelbpe.errors import InputError
-from fidelbpe.models import families
+from fidelbpe.extension import families
 from fidelbpe.storage import digests, versioned
 from fidelbpe.storage.checkpoints import Checkpoint
 from fidelbpe.storage.urls import join

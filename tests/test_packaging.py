@@ -22,7 +22,19 @@ MODULES = {
 # Each may import only those after it. flows/serving.py is a promised alias, which stands with the commands.
 LAYERS = [
     *("__main__", "cli", "flows.serving", "server", "flows", "tasks", "compat", "release", "__init__", "api"),
-    *("evaluation", "models", "bpe", "corpus", "tokenizer", "config", "storage", "text", "errors"),
+    *(
+        "report",
+        "evaluation",
+        "weights",
+        "extension",
+        "bpe",
+        "corpus",
+        "tokenizer",
+        "config",
+        "storage",
+        "text",
+        "errors",
+    ),
 ]
 
 
@@ -125,7 +137,7 @@ def test_it_installs_from_a_git_url(checkout):
         run("git", *command, cwd=checkout)
     python, env = installed(f"git+{checkout.as_uri()}")
     script = (
-        "import fidelbpe.flows.train as flow, fidelbpe.corpus.sources as files; print(flow.__file__, "
+        "import fidelbpe.flows.train as flow, fidelbpe.corpus.find.sources as files; print(flow.__file__, "
         "files.default_data()[0])"
     )
     assert [

@@ -11,11 +11,13 @@ from hypothesis import strategies as st
 from tokenizers import ByteLevelBPETokenizer
 
 import fidelbpe
-from fidelbpe.bpe import characters, counts, learner, recipes, special_tokens, training
-from fidelbpe.bpe.journal import Journal
+from fidelbpe.bpe import recipes, special_tokens, training
+from fidelbpe.bpe.count import counts
+from fidelbpe.bpe.count.tally import Tally
+from fidelbpe.bpe.learn import characters, learner
+from fidelbpe.bpe.learn.journal import Journal
+from fidelbpe.bpe.learn.vocabulary import CharacterVocabulary
 from fidelbpe.bpe.recipes import gpt2
-from fidelbpe.bpe.tally import Tally
-from fidelbpe.bpe.vocabulary import CharacterVocabulary
 from fidelbpe.config.training import Train
 from fidelbpe.text import bytelevel, string_arrays
 from tests.support import BYTE_LEVEL, prose, sample

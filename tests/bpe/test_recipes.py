@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tokenizers import Regex, pre_tokenizers
 
 import fidelbpe
-from fidelbpe.bpe import counts, mixing, splitting
+from fidelbpe.bpe.count import counts, mixing, splitting
 from fidelbpe.text import bytelevel, geez, string_arrays
 from tests.support import BYTE_LEVEL, MARATHI, cases, prose
 

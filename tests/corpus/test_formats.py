@@ -12,7 +12,7 @@ import openpyxl
 import pytest
 
 from fidelbpe import InputError
-from fidelbpe.corpus import containers, readers
+from fidelbpe.corpus.read import containers, formats
 from tests.corpus.test_reading import LINES, ONE, THREE, TWO, read
 from tests.support import write
 
@@ -96,6 +96,6 @@ def test_tagged_text_can_be_read_raw():
 def test_a_pdf_and_a_missing_extra_get_advice(monkeypatch):
     with pytest.raises(InputError, match="PDF"):
         read(saved("a.pdf", b"%PDF-1.7\n"))
-    monkeypatch.setitem(readers.FORMATS, "docx", readers.FORMATS["docx"]._replace(library="not_installed"))
+    monkeypatch.setitem(formats.FORMATS, "docx", formats.FORMATS["docx"]._replace(library="not_installed"))
     with pytest.raises(InputError, match=r"\[formats\]"):
         read(saved("a.docx", zipped({"a": ""})))

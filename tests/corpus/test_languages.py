@@ -3,7 +3,7 @@ from collections import Counter
 import polars as pl
 import pytest
 
-from fidelbpe.corpus import languages
+from fidelbpe.corpus.clean import languages
 from tests.support import RUSSIAN, read_jsonl, sample, write
 
 

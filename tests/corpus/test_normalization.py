@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fidelbpe.config.cleaning import Normalize
-from fidelbpe.corpus import normalization
+from fidelbpe.corpus.clean import normalization
 from tests.support import cases
 
 SWITCHES = ["labialized", "wordspace_to_space", "numerals_to_digits", "html", "markdown", "gbe_lookalikes"]

@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 
 from fidelbpe import InputError
 from fidelbpe.config.input import Input
-from fidelbpe.corpus import decoding, listing, reading
-from fidelbpe.corpus.records import Account
+from fidelbpe.corpus.find import listing
+from fidelbpe.corpus.read import decoding, reading
+from fidelbpe.corpus.read.records import Account
 from fidelbpe.storage import compression
 from tests.support import CASES, sample, write, write_jsonl
 

@@ -65,8 +65,8 @@ def test_an_adapted_model_keeps_its_weights_and_takes_a_training_step(adapt, kin
 def test_calibrated_rows_predict_their_language_and_stay_out_of_others():
     import torch
 
-    from fidelbpe.models import calibration
-    from fidelbpe.models.probing import Readings
+    from fidelbpe.weights import calibration
+    from fidelbpe.weights.probing import Readings
 
     torch.manual_seed(0)
     first, counts = 100, 1000 / torch.arange(1.0, 51)

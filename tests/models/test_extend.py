@@ -9,8 +9,8 @@ import tokenizers
 from transformers import AutoTokenizer
 
 import fidelbpe
-from fidelbpe.bpe import counts
-from fidelbpe.models import pieces
+from fidelbpe.bpe.count import counts
+from fidelbpe.extension import pieces
 from fidelbpe.text import string_arrays
 from tests.models import small_bases
 from tests.support import CASES, MARATHI, RUSSIAN, prose, redone, sample

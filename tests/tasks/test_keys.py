@@ -3,7 +3,7 @@ import json
 import pytest
 
 from fidelbpe.bpe.recipes import RECIPES
-from fidelbpe.corpus.readers import FORMATS
+from fidelbpe.corpus.read.formats import FORMATS
 from fidelbpe.tasks import code_digest
 from tests.support import FIDELBPE, copy_of_the_package, redone, run
 
@@ -16,7 +16,7 @@ def test_an_edit_to_the_cleaning_rules_redoes_normalize_and_not_ingest(corpus):
         return redone(json.loads(done.stdout)), done.stderr
 
     assert prepare()[0] == ["ingest", "normalize", "dedupe"]
-    rules = package / "corpus/normalization.py"
+    rules = package / "corpus/clean/normalization.py"
     rules.write_text(rules.read_text("utf-8").replace('"፦$1"', '":$1"'), "utf-8")
     stages, log = prepare()
     assert stages[0] == "normalize" and "normalize was not reused: its code changed" in log
@@ -25,11 +25,15 @@ def test_an_edit_to_the_cleaning_rules_redoes_normalize_and_not_ingest(corpus):
 @pytest.mark.parametrize(
     ("task", "runs", "does_not_run"),
     [
-        ("ingest", [found.module for found in FORMATS.values()], ["corpus.normalization", "config.cleaning"]),
-        ("normalize", ["corpus.normalization", "text.geez"], ["corpus.duplicates", "bpe.learner"]),
-        ("dedupe", ["corpus.signatures", "text.string_arrays"], ["corpus.normalization", "bpe.learner"]),
-        ("train", [*RECIPES.values(), "bpe.pairs"], ["corpus.normalization", "evaluation.report"]),
-        ("compress", ["tokenizer.forms.packed"], ["evaluation.report", "flows.train"]),
+        ("ingest", [found.module for found in FORMATS.values()], ["corpus.clean.normalization", "config.cleaning"]),
+        ("normalize", ["corpus.clean.normalization", "text.geez"], ["corpus.dedupe.duplicates", "bpe.learn.learner"]),
+        (
+            "dedupe",
+            ["corpus.dedupe.signatures", "text.string_arrays"],
+            ["corpus.clean.normalization", "bpe.learn.learner"],
+        ),
+        ("train", [*RECIPES.values(), "bpe.learn.pairs"], ["corpus.clean.normalization", "report.page"]),
+        ("compress", ["tokenizer.forms.packed"], ["report.page", "flows.train"]),
     ],
 )
 def test_a_key_covers_the_modules_that_its_task_runs(task, runs, does_not_run):

@@ -15,7 +15,7 @@ from tests.support import FIDELBPE, background, copy_of_the_package, prose, redo
 
 _SLOW_TRAINING = """
 import sys, time
-from fidelbpe.bpe import journal
+from fidelbpe.bpe.learn import journal
 from fidelbpe.cli import main
 journal.learn = lambda *_: (print("learning", flush=True), time.sleep(300))
 sys.exit(main(sys.argv[1:]))

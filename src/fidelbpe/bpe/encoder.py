@@ -6,8 +6,9 @@ import itertools
 import numpy as np
 import polars as pl
 
-from fidelbpe.bpe import characters, splitting
-from fidelbpe.bpe.sequences import Merge
+from fidelbpe.bpe.count import splitting
+from fidelbpe.bpe.learn import characters
+from fidelbpe.bpe.learn.sequences import Merge
 from fidelbpe.text import bytelevel
 from fidelbpe.tokenizer.backends import Backend, JsonBackend
 

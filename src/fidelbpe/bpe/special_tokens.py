@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tokenizers import Tokenizer, processors
 
-from fidelbpe.bpe import splitting
+from fidelbpe.bpe.count import splitting
 from fidelbpe.config.training import Train
 from fidelbpe.errors import InputError
 from fidelbpe.text import bytelevel

@@ -12,12 +12,14 @@ from typing import TypeVar
 import polars as pl
 import pyarrow as pa
 
-from fidelbpe.bpe import chat, counts, mixing, recipes
-from fidelbpe.bpe.counting import Counting
-from fidelbpe.bpe.tally import Tally
+from fidelbpe.bpe import chat, recipes
+from fidelbpe.bpe.count import counts, mixing
+from fidelbpe.bpe.count.counting import Counting
+from fidelbpe.bpe.count.tally import Tally
 from fidelbpe.bpe.training import Counted, Training
 from fidelbpe.config.settings import Config
-from fidelbpe.corpus import listing, reading
+from fidelbpe.corpus.find import listing
+from fidelbpe.corpus.read import reading
 from fidelbpe.errors import InputError
 from fidelbpe.text import string_arrays
 from fidelbpe.tokenizer import Tokenizer

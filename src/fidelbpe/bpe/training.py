@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 from tokenizers import Tokenizer
 
-from fidelbpe.bpe import counts, mixing, special_tokens, vocabulary
-from fidelbpe.bpe.journal import Journal
-from fidelbpe.bpe.vocabulary import Vocabulary
+from fidelbpe.bpe import special_tokens
+from fidelbpe.bpe.count import counts, mixing
+from fidelbpe.bpe.learn import vocabulary
+from fidelbpe.bpe.learn.journal import Journal
+from fidelbpe.bpe.learn.vocabulary import Vocabulary
 from fidelbpe.config.training import Train
 from fidelbpe.tokenizer import backends
 from fidelbpe.tokenizer.backends import Backend

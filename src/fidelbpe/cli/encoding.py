@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import fidelbpe
 from fidelbpe import storage
-from fidelbpe.corpus.readers import BY_SUFFIX
+from fidelbpe.corpus.read.formats import BY_SUFFIX
 from fidelbpe.errors import InputError
 from fidelbpe.storage import compression
 from fidelbpe.storage.urls import basename, join
@@ -76,11 +76,12 @@ def _input_lines() -> Iterator[list[str]]:
 def _texts_of(location: str) -> Iterator[str]:
     """Every line of a text file, blank ones too, so that output lines match. Other formats give their documents."""
     from fidelbpe.config.input import Input
-    from fidelbpe.corpus import decoding, listing
+    from fidelbpe.corpus.find import listing
+    from fidelbpe.corpus.read import decoding
 
     plain, method = compression.split_suffix(basename(location))
     if storage.kind(location) != "file" or BY_SUFFIX.get("." + plain.rpartition(".")[2], "txt") != "txt":
-        from fidelbpe.corpus import reading
+        from fidelbpe.corpus.read import reading
 
         for batch in reading.texts(listing.list_files(location, Input()).files, Input()):
             yield from batch.to_pylist()

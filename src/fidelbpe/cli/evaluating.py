@@ -7,9 +7,11 @@ from argparse import Namespace
 import fidelbpe
 from fidelbpe.cli import arguments, terminal
 from fidelbpe.config import merging
-from fidelbpe.corpus import reading, sources
+from fidelbpe.corpus.find import sources
+from fidelbpe.corpus.read import reading
 from fidelbpe.errors import InputError
-from fidelbpe.evaluation import metrics, samples, tables
+from fidelbpe.evaluation import metrics, samples
+from fidelbpe.report import tables
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,9 @@ from fidelbpe.bpe import recipes
 from fidelbpe.cli import arguments, ethiobbpe, interrupts, summary, terminal
 from fidelbpe.config import merging
 from fidelbpe.config.settings import Config
-from fidelbpe.corpus import audit, sources
-from fidelbpe.evaluation import tables
+from fidelbpe.corpus import audit
+from fidelbpe.corpus.find import sources
+from fidelbpe.report import tables
 from fidelbpe.server import environment
 from fidelbpe.text.markdown import Table
 
@@ -30,7 +31,7 @@ def train(args: Namespace) -> None:
 
 
 def extend(args: Namespace) -> None:
-    from fidelbpe.models import bases
+    from fidelbpe.extension import bases
 
     config = bases.named_after_base(merging.load(args.config, arguments.overrides(args)), "extended")
     with terminal.reporting():
@@ -43,7 +44,7 @@ def adapt(args: Namespace) -> None:
     config = merging.load(args.config, arguments.overrides(args))
     environment.configure()
     from fidelbpe.flows import adapt as flow
-    from fidelbpe.models import model_card
+    from fidelbpe.weights import model_card
 
     with terminal.reporting():
         config = flow.checked(config, args.output)

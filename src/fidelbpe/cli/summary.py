@@ -10,7 +10,7 @@ from rich.console import Console
 
 from fidelbpe.cli import terminal
 from fidelbpe.corpus import audit
-from fidelbpe.evaluation import findings, tables
+from fidelbpe.report import findings, tables
 from fidelbpe.storage.urls import is_url, join
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text.bytelevel import readable

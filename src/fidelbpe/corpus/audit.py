@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from fidelbpe.corpus import shards
-from fidelbpe.corpus.listing import InputFile
+from fidelbpe.corpus.find.listing import InputFile
+from fidelbpe.corpus.find.sources import SourceFiles
 from fidelbpe.corpus.shards import Cleaned, FileReport, Ingested, Part, Split
-from fidelbpe.corpus.sources import SourceFiles
 from fidelbpe.storage.urls import basename
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text.markdown import Table

@@ -4,8 +4,9 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from fidelbpe.corpus import audit, languages
+from fidelbpe.corpus import audit
 from fidelbpe.corpus.audit import SourceRecord
+from fidelbpe.corpus.clean import languages
 from fidelbpe.corpus.shards import FileReport
 from fidelbpe.errors import InputError
 from fidelbpe.storage.versioned import Json

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fidelbpe.corpus.records import Account
+from fidelbpe.corpus.read.records import Account
 from fidelbpe.storage.checkpoints import Checkpoint, Ref, Result
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text import contacts

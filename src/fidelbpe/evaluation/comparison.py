@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fidelbpe.corpus import signatures
+from fidelbpe.corpus.dedupe import signatures
 from fidelbpe.evaluation import statistics
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text import unicode_scripts

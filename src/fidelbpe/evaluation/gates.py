@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from fidelbpe.evaluation.tables import change
+from fidelbpe.evaluation.statistics import change
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text.bytelevel import readable
 from fidelbpe.tokenizer import Tokenizer

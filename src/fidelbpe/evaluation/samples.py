@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fidelbpe.corpus import duplicates, signatures
 from fidelbpe.corpus.audit import SourceRecord
+from fidelbpe.corpus.dedupe import duplicates, signatures
+from fidelbpe.corpus.find.sources import unique
 from fidelbpe.corpus.portions import Portion
-from fidelbpe.corpus.sources import unique
 from fidelbpe.storage.checkpoints import Ref, Result
 from fidelbpe.text import string_arrays
 

@@ -46,3 +46,9 @@ def difference(ours: np.ndarray, theirs: np.ndarray, documents: np.ndarray) -> J
     picks = np.random.default_rng(0).integers(len(mine), size=(_RESAMPLES, len(mine)))
     low, high = np.quantile(mine[picks].sum(1) / np.maximum(other[picks].sum(1), 1) - 1, [0.025, 0.975])
     return {"estimate": float(mine.sum() / max(other.sum(), 1) - 1), "low": float(low), "high": float(high)}
+
+
+def change(difference: Json | None) -> str:
+    if not difference:
+        return ""
+    return f"{difference['estimate']:+.1%} ({difference['low']:+.1%} to {difference['high']:+.1%})"

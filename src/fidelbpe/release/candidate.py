@@ -13,9 +13,9 @@ from fidelbpe.corpus.audit import SourceRecord
 from fidelbpe.evaluation import metrics
 from fidelbpe.evaluation.metrics import Measured
 from fidelbpe.evaluation.samples import Layout, Sample
-from fidelbpe.evaluation.tables import SIZE_ROLE
 from fidelbpe.release import provenance
 from fidelbpe.release.evidence import Evidence
+from fidelbpe.report.tables import SIZE_ROLE
 from fidelbpe.storage import digests
 from fidelbpe.storage.checkpoints import Ref
 from fidelbpe.storage.versioned import Json

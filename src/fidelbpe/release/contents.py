@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 
 import fidelbpe
 from fidelbpe.config import parsing
-from fidelbpe.evaluation import report
-from fidelbpe.release import card, provenance
+from fidelbpe.release import provenance
 from fidelbpe.release.candidate import Candidate
 from fidelbpe.release.judging import Verdict
 from fidelbpe.release.served import CONFIG_FILE, METRICS_FILE, REPORT_FILE
+from fidelbpe.report import card, page
 from fidelbpe.storage import digests, manifests, versioned
 from fidelbpe.storage.versioned import Json
 
@@ -19,7 +19,7 @@ def files_of(candidate: Candidate, metrics: Json, verdict: Verdict) -> dict[str,
     files = {name: ref.read() for name, ref in candidate.bundle.items()}
     files |= {
         "README.md": card.render(metrics, config, files),
-        REPORT_FILE: report.render(metrics, shown, candidate.evidence.sample),
+        REPORT_FILE: page.render(metrics, shown, candidate.evidence.sample),
         METRICS_FILE: versioned.dumps_versioned(metrics),
         CONFIG_FILE: (provenance.config_header(candidate.inputs) + parsing.to_yaml(config)).encode(),
     }

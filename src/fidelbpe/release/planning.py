@@ -8,11 +8,11 @@ import yaml
 from fidelbpe.bpe import chat, recipes
 from fidelbpe.config import parsing
 from fidelbpe.config.settings import Config
-from fidelbpe.corpus import sources
-from fidelbpe.corpus.sources import SourceFiles
+from fidelbpe.corpus.find import sources
+from fidelbpe.corpus.find.sources import SourceFiles
 from fidelbpe.errors import InputError
-from fidelbpe.models import appending, base_files, bases
-from fidelbpe.models.bases import Base
+from fidelbpe.extension import appending, base_files, bases
+from fidelbpe.extension.bases import Base
 from fidelbpe.release import catalog, licences, places, provenance, served
 from fidelbpe.storage import manifests
 from fidelbpe.tokenizer import Tokenizer, loading

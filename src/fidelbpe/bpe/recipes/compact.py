@@ -10,7 +10,9 @@ from dataclasses import replace
 import polars as pl
 from tokenizers import Tokenizer, decoders, models, normalizers
 
-from fidelbpe.bpe import characters, pruning, special_tokens, splitting, token_rules
+from fidelbpe.bpe import special_tokens
+from fidelbpe.bpe.count import splitting
+from fidelbpe.bpe.learn import characters, pruning, token_rules
 from fidelbpe.bpe.recipes import phrase, word
 from fidelbpe.bpe.recipes.recipe import Recipe
 from fidelbpe.bpe.training import Trained, Training

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from fidelbpe.bpe import counts
-from fidelbpe.bpe.counting import Counting
+from fidelbpe.bpe.count import counts
+from fidelbpe.bpe.count.counting import Counting
 from fidelbpe.bpe.training import Trained
 from fidelbpe.config.training import Train
 from fidelbpe.errors import InputError

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from fidelbpe.bpe import characters, requiring, special_tokens, token_rules
-from fidelbpe.bpe.counting import Counting
-from fidelbpe.bpe.journal import Journal
+from fidelbpe.bpe import special_tokens
+from fidelbpe.bpe.count.counting import Counting
+from fidelbpe.bpe.learn import characters, requiring, token_rules
+from fidelbpe.bpe.learn.journal import Journal
+from fidelbpe.bpe.learn.token_rules import TokenRules
+from fidelbpe.bpe.learn.vocabulary import Vocabulary
 from fidelbpe.bpe.recipes.recipe import Recipe
-from fidelbpe.bpe.token_rules import TokenRules
 from fidelbpe.bpe.training import Trained, Training
-from fidelbpe.bpe.vocabulary import Vocabulary
 from fidelbpe.config.training import Train
 from fidelbpe.text import bytelevel
 from fidelbpe.text.bytelevel import GPT2_PATTERN

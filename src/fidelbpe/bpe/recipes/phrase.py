@@ -6,12 +6,14 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from fidelbpe.bpe import characters, requiring, special_tokens, splitting, token_rules
-from fidelbpe.bpe.counting import Counting
+from fidelbpe.bpe import special_tokens
+from fidelbpe.bpe.count import splitting
+from fidelbpe.bpe.count.counting import Counting
+from fidelbpe.bpe.learn import characters, requiring, token_rules
+from fidelbpe.bpe.learn.vocabulary import CharacterVocabulary
 from fidelbpe.bpe.recipes import word
 from fidelbpe.bpe.recipes.recipe import Recipe
 from fidelbpe.bpe.training import Trained, Training
-from fidelbpe.bpe.vocabulary import CharacterVocabulary
 from fidelbpe.config.training import Train
 
 

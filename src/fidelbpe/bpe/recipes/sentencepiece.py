@@ -4,7 +4,8 @@ import io
 import re
 from collections.abc import Sequence
 
-from fidelbpe.bpe import special_tokens, token_rules
+from fidelbpe.bpe import special_tokens
+from fidelbpe.bpe.learn import token_rules
 from fidelbpe.bpe.recipes import delegating
 from fidelbpe.bpe.recipes.recipe import Recipe
 from fidelbpe.bpe.training import Trained, Training

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from fidelbpe.bpe import characters, requiring, respelling, special_tokens, splitting, token_rules
-from fidelbpe.bpe.counting import Counting
+from fidelbpe.bpe import special_tokens
+from fidelbpe.bpe.count import splitting
+from fidelbpe.bpe.count.counting import Counting
+from fidelbpe.bpe.learn import characters, requiring, respelling, token_rules
+from fidelbpe.bpe.learn.vocabulary import CharacterVocabulary
 from fidelbpe.bpe.recipes.recipe import Recipe
 from fidelbpe.bpe.training import Training
-from fidelbpe.bpe.vocabulary import CharacterVocabulary
 from fidelbpe.config.training import Train
 
 _CHARACTERS_PER_TOKEN = 3.3

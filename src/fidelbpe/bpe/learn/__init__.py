@@ -1,0 +1,1 @@
+"""The merge learner, and the vocabulary that it grows."""

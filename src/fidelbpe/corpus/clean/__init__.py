@@ -1,0 +1,1 @@
+"""The cleaning rules, the filters and language detection."""

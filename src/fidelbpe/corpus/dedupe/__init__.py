@@ -1,0 +1,1 @@
+"""Finding exact and near duplicates."""

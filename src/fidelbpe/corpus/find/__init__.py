@@ -1,0 +1,1 @@
+"""From the paths in a config to the files of each source."""

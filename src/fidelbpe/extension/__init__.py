@@ -1,0 +1,1 @@
+"""Appending tokens to a tokenizer, other people's or ours."""

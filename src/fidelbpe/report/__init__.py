@@ -1,0 +1,1 @@
+"""How figures are shown: sentences, tables, the model card and the page."""

@@ -1,0 +1,1 @@
+"""A model's tensors: rows for new tokens, and their calibration."""
