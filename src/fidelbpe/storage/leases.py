@@ -1,4 +1,7 @@
-"""A lease tells `gc` which checkpoints a running flow needs. A killed run's lease lapses by itself."""
+"""A lease tells `gc` which checkpoints a running flow needs. A killed run's lease lapses by itself.
+
+Sparing the checkpoints that were used lately would not do: a long run still needs those that it made first.
+"""
 
 import threading
 import time
@@ -29,7 +32,8 @@ class Lease:
         return storage.names(self.folder)
 
     def renew(self) -> None:
-        versioned.write(f"{self.folder}.json", {"until": time.time() + _LEASE_SECONDS, "keys": []}, durable=False)
+        until = time.time() + _LEASE_SECONDS
+        versioned.write(f"{self.folder}.json", {"until": until}, durable=False)
 
     def end(self) -> None:
         storage.remove_folder(self.folder)
@@ -39,40 +43,41 @@ class Lease:
 @contextmanager
 def held(store: str) -> Iterator[Lease]:
     """A new lease, which a thread keeps alive."""
-    lease, ended = Lease(join(_home(store), uuid.uuid4().hex)), threading.Event()
+    lease = Lease(join(_home(store), uuid.uuid4().hex))
+    run_ended = threading.Event()
 
-    def beat() -> None:
-        while not ended.wait(_HEARTBEAT_SECONDS):
+    def keep_alive() -> None:
+        while not run_ended.wait(_HEARTBEAT_SECONDS):
             with suppress(StorageError):
                 lease.renew()
 
     lease.renew()
-    threading.Thread(target=beat, daemon=True).start()
+    threading.Thread(target=keep_alive, daemon=True).start()
     is_left_to_lapse = False
     try:
         yield lease
     except (TransientError, KeyboardInterrupt):
-        is_left_to_lapse = True  # The store may be down, and the run is likely to be started again.
+        # The store may be down, and the run is likely to be started again.
+        is_left_to_lapse = True
         raise
     finally:
-        ended.set()
+        run_ended.set()
         if not is_left_to_lapse:
             with suppress(StorageError):
                 lease.end()
 
 
 def leased_keys(store: str) -> set[str]:
-    return {
-        key
-        for lease, record in _leases(store)
-        if record["until"] >= time.time()
-        for key in (*record["keys"], *lease.claimed())
-    }
+    keys: set[str] = set()
+    for lease, until in _expiry_times(store).items():
+        if until >= time.time():
+            keys.update(lease.claimed())
+    return keys
 
 
 def end_lapsed(store: str) -> None:
-    for lease, record in _leases(store):
-        if record["until"] < time.time():
+    for lease, until in _expiry_times(store).items():
+        if until < time.time():
             lease.end()
 
 
@@ -80,7 +85,14 @@ def _home(store: str) -> str:
     return join(store, "records", ".running")
 
 
-def _leases(store: str) -> Iterator[tuple[Lease, versioned.Json]]:
+def _expiry_times(store: str) -> dict[Lease, float]:
+    times = {}
     for name in storage.names(_home(store)):
-        if name.endswith(".json") and (record := versioned.read_if_sound(join(_home(store), name))):
-            yield Lease(join(_home(store), name.removesuffix(".json"))), record
+        if not name.endswith(".json"):
+            continue
+        location = join(_home(store), name)
+        record = versioned.read_if_sound(location)
+        if record:
+            lease = Lease(location.removesuffix(".json"))
+            times[lease] = record["until"]
+    return times
