@@ -1,4 +1,7 @@
-"""How a release is recognised and checked: its manifest, and the pointer to the latest one under a name."""
+"""How a release is recognised and checked: its manifest, and the pointer to the latest one under a name.
+
+A name's *home* is the folder that holds its version folders and the pointer, such as `artifacts/releases/NAME`.
+"""
 
 import logging
 import re
@@ -11,9 +14,13 @@ from fidelbpe.storage.urls import basename, is_web, join
 from fidelbpe.storage.versioned import Json
 
 log = logging.getLogger(__name__)
-MANIFEST, POINTER = "manifest.json", "latest.json"
+
+MANIFEST = "manifest.json"
+POINTER = "latest.json"
 VERSION = re.compile(r"v(\d+)-[0-9a-f]{8}")
-_REQUIRED = {
+
+_HOME_IN_A_STORE = re.compile(r"(?s)(?P<store>.*/|)releases/(?P<name>[^/]+)/*")
+_REQUIRED_TYPES = {
     "name": str,
     "version": str,
     "created": str,
@@ -32,70 +39,92 @@ class Pointer(NamedTuple):
 
 def pointer(home: str) -> Pointer:
     """Without a sound latest.json, the store's copy of it counts, or else the newest whole release."""
-    if found := _read_pointer(join(home, POINTER)):
-        return found
-    copy = pointer_copy(home)
-    if found := _read_pointer(copy) if copy else None:
-        return found._replace(is_lost=True)
-    newest = next((version for version in reversed(version_names(home)) if is_whole(join(home, version))), None)
-    return Pointer(newest, [], is_lost=newest is not None)
+    original = _read_pointer(join(home, POINTER))
+    if original:
+        return original
+
+    copy_location = pointer_copy(home)
+    copy = _read_pointer(copy_location) if copy_location else None
+    if copy:
+        return Pointer(copy.version, copy.withdrawn, is_lost=True)
+
+    for version in reversed(version_names(home)):
+        if is_whole(join(home, version)):
+            return Pointer(version, withdrawn=[], is_lost=True)
+    return Pointer(version=None, withdrawn=[])
 
 
 def pointer_copy(home: str) -> str | None:
     """Where a store keeps its second copy, so that a lost pointer doesn't undo a rollback."""
-    store, _, name = home.rstrip("/").rpartition("releases/")
-    return f"{store}records/{name}/{POINTER}" if name and "/" not in name and store[-1:] in ("", "/") and _ else None
+    parts = _HOME_IN_A_STORE.fullmatch(home)
+    if not parts:
+        return None
+    return f"{parts['store']}records/{parts['name']}/{POINTER}"
 
 
 def latest(home: str) -> str | None:
     return pointer(home).version
 
 
-def warn_if_lost(home: str, found: Pointer) -> None:
-    if found.is_lost:
+def warn_if_lost(home: str, current: Pointer) -> None:
+    if current.is_lost:
+        repair = f"fidelbpe rollback {basename(home)} {current.version}"
         log.warning(
-            "%s is missing or damaged, so %s is taken for the latest. `fidelbpe rollback %s %s` writes it again.",
-            *(join(home, POINTER), found.version, basename(home), found.version),
+            "%s is missing or damaged, so %s is taken for the latest. `%s` writes it again.",
+            join(home, POINTER),
+            current.version,
+            repair,
         )
 
 
 def number(version: str) -> int:
-    return int(version[1:].partition("-")[0])
+    """The 3 of "v3-1a2b3c4d"."""
+    prefix, _, _ = version.partition("-")
+    return int(prefix.removeprefix("v"))
 
 
 def version_names(home: str) -> list[str]:
     """Oldest first, finished or not. A web server can't be asked what it has."""
-    return [] if is_web(home) else sorted(filter(VERSION.fullmatch, storage.names(home)), key=number)
+    if is_web(home):
+        return []
+    versions = [name for name in storage.names(home) if VERSION.fullmatch(name)]
+    return sorted(versions, key=number)
 
 
 def manifest(folder: str) -> Json | None:
     """None if the folder is not a finished release of ours."""
-    data = storage.read_if_there(join(folder, MANIFEST))
-    if data is None or not (b'"fidelbpe"' in data or VERSION.fullmatch(basename(folder))):
+    location = join(folder, MANIFEST)
+    data = storage.read_if_there(location)
+    if data is None:
         return None
-    return parse(data, join(folder, MANIFEST))
+    # Other tools write a manifest.json too. In a version folder it is ours even if it is damaged.
+    is_ours = b'"fidelbpe"' in data or VERSION.fullmatch(basename(folder))
+    return parse(data, location) if is_ours else None
 
 
 def parse(data: bytes, location: str) -> Json:
-    found = versioned.parse(data, location)
-    if not all(isinstance(found.get(key), kind) for key, kind in _REQUIRED.items()):
-        raise InputError(f"{location} is damaged.")
-    return found
+    document = versioned.parse(data, location)
+    for key, kind in _REQUIRED_TYPES.items():
+        if not isinstance(document.get(key), kind):
+            raise InputError(f"{location} is damaged.")
+    return document
 
 
 def is_whole(folder: str) -> bool:
     try:
-        listed = manifest(folder)
+        document = manifest(folder)
     except InputError:
         return False
-    return listed is not None and storage.match_digests(folder, listed["files"])
+    return document is not None and storage.match_digests(folder, document["files"])
 
 
 def _read_pointer(location: str) -> Pointer | None:
     try:
-        found = versioned.read(location) or {}
+        document = versioned.read(location) or {}
     except versioned.Damaged:
         return None
-    version, withdrawn = found.get("version"), found.get("withdrawn")
-    is_sound = isinstance(version, str) and VERSION.fullmatch(version) and isinstance(withdrawn, list)
-    return Pointer(found["version"], found["withdrawn"]) if is_sound else None
+    version = document.get("version")
+    withdrawn = document.get("withdrawn")
+    if isinstance(version, str) and VERSION.fullmatch(version) and isinstance(withdrawn, list):
+        return Pointer(version, withdrawn)
+    return None
