@@ -1,42 +1,70 @@
-"""The flow `adapt-model`."""
+"""The flow `adapt-model`: an open model's tokenizer is extended, and the model gets rows for the new tokens.
+
+PyTorch comes with an extra, so the modules that need it are imported only once it is known to be there.
+"""
 
 import importlib.util
-import json
-from typing import TypedDict
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
 
 from prefect import flow
-from prefect.context import FlowRunContext
+from prefect.futures import PrefectFuture
 
 from fidelbpe import storage
 from fidelbpe.config import merging
 from fidelbpe.config.settings import Config
-from fidelbpe.corpus.find import sources
+from fidelbpe.corpus.prepared import Corpus
 from fidelbpe.errors import missing_extra
 from fidelbpe.evaluation import samples
-from fidelbpe.extension import bases
-from fidelbpe.flows import corpus, ui
-from fidelbpe.flows.releasing import Outcome
-from fidelbpe.flows.train import PARAMETERS, train_tokenizer
+from fidelbpe.evaluation.samples import Sample
+from fidelbpe.extension import base_files, bases
+from fidelbpe.extension.inheriting import NEW_TOKENS_FILE
+from fidelbpe.flows import ui
+from fidelbpe.flows.candidate import build_candidates
+from fidelbpe.flows.prepare import prepare_corpus
+from fidelbpe.flows.publish import Outcome, publish_all
+from fidelbpe.plan import Plan, make_plan
 from fidelbpe.release import catalog
-from fidelbpe.storage import credentials, folders
+from fidelbpe.storage import folders
 from fidelbpe.storage.checkpoints import Ref
 from fidelbpe.storage.urls import without_folders
 from fidelbpe.storage.versioned import Json
-from fidelbpe.tasks import run
-from fidelbpe.tasks.evaluate import sample
-from fidelbpe.tasks.ledger import StageAccount
+from fidelbpe.tasks.evaluate import draw_sample
+from fidelbpe.tasks.runtime.ledger import StageAccount
+from fidelbpe.tasks.runtime.run import Run, run_of
+from fidelbpe.weights.model_card import Adaptation
 
+if TYPE_CHECKING:
+    from fidelbpe.tasks.adapt import BaseModelFiles
+
+_LIBRARIES = ("torch", "transformers", "safetensors")
 _TRAINING_SAMPLE_MB = 6
 
 
-class Adapted(TypedDict):
+@dataclass(frozen=True)
+class AdaptingPlan:
+    tokenizer: Plan
+    model: "BaseModelFiles"
     output: str
-    model: Json  # Its kind, how its new rows were started, and its bits per byte.
+
+
+@dataclass(frozen=True)
+class Adapted:
+    output: str
+    model: Adaptation
     tokenizer: Outcome
     stages: dict[str, StageAccount]
 
+    def to_json(self) -> Json:
+        return {
+            "output": self.output,
+            "model": asdict(self.model),
+            "tokenizer": self.tokenizer.to_json(),
+            "stages": {stage: asdict(account) for stage, account in self.stages.items()},
+        }
 
-@flow(name="adapt-model", persist_result=False)
+
+@flow(name="adapt-model", flow_run_name=ui.run_name, persist_result=False)
 def adapt_model(
     base: str,
     add: int,
@@ -46,7 +74,7 @@ def adapt_model(
     out: str | None = None,
     config: str | None = None,
     settings: list[str] | None = None,
-) -> Adapted:
+) -> Json:
     """Extend an open model's tokenizer on your text, and write the model with rows for the new tokens.
 
     Args:
@@ -61,49 +89,87 @@ def adapt_model(
     """
     named = {"extend.base": base, "extend.add": add, "data": data, "name": name, "out": out}
     with ui.reporting():
-        chosen, base = checked(merging.of_parameters(config, named, settings), output), credentials.parted(base)
-        ui.name_run(chosen.name)
-        # PyTorch loads only now that it is known to be there.
-        from fidelbpe.tasks.adapt import Model, initialize, is_for_the_model, write_model
-        from fidelbpe.weights import checkpoint_files
-
-        folder = checkpoint_files.find(base)
-        paths = [str(folder.path / file) for file in (*folder.shards(), "config.json")]
-        model = Model(str(folder.path), [Ref(path, storage.digest(path)) for path in paths])
-
-    extend = train_tokenizer if FlowRunContext.get() else train_tokenizer.fn
-    extension = extend(**merging.as_parameters(chosen, PARAMETERS))
-
-    with ui.reporting(), run.started(chosen) as this_run:
-        tokenizer = this_run.keep(
-            {file: content for file, content in catalog.read(extension["release"]).items() if is_for_the_model(file)}
-        )
-        text = corpus.prepare(sources.find(chosen), chosen)
-        held_out = sample.submit(
-            samples.layout(text.portions, []).groups, chosen.evaluate.sample_mb, chosen.seed, label="held-out"
-        )
-        training = sample.submit(
-            samples.training_groups(text.portions), _TRAINING_SAMPLE_MB, chosen.seed, label="training"
-        )
-        start = initialize.submit(model, tokenizer, training, held_out, chosen.adapt.calibrate, label=chosen.name)
-        write_model.submit(
-            model, without_folders(base), tokenizer, start, storage.absolute(output), label=output
-        ).result()
-        summary = json.loads(start.result().summary.read())
-        ui.show_model(chosen.name, summary)
-    stages = extension["stages"] | {"adapt": this_run.ledger.stages()["adapt"]}
-    return Adapted(output=output, model=summary, tokenizer=extension, stages=stages)
+        resolved = merging.of_parameters(config, named, settings)
+        plan = plan_adapting(resolved, config_file=config, output=output)
+        return adapt_as_planned(plan).to_json()
 
 
-def checked(config: Config, output: str) -> Config:
+def plan_adapting(config: Config, *, config_file: str | None, output: str) -> AdaptingPlan:
     """Refuse what can't work before any work, and fill in what `adapt` does differently from `extend`."""
-    if not all(importlib.util.find_spec(library) for library in ("torch", "transformers", "safetensors")):
+    if not all(importlib.util.find_spec(library) for library in _LIBRARIES):
         raise missing_extra("adapt", "Adapting a model")
-    from fidelbpe.weights import checkpoint_files, embeddings
-
     assert config.extend
     folders.check_free(output)
-    embeddings.layout_of(checkpoint_files.find(config.extend.base))
-    # Each run makes a model of its own, so its tokenizer need not beat the last one's.
-    gates = config.gates.model_copy(update={"regression": False} | config.gates.model_dump(exclude_unset=True))
-    return sources.with_data(bases.named_after_base(config, "adapted")).model_copy(update={"gates": gates})
+    model = _find_model(config.extend.base)
+
+    config = bases.named_after_base(config, "adapted")
+    if "regression" not in config.gates.model_fields_set:
+        # Each run makes a model of its own, so its tokenizer need not beat the last one's.
+        gates = config.gates.model_copy(update={"regression": False})
+        config = config.model_copy(update={"gates": gates})
+    return AdaptingPlan(make_plan(config, config_file), model, output)
+
+
+def _find_model(base: str) -> "BaseModelFiles":
+    from fidelbpe.tasks.adapt import BaseModelFiles
+    from fidelbpe.weights import checkpoint_files, embeddings
+
+    folder = checkpoint_files.find(base)
+    # This refuses a model whose embeddings can't be found.
+    embeddings.layout_of(folder)
+    files = []
+    for name in (*folder.shards(), base_files.MODEL_CONFIG):
+        path = str(folder.path / name)
+        files.append(Ref(path, storage.digest(path)))
+    return BaseModelFiles(name=without_folders(base), path=folder.path, files=files)
+
+
+def adapt_as_planned(plan: AdaptingPlan) -> Adapted:
+    from fidelbpe.tasks.adapt import initialize, write_model
+
+    config = plan.tokenizer.config
+    with run_of(config) as run:
+        corpus = prepare_corpus(run, plan.tokenizer.inputs, config)
+        ui.show_corpus(corpus, name=config.name, config_file=plan.tokenizer.config_file)
+        candidates = build_candidates(run, plan.tokenizer.jobs_for(corpus, run.keep))
+        extension = publish_all(run, candidates)
+        ui.show_outcome(extension)
+
+        tokenizer_files = run.keep(_files_for_the_model(extension.publication.folder))
+        initialized = initialize.submit(
+            run.workspace(config.name),
+            plan.model,
+            tokenizer_files,
+            training=_draw_training_text(run, corpus, config),
+            held_out=_draw_held_out_text(run, corpus, config),
+            calibrate=config.adapt.calibrate,
+        )
+        output = storage.absolute(plan.output)
+        writing = write_model.submit(
+            run.workspace(plan.output), plan.model, tokenizer_files, initialized, output=output
+        )
+        writing.result()
+
+        adaptation = initialized.result().adaptation
+        ui.show_adaptation(adaptation, name=config.name)
+        return Adapted(plan.output, adaptation, extension, run.ledger.stages())
+
+
+def _files_for_the_model(release: str) -> dict[str, bytes]:
+    """Those of a release's files that belong in the model's folder."""
+    files = {}
+    for name, data in catalog.read(release).items():
+        is_for_the_tokenizer = base_files.is_tokenizer_file(name) and name != base_files.MODEL_CONFIG
+        if is_for_the_tokenizer or name == NEW_TOKENS_FILE:
+            files[name] = data
+    return files
+
+
+def _draw_training_text(run: Run, corpus: Corpus, config: Config) -> PrefectFuture[Sample]:
+    groups = [samples.all_training_text(corpus)]
+    return draw_sample.submit(run.workspace("training"), groups, sample_mb=_TRAINING_SAMPLE_MB, seed=config.seed)
+
+
+def _draw_held_out_text(run: Run, corpus: Corpus, config: Config) -> PrefectFuture[Sample]:
+    groups = [group for group in samples.layout(corpus).groups if not group.is_file]
+    return draw_sample.submit(run.workspace("held-out"), groups, sample_mb=config.evaluate.sample_mb, seed=config.seed)

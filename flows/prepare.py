@@ -1,38 +1,222 @@
-"""The corpus stages alone, written out as one file. They run with no server."""
+"""The stages that every flow starts with: ingest, normalize and dedupe. `fidelbpe prepare` runs them alone."""
 
-from typing import TypedDict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+from prefect import unmapped
+from prefect.futures import PrefectFuture
 
 from fidelbpe.config.settings import Config
-from fidelbpe.corpus import audit, remarks, writing
-from fidelbpe.corpus.find import sources
-from fidelbpe.flows import corpus
-from fidelbpe.storage.versioned import Json
-from fidelbpe.tasks import run
-from fidelbpe.tasks.ledger import StageAccount
+from fidelbpe.corpus import audit, shards, writing
+from fidelbpe.corpus.audit import SourceAudit
+from fidelbpe.corpus.clean import normalization
+from fidelbpe.corpus.dedupe import matching
+from fidelbpe.corpus.find import listing, sources
+from fidelbpe.corpus.find.listing import InputFile
+from fidelbpe.corpus.find.sources import SourceFiles
+from fidelbpe.corpus.prepared import Corpus, SourceResults, subsets_of
+from fidelbpe.corpus.shards import Cleaned, Deduplicated, Ingested, Shard
+from fidelbpe.storage.urls import basename
+from fidelbpe.tasks import dedupe
+from fidelbpe.tasks.ingest import ingest
+from fidelbpe.tasks.normalize import normalize
+from fidelbpe.tasks.runtime.ledger import StageAccount
+from fidelbpe.tasks.runtime.run import Run, run_of
 
 
-class Prepared(TypedDict):
+@dataclass(frozen=True)
+class SourceTasks:
+    """A source or an evaluation file, with the tasks that have been submitted for it."""
+
+    found: SourceFiles
+    labels: Sequence[str]  # Of the ingest tasks.
+    ingested: Sequence[PrefectFuture[Ingested]]
+    cleaned: Sequence[PrefectFuture[Cleaned]] = ()
+    deduplicated: Sequence[PrefectFuture[Deduplicated]] = ()
+
+    def results(self) -> SourceResults:
+        """Waits for the tasks."""
+        return SourceResults(
+            self.found,
+            ingested=[future.result() for future in self.ingested],
+            cleaned=[future.result() for future in self.cleaned],
+            deduplicated=[future.result() for future in self.deduplicated],
+        )
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """The clean shards of one source that go through dedupe together."""
+
+    source: int  # Its number among the inputs, or dedupe.EVALUATION_FILE.
+    label: str
+    shards: list[PrefectFuture[Cleaned]]
+    signed: PrefectFuture[dedupe.Signed]
+
+
+def prepare_corpus(run: Run, inputs: Sequence[SourceFiles], config: Config) -> Corpus:
+    raw = ingest_files(run, inputs, config)
+    clean = normalize_shards(run, raw, config)
+    return deduplicate(run, clean, config)
+
+
+def ingest_files(run: Run, inputs: Sequence[SourceFiles], config: Config) -> list[SourceTasks]:
+    """A file's digest is part of its task's key, so each is submitted as soon as it has been hashed."""
+    submitted = []
+    with ThreadPoolExecutor() as hashing:
+        for found in inputs:
+            settings = found.source.input or config.input
+            hashed_files = hashing.map(listing.with_digest, found.files)
+            labels = []
+            ingested = []
+            for files in listing.batches(hashed_files, len(found.files), config.shard_mb):
+                label = _label_of(files)
+                labels.append(label)
+                ingested.append(ingest.submit(run.workspace(label), files, settings=settings, shard_mb=config.shard_mb))
+            submitted.append(SourceTasks(found, labels, ingested))
+    return submitted
+
+
+def _label_of(files: Sequence[InputFile]) -> str:
+    first = basename(files[0].name)
+    return first if len(files) == 1 else f"{first} and {len(files) - 1} more"
+
+
+def normalize_shards(run: Run, raw: Sequence[SourceTasks], config: Config) -> list[SourceTasks]:
+    """A file's shards are submitted as soon as it has been read."""
+    submitted = []
+    for tasks in raw:
+        source = tasks.found.source
+        settings = normalization.settings_for(
+            config.normalize, homophones=source.homophones, is_evaluation=tasks.found.is_evaluation
+        )
+        cleaned: list[PrefectFuture[Cleaned]] = []
+        for label, ingested in zip(tasks.labels, tasks.ingested, strict=True):
+            raw_shards = ingested.result().shards
+            workspaces = run.workspaces(f"{label} {number + 1}" for number in range(len(raw_shards)))
+            upstream: list[PrefectFuture[Any]] = [ingested]
+            cleaned += normalize.map(
+                workspaces, raw_shards, lang=unmapped(source.lang), settings=unmapped(settings), wait_for=upstream
+            )
+        audit.review_reading(tasks.results())
+        submitted.append(replace(tasks, cleaned=cleaned))
+    return submitted
+
+
+def deduplicate(run: Run, clean: Sequence[SourceTasks], config: Config) -> Corpus:
+    """Drop the copies across all sources, and hold some documents out. Evaluation files come first in `clean`."""
+    batches = _sign_batches(run, clean, config)
+    matched = _match_near_copies(run, batches, config) if config.dedupe.remove == "near" else []
+    judged = dedupe.judge.submit(
+        run.workspace("corpus"),
+        [batch.signed for batch in batches],
+        matched,
+        sources=[batch.source for batch in batches],
+        settings=config.dedupe,
+        seed=config.seed,
+    )
+
+    splitting: list[list[PrefectFuture[Deduplicated]]] = [[] for _ in clean]
+    for batch, verdicts in zip(batches, judged.result().verdicts, strict=True):
+        if batch.source != dedupe.EVALUATION_FILE:
+            workspace = run.workspace(batch.label)
+            future = dedupe.split.submit(workspace, batch.shards, batch.signed, verdicts, wait_for=[judged])
+            splitting[batch.source].append(future)
+
+    finished = [replace(tasks, deduplicated=futures) for tasks, futures in zip(clean, splitting, strict=True)]
+    return _as_corpus(finished, judged.result())
+
+
+def _sign_batches(run: Run, clean: Sequence[SourceTasks], config: Config) -> list[_Batch]:
+    evaluation_shards: list[PrefectFuture[Cleaned]] = []
+    for tasks in clean:
+        if tasks.found.is_evaluation:
+            evaluation_shards += tasks.cleaned
+
+    batches = []
+    with_minhash = config.dedupe.remove == "near"
+    for source_number, tasks in enumerate(clean):
+        results = tasks.results()
+        audit.review_cleaning(results)
+        source = dedupe.EVALUATION_FILE if tasks.found.is_evaluation else source_number
+        groups = shards.group_into_batches(results.kept_shards(), config.shard_mb)
+        for batch_number, shard_numbers in enumerate(groups, start=1):
+            label = f"{results.name} {batch_number}"
+            members = [tasks.cleaned[number] for number in shard_numbers]
+            signed = dedupe.sign.submit(
+                run.workspace(label), members, evaluation=evaluation_shards, with_minhash=with_minhash
+            )
+            batches.append(_Batch(source, label, members, signed))
+    return batches
+
+
+def _match_near_copies(run: Run, batches: Sequence[_Batch], config: Config) -> list[PrefectFuture[dedupe.Matched]]:
+    signed = [batch.signed for batch in batches]
+    documents = sum(future.result().documents for future in signed)
+    evaluation_batches = [batch for batch in batches if batch.source == dedupe.EVALUATION_FILE]
+    matched = []
+    for bands in matching.band_groups(documents):
+        future = dedupe.match.submit(
+            run.workspace(f"bands {bands[0] + 1}"),
+            signed,
+            bands=bands,
+            evaluation_batches=len(evaluation_batches),
+            threshold=config.dedupe.threshold,
+        )
+        matched.append(future)
+    return matched
+
+
+def _as_corpus(finished: Sequence[SourceTasks], judged: dedupe.Judged) -> Corpus:
+    subsets = []
+    evaluation_files = []
+    written_by: dict[Shard, object] = {}
+    for tasks in finished:
+        if tasks.found.is_evaluation:
+            evaluation_files.append(tasks.results())
+        else:
+            subsets += subsets_of(tasks.results())
+        for future in tasks.deduplicated:
+            for split in future.result().splits:
+                written_by[split.training] = future
+    return Corpus(subsets, evaluation_files, seen=judged.seen, written_by=written_by)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The fields are the keys of `prepare --json`."""
+
     output: str
     documents: int
-    corpus: list[Json]
+    corpus: list[SourceAudit]
     stages: dict[str, StageAccount]
 
 
-def prepare(config: Config, until: str, output: str, rejects: str | None) -> Prepared:
-    """`until` is the last stage to run: ingest, normalize or dedupe."""
+def prepare_to_file(config: Config, *, until: str, output: str, rejects: str | None) -> Prepared:
+    """Write out what is left after the stage `until`. This needs no server."""
     inputs = sources.find(sources.with_data(config))
-    writing.check(output, rejects, (file.url for found in inputs for file in found.files))
-    with run.started(config) as this_run:
-        streams = corpus.ingest_files(inputs, config)
-        if until != "ingest":
-            streams = corpus.normalize_shards(streams, config)
-        if until == "dedupe":
-            streams = corpus.deduplicate(streams, config).sources
-        records = [stream.record() for stream in streams if not stream.found.is_evaluation]
-        for record in records if until != "dedupe" else []:
-            (remarks.after_cleaning if until == "normalize" else remarks.after_reading)(record)
-        documents = writing.write(output, (table for record in records for table in writing.documents(record)))
+    input_urls = {file.url for found in inputs for file in found.files}
+    writing.check_outputs(output, rejects=rejects, inputs=input_urls)
+    with run_of(config) as run:
+        results = _run_until(run, inputs, config, last_stage=until)
+        documents = writing.write(output, writing.documents(results))
         if rejects:
-            writing.write(rejects, (table for record in records for table in writing.rejects(record)))
-    audits = list(map(audit.of_source, records))
-    return Prepared(output=output, documents=documents, corpus=audits, stages=this_run.ledger.stages())
+            writing.write(rejects, writing.rejects(results))
+        return Prepared(output, documents, audit.of_sources(results), run.ledger.stages())
+
+
+def _run_until(run: Run, inputs: Sequence[SourceFiles], config: Config, *, last_stage: str) -> list[SourceResults]:
+    if last_stage == "dedupe":
+        return prepare_corpus(run, inputs, config).sources
+
+    submitted = ingest_files(run, inputs, config)
+    review = audit.review_reading
+    if last_stage == "normalize":
+        submitted = normalize_shards(run, submitted, config)
+        review = audit.review_cleaning
+    results = [tasks.results() for tasks in submitted if not tasks.found.is_evaluation]
+    for source in results:
+        review(source)
+    return results

@@ -1,32 +1,55 @@
-"""The flow `tokenize-corpus`."""
+"""The flow `tokenize-corpus`, from raw text to token shards."""
 
-from typing import Literal, TypedDict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Literal
 
 from prefect import flow, unmapped
 
 from fidelbpe import storage
 from fidelbpe.config import merging
-from fidelbpe.corpus import token_shards
+from fidelbpe.config.settings import Config
+from fidelbpe.corpus import audit, token_shards
+from fidelbpe.corpus.audit import SourceAudit
 from fidelbpe.corpus.find import sources
+from fidelbpe.corpus.find.sources import SourceFiles
+from fidelbpe.corpus.token_shards import ShardManifest, SplitSize, TokenizerUsed
 from fidelbpe.errors import InputError
-from fidelbpe.flows import corpus, ui
+from fidelbpe.flows import ui
+from fidelbpe.flows.prepare import prepare_corpus
 from fidelbpe.storage import credentials
 from fidelbpe.storage.urls import without_folders
 from fidelbpe.storage.versioned import Json
-from fidelbpe.tasks import run
-from fidelbpe.tasks.ledger import StageAccount
-from fidelbpe.tasks.tokenize import deliver, tokenize
-from fidelbpe.tokenizer import Tokenizer, loading
+from fidelbpe.tasks.runtime.ledger import StageAccount
+from fidelbpe.tasks.runtime.run import run_of
+from fidelbpe.tasks.tokenize import Tokenized, deliver, tokenize
+from fidelbpe.tokenizer import Tokenizer, loading, stored
+from fidelbpe.tokenizer.stored import StoredModel
 
 
-class Shards(TypedDict):
+@dataclass(frozen=True)
+class TokenizingPlan:
+    config: Config
+    config_file: str | None
+    inputs: list[SourceFiles]
+    tokenizer: Tokenizer
+    tokenizer_name: str
+    eos_id: int
     output: str
-    splits: dict[str, Json]  # The documents and tokens of `train` and `heldout`.
-    corpus: list[Json]
+    file_format: str
+
+
+@dataclass(frozen=True)
+class ShardsWritten:
+    """The fields are the keys of `tokenize --json`."""
+
+    output: str
+    splits: dict[str, SplitSize]
+    corpus: list[SourceAudit]
     stages: dict[str, StageAccount]
 
 
-@flow(name="tokenize-corpus", persist_result=False)
+@flow(name="tokenize-corpus", flow_run_name=ui.run_name, persist_result=False)
 def tokenize_corpus(
     model: str,
     output: str,
@@ -35,7 +58,7 @@ def tokenize_corpus(
     out: str | None = None,
     config: str | None = None,
     settings: list[str] | None = None,
-) -> Shards:
+) -> Json:
     """Write the cleaned, deduplicated corpus as token shards for pretraining.
 
     Args:
@@ -47,44 +70,84 @@ def tokenize_corpus(
         config: A YAML or JSON config file. The other parameters override it.
         settings: Any other config keys, each as KEY=VALUE, like --set on the command line.
     """
-    model, output = credentials.parted(model), credentials.parted(output)
     with ui.reporting():
-        chosen = sources.with_data(merging.of_parameters(config, {"data": data, "out": out}, settings))
-        tokenizer, folder, inputs = checked(model, output), storage.absolute(output), sources.find(chosen)
-        ui.name_run(f"tokenize {without_folders(model)}")
-        with run.started(chosen) as this_run:
-            text = corpus.prepare(inputs, chosen)
-            ui.show_corpus(chosen.name, text, config)
-            packs = [pack for stream in text.sources for pack in stream.split]
-            stored, labels = this_run.keep_model(tokenizer), [f"pack {number}" for number in range(len(packs))]
-            shards = tokenize.map(packs, *map(unmapped, (stored, tokenizer.eos_id, format)), labels=labels)
-            token_shards.begin(folder)
-            for delivered in deliver.map(shards, range(len(shards)), unmapped(folder), labels=labels):
-                delivered.result()
-
-    done = [shard.result() for shard in shards]
-    splits = {
-        side: {
-            key: sum(getattr(one.sides[side], key) for one in done if side in one.sides)
-            for key in ("documents", "tokens")
-        }
-        for side in ("train", "heldout")
-    }
-    manifest = {
-        "tokenizer": {"name": without_folders(model), "sha256": stored.file.sha256, "vocab_size": tokenizer.vocab_size},
-        "eos_id": tokenizer.eos_id,
-        "file_format": format,
-        "dtype": token_shards.dtype_for(format, tokenizer.vocab_size),
-        "splits": splits,
-    }
-    files = {name: ref.sha256 for number, one in enumerate(done) for name, ref in one.named(number).items()}
-    token_shards.finish(folder, manifest, files)
-    return Shards(output=output, splits=splits, corpus=text.audit(), stages=this_run.ledger.stages())
+        resolved = merging.of_parameters(config, {"data": data, "out": out}, settings)
+        plan = plan_tokenizing(
+            resolved,
+            config_file=config,
+            model=credentials.parted(model),
+            output=credentials.parted(output),
+            file_format=format,
+        )
+        return asdict(tokenize_as_planned(plan))
 
 
-def checked(model: str, output: str) -> Tokenizer:
+def plan_tokenizing(
+    config: Config, *, config_file: str | None, model: str, output: str, file_format: str
+) -> TokenizingPlan:
+    """Refuse what can't work, before any work."""
     token_shards.check_output(output)
     tokenizer = loading.load(model)
     if tokenizer.eos_id is None:
         raise InputError(f"{model} has no EOS token to put after each document.")
-    return tokenizer
+    config = sources.with_data(config)
+    return TokenizingPlan(
+        config=config,
+        config_file=config_file,
+        inputs=sources.find(config),
+        tokenizer=tokenizer,
+        tokenizer_name=without_folders(model),
+        eos_id=tokenizer.eos_id,
+        output=output,
+        file_format=file_format,
+    )
+
+
+def tokenize_as_planned(plan: TokenizingPlan) -> ShardsWritten:
+    folder = storage.absolute(plan.output)
+    with run_of(plan.config) as run:
+        corpus = prepare_corpus(run, plan.inputs, plan.config)
+        ui.show_corpus(corpus, name=plan.config.name, config_file=plan.config_file)
+
+        model = stored.keep_model(plan.tokenizer, run.keep)
+        batches = [batch for source in corpus.sources for batch in source.deduplicated]
+        numbers = list(range(len(batches)))
+        workspaces = run.workspaces(f"batch {number}" for number in numbers)
+        tokenized = tokenize.map(
+            workspaces,
+            batches,
+            model=unmapped(model),
+            eos_id=unmapped(plan.eos_id),
+            file_format=unmapped(plan.file_format),
+        )
+
+        token_shards.begin(folder)
+        for delivery in deliver.map(workspaces, tokenized, numbers, folder=unmapped(folder)):
+            delivery.result()
+        manifest = _manifest(plan, model, [future.result() for future in tokenized])
+        token_shards.finish(folder, manifest)
+        return ShardsWritten(plan.output, manifest.splits, audit.of_sources(corpus.sources), run.ledger.stages())
+
+
+def _manifest(plan: TokenizingPlan, model: StoredModel, batches: Sequence[Tokenized]) -> ShardManifest:
+    splits = {}
+    for split in token_shards.SPLITS:
+        sizes = [batch.splits[split].size for batch in batches if split in batch.splits]
+        documents = sum(size.documents for size in sizes)
+        tokens = sum(size.tokens for size in sizes)
+        splits[split] = SplitSize(documents=documents, tokens=tokens)
+
+    files = {}
+    for number, batch in enumerate(batches):
+        for name, file in batch.files_as(number).items():
+            files[name] = file.sha256
+
+    vocab_size = plan.tokenizer.vocab_size
+    return ShardManifest(
+        tokenizer=TokenizerUsed(plan.tokenizer_name, sha256=model.file.sha256, vocab_size=vocab_size),
+        eos_id=plan.eos_id,
+        file_format=plan.file_format,
+        dtype=token_shards.dtype_for(plan.file_format, vocab_size),
+        splits=splits,
+        files=files,
+    )

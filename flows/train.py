@@ -1,14 +1,18 @@
-"""The flow `train-tokenizer`."""
+"""The flow `train-tokenizer`, from raw text to a published tokenizer."""
 
 from typing import TYPE_CHECKING, Literal
 
 from prefect import flow
 
 from fidelbpe.bpe.recipes import RECIPES
-from fidelbpe.flows import corpus, learning, releasing, ui
-from fidelbpe.flows.releasing import Outcome
-from fidelbpe.release import planning, repeating
-from fidelbpe.tasks import run
+from fidelbpe.flows import ui
+from fidelbpe.flows.candidate import build_candidates
+from fidelbpe.flows.prepare import deduplicate, ingest_files, normalize_shards
+from fidelbpe.flows.publish import Outcome, publish_all
+from fidelbpe.plan import Plan, make_plan
+from fidelbpe.release import repeating
+from fidelbpe.storage.versioned import Json
+from fidelbpe.tasks.runtime.run import run_of
 
 # The UI offers a Literal's values in a menu.
 if TYPE_CHECKING:
@@ -16,10 +20,8 @@ if TYPE_CHECKING:
 else:
     RecipeName = Literal[tuple(RECIPES)]
 
-PARAMETERS = ("data", "name", "out", "vocab_size", "recipe")  # Those that are config keys.
 
-
-@flow(name="train-tokenizer", persist_result=False)
+@flow(name="train-tokenizer", flow_run_name=ui.run_name, persist_result=False)
 def train_tokenizer(
     config: str | None = None,
     data: list[str] | None = None,
@@ -28,7 +30,7 @@ def train_tokenizer(
     vocab_size: int | None = None,
     recipe: RecipeName | None = None,
     settings: list[str] | None = None,
-) -> Outcome:
+) -> Json:
     """Turn raw text into a published tokenizer. Stages whose inputs are unchanged show as Cached.
 
     With no parameters but `name` and `out`, it repeats the settings of that name's latest release, if there is one.
@@ -44,28 +46,24 @@ def train_tokenizer(
     """
     named = {"data": data, "name": name, "out": out, "vocab_size": vocab_size, "recipe": recipe}
     with ui.reporting():
-        plan = planning.plan(repeating.config_of_run(config, named, settings))
-        ui.name_run(plan.config.name)
-        with run.started(plan.config) as this_run:
-            raw = corpus.ingest_files(plan.inputs, plan.config)
-            clean = corpus.normalize_shards(raw, plan.config)
-            prepared = corpus.deduplicate(clean, plan.config)
-            ui.show_corpus(plan.config.name, prepared, config)
+        resolved = repeating.config_of_run(config, named, settings)
+        plan = make_plan(resolved, config_file=config)
+        return train_as_planned(plan).to_json()
 
-            finalists: list[releasing.Finalist] = []
-            # With `per_language`, one for each language. Then the one that learns from every source.
-            for wanted, text in prepared.by_tokenizer(plan.config):
-                base = plan.base_for(wanted)
-                counts = learning.count_pieces(text, wanted, base)
-                tokenizer = learning.train_candidate(counts, text, wanted, base)
-                rivals = learning.train_rivals(counts, text, wanted, base, after=tokenizer)
-                sample = releasing.draw_sample(text, wanted)
-                bundle = releasing.write_forms(tokenizer, sample, wanted, base)
-                rivals = learning.at_equal_size(rivals, tokenizer, wanted.vocab_size)
-                siblings = [one.as_sibling() for one in finalists if wanted is plan.config]
-                entrants = [tokenizer, *siblings, *rivals, *learning.outsiders(plan.rivals)]
-                figures = releasing.measure(entrants, text, sample, wanted)
-                finalists.append(releasing.finalist(wanted, text, entrants, sample, figures, bundle))
-            outcome = releasing.release(finalists, this_run)
-        ui.show_result(outcome)
+
+def train_as_planned(plan: Plan) -> Outcome:
+    """The pipeline. `fidelbpe train` makes its own plan, before it waits for a server, and joins the flow here."""
+    config = plan.config
+    with run_of(config) as run:
+        raw = ingest_files(run, plan.inputs, config)
+        clean = normalize_shards(run, raw, config)
+        corpus = deduplicate(run, clean, config)
+        ui.show_corpus(corpus, name=config.name, config_file=plan.config_file)
+
+        # Count, train, evaluate and compress.
+        jobs = plan.jobs_for(corpus, run.keep)
+        candidates = build_candidates(run, jobs)
+
+        outcome = publish_all(run, candidates)
+    ui.show_outcome(outcome)
     return outcome

@@ -1,148 +1,222 @@
-"""What a run shows in the Prefect UI: logs, progress and artifacts."""
+"""What a run shows in the Prefect UI: its name, its log, progress bars and artifacts."""
 
+import functools
 import logging
 import re
 import time
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
-import coolname.data
-from prefect import artifacts, get_run_logger
-from prefect.context import FlowRunContext
+from prefect import Flow, artifacts, flow, get_run_logger
 from prefect.exceptions import MissingContextError
 from prefect.runtime import flow_run
 from prefect.variables import Variable
 
 from fidelbpe.corpus import audit
-from fidelbpe.errors import FidelError, GateError
-from fidelbpe.flows.corpus import Corpus
-from fidelbpe.flows.releasing import Outcome
+from fidelbpe.corpus.prepared import Corpus
+from fidelbpe.errors import FidelError
+from fidelbpe.evaluation.metrics import Scoreboard
+from fidelbpe.flows.publish import Outcome
 from fidelbpe.release import provenance
-from fidelbpe.release.served import METRICS_FILE, REPORT_FILE
-from fidelbpe.report import findings, tables
-from fidelbpe.storage import digests, versioned
-from fidelbpe.storage.urls import is_url, join
+from fidelbpe.release.publishing import Publication, RefusalError
+from fidelbpe.release.served import REPORT_FILE
+from fidelbpe.report import corpus_tables, findings, tables
+from fidelbpe.storage import credentials, digests
+from fidelbpe.storage.urls import basename, is_url, join
 from fidelbpe.storage.versioned import Json
-from fidelbpe.tasks import progress
+from fidelbpe.tasks.runtime import progress
+from fidelbpe.tasks.runtime.progress import Advanced, Started
+from fidelbpe.tasks.runtime.runners import has_server
 from fidelbpe.text import geez, markdown
 from fidelbpe.text.bytelevel import readable
 from fidelbpe.text.markdown import Table
 from fidelbpe.weights import model_card
+from fidelbpe.weights.model_card import Adaptation
+
+T = TypeVar("T")
 
 REPORTS_VARIABLE = "fidelbpe_reports"
-_LONG_STEP_SECONDS = 2
+# Prefect names a run like "brave-otter" unless a person names it.
+_MADE_UP_NAME = re.compile("[a-z]+-[a-z]+")
+_SECONDS_BETWEEN_UPDATES = 2
 _BAR_LENGTH = 30
+
+
+def run_name() -> str:
+    """What a run is about and when it was due, unless a person has named it."""
+    if flow_run.name and not _MADE_UP_NAME.fullmatch(flow_run.name):
+        return flow_run.name
+    subject = readable(_subject(flow_run.parameters))
+    return f"{subject} {flow_run.scheduled_start_time:%Y-%m-%d %H:%M} {str(flow_run.id)[-4:]}"
+
+
+def _subject(parameters: Json) -> str:
+    """A run is named before it starts, so its config has not been read yet."""
+    if parameters.get("name"):
+        return parameters["name"]
+    for name in ("model", "base", "config"):
+        if parameters.get(name):
+            with suppress(FidelError):
+                return basename(credentials.parted(parameters[name]))
+    return "tokenizer"
+
+
+def record_as_run(deployed: Flow[..., Any], parameters: Json, work: Callable[[], T]) -> T:
+    """Do a command's work as a run of a flow. The server keeps `parameters`, with which a deployment repeats it.
+
+    The command has made its plan already, so the flow's own function, which would make it again, is not called.
+    """
+
+    @flow(name=deployed.name, flow_run_name=run_name, persist_result=False)
+    @functools.wraps(deployed.fn)
+    def do_the_work(*_: Any, **__: Any) -> T:
+        with reporting():
+            return work()
+
+    return do_the_work(**parameters)
 
 
 @contextmanager
 def reporting() -> Iterator[None]:
-    """Send our log to the run's log, and give each step that proves long a progress bar."""
-    if not FlowRunContext.get():
+    """Send our log to the run's log, give each long step a progress bar, and say once why a run failed."""
+    if not has_server():
         yield
         return
-    started: dict[str, float] = {}
-    bars: dict[str, Any] = {}
-
-    def forward(record: logging.LogRecord) -> None:
-        with suppress(MissingContextError):
-            get_run_logger().log(record.levelno, readable(record.getMessage()))
-
-    def show_progress(step: str, done: int, total: int) -> None:
-        now = time.monotonic()
-        is_due = now - started.setdefault(step, now) > _LONG_STEP_SECONDS
-        if step in bars and (is_due or done >= total):
-            artifacts.update_progress_artifact(bars[step], min(100 * done / total, 100), step)
-        elif is_due and done < total:
-            bars[step] = artifacts.create_progress_artifact(100 * done / total, description=step)
-        if is_due:
-            started[step] = now
-        if done >= total:
-            bars.pop(step, None)
-            started.pop(step, None)
-
-    with progress.handling(logging.getLogger("fidelbpe"), forward), progress.listening(show_progress):
+    our_log = logging.getLogger("fidelbpe")
+    with progress.redirecting(our_log, _to_run_log), progress.watching(_ProgressBars().show):
         try:
             yield
         except FidelError as error:
-            get_run_logger().error("\n".join(map(readable, str(error).split("\n"))))
-            for folder in error.candidates if isinstance(error, GateError) else ():
-                _show_refused(folder)
+            lines = [readable(line) for line in str(error).split("\n")]
+            get_run_logger().error("\n".join(lines))
+            if isinstance(error, RefusalError):
+                for refusal in error.refusals:
+                    _show_refusal(refusal)
             raise
 
 
-def name_run(subject: str) -> None:
-    """Replace a name that Prefect made up, such as brave-otter. One that a person typed stays."""
-    context = FlowRunContext.get()
-    if not (context and context.flow_run):
-        return
-    made_up = {word for kind in coolname.data.config.values() for word in kind.get("words", ())}
-    words = context.flow_run.name.split("-")
-    if len(words) == 2 and made_up.issuperset(words):
-        name = f"{subject} {flow_run.scheduled_start_time:%Y-%m-%d %H:%M} {context.flow_run.id.hex[-4:]}"
-        context.client.set_flow_run_name(context.flow_run.id, name)
+def _to_run_log(record: logging.LogRecord) -> None:
+    # A thread that is no task's, such as one that hashes the inputs, has no run to log to.
+    with suppress(MissingContextError):
+        get_run_logger().log(record.levelno, readable(record.getMessage()))
 
 
-def show_corpus(name: str, corpus: Corpus, config_file: str | None) -> None:
+class _ProgressBars:
+    """Each update is a request to the server. So a quick step gets no bar, and a long one is updated now and then."""
+
+    def __init__(self) -> None:
+        self._last_update: dict[str, float] = {}
+        self._artifact_ids: dict[str, Any] = {}
+
+    def show(self, event: Started | Advanced) -> None:
+        if isinstance(event, Started):
+            return
+        step = event.step
+        if event.done >= event.total:
+            self._last_update.pop(step, None)
+            if step in self._artifact_ids:
+                artifacts.update_progress_artifact(self._artifact_ids.pop(step), 100, description=step)
+            return
+
+        now = time.monotonic()
+        last_update = self._last_update.setdefault(step, now)
+        if now - last_update <= _SECONDS_BETWEEN_UPDATES:
+            return
+        self._last_update[step] = now
+        percent = 100 * event.done / event.total
+        if step in self._artifact_ids:
+            artifacts.update_progress_artifact(self._artifact_ids[step], percent, description=step)
+        else:
+            self._artifact_ids[step] = artifacts.create_progress_artifact(percent, description=step)
+
+
+def show_corpus(corpus: Corpus, *, name: str, config_file: str | None) -> None:
     if config_file:
-        inputs = provenance.inputs_of(corpus.records())
-        provenance.say_whether_data_is_the_same(config_file, inputs)
-    if FlowRunContext.get():
-        _show_tables(name, "audit", "What was read, cleaned and dropped", audit.tables(corpus.audit()))
+        provenance.say_whether_data_is_the_same(config_file, provenance.inputs_of(corpus.sources))
+    if has_server():
+        content = corpus_tables.summary(audit.of_sources(corpus.sources))
+        _show_tables(content, key=_key(name, "audit"), description="What was read, cleaned and dropped")
 
 
-def show_result(outcome: Outcome) -> None:
-    if not FlowRunContext.get():
+def show_outcome(outcome: Outcome) -> None:
+    if not has_server():
         return
-    name, latest = outcome["name"], outcome["latest_version"]
-    state = "published" if outcome["published"] else "still the latest"
-    rows = [(f"{name} {latest}", f"{state}. {outcome['reason'] or ''}"), *outcome["releases"].items()]
-    rows += [("Also at", place) for place in outcome["uploaded"]]
-    _show_figures(outcome["metrics"], outcome["version"], outcome["release"], rows)
+    publication = outcome.publication
+    rows = [(f"{publication.metrics.name} {outcome.latest_version}", publication.wording.headline)]
+    rows += outcome.releases.items()
+    rows += [("Also at", destination) for destination in outcome.uploaded]
+    _show_publication(publication, version=outcome.version, rows=rows)
 
 
-def _show_refused(folder: str) -> None:
-    metrics = versioned.read(join(folder, METRICS_FILE)) or {}
-    _show_figures(metrics, "refused", folder, [("Failed", failure) for failure in metrics["gate_failures"]])
+def show_adaptation(adaptation: Adaptation, *, name: str) -> None:
+    if has_server() and adaptation.bits_per_byte:
+        content = [model_card.figures(adaptation)]
+        _show_tables(content, key=_key(name, "model"), description=model_card.NEEDS_TRAINING)
 
 
-def _show_figures(metrics: Json, version: str, folder: str, rows: list[tuple[str, str]]) -> None:
-    name, report = metrics["name"], join(folder, REPORT_FILE)
-    verdict, description = (
-        f"{findings.verdict(metrics)} {findings.costs(metrics) or ''}",
-        f"{version}: {findings.headline(metrics)}",
-    )
-    _show_tables(name, "metrics", description, [*tables.summary(metrics), *tables.details(metrics["tokenizers"])])
-    bars = [
-        (text, bar.name, f"{'█' * round(_BAR_LENGTH * bar.length)} {bar.value:.2f}")
-        for text, some in tables.bars(metrics["tokenizers"]).items()
-        for bar in some
-    ]
-    _show_tables(
-        name, "chart", description, [Table("Characters per token", ("Text", "Tokenizer", "More is cheaper"), bars)]
-    )
-    # A page can't link to a file, so `fidelbpe serve` serves the reports on this machine's disk.
-    server = None if is_url(report) else Variable.get(REPORTS_VARIABLE)
-    link = f"{server}/{quote(report.lstrip('/'))}" if server else None
-    rows = [*rows, ("Report", report), *(("Note", note) for note in metrics["notes"])]
-    opening = [markdown.escape(verdict), *([f"[Open the report]({link})"] if link else [])]
-    _show_tables(name, "release", description, [Table("Release", ("", ""), rows)], opening)
-    get_run_logger().info(readable(f"{name} {version}: {verdict} It is in {folder}. Its report is {link or report}"))
+def _show_refusal(refusal: Publication) -> None:
+    rows = [(refusal.metrics.name, refusal.wording.headline)]
+    rows += [("Failed", failure) for failure in refusal.metrics.gate_failures]
+    _show_publication(refusal, version="refused", rows=rows)
 
 
-def show_model(name: str, summary: Json) -> None:
-    if FlowRunContext.get() and summary["bits_per_byte"]:
-        _show_tables(name, "model", model_card.NEEDS_TRAINING, [model_card.figures(summary)])
+def _show_publication(publication: Publication, *, version: str, rows: list[tuple[str, str]]) -> None:
+    """The artifacts for the metrics, the chart and the release, and a line in the log. `rows` open the release's."""
+    metrics = publication.metrics
+    name = metrics.name
+    description = f"{version}: {findings.caption(metrics)}"
+    figures = tables.summary(metrics) + tables.details(metrics.tokenizers)
+    _show_tables(figures, key=_key(name, "metrics"), description=description)
+    _show_tables([_chart(metrics.tokenizers)], key=_key(name, "chart"), description=description)
+
+    verdict = publication.wording.verdict
+    report = join(publication.folder, REPORT_FILE)
+    link = _link_to(report)
+    opening = [markdown.escape(verdict)]
+    if link:
+        opening.append(f"[Open the report]({link})")
+    notes = [("Note", note) for note in metrics.notes]
+    release = Table("Release", ("", ""), [*rows, ("Report", report), *notes])
+    _show_tables([release], key=_key(name, "release"), description=description, opening=opening)
+
+    line = f"{name} {version}: {verdict} It is in {publication.folder}. Its report is {link or report}"
+    get_run_logger().info(readable(line))
 
 
-def _show_tables(name: str, kind: str, description: str, content: Iterable[Table], opening: Sequence[str] = ()) -> None:
-    text = "\n\n".join([*opening, *map(markdown.table, content)])
-    artifacts.create_markdown_artifact(text, key=f"{_key(name)}-{kind}", description=markdown.escape(description))
+def _chart(scoreboard: Scoreboard) -> Table:
+    rows = []
+    for text, bars in tables.bars(scoreboard).items():
+        for bar in bars:
+            blocks = "█" * round(_BAR_LENGTH * bar.length)
+            rows.append((text, bar.name, f"{blocks} {bar.value:.2f}"))
+    return Table("Characters per token", ("Text", "Tokenizer", "More is cheaper"), rows)
 
 
-def _key(name: str) -> str:
-    """Keys take only lower-case ASCII letters, digits and dashes. A digest keeps names apart that lose letters."""
-    spelled = re.sub("[^a-z0-9]+", "-", unicodedata.normalize("NFKD", geez.romanized(name)).lower()).strip("-")
-    return spelled if name.isascii() and spelled else f"{spelled or 'tokenizer'}-{digests.fingerprint(name)[:4]}"
+def _link_to(report: str) -> str | None:
+    """A page can't link to a file, so `fidelbpe serve` serves the reports on this machine's disk."""
+    if is_url(report):
+        return None
+    server = Variable.get(REPORTS_VARIABLE)
+    if not server:
+        return None
+    return f"{server}/{quote(report.lstrip('/'))}"
+
+
+def _show_tables(content: Iterable[Table], *, key: str, description: str, opening: Sequence[str] = ()) -> None:
+    parts = list(opening)
+    parts += [markdown.table(table) for table in content]
+    artifacts.create_markdown_artifact("\n\n".join(parts), key=key, description=markdown.escape(description))
+
+
+def _key(name: str, kind: str) -> str:
+    """An artifact's key takes only lower-case ASCII letters, digits and dashes."""
+    latin = unicodedata.normalize("NFKD", geez.romanized(name)).lower()
+    spelled = re.sub("[^a-z0-9]+", "-", latin).strip("-")
+    if name.isascii() and spelled:
+        return f"{spelled}-{kind}"
+    # Two names may have lost the letters that told them apart.
+    digest = digests.fingerprint(name)[:4]
+    return f"{spelled or 'tokenizer'}-{digest}-{kind}"

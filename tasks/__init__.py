@@ -1,1 +1,1 @@
-"""One module for each stage's tasks, the cache policy, and what runs them."""
+"""The Prefect tasks: a module for each stage, and `runtime` for how they are cached and run."""

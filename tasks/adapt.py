@@ -1,85 +1,105 @@
-"""The stage after an extension: rows for its new tokens, and a whole model folder with them."""
+"""The stage adapt, after an extension: rows for its new tokens, and a whole model folder with them."""
 
-import json
 import random
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import polars as pl
 import safetensors.torch
+from prefect import task
 
 from fidelbpe import storage
 from fidelbpe.evaluation.samples import Sample
-from fidelbpe.extension import base_files
-from fidelbpe.extension.base_files import MODEL_CONFIG
-from fidelbpe.extension.inheriting import NEW_TOKENS_FILE
-from fidelbpe.storage import folders, versioned
-from fidelbpe.storage.checkpoints import Checkpoint, Ref, Result
-from fidelbpe.tasks.stage_task import checkpointed, effect
+from fidelbpe.storage import folders
+from fidelbpe.storage.checkpoints import Ref, Result
+from fidelbpe.tasks.runtime.caching import OPTIONS, Effect, Workspace, checkpointed, effect
 from fidelbpe.weights import checkpoint_files, embeddings, initializing, model_card
 from fidelbpe.weights.checkpoint_files import ModelFolder
+from fidelbpe.weights.model_card import Adaptation
 
-# About a sentence, which may end in the middle of a longer one.
+# About a sentence: up to its final mark, or else up to a space, or else 140 characters.
 _PASSAGE = r"(?s)\S.{20,140}?(?:[።!?]|\. |$)|\S.{0,140}(?:\s|$)|.{140}"
 
 
 @dataclass(frozen=True)
-class Model:
-    path: str = field(compare=False)
+class BaseModelFiles:
+    """The model to adapt. Only the digests of its files are part of a key."""
+
+    name: str = field(compare=False)
+    path: Path = field(compare=False)
     files: list[Ref]
 
 
 @dataclass(frozen=True)
 class Initialized(Result):
-    first: int
+    first_new_id: int
     rows: Ref
-    summary: Ref
+    adaptation: Adaptation
 
 
-@checkpointed("adapt")
+@task(name="adapt-initialize", tags=["adapt"], **OPTIONS)
+@checkpointed
 def initialize(
-    checkpoint: Checkpoint, model: Model, tokenizer: dict[str, Ref], training: Sample, held_out: Sample, calibrate: bool
+    workspace: Workspace,
+    model: BaseModelFiles,
+    tokenizer_files: dict[str, Ref],
+    *,
+    training: Sample,
+    held_out: Sample,
+    calibrate: bool,
 ) -> Initialized:
     """Give each new token its rows, and measure the model with them."""
-    folder, files = ModelFolder(Path(model.path)), {name: ref.read() for name, ref in tokenizer.items()}
-    start = initializing.initialize(folder, files, _passages(training), _passages(held_out), calibrate)
-    kind = embeddings.layout_of(folder).kind
-    summary = {
-        "kind": kind,
-        "auto_class": embeddings.AUTO_CLASSES[kind],
-        "added": len(next(iter(start.rows.values()))),
-        "method": start.method,
-        "bits_per_byte": start.figures,
-    }
-    rows = safetensors.torch.save({name: rows.clone() for name, rows in start.rows.items()})
-    return Initialized(
-        start.first, checkpoint.put("rows.safetensors", rows), checkpoint.put("summary.json", versioned.dumps(summary))
+    folder = ModelFolder(model.path)
+    files = {name: file.read() for name, file in tokenizer_files.items()}
+    start = initializing.initialize(
+        folder, files, training=_passages(training), held_out=_passages(held_out), calibrate=calibrate
     )
 
+    kind = embeddings.layout_of(folder).kind
+    any_tensor = next(iter(start.rows.values()))
+    adaptation = Adaptation(
+        kind=kind,
+        auto_class=embeddings.AUTO_CLASSES[kind],
+        added=len(any_tensor),
+        method=start.method,
+        bits_per_byte=start.figures,
+    )
+    # safetensors refuses tensors that share memory, as tied ones do.
+    separate_rows = {name: rows.clone() for name, rows in start.rows.items()}
+    rows_file = workspace.checkpoint.put("rows.safetensors", safetensors.torch.save(separate_rows))
+    return Initialized(start.first, rows_file, adaptation)
 
-@effect("adapt", is_done=lambda **_: None)
-def write_model(model: Model, name: str, tokenizer: dict[str, Ref], start: Initialized, output: str) -> Result:
+
+@task(name="adapt-write-model", tags=["adapt"], **OPTIONS)
+@effect
+def write_model(
+    workspace: Workspace,
+    model: BaseModelFiles,
+    tokenizer_files: dict[str, Ref],
+    initialized: Initialized,
+    *,
+    output: str,
+) -> Effect:
     """Write the folder, which appears only once it is whole."""
-    base, summary = ModelFolder(Path(model.path)), json.loads(start.summary.read()) | {"base": name}
-    tensors = embeddings.stored_tensors(base, start.first, safetensors.torch.load(start.rows.read()))
+    base = ModelFolder(model.path)
+    new_rows = safetensors.torch.load(initialized.rows.read())
+    tensors = embeddings.stored_tensors(base, initialized.first_new_id, new_rows)
+    # Some models have more rows than tokens, and those stay.
+    tokens = initialized.first_new_id + initialized.adaptation.added
+    row_count = max(embeddings.layout_of(base).rows, tokens)
+
+    base_card = storage.read_if_there(str(base.path / "README.md")) or b""
+    card = model_card.render(initialized.adaptation, base_name=model.name, base_card=base_card.decode(errors="replace"))
     with folders.appearing(output) as draft:
-        checkpoint_files.write(
-            base, draft, tensors, max(embeddings.layout_of(base).rows, start.first + summary["added"])
-        )
-        for file, ref in tokenizer.items():
-            storage.write(str(draft / file), ref.read())
-        base_card = (storage.read_if_there(str(base.path / "README.md")) or b"").decode(errors="replace")
-        (draft / "README.md").write_bytes(model_card.render(summary, base_card))
-    return Result()
-
-
-def is_for_the_model(file: str) -> bool:
-    """Whether a file of the tokenizer's release belongs in the model's folder."""
-    return file == NEW_TOKENS_FILE or (base_files.is_tokenizer_file(file) and file != MODEL_CONFIG)
+        checkpoint_files.write(base, draft, tensors, row_count)
+        for name, file in tokenizer_files.items():
+            storage.write(str(draft / name), file.read())
+        (draft / "README.md").write_bytes(card)
+    return Effect(was_done_already=False)
 
 
 def _passages(sample: Sample) -> list[str]:
-    lines: pl.Series = sample.lines.table("text")["text"]
-    passages = lines.str.extract_all(_PASSAGE).explode().drop_nulls().str.strip_chars().to_list()
+    lines = sample.lines.table("text")["text"]
+    matches = lines.str.extract_all(_PASSAGE).explode().drop_nulls()
+    passages = matches.str.strip_chars().to_list()
     random.Random(0).shuffle(passages)
     return passages

@@ -1,25 +1,33 @@
+"""The stage count: from shards of training text to tables of piece counts."""
+
+from prefect import task
+
 from fidelbpe.bpe.count import counts
 from fidelbpe.bpe.count.counting import Counting, Counts
 from fidelbpe.corpus.shards import Shard
 from fidelbpe.extension import pieces
-from fidelbpe.storage.checkpoints import Checkpoint
-from fidelbpe.tasks.stage_task import checkpointed
-from fidelbpe.tokenizer.stored import StoredModel
+from fidelbpe.method import BaseSplitting
+from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
 
 
-@checkpointed("count")
-def count(checkpoint: Checkpoint, shard: Shard, counting: Counting, line_rate: float, seed: int) -> Counts:
-    """Count the pieces of one shard of training text, as a recipe needs them."""
-    texts, words, phrases = counting.prepared(shard.file.table("text")["text"]), None, None
-    if counting.word_pattern:
-        words = checkpoint.put_table("words", counting.words(counts.count_chunks(texts)))
-    if counting.takes_lines:
-        phrases = checkpoint.put_table("phrases", counting.phrases(counts.sample_lines(texts, line_rate, seed)))
-    return Counts(words, phrases)
+@task(name="count", tags=["count"], **OPTIONS)
+@checkpointed
+def count(workspace: Workspace, shard: Shard, *, rule: Counting | BaseSplitting, line_rate: float, seed: int) -> Counts:
+    """Count the pieces of one shard. Words are counted in all of it, and phrases in `line_rate` of its lines."""
+    checkpoint = workspace.checkpoint
+    texts = shard.file.table("text")["text"]
+    if isinstance(rule, BaseSplitting):
+        chunks = counts.count_chunks(texts).table()
+        words = pieces.split_chunks(chunks, rule.base.stock(), rule.script)
+        return Counts(words=checkpoint.put_table("words", words), phrases=None)
 
-
-@checkpointed("count")
-def count_for_base(checkpoint: Checkpoint, shard: Shard, base: StoredModel, script: str) -> Counts:
-    """Count the pieces of one shard of training text, as another tokenizer splits it."""
-    chunks = counts.count_chunks(shard.file.table("text")["text"]).table()
-    return Counts(checkpoint.put_table("words", pieces.split_chunks(chunks, base.stock(), script)), None)
+    prepared = rule.prepared(texts)
+    words_file = None
+    if rule.word_pattern:
+        words = rule.words(counts.count_chunks(prepared))
+        words_file = checkpoint.put_table("words", words)
+    phrases_file = None
+    if rule.takes_lines:
+        lines = counts.sample_lines(prepared, line_rate, seed)
+        phrases_file = checkpoint.put_table("phrases", rule.phrases(lines))
+    return Counts(words=words_file, phrases=phrases_file)

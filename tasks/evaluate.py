@@ -1,30 +1,40 @@
-from fidelbpe.evaluation import metrics, samples
+"""The stage evaluate: drawing a sample of text, and measuring tokenizers on it."""
+
+from prefect import task
+
+from fidelbpe.evaluation import measuring, samples
+from fidelbpe.evaluation.measuring import StoredMeasurements
 from fidelbpe.evaluation.samples import Group, Sample
-from fidelbpe.storage import versioned
-from fidelbpe.storage.checkpoints import Checkpoint
-from fidelbpe.tasks.stage_task import checkpointed
+from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
 from fidelbpe.tokenizer.stored import StoredModel
 
 
-@checkpointed("evaluate")
-def sample(checkpoint: Checkpoint, groups: list[Group], sample_mb: float, seed: int) -> Sample:
-    """Draw the text to measure on: some of each source's held-out text, and the start of each evaluation file."""
-    parts, file_documents = [], {}
+@task(name="evaluate-sample", tags=["evaluate"], **OPTIONS)
+@checkpointed
+def draw_sample(workspace: Workspace, groups: list[Group], *, sample_mb: float, seed: int) -> Sample:
+    """Draw the text to measure on: some of each subset's held-out text, and the start of each evaluation file."""
+    max_bytes = sample_mb * 1e6
+    lines_of_groups = []
+    file_documents = {}
     for number, group in enumerate(groups):
-        tables = (ref.table("text") for ref in group.shards)
+        texts = (shard.file.table("text")["text"] for shard in group.shards)
         if group.is_file:
-            part, file_documents[number] = samples.leading((table["text"] for table in tables), sample_mb * 1e6)
+            lines, documents = samples.take_start(texts, max_bytes=max_bytes)
+            file_documents[number] = documents
         else:
-            part = samples.drawn(tables, sample_mb * 1e6, seed)
-        parts.append(part)
-    return Sample(checkpoint.put_table("sample", samples.grouped(parts)), file_documents)
+            lines = samples.draw(texts, max_bytes=max_bytes, seed=seed)
+        lines_of_groups.append(lines)
+    file = workspace.checkpoint.put_table("sample", samples.join_groups(lines_of_groups))
+    return Sample(file, file_documents)
 
 
-@checkpointed("evaluate")
+@task(name="evaluate", tags=["evaluate"], **OPTIONS)
+@checkpointed
 def evaluate(
-    checkpoint: Checkpoint, models: list[StoredModel], text: Sample, views: list[list[int]], reference: int | None
-) -> metrics.Measured:
-    """Measure the tokenizers on the sample. Each view is some of its groups, and so is `reference`."""
-    parallel = metrics.parallel_groups(text.file_documents, reference)
-    results = metrics.compare([model.open() for model in models], text.lines.table(), views, parallel)
-    return metrics.Measured(checkpoint.put("metrics.json", versioned.dumps(results)))
+    workspace: Workspace, models: list[StoredModel], sample: Sample, *, views: list[list[int]], reference: int | None
+) -> StoredMeasurements:
+    """Measure the tokenizers, ours first. Each view is some of the sample's groups, and `reference` is one."""
+    tokenizers = [model.open() for model in models]
+    translations = measuring.translations_of(reference, sample.file_documents)
+    measurements = measuring.measure(tokenizers, sample.lines.table(), views=views, translations=translations)
+    return measuring.store(workspace.checkpoint, measurements)

@@ -1,8 +1,11 @@
+"""The stage ingest: from input files to shards of documents."""
+
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import polars as pl
+from prefect import task
 
 from fidelbpe import storage
 from fidelbpe.config.input import Input
@@ -10,41 +13,82 @@ from fidelbpe.corpus import shards
 from fidelbpe.corpus.find.listing import InputFile
 from fidelbpe.corpus.read import reading
 from fidelbpe.corpus.read.records import Account
-from fidelbpe.corpus.shards import FileReport, Ingested
+from fidelbpe.corpus.shards import DIGEST_LENGTH, FileReport, Ingested
 from fidelbpe.errors import InputError
-from fidelbpe.storage.checkpoints import Checkpoint, Ref
-from fidelbpe.tasks.stage_task import checkpointed
+from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
 
 _LOGGED_BAD_RECORDS = 100
+# A file can have millions of blank lines, so rejects are stored in several tables.
+_REJECTS_PER_TABLE = 500_000
 
 
-@checkpointed("ingest")
-def ingest(checkpoint: Checkpoint, files: list[InputFile], settings: Input, shard_mb: float) -> Ingested:
+@task(name="ingest", tags=["ingest"], **OPTIONS)
+@checkpointed
+def ingest(workspace: Workspace, files: list[InputFile], *, settings: Input, shard_mb: float) -> Ingested:
     """Read one file, or several small ones, into shards of documents."""
+    checkpoint = workspace.checkpoint
     accounts = [Account() for _ in files]
-    batches = (batch for file, account in zip(files, accounts, strict=True) for batch in _read(file, settings, account))
-    stored = [
-        shards.stored(checkpoint, f"documents-{number:05}", shard)
-        for number, shard in enumerate(shards.regrouped(batches, int(shard_mb * 1e6)))
-    ]
-    rejects, dropped = list[Ref](), Counter[str]()
-    for table in shards.unread([file.sha256 for file in files], accounts):
-        rejects.append(checkpoint.put_table(f"rejects-{len(rejects):05}", table))
+    documents = _documents(files, accounts, settings)
+    stored_shards = []
+    for number, table in enumerate(shards.cut_into_shards(documents, int(shard_mb * 1e6))):
+        stored_shards.append(shards.store(checkpoint, f"documents-{number:05}", table))
+
+    # The accounts are complete only now that every file has been read.
+    rejects = []
+    dropped = Counter[str]()
+    for number, table in enumerate(_rejects(files, accounts)):
+        rejects.append(checkpoint.put_table(f"rejects-{number:05}", table))
         dropped.update(shards.count_reasons(table))
-    return Ingested(list(map(_report, files, accounts)), stored, rejects, dict(sorted(dropped.items())))
+
+    return Ingested(
+        files=[_report(file, account) for file, account in zip(files, accounts, strict=True)],
+        shards=stored_shards,
+        rejects=rejects,
+        dropped=dict(sorted(dropped.items())),
+    )
 
 
-def _read(file: InputFile, settings: Input, account: Account) -> Iterator[pl.DataFrame]:
-    with storage.on_disk(file.url) as path:
-        for batch in reading.read(replace(file, url=str(path)), settings, account):
-            yield shards.identified(pl.DataFrame(batch), file.sha256, account.documents)
-            account.documents += len(batch)
-        if storage.digest(str(path)) != file.sha256:
-            raise InputError(f"{file.name} changed while it was being read. Run again once it is complete.")
+def _documents(files: Sequence[InputFile], accounts: Sequence[Account], settings: Input) -> Iterator[pl.DataFrame]:
+    for file, account in zip(files, accounts, strict=True):
+        with storage.on_disk(file.url) as path:
+            local_file = replace(file, url=str(path))
+            for batch in reading.read(local_file, settings, account):
+                number = pl.int_range(pl.len()) + account.documents + 1
+                document_id = pl.format("{}:{}", _record_id(file), number)
+                yield pl.DataFrame(batch).select(document_id.alias("id"), "text", "lang")
+                account.documents += len(batch)
+            if storage.digest(str(path)) != file.sha256:
+                raise InputError(f"{file.name} changed while it was being read. Run again once it is complete.")
+
+
+def _rejects(files: Sequence[InputFile], accounts: Sequence[Account]) -> Iterator[pl.DataFrame]:
+    """The records that gave no document. The small tables are joined into one, which comes last."""
+    small_tables = [pl.DataFrame(schema={"id": pl.String, "reason": pl.String})]
+    for file, account in zip(files, accounts, strict=True):
+        for lines in account.empty.to_frame().iter_slices(_REJECTS_PER_TABLE):
+            table = lines.select(id=_record_id(file), reason=pl.lit("empty"))
+            if len(table) == _REJECTS_PER_TABLE:
+                yield table
+            else:
+                small_tables.append(table)
+        if account.bad:
+            bad = pl.DataFrame(account.bad, {"line": pl.Int64, "reason": pl.String}, orient="row")
+            small_tables.append(bad.select(id=_record_id(file), reason="bad record: " + pl.col("reason")))
+    yield pl.concat(small_tables)
+
+
+def _record_id(file: InputFile) -> pl.Expr:
+    """FILE:LINE, for a table with the column `line`."""
+    return pl.format(file.sha256[:DIGEST_LENGTH] + ":{}", "line")
 
 
 def _report(file: InputFile, account: Account) -> FileReport:
-    bad = [(line, reason) for line, reason in account.bad[:_LOGGED_BAD_RECORDS]]
     return FileReport(
-        file.sha256, account.documents, bad, len(account.bad), account.fields, account.left_out, account.notes
+        digest=file.sha256,
+        documents=account.documents,
+        bad=[(bad.line, bad.reason) for bad in account.bad[:_LOGGED_BAD_RECORDS]],
+        bad_count=len(account.bad),
+        fields=account.fields,
+        left_out=account.left_out,
+        notes=account.notes,
     )

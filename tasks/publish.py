@@ -1,19 +1,35 @@
+"""The stage publish: the gates and the store's releases, and then each destination."""
+
+from dataclasses import dataclass
+
+from prefect import task
+
 from fidelbpe.release import publishing
 from fidelbpe.release.candidate import Candidate
 from fidelbpe.release.places import Place
-from fidelbpe.release.publishing import Decisions
-from fidelbpe.storage.checkpoints import Result
-from fidelbpe.tasks.stage_task import effect
+from fidelbpe.release.publishing import Publication
+from fidelbpe.tasks.runtime.caching import OPTIONS, Effect, Workspace, effect
 
 
-@effect("publish", is_done=publishing.already_decided)
-def publish(candidates: list[Candidate]) -> Decisions:
+@dataclass(frozen=True)
+class Published(Effect):
+    publications: list[Publication]  # For each candidate.
+
+
+@task(name="publish", tags=["publish"], **OPTIONS)
+@effect
+def publish(workspace: Workspace, candidates: list[Candidate]) -> Published:
     """Pass the gates, write the releases and make them the latest."""
-    return publishing.publish(candidates)
+    publications = publishing.publish(candidates)
+    was_any_judged = any(publication.was_judged for publication in publications)
+    return Published(was_done_already=not was_any_judged, publications=publications)
 
 
-@effect("publish", is_done=lambda release, withdrawn, place: Result() if place.serves(release) else None)
-def upload(release: str, withdrawn: list[str], place: Place) -> Result:
-    """Make a release the latest at a destination."""
-    place.serve(release, withdrawn)
-    return Result()
+@task(name="publish-upload", tags=["publish"], **OPTIONS)
+@effect
+def upload(workspace: Workspace, release: str, *, destination: Place, withdrawn: list[str]) -> Effect:
+    """Make a release of the store the latest at a destination."""
+    if destination.serves(release):
+        return Effect(was_done_already=True)
+    destination.serve(release, withdrawn)
+    return Effect(was_done_already=False)

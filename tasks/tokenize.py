@@ -1,59 +1,72 @@
-"""The stage that turns a prepared corpus into token shards."""
+"""The stage tokenize: from a prepared corpus to token shards."""
 
 from dataclasses import dataclass
 
+import numpy as np
+from prefect import task
+
 from fidelbpe import storage
 from fidelbpe.bpe import encoder
-from fidelbpe.corpus import shards, token_shards
-from fidelbpe.corpus.shards import Split
-from fidelbpe.storage.checkpoints import Checkpoint, Ref, Result
+from fidelbpe.corpus import token_shards
+from fidelbpe.corpus.shards import Deduplicated
+from fidelbpe.corpus.token_shards import SplitSize
+from fidelbpe.storage.checkpoints import Ref, Result
 from fidelbpe.storage.urls import join
-from fidelbpe.tasks.stage_task import checkpointed, effect
+from fidelbpe.tasks.runtime.caching import OPTIONS, Effect, Workspace, checkpointed, effect
 from fidelbpe.tokenizer.stored import StoredModel
 
 
 @dataclass(frozen=True)
 class TokenShard:
     files: dict[str, Ref]  # By suffix.
-    documents: int
-    tokens: int
+    size: SplitSize
 
 
 @dataclass(frozen=True)
 class Tokenized(Result):
-    sides: dict[str, TokenShard]  # `train`, `heldout` or both.
+    splits: dict[str, TokenShard]  # `train`, `heldout` or both.
 
-    def named(self, number: int) -> dict[str, Ref]:
-        return {
-            f"{side}-{number:05}.{suffix}": ref for side, one in self.sides.items() for suffix, ref in one.files.items()
-        }
-
-
-@checkpointed("tokenize")
-def tokenize(checkpoint: Checkpoint, pack: Split, model: StoredModel, eos_id: int, file_format: str) -> Tokenized:
-    """Encode one pack's documents, with EOS after each."""
-    backend, documents, sides = model.open().backend, shards.in_order(pack), {}
-    ids, lengths = token_shards.with_ends(*encoder.encode(backend, documents["text"]), eos_id)
-    for side in documents["split"].unique().sort():
-        is_own = (documents["split"] == side).to_numpy()
-        own_ids, dtype = ids[is_own.repeat(lengths)], token_shards.dtype_for(file_format, backend.size)
-        files = token_shards.as_files(own_ids, lengths[is_own], file_format, dtype)
-        stored = {suffix: checkpoint.put(f"{side}.{suffix}", data) for suffix, data in files.items()}
-        sides[side] = TokenShard(stored, int(is_own.sum()), len(own_ids))
-    return Tokenized(sides)
+    def files_as(self, number: int) -> dict[str, Ref]:
+        """The files under their names in the output folder, where this is the batch with that number."""
+        files = {}
+        for split, shard in self.splits.items():
+            for suffix, file in shard.files.items():
+                files[f"{split}-{number:05}.{suffix}"] = file
+        return files
 
 
-def _already_there(shard: Tokenized, number: int, folder: str) -> Result | None:
-    return (
-        Result()
-        if storage.match_digests(folder, {name: ref.sha256 for name, ref in shard.named(number).items()})
-        else None
-    )
+@task(name="tokenize", tags=["tokenize"], **OPTIONS)
+@checkpointed
+def tokenize(
+    workspace: Workspace, batch: Deduplicated, *, model: StoredModel, eos_id: int, file_format: str
+) -> Tokenized:
+    """Encode one batch's documents, with EOS after each."""
+    backend = model.open().backend
+    dtype = token_shards.dtype_for(file_format, backend.size)
+    documents = batch.in_order()
+    ids, lengths = encoder.encode(backend, documents["text"])
+    ids = np.insert(ids, np.cumsum(lengths), eos_id)
+    lengths = lengths + 1
+
+    splits = {}
+    for split in documents["split"].unique().sort():
+        in_split = (documents["split"] == split).to_numpy()
+        split_ids = ids[in_split.repeat(lengths)]
+        split_lengths = lengths[in_split]
+        contents = token_shards.as_files(split_ids, split_lengths, file_format=file_format, dtype=dtype)
+        files = {suffix: workspace.checkpoint.put(f"{split}.{suffix}", data) for suffix, data in contents.items()}
+        splits[split] = TokenShard(files, SplitSize(documents=len(split_lengths), tokens=len(split_ids)))
+    return Tokenized(splits)
 
 
-@effect("tokenize", is_done=_already_there)
-def deliver(shard: Tokenized, number: int, folder: str) -> Result:
-    """Copy one pack's shards to the output folder."""
-    for name, ref in shard.named(number).items():
-        storage.write(join(folder, name), ref.read())
-    return Result()
+@task(name="tokenize-deliver", tags=["tokenize"], **OPTIONS)
+@effect
+def deliver(workspace: Workspace, batch: Tokenized, number: int, *, folder: str) -> Effect:
+    """Copy one batch's shards to the output folder."""
+    files = batch.files_as(number)
+    file_digests = {name: file.sha256 for name, file in files.items()}
+    if storage.match_digests(folder, file_digests):
+        return Effect(was_done_already=True)
+    for name, file in files.items():
+        storage.write(join(folder, name), file.read())
+    return Effect(was_done_already=False)

@@ -1,112 +1,101 @@
-"""Learning one tokenizer, going on from the merges that a killed run had saved."""
+"""The stage train: learning one tokenizer, going on from the merges that a killed run had saved."""
 
 import json
 import logging
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Any
+
+from prefect import task
 
 from fidelbpe import storage
-from fidelbpe.bpe import recipes
 from fidelbpe.bpe.count.counting import Counts
 from fidelbpe.bpe.count.mixing import Mix
 from fidelbpe.bpe.learn.journal import Journal
 from fidelbpe.bpe.learn.vocabulary import Vocabulary
-from fidelbpe.bpe.training import Counted, Trained, Training
-from fidelbpe.config.training import Train
-from fidelbpe.errors import InputError
-from fidelbpe.extension import families
+from fidelbpe.bpe.training import Counted
+from fidelbpe.method import Method
 from fidelbpe.storage import digests, versioned
-from fidelbpe.storage.checkpoints import Checkpoint
 from fidelbpe.storage.urls import join
-from fidelbpe.tasks import progress
-from fidelbpe.tasks.stage_task import checkpointed
+from fidelbpe.tasks.runtime import progress
+from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
 from fidelbpe.tokenizer.stored import StoredModel
 
 log = logging.getLogger(__name__)
-_REPORTS_PER_RUN, _SECONDS_BETWEEN_SAVES = 32, 3
+
+_REPORTS_PER_TRAINING = 32
+_FEWEST_MERGES_PER_REPORT = 500
+_SECONDS_BETWEEN_SAVES = 3
 
 
-@checkpointed("train")
-def train(
-    checkpoint: Checkpoint,
-    counts: list[list[Counts]],
-    mix: Mix,
-    recipe: str,
-    vocab_size: int,
-    settings: Train,
-    seed: int,
-) -> StoredModel:
-    """Learn a tokenizer from each source's counts."""
-    chosen = recipes.named(recipe)
-    with _journal(checkpoint, vocab_size) as journal:
-        training = Training(_sources(counts, mix), vocab_size, settings, chosen.special_tokens(settings), seed, journal)
-        return _stored(checkpoint, chosen.learn(training))
+@task(name="train", tags=["train"], **OPTIONS)
+@checkpointed
+def train(workspace: Workspace, counts: list[list[Counts]], *, method: Method) -> StoredModel:
+    """Learn a tokenizer. `counts` has, for each subset of the corpus, those of each of its shards."""
+    saved_merges = _SavedMerges(workspace, total=method.tokens_to_learn)
+    trained = method.learn(_weighted(counts, method.mix), saved_merges.journal())
+
+    backend = trained.backend
+    model = StoredModel(
+        filename=backend.filename,
+        file=workspace.checkpoint.put(backend.filename, backend.data),
+        counts=workspace.checkpoint.put("counts.json", json.dumps(backend.counts).encode()),
+        size=backend.size,
+        rare_tokens=trained.rare_tokens,
+        notes=trained.notes,
+    )
+    saved_merges.finish()
+    return model
 
 
-@checkpointed("train")
-def train_extension(
-    checkpoint: Checkpoint,
-    counts: list[list[Counts]],
-    mix: Mix,
-    base: StoredModel,
-    add: int,
-    script: str,
-    settings: Train,
-    seed: int,
-) -> StoredModel:
-    """Add tokens to another tokenizer."""
-    stock, settings = base.stock(), settings.model_copy(update={"reserved_tokens": 0})  # The base has its own.
-    with _journal(checkpoint, add) as journal:
-        training = Training(_sources(counts, mix), stock.get_vocab_size() + add, settings, (), seed, journal)
-        trained = families.extend(stock, script, training)
-    if trained.backend.size == stock.get_vocab_size() and not settings.grow:
-        raise InputError(f"The corpus has too little {script} text to learn a token. Check extend.script.")
-    return _stored(checkpoint, trained)
+def _weighted(counts: list[list[Counts]], mix: Mix) -> list[Counted]:
+    subsets = []
+    for shard_counts, weight, line_rate in zip(counts, mix.weights, mix.line_rates, strict=True):
+        # Generators, so that only one table is in memory at a time.
+        words = (shard.words.table() for shard in shard_counts if shard.words)
+        phrases = (shard.phrases.table() for shard in shard_counts if shard.phrases)
+        subsets.append(Counted(words, phrases, weight=weight, rate=line_rate))
+    return subsets
 
 
-def _sources(counts: list[list[Counts]], mix: Mix) -> list[Counted]:
-    return [
-        Counted(
-            (pack.words.table() for pack in packs if pack.words),
-            (pack.phrases.table() for pack in packs if pack.phrases),
-            weight,
-            rate,
-        )
-        for packs, weight, rate in zip(counts, mix.weights, mix.line_rates, strict=True)
-    ]
+class _SavedMerges:
+    """Keeps a Journal in the checkpoint's folder while a training runs, and reports its progress."""
 
+    def __init__(self, workspace: Workspace, *, total: int) -> None:
+        self._label = workspace.label
+        self._step = f"merges for {workspace.label}"
+        self._location = join(workspace.checkpoint.folder, "merges.json")
+        self._total = total
+        self._merges_per_report = max(total // _REPORTS_PER_TRAINING, _FEWEST_MERGES_PER_REPORT)
+        self._last_save = -math.inf
+        self._passes = self._read()
 
-def _stored(checkpoint: Checkpoint, trained: Trained) -> StoredModel:
-    filename = trained.backend.filename
-    model = checkpoint.put(filename, trained.backend.data)
-    counts = checkpoint.put("counts.json", json.dumps(trained.backend.counts).encode())
-    return StoredModel(filename, model, trained.rare_tokens, trained.notes, counts, trained.backend.size)
+    def journal(self) -> Journal:
+        if self._passes:
+            merges = sum(len(steps) for steps in self._passes.values())
+            log.info("train %s: resuming after %s saved merges", self._label, f"{merges:,}")
+        return Journal(self._passes, on_merge=self._on_merge, save=self._save)
 
+    def finish(self) -> None:
+        progress.report(self._step, done=self._total, total=self._total)
+        storage.remove(self._location)
 
-@contextmanager
-def _journal(checkpoint: Checkpoint, size: int) -> Iterator[Journal]:
-    location, step = join(checkpoint.folder, "merges.json"), f"merges for {checkpoint.label}"
-    saved = versioned.read_if_sound(location) or {}
-    passes = saved["passes"] if saved.get("sha256") == digests.fingerprint(saved.get("passes")) else {}
-    if passes:
-        log.info("train %s: resuming after %s saved merges", checkpoint.label, f"{sum(map(len, passes.values())):,}")
-    interval = max(size // _REPORTS_PER_RUN, 500)
+    def _read(self) -> dict[str, list[Any]]:
+        saved = versioned.read_if_sound(self._location) or {}
+        passes = saved.get("passes", {})
+        is_intact = saved.get("sha256") == digests.fingerprint(passes)
+        return passes if is_intact else {}
 
-    last_save = -math.inf
+    def _save(self) -> None:
+        document = {"passes": self._passes, "sha256": digests.fingerprint(self._passes)}
+        versioned.write(self._location, document, durable=False, indent=None)
+        self._last_save = time.monotonic()
 
-    def save() -> None:
-        versioned.write(location, {"passes": passes, "sha256": digests.fingerprint(passes)}, durable=False, indent=None)
-
-    def save_now_and_then(vocabulary: Vocabulary) -> None:
-        nonlocal last_save
-        if len(vocabulary.merges) % interval == 0:
-            progress.report(step, min(len(vocabulary.merges), size - 1), size)
-            if time.monotonic() > last_save + _SECONDS_BETWEEN_SAVES:
-                save()
-                last_save = time.monotonic()
-
-    yield Journal(passes, save_now_and_then, save)
-    progress.report(step, size, size)
-    storage.remove(location)
+    def _on_merge(self, vocabulary: Vocabulary) -> None:
+        merges = len(vocabulary.merges)
+        if merges % self._merges_per_report:
+            return
+        # A recipe may learn more merges than it keeps, and the bar must not fill before it is done.
+        progress.report(self._step, done=min(merges, self._total - 1), total=self._total)
+        if time.monotonic() > self._last_save + _SECONDS_BETWEEN_SAVES:
+            self._save()

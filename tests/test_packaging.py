@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from fidelbpe.tasks import code_digest
+from fidelbpe.tasks.runtime import keys
 from tests.support import ROOT, SAMPLE, model_of, run
 
 FOLDERS = {"src/fidelbpe": "fidelbpe", "flows": "fidelbpe.flows", "tasks": "fidelbpe.tasks"}
@@ -20,22 +20,10 @@ MODULES = {
     for path in (ROOT / folder).rglob("*.py")
 }
 # Each may import only those after it. flows/serving.py is a promised alias, which stands with the commands.
-LAYERS = [
-    *("__main__", "cli", "flows.serving", "server", "flows", "tasks", "compat", "release", "__init__", "api"),
-    *(
-        "report",
-        "evaluation",
-        "weights",
-        "extension",
-        "bpe",
-        "corpus",
-        "tokenizer",
-        "config",
-        "storage",
-        "text",
-        "errors",
-    ),
-]
+LAYERS = """
+    __main__ cli flows.serving server flows tasks plan compat release __init__ api report evaluation method weights
+    extension bpe corpus tokenizer config storage text errors
+""".split()  # noqa: SIM905
 
 
 def layer(module):
@@ -45,7 +33,7 @@ def layer(module):
 
 def import_graph():
     names = (module.removesuffix(".__init__") for module in MODULES)
-    return {name: code_digest.imported_by(name) - {name} for name in names}
+    return {name: keys.imported_by(name) - {name} for name in names}
 
 
 def imports(path):
@@ -74,7 +62,7 @@ def test_only_flows_tasks_and_the_server_import_prefect():
 
 def test_only_the_packages_face_is_loose():
     loose = {path.stem for path in (ROOT / "src/fidelbpe").glob("*.py")}
-    assert loose == {"__init__", "__main__", "api", "compat", "errors"}
+    assert loose == {"__init__", "__main__", "api", "compat", "errors", "method", "plan"}
 
 
 @pytest.fixture

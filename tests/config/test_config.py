@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from fidelbpe.config import merging
+from fidelbpe.release import repeating
 from tests.support import ROOT, write
 
 
@@ -77,6 +78,6 @@ def test_a_runs_parameters_stand_for_its_whole_config(paths):
         "train": {"special_tokens": ["<s>"], "memory_gb": 0.00001},
     }
     config = merging.validated(settings)
-    named = json.loads(text := json.dumps(merging.as_parameters(config, ["data", "name"])))
+    named = json.loads(text := json.dumps(repeating.parameters_for(config, named=["data", "name"])))
     repeated = merging.of_parameters(named.pop("config", None), named, named.pop("settings", None))
     assert len(text) < 1000 and repeated.model_dump() == config.model_dump()

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from fidelbpe.config.cleaning import Normalize
 from fidelbpe.corpus.clean import normalization
+from fidelbpe.corpus.shards import RuleEffect
 from tests.support import cases
 
 SWITCHES = ["labialized", "wordspace_to_space", "numerals_to_digits", "html", "markdown", "gbe_lookalikes"]
@@ -52,7 +53,7 @@ def test_cleaning_twice_changes_nothing(texts, switches):
 
 def test_rules_are_counted_with_an_example():
     _, counted = normalization.normalize(pl.Series(["ቡና፡፡", "ሻይ", "ውሃ:: ነው::"]), Normalize())
-    assert counted == {"full_stop": {"documents": 2, "before": "ቡና፡፡", "after": "ቡና።"}}
+    assert counted == {"full_stop": RuleEffect(documents=2, before="ቡና፡፡", after="ቡና።")}
 
 
 def test_filters_are_off_by_default_and_give_reasons():

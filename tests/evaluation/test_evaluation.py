@@ -53,7 +53,7 @@ def test_intervals_hold_the_truth_about_95_times_in_100():
     chance, hits = np.random.default_rng(0), 0
     for _ in range(200):
         found = statistics.difference(chance.poisson(90, 100), chance.poisson(100, 100), np.arange(100))
-        hits += found["low"] <= -0.1 <= found["high"]
+        hits += found.low <= -0.1 <= found.high
     assert 180 <= hits <= 198
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from fidelbpe.bpe.recipes import RECIPES
 from fidelbpe.corpus.read.formats import FORMATS
-from fidelbpe.tasks import code_digest
+from fidelbpe.tasks.runtime import keys
 from tests.support import FIDELBPE, copy_of_the_package, redone, run
 
 
@@ -37,6 +37,6 @@ def test_an_edit_to_the_cleaning_rules_redoes_normalize_and_not_ingest(corpus):
     ],
 )
 def test_a_key_covers_the_modules_that_its_task_runs(task, runs, does_not_run):
-    covered = {module.removeprefix("fidelbpe.") for module in code_digest.reachable(f"fidelbpe.tasks.{task}")}
+    covered = {module.removeprefix("fidelbpe.") for module in keys.reachable(f"fidelbpe.tasks.{task}")}
     assert covered >= {module.removeprefix("fidelbpe.") for module in runs}
     assert covered.isdisjoint(does_not_run)

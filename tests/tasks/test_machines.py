@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from fidelbpe.tasks import progress
+from fidelbpe.tasks.runtime import progress
 from tests.support import FIDELBPE, background, copy_of_the_package, prose, redone, run, wait_for, web_server, write
 
 _SLOW_TRAINING = """
@@ -71,18 +71,23 @@ def test_training_needs_no_folder_for_compiled_code():
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
 def test_the_worker_count_follows_cpu_affinity():
     script = """
-import contextlib, os
+import os
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 from fidelbpe.config.settings import Config
-from fidelbpe.tasks import runners
-print(runners.start(Config(), contextlib.ExitStack())._threads._max_workers)
+from fidelbpe.tasks.runtime import runners
+print(runners.worker_count(Config()))
 """
     assert run(sys.executable, "-c", script).stdout == "1\n"
 
 
 def test_every_progress_bar_completes_and_names_its_stage(train):
     last = {}
-    with progress.listening(lambda step, done, total: last.update({step: done / total})):
+
+    def watch(event):
+        if isinstance(event, progress.Advanced):
+            last[event.step] = event.done / event.total
+
+    with progress.watching(watch):
         train("--data", write("a.txt", prose(900)), vocab_size=3000)
     assert set(last.values()) == {1}
     assert last.keys() >= {"merges for tokenizer", "dedupe-sign", "dedupe-match", "dedupe-judge", "dedupe-split"}

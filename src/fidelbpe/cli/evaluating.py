@@ -3,14 +3,20 @@
 import json
 import logging
 from argparse import Namespace
+from collections.abc import Sequence
+
+import polars as pl
 
 import fidelbpe
 from fidelbpe.cli import arguments, terminal
 from fidelbpe.config import merging
+from fidelbpe.config.settings import Config
 from fidelbpe.corpus.find import sources
+from fidelbpe.corpus.find.listing import InputFile
 from fidelbpe.corpus.read import reading
 from fidelbpe.errors import InputError
-from fidelbpe.evaluation import metrics, samples
+from fidelbpe.evaluation import measuring, samples
+from fidelbpe.evaluation.metrics import Role, Scoreboard
 from fidelbpe.report import tables
 
 log = logging.getLogger(__name__)
@@ -18,32 +24,47 @@ log = logging.getLogger(__name__)
 
 def evaluate(args: Namespace) -> None:
     config = merging.load(None, arguments.overrides(args))
-    settings = config.evaluate
     with terminal.reporting(with_bars=False):
-        files = sources.evaluation_files(settings.files, settings.reference, config.input)
-        tokenizers = list(map(fidelbpe.load, args.models))
-        groups, documents = [], {}
-        for number, file in enumerate(files.values()):
-            group, documents[number] = samples.leading(reading.texts([file], config.input), settings.sample_mb * 1e6)
-            if group.is_empty():
-                raise InputError(f"{file.name} has no text.")
-            if group["text"].str.len_bytes().sum() >= settings.sample_mb * 1e6:
-                log.info(
-                    "%s: measuring its first %g MB; --set evaluate.sample_mb=N takes more",
-                    file.name,
-                    settings.sample_mb,
-                )
-            groups.append(group)
-        parallel = metrics.parallel_groups(documents, 0 if settings.reference else None)
-        for number, name in enumerate(files):
-            if parallel and number not in parallel:
-                log.warning(
-                    "%s has no cost: it has %d lines, and the reference %d", name, documents[number], documents[0]
-                )
-    results = metrics.compare(tokenizers, samples.grouped(groups), [[number] for number in documents], parallel)
-    labels = [{"name": name, "role": "other"} for name in sources.unique(args.models)]
-    named = metrics.named(results, labels, list(files))
+        scoreboard = _measure(args.models, config)
     if args.json:
-        print(json.dumps({"tokenizers": named}, ensure_ascii=False))
+        print(json.dumps({"tokenizers": scoreboard.to_json()}, ensure_ascii=False))
     else:
-        terminal.show(terminal.console(stderr=False), [tables.headline(named), *tables.details(named)])
+        terminal.show(terminal.console(stderr=False), [tables.compression(scoreboard), *tables.details(scoreboard)])
+
+
+def _measure(models: Sequence[str], config: Config) -> Scoreboard:
+    settings = config.evaluate
+    files = sources.evaluation_files(settings.files, settings.reference, config.input)
+    tokenizers = [fidelbpe.load(model) for model in models]
+
+    groups = []
+    documents = {}
+    for number, file in enumerate(files.values()):
+        lines, document_count = _read_start(file, config)
+        groups.append(lines)
+        documents[number] = document_count
+
+    # The reference, if there is one, is the first file.
+    translations = measuring.translations_of(0 if settings.reference else None, documents)
+    for number, name in enumerate(files):
+        if translations and number not in translations.groups:
+            log.warning("%s has no cost: it has %d lines, and the reference %d", name, documents[number], documents[0])
+
+    views = [[number] for number in documents]
+    measurements = measuring.measure(tokenizers, samples.join_groups(groups), views=views, translations=translations)
+    figures = []
+    for name, measurement in zip(sources.unique(models), measurements, strict=True):
+        figures.append(measurement.named(name, Role.OTHER, views=list(files), rare_tokens=None))
+    return Scoreboard(ours=figures[0], others=figures[1:])
+
+
+def _read_start(file: InputFile, config: Config) -> tuple[pl.DataFrame, int]:
+    """The file's first lines, and how many documents it has in all."""
+    sample_mb = config.evaluate.sample_mb
+    max_bytes = sample_mb * 1e6
+    lines, document_count = samples.take_start(reading.texts([file], config.input), max_bytes=max_bytes)
+    if lines.is_empty():
+        raise InputError(f"{file.name} has no text.")
+    if lines["text"].str.len_bytes().sum() >= max_bytes:
+        log.info("%s: measuring its first %g MB; --set evaluate.sample_mb=N takes more", file.name, sample_mb)
+    return lines, document_count

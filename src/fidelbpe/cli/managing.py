@@ -3,43 +3,59 @@
 import json
 from argparse import Namespace
 
+from rich import filesize
+
 from fidelbpe import storage
 from fidelbpe.cli import terminal
-from fidelbpe.corpus import audit
 from fidelbpe.errors import InputError, suggestion
 from fidelbpe.release import catalog, housekeeping
 from fidelbpe.release.rollback import bring_destinations_into_line, roll_back
 from fidelbpe.storage import manifests
+from fidelbpe.storage.manifests import Pointer
+from fidelbpe.storage.versioned import Json
 from fidelbpe.text.markdown import Table
 
-_COLUMNS = ("name", "version", "created", "recipe", "vocab_size", "status")
+_MANIFEST_COLUMNS = ("name", "version", "created", "recipe", "vocab_size")
 
 
 @terminal.reporting(with_bars=False)
 def releases(args: Namespace) -> None:
-    found = []
-    for name in _names(args.out, args.name):
+    listed: list[Json] = []
+    for name in _names(args.out, wanted=args.name):
         home = catalog.home(args.out, name)
         pointer = manifests.pointer(home)
         catalog.warn_of_damage(home)
-        statuses = dict.fromkeys(pointer.withdrawn, "withdrawn") | {str(pointer.version): "latest"}
         for version, manifest in catalog.versions(home).items():
-            listed = manifest | {"status": statuses.get(version, "")}
-            found.append({column: listed[column] for column in _COLUMNS})
+            release = {column: manifest[column] for column in _MANIFEST_COLUMNS}
+            release["status"] = _status(version, pointer)
+            listed.append(release)
+
     if args.json:
-        print(json.dumps({"releases": found}, ensure_ascii=False))
-    else:
-        rows = [list(map(str, release.values())) for release in found]
-        terminal.show(terminal.console(stderr=False), [Table(f"Releases in {args.out}", _COLUMNS, rows)])
+        print(json.dumps({"releases": listed}, ensure_ascii=False))
+        return
+    rows = []
+    for release in listed:
+        rows.append([str(value) for value in release.values()])
+    table = Table(f"Releases in {args.out}", (*_MANIFEST_COLUMNS, "status"), rows)
+    terminal.show(terminal.console(stderr=False), [table])
+
+
+def _status(version: str, pointer: Pointer) -> str:
+    if version == pointer.version:
+        return "latest"
+    if version in pointer.withdrawn:
+        return "withdrawn"
+    return ""
 
 
 @terminal.reporting(with_bars=False)
 def rollback(args: Namespace) -> None:
-    [name] = _names(args.out, args.name)
-    out = storage.absolute(args.out)
-    print(f"The latest {name} is now {roll_back(out, name, args.version)}.")
-    catalog.warn_of_damage(catalog.home(out, name))
-    for destination in bring_destinations_into_line(out, name):
+    [name] = _names(args.out, wanted=args.name)
+    store = storage.absolute(args.out)
+    version = roll_back(store, name, wanted=args.version)
+    print(f"The latest {name} is now {version}.")
+    catalog.warn_of_damage(catalog.home(store, name))
+    for destination in bring_destinations_into_line(store, name):
         print(f"So it is at {destination}.")
 
 
@@ -51,16 +67,22 @@ def gc(args: Namespace) -> None:
         raise InputError(f"There is no store at {args.out}. Name it with --out.")
     for name in catalog.names(args.out):
         catalog.warn_of_damage(catalog.home(args.out, name))
-    freed = housekeeping.collect(storage.absolute(args.out), args.keep_last, args.dry_run)
+
+    freed = housekeeping.collect(storage.absolute(args.out), args.keep_last, dry_run=args.dry_run)
     for key, size in freed.items():
-        print(f"{audit.size(size):>10}  {key}")
-    print(f"{'Would free' if args.dry_run else 'Freed'} {len(freed):,} checkpoints, {audit.size(sum(freed.values()))}.")
+        print(f"{filesize.decimal(size):>10}  {key}")
+    verb = "Would free" if args.dry_run else "Freed"
+    total = filesize.decimal(sum(freed.values()))
+    print(f"{verb} {len(freed):,} checkpoints, {total}.")
 
 
-def _names(out: str, wanted: str | None) -> list[str]:
-    names = catalog.names(out)
+def _names(store: str, *, wanted: str | None) -> list[str]:
+    """The name that was asked for, or else all that the store has."""
+    names = catalog.names(store)
     if not names:
-        raise InputError(f"There are no releases in {out}. Name the store with --out.")
-    if wanted and wanted not in names:
+        raise InputError(f"There are no releases in {store}. Name the store with --out.")
+    if not wanted:
+        return names
+    if wanted not in names:
         raise InputError(f"There is no release named '{wanted}'. {suggestion(wanted, names)}")
-    return [wanted] if wanted else names
+    return [wanted]

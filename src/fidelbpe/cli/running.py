@@ -1,147 +1,146 @@
-"""The commands that run the pipeline: train, extend, adapt, prepare, tokenize and serve."""
+"""The commands that run the pipeline: train, extend, adapt, prepare, tokenize and serve.
+
+Each resolves its config and makes its plan first, so that a mistake does not wait for a server to start.
+Prefect reads its settings when it is imported, so the flows are imported after `environment.configure`.
+"""
 
 import json
 from argparse import Namespace
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from fidelbpe.bpe import recipes
 from fidelbpe.cli import arguments, ethiobbpe, interrupts, summary, terminal
 from fidelbpe.config import merging
 from fidelbpe.config.settings import Config
-from fidelbpe.corpus import audit
-from fidelbpe.corpus.find import sources
-from fidelbpe.report import tables
 from fidelbpe.server import environment
-from fidelbpe.text.markdown import Table
+from fidelbpe.storage.versioned import Json
 
 if TYPE_CHECKING:
-    from fidelbpe.flows.releasing import Outcome
+    from fidelbpe.flows.publish import Outcome
+
+T = TypeVar("T")
 
 
 def train(args: Namespace) -> None:
     with terminal.reporting(with_bars=False):
         if args.config_file:
             ethiobbpe.adopt_config_file(args)
-        config = merging.load(args.config, ethiobbpe.overrides(args) | arguments.overrides(args))
+        overrides = ethiobbpe.overrides(args) | arguments.overrides(args)
+        config = merging.load(args.config, overrides)
     with terminal.reporting(with_bars=not args.no_progress):
-        outcome = _run(config, args.config, args.no_server)
-        ethiobbpe.finish(args, config, outcome["release"])
-    _summarize(outcome, args.json)
+        outcome = _train(config, args)
+        ethiobbpe.finish(args, config, outcome.publication.folder)
+    summary.show_training(terminal.console(stderr=args.json), outcome)
+    if args.json:
+        _print_json(outcome.to_json())
 
 
 def extend(args: Namespace) -> None:
     from fidelbpe.extension import bases
 
-    config = bases.named_after_base(merging.load(args.config, arguments.overrides(args)), "extended")
+    config = merging.load(args.config, arguments.overrides(args))
+    config = bases.named_after_base(config, "extended")
     with terminal.reporting():
-        outcome = _run(config, args.config, args.no_server)
-    _summarize(outcome, args.json)
+        outcome = _train(config, args)
+    summary.show_training(terminal.console(stderr=args.json), outcome)
+    if args.json:
+        _print_json(outcome.to_json())
+
+
+@interrupts.stopping_soon()
+def _train(config: Config, args: Namespace) -> "Outcome":
+    environment.configure()
+    from fidelbpe.flows.train import train_as_planned, train_tokenizer
+    from fidelbpe.plan import make_plan
+
+    plan = make_plan(config, config_file=args.config)
+    if args.no_server:
+        return train_as_planned(plan)
+    parameters = _parameters(plan.config, named=("data", "name", "out", "vocab_size", "recipe"))
+    return _on_a_server(train_tokenizer, parameters, lambda: train_as_planned(plan))
 
 
 @interrupts.stopping_soon()
 def adapt(args: Namespace) -> None:
     config = merging.load(args.config, arguments.overrides(args))
+    assert config.extend
     environment.configure()
-    from fidelbpe.flows import adapt as flow
-    from fidelbpe.weights import model_card
+    from fidelbpe.flows.adapt import adapt_as_planned, adapt_model, plan_adapting
 
     with terminal.reporting():
-        config = flow.checked(config, args.output)
-        assert config.extend
-        own = {"base": config.extend.base, "add": config.extend.add, "output": args.output}
-        parameters = merging.as_parameters(config, ("data", "name", "out"), args.config) | own
-        outcome = _call(flow.adapt_model, parameters, args.no_server, lambda: _plan(config))
-    screen, model = terminal.console(stderr=args.json), outcome["model"]
-    terminal.show(screen, [tables.brief(outcome["tokenizer"]["metrics"]["tokenizers"])])
-    terminal.show(screen, [model_card.figures(model)] if model["bits_per_byte"] else [])
-    screen.print()
-    terminal.say(
-        screen, f"Wrote {outcome['output']}, with {model['added']:,} new tokens ({model['method']}).", "bold green"
-    )
-    terminal.say(screen, model_card.NEEDS_TRAINING)
+        plan = plan_adapting(config, config_file=args.config, output=args.output)
+        if args.no_server:
+            adapted = adapt_as_planned(plan)
+        else:
+            parameters = _parameters(plan.tokenizer.config, named=("data", "name", "out"))
+            parameters |= {"base": config.extend.base, "add": config.extend.add, "output": args.output}
+            adapted = _on_a_server(adapt_model, parameters, lambda: adapt_as_planned(plan))
+    summary.show_adapting(terminal.console(stderr=args.json), adapted)
     if args.json:
-        print(json.dumps(outcome, ensure_ascii=False))
+        _print_json(adapted.to_json())
 
 
 @interrupts.stopping_soon()
 def prepare(args: Namespace) -> None:
     config = merging.load(args.config, arguments.overrides(args))
     environment.configure()
-    from fidelbpe.flows import prepare as flow
+    from fidelbpe.flows.prepare import prepare_to_file
 
     with terminal.reporting():
-        outcome = flow.prepare(config, args.until, args.output, args.rejects)
-    screen = terminal.console(stderr=True)
-    terminal.show(screen, audit.tables(outcome["corpus"]))
-    screen.print()
-    terminal.say(screen, f"Wrote {outcome['documents']:,} documents to {outcome['output']}", "bold green")
+        prepared = prepare_to_file(config, until=args.until, output=args.output, rejects=args.rejects)
+    summary.show_preparing(terminal.console(stderr=True), prepared)
     if args.json:
-        print(json.dumps(outcome, ensure_ascii=False))
+        _print_json(asdict(prepared))
 
 
 @interrupts.stopping_soon()
 def tokenize(args: Namespace) -> None:
     config = merging.load(args.config, arguments.overrides(args))
     environment.configure()
-    from fidelbpe.flows import tokenize as flow
+    from fidelbpe.flows.tokenize import plan_tokenizing, tokenize_as_planned, tokenize_corpus
 
-    parameters = merging.as_parameters(config, ("data", "out"), args.config)
-    parameters |= {"model": args.model, "output": args.output, "format": args.format}
     with terminal.reporting():
-        outcome = _call(
-            flow.tokenize_corpus,
-            parameters,
-            args.no_server,
-            lambda: (flow.checked(args.model, args.output), sources.find(sources.with_data(config))),
+        plan = plan_tokenizing(
+            config, config_file=args.config, model=args.model, output=args.output, file_format=args.format
         )
-    screen = terminal.console(stderr=args.json)
-    rows = [(side, f"{found['documents']:,}", f"{found['tokens']:,}") for side, found in outcome["splits"].items()]
-    terminal.show(screen, [Table("Token shards", ("Split", "Documents", "Tokens"), rows)])
-    screen.print()
-    terminal.say(screen, f"Wrote {outcome['output']}.", "bold green")
+        if args.no_server:
+            written = tokenize_as_planned(plan)
+        else:
+            parameters = _parameters(plan.config, named=("data", "out"))
+            parameters |= {"model": args.model, "output": args.output, "format": args.format}
+            written = _on_a_server(tokenize_corpus, parameters, lambda: tokenize_as_planned(plan))
+    summary.show_tokenizing(terminal.console(stderr=args.json), written)
     if args.json:
-        print(json.dumps(outcome, ensure_ascii=False))
+        _print_json(asdict(written))
 
 
 def serve(args: Namespace) -> None:
     environment.configure()
     from fidelbpe.server import serving
 
+    weekly_parameters = {}
     if args.config:
+        # A mistake in it should show now, and not on Sunday.
         merging.load(args.config, {})
-    serving.serve(args.port, {"config": args.config} if args.config else {}, lambda line: print(line, flush=True))
+        weekly_parameters["config"] = args.config
+    serving.serve(args.port, weekly_parameters, lambda line: print(line, flush=True))
 
 
-@interrupts.stopping_soon()
-def _run(config: Config, config_file: str | None, no_server: bool) -> "Outcome":
-    environment.configure()
-    from fidelbpe.flows.train import PARAMETERS, train_tokenizer
+def _parameters(config: Config, *, named: Sequence[str]) -> Json:
+    from fidelbpe.release import repeating
 
-    recipes.named(config.recipe)
-    config = sources.with_data(config)
-    parameters = merging.as_parameters(config, PARAMETERS, config_file)
-    return _call(train_tokenizer, parameters, no_server, lambda: _plan(config))
+    return repeating.parameters_for(config, named=named)
 
 
-def _call(flow: Any, parameters: dict[str, Any], no_server: bool, check: Callable[[], object]) -> Any:
-    if no_server:
-        return flow.fn(**parameters)
+def _on_a_server(deployed: Any, parameters: Json, work: Callable[[], T]) -> T:
+    """Do the work as a run of the flow `deployed`, on the configured Prefect server or on a temporary one."""
+    from fidelbpe.flows import ui
     from fidelbpe.server import starting
 
-    with terminal.silenced():
-        check()  # A mistake should not wait for a server to start. The flow will say the rest.
     with starting.for_one_run():
-        return flow(**parameters)
+        return ui.record_as_run(deployed, parameters, work)
 
 
-def _plan(config: Config) -> None:
-    from fidelbpe.release import planning
-
-    planning.plan(config)
-
-
-def _summarize(outcome: "Outcome", as_json: bool) -> None:
-    summary.show(terminal.console(stderr=as_json), outcome)
-    if as_json:
-        print(json.dumps(outcome, ensure_ascii=False))
+def _print_json(document: Json) -> None:
+    print(json.dumps(document, ensure_ascii=False))

@@ -3,83 +3,120 @@
 import os
 import shlex
 import textwrap
-from collections import Counter
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from rich import filesize
 from rich.console import Console
 
 from fidelbpe.cli import terminal
-from fidelbpe.corpus import audit
-from fidelbpe.report import findings, tables
+from fidelbpe.corpus.audit import SourceAudit
+from fidelbpe.evaluation.metrics import Scoreboard
+from fidelbpe.release.decision import Publish
+from fidelbpe.report import corpus_tables, tables
 from fidelbpe.storage.urls import is_url, join
-from fidelbpe.storage.versioned import Json
 from fidelbpe.text.bytelevel import readable
 from fidelbpe.text.markdown import Table
+from fidelbpe.weights import model_card
 
 if TYPE_CHECKING:
-    from fidelbpe.flows.releasing import Outcome
+    from fidelbpe.flows.adapt import Adapted
+    from fidelbpe.flows.prepare import Prepared
+    from fidelbpe.flows.publish import Outcome
+    from fidelbpe.flows.tokenize import ShardsWritten
 
-_MOST_ROWS, _WIDTH = 6, 80
+_MOST_ROWS = 6
+_WIDTH = 80
 
 
-def show(screen: Console, outcome: "Outcome") -> None:
-    metrics, name, latest = outcome["metrics"], outcome["name"], outcome["latest_version"]
+def show_training(screen: Console, outcome: "Outcome") -> None:
+    publication = outcome.publication
+    metrics = publication.metrics
+    wording = publication.wording
+    is_published = isinstance(publication.decision, Publish)
     screen.print()
-    if outcome["published"]:
-        terminal.say(
-            screen, f"Published {name} {latest} ({metrics['tokenizers'][0]['vocab_size']:,} tokens).", "bold green"
-        )
-    else:
-        terminal.say(
-            screen, f"{outcome['reason'] or 'Nothing new to publish.'} The latest {name} is still {latest}.", "bold"
-        )
-    verdict = readable(f"{findings.verdict(metrics)} {findings.costs(metrics) or ''}")
-    screen.print(textwrap.fill(verdict, min(screen.width, _WIDTH)))
-    terminal.show(screen, [*_by_text(metrics), *filter(None, [tables.sizes(metrics["tokenizers"])])])
+    terminal.say(screen, wording.headline, "bold green" if is_published else "bold")
+    screen.print(textwrap.fill(readable(wording.verdict), min(screen.width, _WIDTH)))
+    terminal.show(screen, _figures(metrics.tokenizers))
     screen.print()
-    for note in metrics["notes"]:
+    for note in metrics.notes:
         terminal.say(screen, note, "yellow")
-    folder = _short(outcome["release"])
-    doubtful = ", ".join(f"{kind} ({found['count']:,})" for kind, found in metrics["doubtful_tokens"].items())
-    cached = [stage for stage, account in outcome["stages"].items() if account["cached"]]
-    lines = [
-        ("Corpus", _corpus_line(metrics["corpus"])),
-        ("Doubtful", doubtful),
-        ("Cached", "every stage" if len(cached) == len(outcome["stages"]) else ", ".join(cached)),
-        *(("Release", _short(release)) for release in outcome["releases"].values()),
-        *(("Also at", place) for place in outcome["uploaded"]),
-        ("Report", join(folder, "report.html")),
-        ("Try it", f"fidelbpe inspect {shlex.quote(folder)} 'ሰላም ለዓለም።'"),
-        ("Load it", f"fidelbpe.load({folder!r})"),
-    ]
-    for label, value in lines:
+    for label, value in _closing_lines(outcome):
         if value:
             terminal.say(screen, f"{label:9}{value}")
 
 
-def _by_text(metrics: Json) -> list[Table]:
-    """This tokenizer's row for each text, if there is more than the one that the verdict is about."""
-    table = tables.brief(metrics["tokenizers"])
-    if len(table.rows) > _MOST_ROWS:
-        return [
-            table._replace(
-                title=f"{table.title}, the first {_MOST_ROWS} of {len(table.rows)}", rows=table.rows[:_MOST_ROWS]
-            )
-        ]
-    return [table] if len(table.rows) > 1 else []
+def _figures(scoreboard: Scoreboard) -> list[Table]:
+    """A table with one text would only repeat the verdict."""
+    shown = []
+    by_text = tables.brief(scoreboard)
+    if len(by_text.rows) > _MOST_ROWS:
+        title = f"{by_text.title}, the first {_MOST_ROWS} of {len(by_text.rows)}"
+        shown.append(Table(title, by_text.header, by_text.rows[:_MOST_ROWS]))
+    elif len(by_text.rows) > 1:
+        shown.append(by_text)
+    sizes = tables.sizes(scoreboard)
+    if sizes.rows:
+        shown.append(sizes)
+    return shown
 
 
-def _corpus_line(sources: list[Json]) -> str:
-    total = sum(
-        (
-            Counter({key: one[key] for key in ("documents_in", "documents_out", "bytes_out", "held_out")})
-            for one in sources
-        ),
-        Counter[str](),
-    )
-    kept = f"kept {total['documents_out']:,} of {total['documents_in']:,} documents ({audit.size(total['bytes_out'])})"
-    return f"{kept}, and held out {total['held_out']:,}"
+def _closing_lines(outcome: "Outcome") -> list[tuple[str, str]]:
+    metrics = outcome.publication.metrics
+    doubtful = [f"{kind} ({tokens.count:,})" for kind, tokens in metrics.doubtful_tokens.items()]
+    cached = [stage for stage, account in outcome.stages.items() if account.cached]
+    if len(cached) == len(outcome.stages):
+        cached = ["every stage"]
+    lines = [
+        ("Corpus", _corpus_in_brief(metrics.corpus)),
+        ("Doubtful", ", ".join(doubtful)),
+        ("Cached", ", ".join(cached)),
+    ]
+    lines += [("Release", _shortened(release)) for release in outcome.releases.values()]
+    lines += [("Also at", destination) for destination in outcome.uploaded]
+
+    folder = _shortened(outcome.publication.folder)
+    lines.append(("Report", join(folder, "report.html")))
+    lines.append(("Try it", f"fidelbpe inspect {shlex.quote(folder)} 'ሰላም ለዓለም።'"))
+    lines.append(("Load it", f"fidelbpe.load({folder!r})"))
+    return lines
 
 
-def _short(location: str) -> str:
-    return location if is_url(location) else min(location, os.path.relpath(location), key=len)
+def _corpus_in_brief(sources: Sequence[SourceAudit]) -> str:
+    read = sum(source.documents_in for source in sources)
+    kept = sum(source.documents_out for source in sources)
+    held_out = sum(source.held_out for source in sources)
+    size = filesize.decimal(sum(source.bytes_out for source in sources))
+    return f"kept {kept:,} of {read:,} documents ({size}), and held out {held_out:,}"
+
+
+def _shortened(location: str) -> str:
+    if is_url(location):
+        return location
+    return min(location, os.path.relpath(location), key=len)
+
+
+def show_adapting(screen: Console, adapted: "Adapted") -> None:
+    model = adapted.model
+    shown = [tables.brief(adapted.tokenizer.publication.metrics.tokenizers)]
+    if model.bits_per_byte:
+        shown.append(model_card.figures(model))
+    _show_result(screen, shown, f"Wrote {adapted.output}, with {model.added:,} new tokens ({model.method}).")
+    terminal.say(screen, model_card.NEEDS_TRAINING)
+
+
+def show_preparing(screen: Console, prepared: "Prepared") -> None:
+    shown = corpus_tables.summary(prepared.corpus)
+    _show_result(screen, shown, f"Wrote {prepared.documents:,} documents to {prepared.output}")
+
+
+def show_tokenizing(screen: Console, written: "ShardsWritten") -> None:
+    rows = [(split, f"{size.documents:,}", f"{size.tokens:,}") for split, size in written.splits.items()]
+    table = Table("Token shards", ("Split", "Documents", "Tokens"), rows)
+    _show_result(screen, [table], f"Wrote {written.output}.")
+
+
+def _show_result(screen: Console, shown: list[Table], sentence: str) -> None:
+    terminal.show(screen, shown)
+    screen.print()
+    terminal.say(screen, sentence, "bold green")

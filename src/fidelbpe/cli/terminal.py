@@ -3,22 +3,24 @@
 import logging
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table as RichTable
 
-from fidelbpe.tasks import progress
+from fidelbpe.tasks.runtime import progress
+from fidelbpe.tasks.runtime.progress import Advanced, Started
 from fidelbpe.text.bytelevel import readable
 from fidelbpe.text.markdown import Table
 
 _PIPED_WIDTH = 200
 
 
-def console(stderr: bool) -> Console:
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _PIPED_WIDTH
+def console(*, stderr: bool) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    width = None if stream.isatty() else _PIPED_WIDTH
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
 
 
@@ -34,49 +36,61 @@ def show(screen: Console, tables: Iterable[Table]) -> None:
         for name in table.header:
             drawn.add_column(readable(name), overflow="fold")
         for row in table.rows:
-            drawn.add_row(*map(readable, row))
+            cells = [readable(cell) for cell in row]
+            drawn.add_row(*cells)
         screen.print()
         say(screen, table.title, "bold")
         screen.print(drawn)
 
 
 @contextmanager
-def silenced() -> Iterator[None]:
-    logging.disable(logging.WARNING)
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)
-
-
-@contextmanager
-def reporting(with_bars: bool = True) -> Iterator[None]:
+def reporting(*, with_bars: bool = True) -> Iterator[None]:
     """Our log and progress on stderr. Where that is not a terminal, each step gets a line as it starts."""
     screen = console(stderr=True)
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
-    )
-    is_live = with_bars and screen.is_terminal
-    bars = Progress(*columns, console=screen, transient=True, disable=not is_live)
-    shown: dict[str, TaskID] = {}
-    announced: set[str] = set()
 
-    def log(record: logging.LogRecord) -> None:
-        say(screen, record.getMessage(), "yellow" if record.levelno >= logging.WARNING else None)
+    def show_log(record: logging.LogRecord) -> None:
+        style = "yellow" if record.levelno >= logging.WARNING else None
+        say(screen, record.getMessage(), style)
 
-    def advance(step: str, done: int, total: int) -> None:
-        if with_bars and not is_live and not done and step not in announced:
-            announced.add(step)
-            say(screen, f"{step}: started")
-        if step not in shown:
-            shown[step] = bars.add_task(readable(step))
-        bars.update(shown[step], completed=done, total=total)
-        if done >= total:
-            bars.remove_task(shown.pop(step))
-
-    logger = logging.getLogger("fidelbpe")
-    with progress.handling(logger, log), progress.listening(advance), bars if is_live else nullcontext():
+    with ExitStack() as stack:
+        stack.enter_context(progress.redirecting(logging.getLogger("fidelbpe"), show_log))
+        if with_bars and screen.is_terminal:
+            bars = _LiveBars(screen)
+            stack.enter_context(bars.display)
+            stack.enter_context(progress.watching(bars.show))
+        elif with_bars:
+            stack.enter_context(progress.watching(_StartLines(screen).show))
         yield
+
+
+class _LiveBars:
+    """A bar for each step, from when it starts until it is done."""
+
+    def __init__(self, screen: Console) -> None:
+        description = TextColumn("{task.description}", markup=False)
+        columns = (description, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+        self.display = Progress(*columns, console=screen, transient=True)
+        self._bars: dict[str, TaskID] = {}
+
+    def show(self, event: Started | Advanced) -> None:
+        if event.step not in self._bars:
+            # A task that is only queued gets a bar whose clock is not running yet.
+            self._bars[event.step] = self.display.add_task(readable(event.step), start=False, total=1)
+        bar = self._bars[event.step]
+        if isinstance(event, Started) or event.done:
+            self.display.start_task(bar)
+        if isinstance(event, Advanced):
+            self.display.update(bar, completed=event.done, total=event.total)
+            if event.done >= event.total:
+                self.display.remove_task(self._bars.pop(event.step))
+
+
+class _StartLines:
+    def __init__(self, screen: Console) -> None:
+        self._screen = screen
+        self._announced: set[str] = set()
+
+    def show(self, event: Started | Advanced) -> None:
+        if isinstance(event, Started) and event.step not in self._announced:
+            self._announced.add(event.step)
+            say(self._screen, f"{event.step}: started")

@@ -1,101 +1,117 @@
 """From a YAML or JSON file and flags to a checked Config."""
 
-import json
 import typing
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pydantic
+from pydantic_core import ErrorDetails
 
-from fidelbpe import storage
 from fidelbpe.config import parsing
 from fidelbpe.config.section import Section
 from fidelbpe.config.settings import Config, Source
 from fidelbpe.errors import InputError, suggestion
-from fidelbpe.storage import credentials, digests
-from fidelbpe.storage.urls import join
-
-_MOST_PARAMETER_BYTES = 100_000
+from fidelbpe.storage import credentials
 
 
-def load(location: str | None, overrides: Mapping[str, Any]) -> Config:
+def load(config_file: str | None, overrides: Mapping[str, Any]) -> Config:
     """`overrides` has dotted keys, and wins over the file."""
-    settings = parsing.read(location) if location else {}
+    settings = parsing.read(config_file) if config_file else {}
     for key, value in overrides.items():
-        *sections, name = key.split(".")
-        target: Any = settings
-        try:
-            for section in sections:
-                if isinstance(target, dict) and target.get(section) is None:
-                    target[section] = {}
-                target = target[int(section) if isinstance(target, list) else section]
-            target[name] = value
-        except (TypeError, ValueError, IndexError):
-            raise InputError(f"Can't set '{key}': '{'.'.join(sections)}' is not a section of the config.") from None
+        _override(settings, key, value)
     return validated(settings)
 
 
-def of_parameters(location: str | None, named: Mapping[str, Any], settings: Sequence[str] | None) -> Config:
-    """The config that a flow's parameters stand for. A form in the UI leaves unused fields empty."""
-    given = {key: value for key, value in named.items() if value not in (None, "", [])}
-    return load(location or None, dict(map(parsing.assignment, settings or [])) | given)
-
-
-def as_parameters(config: Config, names: Sequence[str], config_file: str | None = None) -> dict[str, Any]:
-    """The reverse of `of_parameters`, for a flow that has these named parameters besides `config` and `settings`.
-
-    The server stores them, so that the run can be repeated. What is too long for it goes to a file in the store.
-    """
-    given = config.model_dump(mode="json", exclude_unset=True) | {"name": config.name, "out": config.out}
-    text = json.dumps(given)
-    if len(text) > _MOST_PARAMETER_BYTES:
-        name = f"config-{digests.fingerprint(given)[:16]}.json"
-        location = join(storage.absolute(config.out), "records", config.name, name)
-        storage.write(location, text.encode())
-        return {"config": location}
-    named = {name: given.pop(name) for name in names if name in given}
-    return named | {"config": config_file, "settings": list(parsing.assignments(given))}
+def of_parameters(config_file: str | None, named: Mapping[str, Any], settings: Sequence[str] | None) -> Config:
+    """The config that a flow's parameters stand for. The `named` ones win over the KEY=VALUE of `settings`."""
+    overrides = dict(parsing.assignment(text) for text in settings or [])
+    for key, value in named.items():
+        # A form in the UI sends an unused field as an empty one.
+        if value not in (None, "", []):
+            overrides[key] = value
+    return load(config_file, overrides)
 
 
 def validated(settings: Mapping[str, Any]) -> Config:
-    """The Config, or an InputError that explains each wrong setting."""
+    """The Config, or an InputError that explains each wrong setting. A null stands for the default."""
+    given = {key: value for key, value in settings.items() if value is not None}
     try:
-        config = Config.model_validate({key: value for key, value in settings.items() if value is not None})
+        config = Config.model_validate(given)
     except pydantic.ValidationError as error:
-        raise InputError("\n".join(map(_explain, error.errors()))) from None
-    return config.model_copy(update={"sources": tuple(_inheriting(source, config) for source in config.sources)})
+        explanations = [_explain(problem) for problem in error.errors()]
+        raise InputError("\n".join(explanations)) from None
+    sources = tuple(_with_inherited_input(source, config) for source in config.sources)
+    return config.model_copy(update={"sources": sources})
 
 
-def _inheriting(source: Source, config: Config) -> Source:
+def _override(settings: dict[str, Any], key: str, value: Any) -> None:
+    *sections, name = key.split(".")
+    target: Any = settings
+    try:
+        for section in sections:
+            target = _step_into(target, section)
+        target[name] = value
+    except (TypeError, ValueError, IndexError):
+        path = ".".join(sections)
+        raise InputError(f"Can't set '{key}': '{path}' is not a section of the config.") from None
+
+
+def _step_into(parent: Any, section: str) -> Any:
+    """An item of a list, as in `sources.0.weight`, or a section, which is made if it is missing."""
+    if isinstance(parent, list):
+        return parent[int(section)]
+    if isinstance(parent, dict) and parent.get(section) is None:
+        parent[section] = {}
+    return parent[section]
+
+
+def _with_inherited_input(source: Source, config: Config) -> Source:
     """A source's `input` changes only the keys that it names."""
-    own = source.input and config.input.model_copy(update=source.input.model_dump(exclude_unset=True))
-    return source.model_copy(update={"input": own})
+    merged = None
+    if source.input:
+        named = source.input.model_dump(exclude_unset=True)
+        merged = config.input.model_copy(update=named)
+    return source.model_copy(update={"input": merged})
+
+
+def _explain(problem: ErrorDetails) -> str:
+    key = ".".join(str(part) for part in problem["loc"])
+    given = credentials.scrubbed(repr(problem["input"]))
+    if problem["type"] == "extra_forbidden":
+        return f"Unknown setting '{key}'. {_nearest_key(problem['loc'])}"
+    if problem["type"] == "missing":
+        return f"The setting '{key}' is required."
+    if problem["type"] == "literal_error":
+        # Pydantic words them as "'a', 'b' or 'c'".
+        expected = problem["ctx"]["expected"].replace(" or ", ", ").replace("'", "")
+        advice = suggestion(str(problem["input"]), expected.split(", "))
+        return f"{key} can't be {given}. {advice}"
+
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    # A whole section is too long to quote, and a URL may hold a secret.
+    if isinstance(problem["input"], dict) or "://" in given:
+        return f"{key or 'Bad settings'}: {reason}."
+    return f"{key} can't be {given}: {reason}."
+
+
+def _nearest_key(path: Sequence[str | int]) -> str:
+    """Advice for an unknown key: the same name in another section, or else a like name in its own."""
+    *sections, name = [part for part in path if isinstance(part, str)]
+    own_section = ".".join(sections)
+    siblings = []
+    for key in _keys(Config):
+        section, _, leaf = key.rpartition(".")
+        if leaf == name and not key.startswith("sources"):
+            return f"Did you mean '{key}'?"
+        if section == own_section:
+            siblings.append(leaf)
+    return suggestion(name, siblings)
 
 
 def _keys(section: type[Section], prefix: str = "") -> Iterator[str]:
+    """The dotted key of every setting in the section, and in those inside it."""
     for name, field in section.model_fields.items():
         yield prefix + name
         for kind in (field.annotation, *typing.get_args(field.annotation)):
             if isinstance(kind, type) and issubclass(kind, Section):
                 yield from _keys(kind, f"{prefix}{name}.")
-
-
-def _explain(error: Any) -> str:
-    key = ".".join(map(str, error["loc"]))
-    if error["type"] == "extra_forbidden":
-        *sections, name = (part for part in error["loc"] if isinstance(part, str))
-        known = {path: path.rpartition(".") for path in _keys(Config)}
-        siblings = [leaf for parent, _, leaf in known.values() if parent == ".".join(sections)]
-        elsewhere = [path for path, (_, _, leaf) in known.items() if leaf == name and not path.startswith("sources")]
-        advice = f"Did you mean '{elsewhere[0]}'?" if elsewhere else suggestion(name, siblings)
-        return f"Unknown setting '{key}'. {advice}"
-    given = credentials.scrubbed(repr(error["input"]))
-    if error["type"] == "literal_error":
-        choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        return f"{key} can't be {given}. {suggestion(str(error['input']), choices)}"
-    if error["type"] == "missing":
-        return f"The setting '{key}' is required."
-    reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    if isinstance(error["input"], dict) or "://" in given:
-        return f"{key or 'Bad settings'}: {reason}."
-    return f"{key} can't be {given}: {reason}."

@@ -1,141 +1,202 @@
-"""What happened to each source, from the facts that the stages recorded."""
+"""What happened to each source: its figures, and what a run says about it as it goes."""
 
+import logging
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from fidelbpe.corpus import shards
-from fidelbpe.corpus.find.listing import InputFile
-from fidelbpe.corpus.find.sources import SourceFiles
-from fidelbpe.corpus.shards import Cleaned, FileReport, Ingested, Part, Split
+from fidelbpe.corpus.clean import languages
+from fidelbpe.corpus.prepared import SourceResults
+from fidelbpe.corpus.shards import Cleaned, Deduplicated, FileReport, RuleEffect
+from fidelbpe.errors import InputError
 from fidelbpe.storage.urls import basename
-from fidelbpe.storage.versioned import Json
-from fidelbpe.text.markdown import Table
+from fidelbpe.text import language_codes
 
-_SHOWN_SCRIPTS, _SHOWN_FILES = 3, 20
+log = logging.getLogger(__name__)
+
 _MOST_COLUMNS = 30
 _COLUMN_NAME = re.compile(r"(?!.*\d{5})[\w .*()-]{0,60}")
+_LOGGED_FIELDS = 8
+# With more of another language than this, a source's `lang` is probably wrong.
+_SUSPECT_SHARE = 0.25
+# These are written in Ge'ez script too, and would be taken for one of the languages that have a profile.
+_WITHOUT_PROFILE = ("byn", "sgw", "stv", "har", "awn", "xan")
 
 
 @dataclass(frozen=True)
-class SourceRecord:
-    """A source, and its results from each stage that has run."""
-
-    found: SourceFiles
-    ingested: Sequence[Ingested]
-    cleaned: Sequence[Cleaned] = ()
-    split: Sequence[Split] = ()
-
-    def parts(self) -> list[Part]:
-        return [part for pack in self.split for part in pack.parts]
-
-    def file_reports(self) -> list[tuple[InputFile, FileReport]]:
-        return list(zip(self.found.files, (report for done in self.ingested for report in done.files), strict=True))
+class FileAudit:
+    name: str
+    documents: int
+    fields: list[str]
+    left_out: list[str]
 
 
-def of_source(record: SourceRecord) -> Json:
-    """Documents in = documents out + dropped."""
-    read = [shard for done in record.ingested for shard in done.shards]
-    kept = [shard for part in record.parts() for shard in (part.training, part.held_out)]
-    kept = kept or [done.shard for done in record.cleaned] or read
-    unread = sum(sum(done.dropped.values()) for done in record.ingested)
-    dropping: list[Cleaned | Split] = [*record.cleaned, *record.split]
-    return {
-        "name": record.found.name,
-        "files": [
-            {
-                "name": basename(file.name),
-                "documents": report.documents,
-                "fields": _column_names(report.fields),
-                "left_out": _column_names(report.left_out),
-            }
-            for file, report in record.file_reports()
-        ],
-        "documents_in": sum(shard.documents for shard in read) + unread,
-        "bytes_in": sum(shard.bytes for shard in read),
-        "documents_out": sum(shard.documents for shard in kept),
-        "bytes_out": sum(shard.bytes for shard in kept),
-        "held_out": sum(part.held_out.documents for part in record.parts()),
-        "scripts": _added(done.scripts for done in record.cleaned),
-        "languages": _added(done.languages for done in record.cleaned),
-        "rules": shards.rules_together(done.rules for done in record.cleaned),
-        "dropped": _added(done.dropped for stage in (record.ingested, record.cleaned, record.split) for done in stage),
-        "drop_examples": {why: text for done in reversed(dropping) for why, text in done.drop_examples.items()},
-        "lang": record.found.source.lang,
-        "passed_over": list(map(basename, record.found.passed_over)),
-    }
+@dataclass(frozen=True)
+class SourceAudit:
+    """Documents in = documents out + dropped. The fields are the keys that users see in a run's metrics."""
+
+    name: str
+    files: list[FileAudit]
+    documents_in: int
+    bytes_in: int
+    documents_out: int
+    bytes_out: int
+    held_out: int
+    scripts: dict[str, int]  # Letters in each, the most first.
+    languages: dict[str, int]  # Documents in each, the most first.
+    rules: dict[str, RuleEffect]
+    dropped: dict[str, int]  # Documents for each reason.
+    drop_examples: dict[str, str]
+    lang: str | None
+    passed_over: list[str]
 
 
-def main_script(sources: Sequence[Json]) -> str | None:
-    return next((name for name in _added(source["scripts"] for source in sources) if name != "Other"), None)
+def of_source(source: SourceResults) -> SourceAudit:
+    raw = source.raw_shards()
+    kept = source.kept_shards()
+    unread = _add_up(result.dropped for result in source.ingested)
+    filtering: list[Cleaned | Deduplicated] = [*source.cleaned, *source.deduplicated]
+    drops = [result.dropped for result in source.ingested]
+    drops += [result.dropped for result in filtering]
+
+    # Going backwards leaves the first example of each reason.
+    drop_examples: dict[str, str] = {}
+    for result in reversed(filtering):
+        drop_examples |= result.drop_examples
+
+    return SourceAudit(
+        name=source.name,
+        files=[_of_file(file.name, report) for file, report in source.file_reports()],
+        documents_in=sum(shard.documents for shard in raw) + sum(unread.values()),
+        bytes_in=sum(shard.bytes for shard in raw),
+        documents_out=sum(shard.documents for shard in kept),
+        bytes_out=sum(shard.bytes for shard in kept),
+        held_out=sum(split.held_out.documents for split in source.splits()),
+        scripts=_add_up(result.scripts for result in source.cleaned),
+        languages=_add_up(result.languages for result in source.cleaned),
+        rules=shards.sum_effects(result.rules for result in source.cleaned),
+        dropped=_add_up(drops),
+        drop_examples=drop_examples,
+        lang=source.found.source.lang,
+        passed_over=[basename(name) for name in source.found.passed_over],
+    )
 
 
-def overview(sources: Sequence[Json]) -> Table:
-    rows = [
-        (
-            source["name"],
-            f"{len(source['files']):,}",
-            f"{source['documents_in']:,} ({size(source['bytes_in'])})",
-            f"{source['documents_out']:,} ({size(source['bytes_out'])})",
-            f"{source['held_out']:,}",
-            _mix(source["scripts"]),
-            _mix(source["languages"]),
-        )
-        for source in sources
-    ]
-    return Table("Corpus", ("Source", "Files", "Documents in", "Kept", "Held out", "Scripts", "Languages"), rows)
+def of_sources(sources: Iterable[SourceResults]) -> list[SourceAudit]:
+    return [of_source(source) for source in sources]
 
 
-def files(sources: Sequence[Json]) -> Table:
-    rows = []
-    for source in sources:
-        for file in source["files"][:_SHOWN_FILES]:
-            columns = (", ".join(file[key]) for key in ("fields", "left_out"))
-            rows.append((source["name"], file["name"], f"{file['documents']:,}", *columns))
-        rows += [(source["name"], name, "passed over", "", "") for name in source["passed_over"][:_SHOWN_FILES]]
-        if more := sum(max(len(source[key]) - _SHOWN_FILES, 0) for key in ("files", "passed_over")):
-            rows.append((source["name"], f"and {more:,} more, in training_metrics.json", "", "", ""))
-    return Table("Files", ("Source", "File", "Documents", "Columns taken", "Columns left"), rows)
+def main_script(audits: Sequence[SourceAudit]) -> str | None:
+    for script in _add_up(audit.scripts for audit in audits):
+        if script != "Other":
+            return script
+    return None
 
 
-def drops(sources: Sequence[Json]) -> Table:
-    rows = [
-        (source["name"], why, f"{count:,}", source["drop_examples"].get(why, ""))
-        for source in sources
-        for why, count in source["dropped"].items()
-    ]
-    return Table("Dropped", ("Source", "Reason", "Documents", "Example"), rows)
+def _of_file(name: str, report: FileReport) -> FileAudit:
+    return FileAudit(
+        name=basename(name),
+        documents=report.documents,
+        fields=_column_names(report.fields),
+        left_out=_column_names(report.left_out),
+    )
 
 
-def tables(sources: Sequence[Json]) -> list[Table]:
-    rules = [
-        (source["name"], rule, f"{found['documents']:,}", found["before"], found["after"])
-        for source in sources
-        for rule, found in source["rules"].items()
-    ]
-    cleaned = Table("Cleaned", ("Source", "Rule", "Documents", "Example", "Became"), rules)
-    return [table for table in (overview(sources), cleaned, drops(sources)) if table.rows]
-
-
-def size(count: float) -> str:
-    for unit in ("B", "KB", "MB", "GB"):
-        if count < 1000:
-            return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
-        count /= 1000
-    return f"{count:,.1f} TB"
-
-
-def _column_names(names: list[str]) -> list[str]:
+def _column_names(keys: list[str]) -> list[str]:
     """The audit is published, and the keys of a JSON object may be data, such as addresses, rather than names."""
-    are_names = len(names) <= _MOST_COLUMNS and all(map(_COLUMN_NAME.fullmatch, names))
-    return names if are_names else [f"({len(names):,} keys)"]
+    look_like_names = all(_COLUMN_NAME.fullmatch(key) for key in keys)
+    if look_like_names and len(keys) <= _MOST_COLUMNS:
+        return keys
+    return [f"({len(keys):,} keys)"]
 
 
-def _added(counts: Iterable[dict[str, int]]) -> dict[str, int]:
-    return dict(sum(map(Counter, counts), Counter[str]()).most_common())
+def _add_up(counts: Iterable[dict[str, int]]) -> dict[str, int]:
+    """The totals that are above zero, the largest first."""
+    totals = Counter[str]()
+    for count in counts:
+        totals += Counter(count)
+    return dict(totals.most_common())
 
 
-def _mix(counts: dict[str, int]) -> str:
-    shares = [(name, count / sum(counts.values())) for name, count in counts.items()]
-    return ", ".join(f"{name} {share:.0%}" for name, share in shares[:_SHOWN_SCRIPTS] if share >= 0.005)
+def review_reading(source: SourceResults) -> None:
+    """Log what was taken from the source's files and what was skipped. Stop if none has text."""
+    reports = [(file.name, report) for file, report in source.file_reports()]
+    for name, report in reports:
+        _log_bad_records(name, report)
+
+    empty_files = [name for name, report in reports if not report.documents]
+    if len(empty_files) == len(reports):
+        first_name, first_report = reports[0]
+        subject = first_name if len(reports) == 1 else f"Source '{source.name}'"
+        raise _no_text(subject, first_report)
+
+    # A thousand files that were read alike get one line.
+    files_by_note: defaultdict[str, list[str]] = defaultdict(list)
+    for name, report in reports:
+        for note in _notes_on(report):
+            files_by_note[note].append(name)
+    for note, names in files_by_note.items():
+        subject = names[0] if len(names) == 1 else f"{len(names)} files of {source.name}"
+        log.info("%s: %s", subject, note)
+
+    for name in source.found.passed_over:
+        log.info("Passed over %s", name)
+    for name in empty_files:
+        log.warning("%s has no text", name)
+
+
+def review_cleaning(source: SourceResults) -> None:
+    """Stop if no document is left, and warn if the text is not in the language that its source states."""
+    audit = of_source(source)
+    if not audit.documents_out:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in audit.dropped.items())
+        raise InputError(f"Every document of '{audit.name}' was dropped ({reasons}). Loosen the filters.")
+    if audit.lang:
+        _check_language(audit, stated=audit.lang)
+
+
+def _log_bad_records(name: str, report: FileReport) -> None:
+    for line, reason in report.bad:
+        log.warning("%s:%d: skipped, %s", name, line, reason)
+    more = report.bad_count - len(report.bad)
+    if more:
+        log.warning("%s: skipped %d more bad records, which `prepare --rejects FILE` lists", name, more)
+
+
+def _no_text(subject: str, report: FileReport) -> InputError:
+    if not report.left_out:
+        return InputError(f"{subject} has no text. It is empty, or has only blank or bad records.")
+    fields = ", ".join(repr(field) for field in report.left_out[:_MOST_COLUMNS])
+    return InputError(f"{subject} has no text. No field looks like prose; name one of {fields} with --column.")
+
+
+def _notes_on(report: FileReport) -> list[str]:
+    if not report.fields:
+        return report.notes
+    choice = f"text from {_list_fields(report.fields)}"
+    if report.left_out:
+        choice += f"; left out {_list_fields(report.left_out)}"
+    return [*report.notes, choice]
+
+
+def _list_fields(fields: Sequence[str]) -> str:
+    names = [repr(field) if field else "the bare strings" for field in fields[:_LOGGED_FIELDS]]
+    listed = ", ".join(names)
+    if len(fields) > _LOGGED_FIELDS:
+        listed += f" and {len(fields) - _LOGGED_FIELDS:,} more"
+    return listed
+
+
+def _check_language(audit: SourceAudit, *, stated: str) -> None:
+    lang = language_codes.canonical(stated)
+    others = [other for other in audit.languages if other not in (lang, language_codes.UNKNOWN)]
+    if others and lang not in _WITHOUT_PROFILE:
+        commonest = others[0]
+        share = audit.languages[commonest] / sum(audit.languages.values())
+        if share > _SUSPECT_SHARE:
+            log.warning(f"'{audit.name}' has lang: {stated}, but {share:.0%} of a sample looks like {commonest}.")
+            return
+    if lang in languages.PROFILED and main_script([audit]) != "Ethiopic":
+        log.warning("'%s' has lang: %s, but most of it is not in Ge'ez script.", audit.name, stated)

@@ -5,20 +5,17 @@ stay with the flow, so that moving or renaming a corpus recomputes nothing.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from fidelbpe.corpus.read.records import Account
 from fidelbpe.storage.checkpoints import Checkpoint, Ref, Result
-from fidelbpe.storage.versioned import Json
 from fidelbpe.text import contacts
 
 DIGEST_LENGTH = 16
 # What a document costs besides its text, which is most of the cost of a word list.
 _BYTES_PER_ROW = 64
 _EXAMPLE_CHARACTERS = 60
-_REJECTS_PER_PART = 500_000
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,7 @@ class FileReport:
 
     digest: str
     documents: int
-    bad: list[tuple[int, str]]  # The first few bad records, by line.
+    bad: list[tuple[int, str]]  # The line and the reason of the first few bad records.
     bad_count: int
     fields: list[str]
     left_out: list[str]
@@ -45,6 +42,8 @@ class FileReport:
 
 @dataclass(frozen=True)
 class Ingested(Result):
+    """One input file, or several small ones, after ingest."""
+
     files: list[FileReport]
     shards: list[Shard]
     rejects: list[Ref]
@@ -52,19 +51,30 @@ class Ingested(Result):
 
 
 @dataclass(frozen=True)
+class RuleEffect:
+    """How many documents a cleaning rule changed, and an example."""
+
+    documents: int
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
 class Cleaned(Result):
+    """A shard after normalize."""
+
     shard: Shard
     rejects: Ref
     dropped: dict[str, int]
     drop_examples: dict[str, str]
-    rules: dict[str, Json]
+    rules: dict[str, RuleEffect]
     scripts: dict[str, int]
     languages: dict[str, int]
 
 
 @dataclass(frozen=True)
-class Part:
-    """The documents of a pack that have one label."""
+class Split:
+    """The documents of a batch that have one language label, split into training and held-out text."""
 
     lang: str | None
     training: Shard
@@ -72,108 +82,98 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Split(Result):
-    """A pack of shards after dedupe."""
+class Deduplicated(Result):
+    """A batch of shards after dedupe."""
 
-    parts: list[Part]
+    splits: list[Split]
     rejects: Ref
     dropped: dict[str, int]
     drop_examples: dict[str, str]
-    seen_lines: Ref  # This and the next let a later gate tell what was trained on.
+    # These two let a later gate tell what was trained on.
+    seen_lines: Ref
     sketches: Ref
 
-
-def stored(checkpoint: Checkpoint, name: str, documents: pl.DataFrame) -> Shard:
-    return Shard(checkpoint.put_table(name, documents), len(documents), text_bytes(documents))
-
-
-def identified(batch: pl.DataFrame, digest: str, before: int) -> pl.DataFrame:
-    number = pl.int_range(pl.len()) + before + 1
-    return batch.select(id=pl.format(digest[:DIGEST_LENGTH] + ":{}:{}", "line", number), text="text", lang="lang")
-
-
-def unread(digests: Sequence[str], accounts: Sequence[Account]) -> Iterator[pl.DataFrame]:
-    """The records of some files that gave no document, in parts, since a file can have millions of blank lines."""
-    tables = [pl.DataFrame(schema={"id": pl.String, "reason": pl.String})]
-    for digest, account in zip(digests, accounts, strict=True):
-        identity = pl.format(digest[:DIGEST_LENGTH] + ":{}", "line")
-        for part in account.empty.to_frame().iter_slices(_REJECTS_PER_PART):
-            tables.append(part.select(id=identity, reason=pl.lit("empty")))
-            if len(part) == _REJECTS_PER_PART:
-                yield tables.pop()
-        if account.bad:
-            bad = pl.DataFrame(account.bad, {"line": pl.Int64, "reason": pl.String}, orient="row")
-            tables.append(bad.select(id=identity, reason="bad record: " + pl.col("reason")))
-    yield pl.concat(tables)
+    def in_order(self) -> pl.DataFrame:
+        """The documents as one table, in the order they were read, with a `split` column."""
+        tables = []
+        for split in self.splits:
+            tables.append(split.training.file.table().with_columns(split=pl.lit("train")))
+            tables.append(split.held_out.file.table().with_columns(split=pl.lit("heldout")))
+        return pl.concat(tables).sort("row").drop("row")
 
 
-def regrouped(batches: Iterable[pl.DataFrame], shard_bytes: int) -> Iterator[pl.DataFrame]:
+def store(checkpoint: Checkpoint, name: str, documents: pl.DataFrame) -> Shard:
+    file = checkpoint.put_table(name, documents)
+    return Shard(file, documents=len(documents), bytes=_text_bytes(documents))
+
+
+def read(refs: Iterable[Ref]) -> pl.DataFrame:
+    return pl.concat(ref.table() for ref in refs)
+
+
+def cut_into_shards(tables: Iterable[pl.DataFrame], shard_bytes: int) -> Iterator[pl.DataFrame]:
     """A document goes to the shard in which its first byte falls."""
-    held: list[pl.DataFrame] = []
-    current, offset = 0, 0
-    for batch in batches:
+    pending: list[pl.DataFrame] = []
+    pending_number = 0
+    offset = 0
+    for table in tables:
         sizes = pl.col("text").str.len_bytes().cast(pl.Int64) + _BYTES_PER_ROW
-        placed = batch.with_columns(shard=(sizes.cum_sum() - sizes + offset) // shard_bytes)
-        offset += text_bytes(batch) + _BYTES_PER_ROW * len(batch)
-        for (number,), part in placed.partition_by("shard", as_dict=True, include_key=False).items():
-            if held and number != current:
-                yield pl.concat(held)
-                held = []
-            held.append(part)
-            current = number
-    if held:
-        yield pl.concat(held)
+        starts = sizes.cum_sum() - sizes + offset
+        numbered = table.with_columns(shard=starts // shard_bytes)
+        offset += _text_bytes(table) + _BYTES_PER_ROW * len(table)
+        for (number,), documents in numbered.partition_by("shard", as_dict=True, include_key=False).items():
+            if pending and number != pending_number:
+                yield pl.concat(pending)
+                pending = []
+            pending.append(documents)
+            pending_number = number
+    if pending:
+        yield pl.concat(pending)
 
 
-def packs(small: Sequence[Shard], pack_mb: float) -> list[list[int]]:
-    """The numbers of the shards that travel together, so that a folder of small files makes few tasks from here on."""
-    result: list[list[int]] = []
-    size = 0
-    for number, shard in enumerate(small):
+def group_into_batches(shards: Sequence[Shard], batch_mb: float) -> list[list[int]]:
+    """The numbers of the shards in each *batch*, so that a folder of small files makes few tasks from here on."""
+    batches: list[list[int]] = []
+    batch_bytes = 0
+    for number, shard in enumerate(shards):
         if not shard.documents:
             continue
-        weight = shard.bytes + _BYTES_PER_ROW * shard.documents
-        if not result or size + weight > pack_mb * 1e6:
-            result.append([])
-            size = 0
-        result[-1].append(number)
-        size += weight
-    return result
+        shard_bytes = shard.bytes + _BYTES_PER_ROW * shard.documents
+        if not batches or batch_bytes + shard_bytes > batch_mb * 1e6:
+            batches.append([])
+            batch_bytes = 0
+        batches[-1].append(number)
+        batch_bytes += shard_bytes
+    return batches
 
 
 def count_reasons(rejects: pl.DataFrame) -> dict[str, int]:
-    return dict(sorted(rejects["reason"].value_counts().rows()))
+    counts = rejects["reason"].value_counts()
+    return dict(sorted(counts.rows()))
 
 
 def examples_of_drops(judged: pl.DataFrame) -> dict[str, str]:
     """The start of the first document for each `reason`. A release quotes them, so contacts are masked."""
-    first = judged.drop_nulls("reason").unique("reason", keep="first", maintain_order=True)
-    starts = contacts.masked(first["text"].str.head(4 * _EXAMPLE_CHARACTERS)).str.head(_EXAMPLE_CHARACTERS)
-    return dict(zip(first["reason"], starts, strict=True))
+    firsts = judged.drop_nulls("reason").unique("reason", keep="first", maintain_order=True)
+    # Masking sees more than is shown, or it would miss a contact that the cut goes through.
+    masked = contacts.masked(firsts["text"].str.head(4 * _EXAMPLE_CHARACTERS))
+    examples = masked.str.head(_EXAMPLE_CHARACTERS)
+    return dict(zip(firsts["reason"], examples, strict=True))
 
 
-def rules_together(changes: Iterable[dict[str, Json]]) -> dict[str, Json]:
+def sum_effects(effects_of_tables: Iterable[dict[str, RuleEffect]]) -> dict[str, RuleEffect]:
     """What the cleaning rules changed in several tables, with the first example of each."""
-    rules: dict[str, Json] = {}
-    for changed in changes:
-        for rule, found in changed.items():
-            rules.setdefault(rule, found | {"documents": 0})["documents"] += found["documents"]
-    return rules
+    totals: dict[str, RuleEffect] = {}
+    for effects in effects_of_tables:
+        for rule, effect in effects.items():
+            if rule in totals:
+                documents = totals[rule].documents + effect.documents
+                totals[rule] = replace(totals[rule], documents=documents)
+            else:
+                totals[rule] = effect
+    return totals
 
 
-def text_bytes(documents: pl.DataFrame) -> int:
-    return int(documents["text"].str.len_bytes().cast(pl.Int64).sum())
-
-
-def in_order(pack: Split) -> pl.DataFrame:
-    """A pack's documents as one table, in the order they were read, with a `split` column."""
-    sides = (
-        (side, shard) for part in pack.parts for side, shard in (("train", part.training), ("heldout", part.held_out))
-    )
-    return (
-        pl.concat(shard.file.table().with_columns(split=pl.lit(side)) for side, shard in sides).sort("row").drop("row")
-    )
-
-
-def read(refs: Iterable[Ref], *columns: str) -> pl.DataFrame:
-    return pl.concat(ref.table(*columns) for ref in refs)
+def _text_bytes(documents: pl.DataFrame) -> int:
+    sizes = documents["text"].str.len_bytes().cast(pl.Int64)
+    return int(sizes.sum())

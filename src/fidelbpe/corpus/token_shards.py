@@ -3,7 +3,7 @@
 import io
 import re
 import struct
-from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -14,39 +14,83 @@ from fidelbpe import storage
 from fidelbpe.errors import InputError
 from fidelbpe.storage import versioned
 from fidelbpe.storage.urls import join
-from fidelbpe.storage.versioned import Json
 
-MANIFEST, CARD = "manifest.json", "README.md"
-_SHARD = re.compile(r"(?:train|heldout)-\d{5,}\.(?:parquet|bin|idx)")
-_MEGATRON_MARK, _MEGATRON_VERSION = b"MMIDIDX\x00\x00", 1
+MANIFEST = "manifest.json"
+CARD = "README.md"
+SPLITS = ("train", "heldout")
+
+_SHARD_NAME = re.compile(r"(?:train|heldout)-\d{5,}\.(?:parquet|bin|idx)")
+_MEGATRON_MARK = b"MMIDIDX\x00\x00"
+_MEGATRON_VERSION = 1
 _MEGATRON_TYPE_CODES = {"uint8": 1, "uint16": 8, "int32": 4}
+
+
+@dataclass(frozen=True)
+class SplitSize:
+    documents: int
+    tokens: int
+
+
+@dataclass(frozen=True)
+class TokenizerUsed:
+    name: str
+    sha256: str
+    vocab_size: int
+
+
+@dataclass(frozen=True)
+class ShardManifest:
+    """The fields are the keys of manifest.json."""
+
+    tokenizer: TokenizerUsed
+    eos_id: int
+    file_format: str
+    dtype: str
+    splits: dict[str, SplitSize]
+    files: dict[str, str]  # The digest of each.
 
 
 def dtype_for(file_format: str, vocab_size: int) -> str:
     """Megatron's files get the smallest type that fits. Parquet packs any, and PyTorch has little use for uint16."""
     if file_format == "parquet":
         return "int32"
-    return next(name for name in _MEGATRON_TYPE_CODES if vocab_size - 1 <= np.iinfo(name).max)
+    if vocab_size <= 2**8:
+        return "uint8"
+    if vocab_size <= 2**16:
+        return "uint16"
+    return "int32"
 
 
-def with_ends(ids: np.ndarray, lengths: np.ndarray, end: int) -> tuple[np.ndarray, np.ndarray]:
-    return np.insert(ids, np.cumsum(lengths), end), lengths + 1
-
-
-def as_files(ids: np.ndarray, lengths: np.ndarray, file_format: str, dtype: str) -> dict[str, bytes]:
-    """The content of a shard, by suffix. Each document is a row, or a sequence."""
-    ids, offsets = ids.astype(np.dtype(dtype).newbyteorder("<")), np.concatenate([[0], np.cumsum(lengths)])
+def as_files(ids: np.ndarray, lengths: np.ndarray, *, file_format: str, dtype: str) -> dict[str, bytes]:
+    """The content of a shard, by suffix. `ids` has every document's ids, one after another."""
+    ids = ids.astype(np.dtype(dtype).newbyteorder("<"))
+    offsets = np.concatenate([[0], np.cumsum(lengths)])
     if file_format == "parquet":
-        buffer = io.BytesIO()
-        pq.write_table(pa.table({"input_ids": pa.ListArray.from_arrays(offsets, ids)}), buffer, compression="zstd")
-        return {"parquet": buffer.getvalue()}
-    header = struct.pack("<QBQQ", _MEGATRON_VERSION, _MEGATRON_TYPE_CODES[dtype], len(lengths), len(lengths) + 1)
-    arrays = (
-        lengths.astype("<i4"),
-        (offsets[:-1] * ids.itemsize).astype("<i8"),
-        np.arange(len(lengths) + 1, dtype="<i8"),
-    )
-    return {"bin": ids.tobytes(), "idx": b"".join([_MEGATRON_MARK, header, *(array.tobytes() for array in arrays)])}
+        return {"parquet": _parquet(ids, offsets)}
+    byte_offsets = offsets[:-1] * ids.itemsize
+    return {"bin": ids.tobytes(), "idx": _megatron_index(lengths, byte_offsets, dtype)}
+
+
+def _parquet(ids: np.ndarray, offsets: np.ndarray) -> bytes:
+    table = pa.table({"input_ids": pa.ListArray.from_arrays(offsets, ids)})
+    buffer = io.BytesIO()
+    pq.write_table(table, buffer, compression="zstd")
+    return buffer.getvalue()
+
+
+def _megatron_index(lengths: np.ndarray, byte_offsets: np.ndarray, dtype: str) -> bytes:
+    """Megatron lets a document have several sequences. Here each has one."""
+    sequences = len(lengths)
+    document_bounds = np.arange(sequences + 1, dtype="<i8")
+    header = struct.pack("<QBQQ", _MEGATRON_VERSION, _MEGATRON_TYPE_CODES[dtype], sequences, len(document_bounds))
+    parts = [
+        _MEGATRON_MARK,
+        header,
+        lengths.astype("<i4").tobytes(),
+        byte_offsets.astype("<i8").tobytes(),
+        document_bounds.tobytes(),
+    ]
+    return b"".join(parts)
 
 
 def check_output(folder: str) -> None:
@@ -54,8 +98,11 @@ def check_output(folder: str) -> None:
     if storage.kind(folder) == "file":
         raise InputError(f"{folder} is a file. Name a folder with --output.")
     names = [name for name in storage.names(folder) if not name.startswith(".")]
-    is_ours = "token_shards" in (versioned.read_if_sound(join(folder, MANIFEST)) or {})
-    if names and not (is_ours and all(_SHARD.fullmatch(name) or name in (MANIFEST, CARD) for name in names)):
+    if not names:
+        return
+    manifest = versioned.read_if_sound(join(folder, MANIFEST)) or {}
+    has_only_our_names = all(_SHARD_NAME.fullmatch(name) or name in (MANIFEST, CARD) for name in names)
+    if "token_shards" not in manifest or not has_only_our_names:
         raise InputError(f"{folder} has other files in it. Name a new folder with --output.")
 
 
@@ -64,20 +111,22 @@ def begin(folder: str) -> None:
     versioned.write(join(folder, MANIFEST), {"token_shards": "unfinished"})
 
 
-def finish(folder: str, manifest: Json, shards: Mapping[str, str]) -> None:
-    """`shards` has the digest of each file. Those of an earlier run that this one lacks are removed."""
+def finish(folder: str, manifest: ShardManifest) -> None:
+    """Remove what an earlier run left, and say that the shards are whole."""
     for name in storage.names(folder):
-        if (_SHARD.fullmatch(name) and name not in shards) or name == CARD or name.endswith(storage.UNFINISHED):
+        is_old_shard = _SHARD_NAME.fullmatch(name) and name not in manifest.files
+        if is_old_shard or name == CARD or name.endswith(storage.UNFINISHED):
             storage.remove(join(folder, name))
-    if manifest["file_format"] == "parquet":
-        # This tells `datasets` which files make which split.
-        splits = [
-            {"split": side, "path": f"{side}-*.parquet"}
-            for side, counts in manifest["splits"].items()
-            if counts["documents"]
-        ]
-        header = yaml.safe_dump({"configs": [{"config_name": "default", "data_files": splits}]})
-        storage.write(
-            join(folder, CARD), f"---\n{header}---\n\nToken ids made by fidelbpe. {MANIFEST} has the counts.\n".encode()
-        )
-    versioned.write(join(folder, MANIFEST), {"token_shards": "finished", **manifest, "files": dict(shards)})
+    if manifest.file_format == "parquet":
+        storage.write(join(folder, CARD), _dataset_card(manifest.splits).encode())
+    versioned.write(join(folder, MANIFEST), {"token_shards": "finished", **asdict(manifest)})
+
+
+def _dataset_card(splits: dict[str, SplitSize]) -> str:
+    """Its header tells `datasets` which files make which split."""
+    data_files = []
+    for split, size in splits.items():
+        if size.documents:
+            data_files.append({"split": split, "path": f"{split}-*.parquet"})
+    header = yaml.safe_dump({"configs": [{"config_name": "default", "data_files": data_files}]})
+    return f"---\n{header}---\n\nToken ids made by fidelbpe. {MANIFEST} has the counts.\n"

@@ -1,79 +1,100 @@
 """Tables of documents as one .jsonl, .parquet or .txt file."""
 
 import itertools
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import BinaryIO
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fidelbpe import storage
-from fidelbpe.corpus import shards
-from fidelbpe.corpus.audit import SourceRecord
+from fidelbpe.corpus.prepared import SourceResults
+from fidelbpe.corpus.shards import DIGEST_LENGTH
 from fidelbpe.errors import InputError
 from fidelbpe.storage.urls import basename
 
 
-def check(output: str, rejects: str | None, inputs: Iterable[str]) -> None:
+def check_outputs(output: str, *, rejects: str | None, inputs: Collection[str]) -> None:
     """Refuse outputs of an unknown format, and any that would overwrite an input or each other."""
-    taken = set(inputs)
-    for place, suffixes in ((output, (".jsonl", ".parquet", ".txt")), (rejects, (".jsonl", ".parquet"))):
-        if place and not basename(place).lower().endswith(suffixes):
-            raise InputError(f"{place} must end in one of {', '.join(suffixes)}.")
-        if place and storage.absolute(place) in taken:
-            raise InputError(f"{place} is one of the inputs. Write the result somewhere else.")
-    if rejects and storage.absolute(rejects) == storage.absolute(output):
-        raise InputError("--output and --rejects name the same file. Give each its own.")
+    _check_output(output, suffixes=(".jsonl", ".parquet", ".txt"), inputs=inputs)
+    if rejects:
+        _check_output(rejects, suffixes=(".jsonl", ".parquet"), inputs=inputs)
+        if storage.absolute(rejects) == storage.absolute(output):
+            raise InputError("--output and --rejects name the same file. Give each its own.")
 
 
-def documents(record: SourceRecord) -> Iterator[pl.DataFrame]:
+def _check_output(location: str, *, suffixes: tuple[str, ...], inputs: Collection[str]) -> None:
+    if not basename(location).lower().endswith(suffixes):
+        raise InputError(f"{location} must end in one of {', '.join(suffixes)}.")
+    if storage.absolute(location) in inputs:
+        raise InputError(f"{location} is one of the inputs. Write the result somewhere else.")
+
+
+def documents(sources: Sequence[SourceResults]) -> Iterator[pl.DataFrame]:
     """What the last stage that ran has kept."""
-    if record.split:
-        tables = (shards.in_order(done) for done in record.split)
-    else:
-        kept = [done.shard for done in record.cleaned] or [shard for done in record.ingested for shard in done.shards]
-        tables = (shard.file.table() for shard in kept)
-    return _labelled(record, tables)
+    for source in sources:
+        if source.deduplicated:
+            tables = (batch.in_order() for batch in source.deduplicated)
+        else:
+            tables = (shard.file.table() for shard in source.kept_shards())
+        yield from _with_names(source, tables)
 
 
-def rejects(record: SourceRecord) -> Iterator[pl.DataFrame]:
-    refs = [ref for done in record.ingested for ref in done.rejects]
-    refs += [done.rejects for stage in (record.cleaned, record.split) for done in stage]
-    return _labelled(record, (ref.table() for ref in refs))
+def rejects(sources: Sequence[SourceResults]) -> Iterator[pl.DataFrame]:
+    for source in sources:
+        files = [file for result in source.ingested for file in result.rejects]
+        files += [result.rejects for result in source.cleaned]
+        files += [batch.rejects for batch in source.deduplicated]
+        yield from _with_names(source, (file.table() for file in files))
 
 
-def write(location: str, tables: Iterable[pl.DataFrame]) -> int:
+def _with_names(source: SourceResults, tables: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """With the names of the file, the source and the language, which checkpoints leave out."""
+    file_names: dict[str, str] = {}
+    for file, report in source.file_reports():
+        file_names.setdefault(report.digest[:DIGEST_LENGTH], file.name)
+    file_name = pl.col("id").str.head(DIGEST_LENGTH).replace(file_names)
+    place_in_file = pl.col("id").str.slice(DIGEST_LENGTH)
+    stated_lang = pl.lit(source.found.source.lang, pl.String)
+
+    for table in tables:
+        lang = pl.col("lang").fill_null(stated_lang) if "lang" in table else stated_lang
+        yield table.select(
+            (file_name + place_in_file).alias("id"),
+            pl.lit(source.name).alias("source"),
+            lang.alias("lang"),
+            pl.exclude("id", "lang"),
+        )
+
+
+def write(location: str, tables: Iterator[pl.DataFrame]) -> int:
     """Returns the number of rows. In .txt, a document of several lines stays several lines."""
-    name, rows, remaining = basename(location).lower(), 0, iter(tables)
-    first = next(remaining)
-    with storage.creating(location) as path, ExitStack() as stack:
-        file = stack.enter_context(path.open("wb"))
-        parquet = name.endswith(".parquet") and stack.enter_context(pq.ParquetWriter(file, _arrow(first).schema))
-        for table in itertools.chain([first], remaining):
-            rows += len(table)
-            if parquet:
-                parquet.write_table(_arrow(table))
-            elif name.endswith(".jsonl"):
-                file.write(table.write_ndjson().encode())
+    name = basename(location).lower()
+    with storage.creating(location) as path, path.open("wb") as file:
+        if name.endswith(".parquet"):
+            return _write_parquet(file, tables)
+        rows = 0
+        for table in tables:
+            if name.endswith(".jsonl"):
+                text = table.write_ndjson()
             else:
-                file.write("".join(table["text"] + "\n").encode())
+                text = "".join(table["text"] + "\n")
+            file.write(text.encode())
+            rows += len(table)
+        return rows
+
+
+def _write_parquet(file: BinaryIO, tables: Iterator[pl.DataFrame]) -> int:
+    first = next(tables)
+    rows = 0
+    with pq.ParquetWriter(file, _as_arrow(first).schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(_as_arrow(table))
+            rows += len(table)
     return rows
 
 
-def _arrow(table: pl.DataFrame) -> pa.Table:
+def _as_arrow(table: pl.DataFrame) -> pa.Table:
+    # Polars' own string type is one that older Parquet readers don't know.
     return table.to_arrow(compat_level=pl.CompatLevel.oldest())
-
-
-def _labelled(record: SourceRecord, tables: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """With the names of the file, the source and the language, which checkpoints leave out."""
-    names = {report.digest[: shards.DIGEST_LENGTH]: file.name for file, report in reversed(record.file_reports())}
-    digest, place = pl.col("id").str.head(shards.DIGEST_LENGTH), pl.col("id").str.slice(shards.DIGEST_LENGTH)
-    stated = pl.lit(record.found.source.lang, pl.String)
-    for table in tables:
-        yield table.select(
-            (digest.replace(names) + place).alias("id"),
-            pl.lit(record.found.name).alias("source"),
-            (pl.col("lang") if "lang" in table else pl.lit(None, pl.String)).fill_null(stated).alias("lang"),
-            pl.exclude("id", "lang"),
-        )

@@ -1,1 +1,1 @@
-"""Metrics, gates and the report."""
+"""Measuring tokenizers on samples of text, and the gates that a candidate must pass."""

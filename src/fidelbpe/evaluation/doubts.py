@@ -1,29 +1,34 @@
 """The tokens of a vocabulary that deserve a look before a model is trained on them."""
 
-from fidelbpe.storage.versioned import Json
 from fidelbpe.text import token_kinds
 from fidelbpe.text.bytelevel import readable
 from fidelbpe.text.markdown import Table
 from fidelbpe.tokenizer.backends import Backend
+from fidelbpe.tokenizer.stored import DoubtfulTokens
 
 _EXAMPLES = 5
 
 
 def ids_by_kind(backend: Backend) -> dict[str, list[int]]:
     """Of an extension that has just been made, only the new tokens, which are those with counts."""
-    inherited = (number for number, count in enumerate(backend.counts or ()) if count is None)
-    return token_kinds.doubtful(backend.vocabulary, {*backend.specials.values(), *inherited})
+    exempt = set(backend.specials.values())
+    for token_id, count in enumerate(backend.counts or ()):
+        if count is None:
+            exempt.add(token_id)
+    return token_kinds.doubtful(backend.vocabulary, exempt)
 
 
-def summary(backend: Backend) -> dict[str, Json]:
-    return {
-        kind: {"count": len(ids), "examples": [readable(backend.token(number)) for number in ids[:_EXAMPLES]]}
-        for kind, ids in ids_by_kind(backend).items()
-    }
+def summary(backend: Backend) -> dict[str, DoubtfulTokens]:
+    doubts = {}
+    for kind, ids in ids_by_kind(backend).items():
+        examples = [readable(backend.token(token_id)) for token_id in ids[:_EXAMPLES]]
+        doubts[kind] = DoubtfulTokens(count=len(ids), examples=examples)
+    return doubts
 
 
-def table(found: dict[str, Json]) -> Table:
-    rows = [
-        (kind, f"{one['count']:,}", " ".join(f"[{token}]" for token in one["examples"])) for kind, one in found.items()
-    ]
+def table(doubts: dict[str, DoubtfulTokens]) -> Table:
+    rows = []
+    for kind, tokens in doubts.items():
+        examples = " ".join(f"[{token}]" for token in tokens.examples)
+        rows.append((kind, f"{tokens.count:,}", examples))
     return Table("Doubtful tokens", ("Kind", "Tokens", "The first few"), rows)

@@ -1,63 +1,263 @@
-"""What a candidate must pass before it becomes the latest release. Each gate gives its failures in words."""
+"""What a candidate must pass before it becomes the latest release.
 
-from collections.abc import Iterator, Mapping, Sequence
+`check` is a pure function of an Examination, which `release/examining.py` makes.
+A comparison that can't be made is a failure.
+"""
 
-from fidelbpe.evaluation.statistics import change
-from fidelbpe.storage.versioned import Json
-from fidelbpe.text.bytelevel import readable
-from fidelbpe.tokenizer import Tokenizer
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fidelbpe.config.releasing import Gates
+from fidelbpe.evaluation.metrics import Previous, Role, Scoreboard, TextComparison, TokenizerMetrics
+
+_MOST_BETTER_RELEASES = 4
+# A smaller allowance would be shown as 0.0%.
+_LEAST_SHOWN_ALLOWANCE = 0.0005
+_WITHOUT_REGRESSION = "gates.regression=false"
+_WITHOUT_KEEP_IDS = "gates.keep_ids=false"
 
 
-def reconstruction_failures(candidate: Json, base: Json | None) -> Iterator[str]:
+@dataclass(frozen=True)
+class Comparison:
+    """The candidate against one earlier release."""
+
+    on_our_texts: dict[str, TextComparison]
+    # On the release's own held-out text, which keeps a tokenizer for another kind of corpus from passing.
+    on_their_texts: dict[str, TextComparison] = field(default_factory=dict)
+    has_their_text: bool = True  # If not, the release's own tokens stood in for it.
+
+    @property
+    def texts(self) -> dict[str, TextComparison]:
+        return self.on_our_texts | self.on_their_texts
+
+
+@dataclass(frozen=True)
+class ChangedIds:
+    """The ids of an earlier release that mean something else to the candidate."""
+
+    count: int
+    out_of: int
+    first_id: int
+    first_token: str
+
+
+@dataclass(frozen=True)
+class BetterRelease:
+    """An older release that beat the served one, within the margin.
+
+    The candidate must face it too, or many small steps could add up to any loss.
+    """
+
+    version: str
+    lead: float
+    comparison: Comparison | None  # None if it can't be read, or if the candidate is the served tokenizer.
+
+
+@dataclass(frozen=True)
+class Incumbent:
+    """A release that is being served, and how the candidate compares with it."""
+
+    version: str
+    comparison: Comparison
+    is_same_tokenizer: bool = False
+    changed_ids: ChangedIds | None = None
+    is_lossless: bool = True  # Whether it gives back every probe.
+    lacks_bytes_that_we_have: bool = False
+    better_releases: Sequence[BetterRelease] = ()
+
+
+@dataclass(frozen=True)
+class DamagedIncumbent:
+    """A release that is being served, but whose tokenizer can't be read."""
+
+    address: str
+    is_this_candidate: bool  # Then publishing repairs it.
+
+
+@dataclass(frozen=True)
+class Examination:
+    """All that the gates need to know of a candidate."""
+
+    scoreboard: Scoreboard
+    incumbents: Sequence[Incumbent | DamagedIncumbent] = ()
+    broken_forms: dict[str, str] = field(default_factory=dict)  # By file name, what is wrong.
+    lost_probes: Sequence[str] = ()  # Hard texts that don't come back as they were.
+    is_lossy_by_design: bool = False
+    is_growing: bool = False
+
+
+@dataclass
+class GateReport:
+    failures: list[str] = field(default_factory=list)
+    passed: list[str] = field(default_factory=list)
+    overrides: list[str] = field(default_factory=list)  # The settings that would lift the failures.
+    notes: list[str] = field(default_factory=list)
+    previous: Previous | None = None
+    leads: dict[str, float] = field(default_factory=dict)  # The releases that beat the candidate, and by how much.
+    reason_to_hold: str | None = None  # Why a sound candidate is not worth publishing.
+
+    def record(self, gate: str, failures: Sequence[str], *, override: str | None = None) -> None:
+        """`gate` says what holds if there are no failures."""
+        self.failures += failures
+        if not failures:
+            self.passed.append(gate)
+        elif override and override not in self.overrides:
+            self.overrides.append(override)
+
+
+def check(examination: Examination, gates: Gates) -> GateReport:
+    report = GateReport()
+    _check_soundness(report, examination)
+    for incumbent in examination.incumbents:
+        if isinstance(incumbent, DamagedIncumbent):
+            _face_damaged(report, incumbent, gates)
+        else:
+            _face(report, incumbent, examination, gates)
+    largest_first = sorted(report.leads.items(), key=lambda item: item[1], reverse=True)
+    report.leads = dict(largest_first[:_MOST_BETTER_RELEASES])
+    return report
+
+
+def must_be_faced(lead: float, gates: Gates) -> bool:
+    """Whether an older release with this lead still counts. One past the margin was accepted on purpose."""
+    return gates.regression and lead <= gates.margin
+
+
+def _check_soundness(report: GateReport, examination: Examination) -> None:
+    """No setting lifts these."""
+    broken = [f"{form} is broken: {reason}" for form, reason in examination.broken_forms.items()]
+    report.record("every exported form gives the same ids", broken)
+
+    ours = examination.scoreboard.ours
+    bases = examination.scoreboard.with_role(Role.BASE)
+    if bases:
+        report.record("it gives back as much text as its base", _reconstruction_failures(ours, base=bases[0]))
+    elif not examination.is_lossy_by_design:
+        failures = _reconstruction_failures(ours, base=None)
+        failures += [_not_reconstructed(probe) for probe in examination.lost_probes]
+        report.record("it gives back every line exactly", failures)
+
+
+def _reconstruction_failures(ours: TokenizerMetrics, *, base: TokenizerMetrics | None) -> list[str]:
     """A lossless tokenizer gives back every line. An extended one, as many as its base does."""
-    for name, figures in candidate["texts"].items():
-        needed = base["texts"][name]["reconstruction"] if base else 1
-        if figures["reconstruction"] < needed:
-            yield (
-                f"reconstruction on {name} is {figures['reconstruction']:.2%}, not {needed:.2%}; "
-                f"the first failure is {figures['failures'][0]['text']!r}"
+    failures = []
+    for text, figures in ours.texts.items():
+        needed = base.texts[text].reconstruction if base else 1
+        if figures.reconstruction < needed:
+            failures.append(
+                f"reconstruction on {text} is {figures.reconstruction:.2%}, not {needed:.2%}; "
+                f"the first failure is {figures.failures[0].text!r}"
             )
+    return failures
 
 
-def probe_failures(candidate: Tokenizer, probes: Sequence[str]) -> Sequence[str]:
-    return [f"{text!r} is not reconstructed" for text in probes if candidate.decode(candidate.encode(text)) != text]
+def _not_reconstructed(probe: str) -> str:
+    return f"{probe!r} is not reconstructed"
 
 
-def lossy_failures(candidate: Tokenizer, earlier: Tokenizer, version: str, probes: Sequence[str]) -> Iterator[str]:
-    """Losing text saves tokens, so their count alone would take it for a gain."""
-    if not probe_failures(earlier, probes) and (failures := probe_failures(candidate, probes)):
-        yield f"{version} is lossless and this tokenizer is lossy: {failures[0]}"
+def _face_damaged(report: GateReport, incumbent: DamagedIncumbent, gates: Gates) -> None:
+    problem = f"{incumbent.address} is damaged, so nothing can be compared with it"
+    report.notes.append(f"{problem}.")
+    if incumbent.is_this_candidate:
+        return
+    failures = [f"{problem}; `fidelbpe rollback` may help"]
+    if gates.regression:
+        report.record("regression", failures, override=_WITHOUT_REGRESSION)
+    if gates.keep_ids:
+        report.record("keep_ids", failures, override=_WITHOUT_KEEP_IDS)
 
 
-def id_failures(candidate: Tokenizer, earlier: Tokenizer, version: str) -> Iterator[str]:
-    old, new = earlier.backend, candidate.backend
-    changed = [number for number in range(old.size) if old.spelling(number) != new.spelling(number)]
+def _face(report: GateReport, incumbent: Incumbent, examination: Examination, gates: Gates) -> None:
+    version = incumbent.version
+    if report.previous is None:
+        report.previous = Previous(version, same_ids=not incumbent.changed_ids, texts=incumbent.comparison.texts)
+
+    _note_missing_text(report, version, incumbent.comparison)
+    if incumbent.changed_ids:
+        report.notes.append(f"Ids differ from {version}: a model trained with that release can't use this one.")
+    if incumbent.lacks_bytes_that_we_have:
+        report.notes.append(f"{version} is lossy, which saves it tokens, so this release need not match its counts.")
+
+    if gates.keep_ids:
+        _check_ids(report, incumbent)
+    if gates.regression:
+        _check_losslessness(report, incumbent, examination.lost_probes)
+        _check_regression(report, version, incumbent.comparison, gates.margin)
+        _face_better_releases(report, incumbent, gates.margin)
+
+    if report.reason_to_hold is None:
+        report.reason_to_hold = _reason_to_hold(incumbent, gates, is_growing=examination.is_growing)
+
+
+def _note_missing_text(report: GateReport, version: str, comparison: Comparison) -> None:
+    if not comparison.has_their_text:
+        report.notes.append(f"There is no record of the text of {version}, so its own tokens stand in.")
+
+
+def _check_ids(report: GateReport, incumbent: Incumbent) -> None:
+    changed = incumbent.changed_ids
+    failures = []
     if changed:
-        yield (
-            f"{len(changed):,} of the {old.size:,} ids of {version} change their meaning, against gates.keep_ids; "
-            f"the first is {changed[0]}, [{readable(old.token(changed[0]))}]"
+        failures.append(
+            f"{changed.count:,} of the {changed.out_of:,} ids of {incumbent.version} change their meaning, "
+            f"against gates.keep_ids; the first is {changed.first_id}, [{changed.first_token}]"
         )
+    report.record(f"every id of {incumbent.version} keeps its meaning", failures, override=_WITHOUT_KEEP_IDS)
 
 
-def regression_failures(compared: Mapping[str, Json], version: str, margin: float) -> Iterator[str]:
-    for name, found in compared.items():
-        if found["lost_characters"] - found["previous_lost_characters"] > margin:
-            yield (
-                f"{found['lost_characters']:.1%} of the characters of {name} are unknown, against "
-                f"{found['previous_lost_characters']:.1%} with {version}, past gates.margin = {margin:g}"
+def _check_losslessness(report: GateReport, incumbent: Incumbent, lost_probes: Sequence[str]) -> None:
+    """Losing text saves tokens, so their count alone would take it for a gain."""
+    failures = []
+    if incumbent.is_lossless and lost_probes:
+        example = _not_reconstructed(lost_probes[0])
+        failures.append(f"{incumbent.version} is lossless and this tokenizer is lossy: {example}")
+    report.record(f"it loses no text that {incumbent.version} keeps", failures, override=_WITHOUT_REGRESSION)
+
+
+def _check_regression(report: GateReport, version: str, comparison: Comparison, margin: float) -> None:
+    failures = []
+    for text, compared in comparison.texts.items():
+        if compared.lost_characters - compared.previous_lost_characters > margin:
+            failures.append(
+                f"{compared.lost_characters:.1%} of the characters of {text} are unknown, against "
+                f"{compared.previous_lost_characters:.1%} with {version}, past gates.margin = {margin:g}"
             )
-        if shortfall(found) > margin:
-            allowed = f" and an allowance of {found['allowance']:.1%}" if found["allowance"] >= 0.0005 else ""
-            limit = f"gates.margin = {margin:g}{allowed}"
-            yield f"tokens on {name} are {change(found['difference'])} against {version}, past {limit}"
+        if compared.shortfall > margin:
+            limit = f"gates.margin = {margin:g}"
+            if compared.allowance >= _LEAST_SHOWN_ALLOWANCE:
+                limit += f" and an allowance of {compared.allowance:.1%}"
+            failures.append(f"tokens on {text} are {compared.difference} against {version}, past {limit}")
+    report.record(f"it is within {margin:.1%} of {version} on every text", failures, override=_WITHOUT_REGRESSION)
+
+    all_compared = comparison.texts.values()
+    if any(compared.difference.estimate > compared.allowance for compared in all_compared):
+        lead = max(compared.shortfall for compared in all_compared)
+        report.leads[version] = round(lead, 5)
 
 
-def shortfall(found: Json) -> float:
-    """By how much the candidate is worse on one text, or 0 if that may be the luck of a small sample."""
-    difference, allowance = found["difference"], found["allowance"]
-    return difference["estimate"] - allowance if difference["low"] > allowance else 0
+def _face_better_releases(report: GateReport, incumbent: Incumbent, margin: float) -> None:
+    for better in incumbent.better_releases:
+        if incumbent.is_same_tokenizer:
+            report.leads[better.version] = better.lead
+        elif better.comparison:
+            _note_missing_text(report, better.version, better.comparison)
+            _check_regression(report, better.version, better.comparison, margin)
+        else:
+            report.notes.append(f"{better.version} was better than {incumbent.version}, but can't be read any more.")
 
 
-def gain(compared: Sequence[Json]) -> float:
-    """The share of tokens that the candidate saves on these texts together."""
-    return 1 - sum(found["tokens"] for found in compared) / max(sum(found["previous_tokens"] for found in compared), 1)
+def _reason_to_hold(incumbent: Incumbent, gates: Gates, *, is_growing: bool) -> str | None:
+    if is_growing and incumbent.is_same_tokenizer:
+        return f"There is no new text to grow {incumbent.version} from."
+    if gates.min_gain is None:
+        return None
+    all_compared = incumbent.comparison.on_our_texts.values()
+    tokens = sum(compared.tokens for compared in all_compared)
+    previous_tokens = sum(compared.previous_tokens for compared in all_compared)
+    gain = 1 - tokens / max(previous_tokens, 1)
+    if gain >= gates.min_gain:
+        return None
+    return (
+        f"The candidate saves {gain:z.2%} of the tokens of {incumbent.version}, "
+        f"under gates.min_gain = {gates.min_gain:g}."
+    )

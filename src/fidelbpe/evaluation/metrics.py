@@ -1,143 +1,176 @@
-"""The figures of several tokenizers on the same sample. Differences are the first one's against each other."""
+"""A run's figures, from the task that measures them to the page that shows them.
 
-import itertools
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+The fields are the keys of training_metrics.json and of `--json`, so their names and their order are a promise.
+"""
 
-import numpy as np
-import polars as pl
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
 
-from fidelbpe.evaluation import statistics
-from fidelbpe.storage.checkpoints import Ref, Result
+from fidelbpe.corpus.audit import SourceAudit
+from fidelbpe.evaluation.statistics import Difference
 from fidelbpe.storage.versioned import Json
-from fidelbpe.text import bytelevel, contacts, geez
-from fidelbpe.tokenizer import Tokenizer
+from fidelbpe.tokenizer.stored import DoubtfulTokens
 
-_WORD = r"[^\s፡]*[\p{L}\p{N}][^\s፡]*"
-_SHOWN_FAILURES = 3
+# Vocabulary sizes closer than this are equal for the purpose of counting tokens.
+SIZE_TOLERANCE = 0.005
+
+
+class Role(StrEnum):
+    """Why a tokenizer is measured."""
+
+    CANDIDATE = "candidate"  # The one that this run may publish.
+    BASELINE = "baseline"  # GPT-2's recipe, trained on the same text.
+    BASE = "base"  # The one that the candidate adds to.
+    SIBLING = "sibling"  # Trained in this run on one language.
+    SIZE = "size"  # The candidate's recipe at another size.
+    OTHER = "other"  # Named by the user.
 
 
 @dataclass(frozen=True)
-class Measured(Result):
-    figures: Ref  # What `compare` returns, as JSON.
+class RoundTripFailure:
+    text: str
+    decoded: str
 
 
 @dataclass(frozen=True)
-class _Encoded:
-    tokenizer: Tokenizer
-    lengths: np.ndarray
-    ids: np.ndarray
-    decoded: pl.Series
-    is_partial: np.ndarray
+class Differences:
+    """What our tokenizer needs on a text, against what another needs."""
+
+    tokens: Difference
+    bits: Difference | None = None  # None if the text is too short for a bigram model.
 
 
-def compare(
-    tokenizers: Sequence[Tokenizer],
-    sample: pl.DataFrame,
-    views: Sequence[Sequence[int]],
-    parallel: Sequence[int] = (),
-) -> list[Json]:
-    """Each view is a set of the sample's groups. A view without text has None for its figures.
+@dataclass(frozen=True)
+class TextMetrics:
+    """One tokenizer on one text."""
 
-    `parallel` lists groups that translate each other line by line, the reference first.
-    """
-    results: list[Json] = []
-    masks = [sample["group"].is_in(list(view)).to_numpy() for view in views]
-    first_costs: list[dict[str, np.ndarray | None]] = []
-    for tokenizer in tokenizers:
-        vocabulary = tokenizer.backend.vocabulary
-        encoded = _encode(tokenizer, vocabulary, sample["text"].to_list())
-        figures = []
-        for view, mask in enumerate(masks):
-            found, costs = _figures(encoded, sample, mask) if mask.any() else (None, {})
-            if not results:
-                first_costs.append(costs)
-            elif found:
-                found["difference"] = _differences(first_costs[view], costs, sample["document"].to_numpy()[mask])
-            if found and len(views[view]) == 1 and views[view][0] in parallel:
-                found["cost_against_reference"] = _cost(encoded, sample, views[view][0], parallel[0])
-            figures.append(found)
-        results.append(_profile(tokenizer, vocabulary) | {"texts": figures})
-    return results
+    lines: int
+    bytes: int
+    tokens: int
+    reconstruction: float
+    failures: list[RoundTripFailure]
+    characters_per_token: float
+    bytes_per_token: float
+    tokens_per_word: float
+    unknown_rate: float
+    partial_character_share: float
+    vocabulary_used: float
+    renyi_efficiency: float
+    bigram_bits_per_byte: float | None
+    difference: Differences | None = None  # Ours against this tokenizer, so None for ours.
+    cost_against_reference: float | None = None  # Only for a translation of `evaluate.reference`.
 
-
-def _encode(tokenizer: Tokenizer, vocabulary: list[bytes], lines: list[str]) -> _Encoded:
-    batch = tokenizer.encode_batch(lines)
-    ids = np.fromiter(itertools.chain.from_iterable(batch), np.int64)
-    decoded = pl.Series([tokenizer.backend.decode(line) for line in batch], dtype=pl.String)
-    partial_ids = [number for number, token in enumerate(vocabulary) if bytelevel.is_partial(token)]
-    return _Encoded(tokenizer, np.array(list(map(len, batch))), ids, decoded, np.isin(ids, partial_ids))
+    def to_json(self) -> Json:
+        """The figures that don't apply are left out."""
+        document = asdict(self)
+        if self.difference is None:
+            del document["difference"]
+        elif self.difference.bits is None:
+            del document["difference"]["bits"]
+        if self.cost_against_reference is None:
+            del document["cost_against_reference"]
+        return document
 
 
-def _profile(tokenizer: Tokenizer, vocabulary: list[bytes]) -> Json:
-    covered = set(vocabulary).intersection(character.encode() for character in geez.MAIN_BLOCK)
-    return {
-        "vocab_size": tokenizer.vocab_size,
-        "ethiopic_coverage": len(covered) / len(geez.MAIN_BLOCK),
-        "unreachable_tokens": tokenizer.backend.unreachable(),
-    }
+@dataclass(frozen=True)
+class TokenizerMetrics:
+    name: str
+    role: Role
+    rare_tokens: int | None  # Known if it was trained in this run.
+    vocab_size: int
+    ethiopic_coverage: float
+    unreachable_tokens: int | None
+    texts: dict[str, TextMetrics]
+
+    @property
+    def main_text(self) -> str:
+        """The text that the headline figures are for."""
+        return next(iter(self.texts))
+
+    def to_json(self) -> Json:
+        texts = {name: figures.to_json() for name, figures in self.texts.items()}
+        return asdict(self) | {"texts": texts}
 
 
-def _figures(encoded: _Encoded, sample: pl.DataFrame, mask: np.ndarray) -> tuple[Json, dict[str, np.ndarray | None]]:
-    """The figures on some of the lines, and what each of those lines costs."""
-    texts, decoded, lengths = sample["text"].filter(mask), encoded.decoded.filter(mask), encoded.lengths[mask]
-    in_view, size = np.repeat(mask, encoded.lengths), encoded.tokenizer.vocab_size
-    ids = encoded.ids[in_view]
-    tokens, byte_count = max(len(ids), 1), int(texts.str.len_bytes().sum())
-    failed = (texts != decoded).arg_true()
-    bits = statistics.bigram_bits(ids, lengths, size)
-    figures = {
-        "lines": len(texts),
-        "bytes": byte_count,
-        "tokens": len(ids),
-        "reconstruction": 1 - len(failed) / len(texts),
-        "failures": [_failure(texts[row], decoded[row]) for row in failed[:_SHOWN_FAILURES]],
-        "characters_per_token": int(texts.str.len_chars().sum()) / tokens,
-        "bytes_per_token": byte_count / tokens,
-        "tokens_per_word": len(ids) / max(int(texts.str.count_matches(_WORD).sum()), 1),
-        "unknown_rate": float(np.sum(ids == encoded.tokenizer.unk_id)) / tokens,
-        "partial_character_share": float(encoded.is_partial[in_view].sum()) / tokens,
-        "vocabulary_used": len(np.unique(ids)) / size,
-        "renyi_efficiency": statistics.renyi_efficiency(ids, size),
-        "bigram_bits_per_byte": None if bits is None else float(bits.sum()) / byte_count,
-    }
-    return figures, {"tokens": lengths, "bits": bits}
+@dataclass(frozen=True)
+class Scoreboard:
+    """Our tokenizer, and the others that were measured on the same texts."""
+
+    ours: TokenizerMetrics
+    others: list[TokenizerMetrics]
+
+    @property
+    def rivals(self) -> list[TokenizerMetrics]:
+        """The others, except those that are only ours at another size."""
+        return [other for other in self.others if other.role != Role.SIZE]
+
+    @property
+    def reference(self) -> TokenizerMetrics | None:
+        """The one that savings are stated against: the baseline or the base, or else the first rival."""
+        preferred = self.with_role(Role.BASELINE) + self.with_role(Role.BASE) + self.rivals
+        return preferred[0] if preferred else None
+
+    def with_role(self, role: Role) -> list[TokenizerMetrics]:
+        return [other for other in self.others if other.role == role]
+
+    def to_json(self) -> list[Json]:
+        return [tokenizer.to_json() for tokenizer in (self.ours, *self.others)]
 
 
-def _differences(
-    ours: dict[str, np.ndarray | None], theirs: dict[str, np.ndarray | None], documents: np.ndarray
-) -> Json:
-    pairs = {name: (ours[name], theirs[name]) for name in ours}
-    return {
-        name: statistics.difference(a, b, documents)
-        for name, (a, b) in pairs.items()
-        if a is not None and b is not None
-    }
+@dataclass(frozen=True)
+class TextComparison:
+    """The candidate against an earlier release, on one text."""
+
+    lines: int
+    tokens: int
+    previous_tokens: int
+    lost_characters: float  # The share of visible characters that are unknown.
+    previous_lost_characters: float
+    difference: Difference
+    allowance: float  # The share of tokens that the earlier release saves by an unfair advantage.
+
+    @property
+    def shortfall(self) -> float:
+        """By how much the candidate is worse, or 0 if that may be the luck of a small sample."""
+        if self.difference.low <= self.allowance:
+            return 0
+        return self.difference.estimate - self.allowance
 
 
-def _cost(encoded: _Encoded, sample: pl.DataFrame, group: int, reference: int) -> float:
-    ours, theirs = (encoded.lengths[(sample["group"] == number).to_numpy()] for number in (group, reference))
-    shared = min(len(ours), len(theirs))
-    return float(ours[:shared].sum() / max(theirs[:shared].sum(), 1))
+@dataclass(frozen=True)
+class Previous:
+    """The candidate against the release that was being served."""
+
+    version: str
+    same_ids: bool
+    texts: dict[str, TextComparison]
 
 
-def parallel_groups(documents: dict[int, int], reference: int | None) -> list[int]:
-    """The reference, then the groups with as many documents as it has."""
-    if reference is None:
-        return []
-    return [reference, *(group for group, count in documents.items() if count == documents[reference])]
+@dataclass(frozen=True)
+class Metrics:
+    name: str
+    recipe: str
+    tokenizers: Scoreboard
+    corpus: list[SourceAudit]
+    notes: list[str]
+    doubtful_tokens: dict[str, DoubtfulTokens]
+    left_out: dict[str, str]  # The exported forms that can't hold this tokenizer, and why.
+    # Publishing fills in the rest.
+    gate_failures: list[str] = field(default_factory=list)
+    previous: Previous | None = None
+    gates_passed: list[str] = field(default_factory=list)
+    version: str | None = None
+
+    @property
+    def ours(self) -> TokenizerMetrics:
+        return self.tokenizers.ours
+
+    def to_json(self) -> Json:
+        document = asdict(self) | {"tokenizers": self.tokenizers.to_json()}
+        if self.version is None:
+            del document["version"]
+        return document
 
 
-def named(results: list[Json], tokenizers: Sequence[Json], views: Sequence[str]) -> list[Json]:
-    """Put names to what `compare` numbered. Checkpoints hold no names, so that renaming recomputes nothing."""
-    return [
-        labels | result | {"texts": {name: found for name, found in zip(views, result["texts"], strict=True) if found}}
-        for labels, result in zip(tokenizers, results, strict=True)
-    ]
-
-
-def _failure(text: str, decoded: str) -> Json:
-    text, decoded = contacts.masked(pl.Series([text, decoded]))
-    start = max(len(os.path.commonprefix([text, decoded])) - 20, 0)
-    return {"text": text[start : start + 50], "decoded": decoded[start : start + 50]}
+def are_equal_in_size(size: int, other_size: int) -> bool:
+    return abs(size / other_size - 1) <= SIZE_TOLERANCE

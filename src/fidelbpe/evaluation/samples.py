@@ -1,15 +1,18 @@
-"""Bounded samples of text to evaluate on: lines, each with its `group` and its `document`'s fingerprint."""
+"""Bounded samples of text to evaluate on: lines, each with its `group` and its `document`'s fingerprint.
+
+A *group* is the text of one subset or of one evaluation file. A *view* is a set of groups with figures of its own.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import polars as pl
 
-from fidelbpe.corpus.audit import SourceRecord
 from fidelbpe.corpus.dedupe import duplicates, signatures
 from fidelbpe.corpus.find.sources import unique
-from fidelbpe.corpus.portions import Portion
+from fidelbpe.corpus.prepared import Corpus, Subset
+from fidelbpe.corpus.shards import Shard
 from fidelbpe.storage.checkpoints import Ref, Result
 from fidelbpe.text import string_arrays
 
@@ -19,19 +22,16 @@ _LONGEST_LINE = 100_000
 
 @dataclass(frozen=True)
 class Group:
-    """The text of one source, or of one evaluation file."""
-
-    shards: list[Ref]
+    shards: list[Shard]
     is_file: bool
 
 
 @dataclass(frozen=True)
-class Layout:
-    """The groups with their names, and the *views*: the sets of groups that get figures of their own."""
-
+class SampleLayout:
     groups: list[Group]
-    names: list[str]
+    names: list[str]  # Of the groups.
     views: dict[str, list[int]]
+    first_file: int  # The group of the first evaluation file, which is `evaluate.reference` if that is set.
 
 
 @dataclass(frozen=True)
@@ -40,64 +40,90 @@ class Sample(Result):
     file_documents: dict[int, int]  # How many documents each evaluation file has in all, by its group.
 
 
-def layout(portions: Sequence[Portion], evaluation: Sequence[SourceRecord]) -> Layout:
-    """The views are all held-out text together, each language that has several sources, and each group."""
-    groups, names = [], []
-    pools: defaultdict[str, list[int]] = defaultdict(list)
-    for number, portion in enumerate(portions):
-        shards = [part.held_out if portion.has_held_out else part.training for _, part in portion.parts]
-        groups.append(Group([shard.file for shard in shards], is_file=False))
-        names.append(f"{portion.name} {'held-out' if portion.has_held_out else 'training text'}")
-        if portion.has_held_out:
-            for pool in ("all held-out", *([f"held-out in {portion.lang}"] if portion.lang else [])):
-                pools[pool].append(number)
-    for record in evaluation:
-        groups.append(Group([shard.file for done in record.ingested for shard in done.shards], is_file=True))
-        names.append(record.found.name)
+def layout(corpus: Corpus) -> SampleLayout:
+    """A group for each subset and for each evaluation file. Each group is a view, and so is each pool of them."""
+    groups = []
+    names = []
+    for subset in corpus.subsets:
+        if subset.has_held_out:
+            groups.append(Group(subset.held_out, is_file=False))
+            names.append(f"{subset.name} held-out")
+        else:
+            groups.append(Group(subset.training, is_file=False))
+            names.append(f"{subset.name} training text")
+    for file in corpus.evaluation_files:
+        groups.append(Group(file.raw_shards(), is_file=True))
+        names.append(file.name)
     names = unique(names)
-    views = {name: numbers for name, numbers in pools.items() if len(numbers) > 1 and name not in names}
-    return Layout(groups, names, views | {name: [number] for number, name in enumerate(names)})
+
+    views = {}
+    for name, members in _pools(corpus.subsets).items():
+        if len(members) > 1 and name not in names:
+            views[name] = members
+    for number, name in enumerate(names):
+        views[name] = [number]
+    return SampleLayout(groups, names, views, first_file=len(corpus.subsets))
 
 
-def training_groups(portions: Sequence[Portion]) -> list[Group]:
-    return [Group([part.training.file for portion in portions for _, part in portion.parts], is_file=False)]
+def _pools(subsets: list[Subset]) -> dict[str, list[int]]:
+    """All held-out text together, and that of each language."""
+    pools: defaultdict[str, list[int]] = defaultdict(list)
+    for number, subset in enumerate(subsets):
+        if subset.has_held_out:
+            pools["all held-out"].append(number)
+            if subset.lang:
+                pools[f"held-out in {subset.lang}"].append(number)
+    return pools
 
 
-def drawn(tables: Iterable[pl.DataFrame], max_bytes: float, seed: int) -> pl.DataFrame:
-    """Whole documents in a seeded order, whatever the order of the tables."""
+def all_training_text(corpus: Corpus) -> Group:
+    shards = [shard for subset in corpus.subsets for shard in subset.training]
+    return Group(shards, is_file=False)
+
+
+def draw(batches: Iterable[pl.Series], *, max_bytes: float, seed: int) -> pl.DataFrame:
+    """Whole documents in a seeded order, whatever the order of the batches."""
     kept = SCHEMA.to_frame()
-    for table in tables:
-        both = pl.concat([kept, _documents(table["text"])])
-        order = duplicates.draws(both["document"].to_numpy(), seed + 1).argsort(kind="stable")
-        kept = _first(both[order], max_bytes)
-    return _first(_lines(kept), max_bytes)
+    for texts in batches:
+        contenders = pl.concat([kept, _as_documents(texts)])
+        # The seed itself chose the held-out documents, so it would not order them at random.
+        draws = duplicates.draws(contenders["document"].to_numpy(), seed + 1)
+        shuffled = contenders[draws.argsort(kind="stable")]
+        kept = _first_bytes(shuffled, max_bytes)
+    return _first_bytes(_as_lines(kept), max_bytes)
 
 
-def leading(batches: Iterable[string_arrays.Texts], max_bytes: float) -> tuple[pl.DataFrame, int]:
+def take_start(batches: Iterable[string_arrays.Texts], *, max_bytes: float) -> tuple[pl.DataFrame, int]:
     """The first lines, which keeps parallel files in step, and how many documents there are in all."""
-    kept, total = SCHEMA.to_frame(), 0
-    for batch in batches:
-        total += len(batch)
+    kept = SCHEMA.to_frame()
+    documents = 0
+    for texts in batches:
+        documents += len(texts)
         if kept["text"].str.len_bytes().sum() < max_bytes:
-            kept = pl.concat([kept, _documents(pl.Series(batch))])
-    return _first(_lines(kept), max_bytes), total
+            kept = pl.concat([kept, _as_documents(pl.Series(texts))])
+    return _first_bytes(_as_lines(kept), max_bytes), documents
 
 
-def grouped(groups: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(group.with_columns(group=pl.lit(number, pl.Int32)) for number, group in enumerate(groups))
+def join_groups(groups: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    numbered = [lines.with_columns(group=pl.lit(number, pl.Int32)) for number, lines in enumerate(groups)]
+    return pl.concat(numbered)
 
 
-def _documents(texts: pl.Series) -> pl.DataFrame:
+def _as_documents(texts: pl.Series) -> pl.DataFrame:
     return pl.DataFrame({"document": signatures.fingerprints(texts), "text": texts}, SCHEMA)
 
 
-def _lines(documents: pl.DataFrame) -> pl.DataFrame:
-    lines = documents.with_columns(pl.col("text").str.split("\n")).explode("text").filter(pl.col("text") != "")
-    starts = pl.int_ranges(0, pl.col("text").str.len_chars(), _LONGEST_LINE)
-    cut = lines.with_columns(start=starts).explode("start")
-    return cut.select("document", pl.col("text").str.slice(pl.col("start"), _LONGEST_LINE))
+def _as_lines(documents: pl.DataFrame) -> pl.DataFrame:
+    """A very long line is cut into several, so that it can't fill the sample alone."""
+    text = pl.col("text")
+    lines = documents.with_columns(text.str.split("\n")).explode("text").filter(text != "")
+    starts = pl.int_ranges(0, text.str.len_chars(), _LONGEST_LINE)
+    cuts = lines.with_columns(start=starts).explode("start")
+    return cuts.select("document", text.str.slice(pl.col("start"), _LONGEST_LINE))
 
 
-def _first(table: pl.DataFrame, max_bytes: float) -> pl.DataFrame:
+def _first_bytes(table: pl.DataFrame, max_bytes: float) -> pl.DataFrame:
+    """The rows that start within the first `max_bytes` of text."""
     sizes = pl.col("text").str.len_bytes().cast(pl.Int64)
-    return table.filter(sizes.cum_sum() - sizes < max_bytes)
+    starts = sizes.cum_sum() - sizes
+    return table.filter(starts < max_bytes)

@@ -1,1 +1,1 @@
-"""Exports, the packed format, the model card and destinations."""
+"""Releases: the catalog, the decision to publish, the destinations, rollback and gc."""

@@ -1,7 +1,6 @@
 """A tokenizer that has been measured and exported, and may become a release."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,38 +8,49 @@ from fidelbpe import storage
 from fidelbpe.bpe import recipes
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus import audit, shards
-from fidelbpe.corpus.audit import SourceRecord
-from fidelbpe.evaluation import metrics
-from fidelbpe.evaluation.metrics import Measured
-from fidelbpe.evaluation.samples import Layout, Sample
+from fidelbpe.corpus.find.sources import unique
+from fidelbpe.corpus.prepared import Corpus, SourceResults
+from fidelbpe.evaluation.measuring import StoredMeasurements
+from fidelbpe.evaluation.metrics import Metrics, Role, Scoreboard
+from fidelbpe.evaluation.samples import Sample, SampleLayout
 from fidelbpe.release import provenance
 from fidelbpe.release.evidence import Evidence
-from fidelbpe.report.tables import SIZE_ROLE
+from fidelbpe.release.provenance import InputRecord
 from fidelbpe.storage import digests
 from fidelbpe.storage.checkpoints import Ref
-from fidelbpe.storage.versioned import Json
 from fidelbpe.tokenizer import Tokenizer
 from fidelbpe.tokenizer.forms import compressed, packed
 from fidelbpe.tokenizer.stored import Bundle, StoredModel
 
 
 @dataclass(frozen=True)
+class Contender:
+    """A tokenizer to measure: trained in this run, or brought from outside."""
+
+    name: str
+    role: Role
+    model: StoredModel
+
+
+@dataclass(frozen=True)
 class Candidate:
     config: Config = field(repr=False)
-    out: str
-    identity: str
-    bundle: Mapping[str, Ref]
-    metrics: Json = field(repr=False, compare=False)
-    models: Mapping[str, StoredModel]  # This tokenizer, then those shown beside it.
+    store: str
+    identity: str  # The digest of all that makes it this release and no other.
+    model: StoredModel
+    bundle: Bundle
+    metrics: Metrics = field(repr=False)
+    rivals: dict[str, StoredModel]  # Those that its report shows beside it, by name.
+    inputs: list[InputRecord] = field(repr=False)
+    # The parts of its Evidence.
     sample: Ref
-    groups: list[str]
-    seen: Sequence[Ref]  # Fingerprints of the documents and lines that training may have met.
-    sketches: Sequence[Ref]
-    inputs: list[Json] = field(repr=False, compare=False)
+    group_names: list[str]
+    seen: list[Ref]
+    sketches: list[Ref]
 
     @property
-    def model(self) -> StoredModel:
-        return next(iter(self.models.values()))
+    def name(self) -> str:
+        return self.config.name
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -48,67 +58,87 @@ class Candidate:
 
     @cached_property
     def evidence(self) -> Evidence:
-        sketches = shards.read(self.sketches)["sketch"]
-        return Evidence(self.sample.table(), self.groups, shards.read(self.seen)["fingerprint"], sketches)
+        return Evidence(
+            sample=self.sample.table(),
+            groups=self.group_names,
+            fingerprints=shards.read(self.seen)["fingerprint"],
+            sketches=shards.read(self.sketches)["sketch"],
+        )
 
 
 def assemble(
     config: Config,
-    sources: Sequence[SourceRecord],
-    seen: Ref,
-    entrants: Mapping[str, tuple[str, StoredModel]],
-    layout: Layout,
+    corpus: Corpus,
+    *,
+    contenders: Sequence[Contender],
+    measurements: StoredMeasurements,
+    layout: SampleLayout,
     sample: Sample,
-    measured: Measured,
     bundle: Bundle,
 ) -> Candidate:
-    """`entrants` has the role and model of each tokenizer that was measured, this one first."""
-    labels = [
-        {"name": name, "role": role, "rare_tokens": model.rare_tokens} for name, (role, model) in entrants.items()
-    ]
-    shown = {name: model for name, (role, model) in entrants.items() if role != SIZE_ROLE}
-    figures = {
-        "name": config.name,
-        "recipe": "extend" if config.extend else config.recipe,
-        "tokenizers": metrics.named(json.loads(measured.figures.read()), labels, list(layout.views)),
-        "corpus": list(map(audit.of_source, sources)),
-        "notes": [*next(iter(shown.values())).notes, *_caveats(config, sources)],
-        "doubtful_tokens": bundle.doubtful,
-        "left_out": bundle.left_out,
-        "gate_failures": [f"{form} is broken: {why}" for form, why in bundle.broken.items()],
-    }
-    # Compressed bytes depend on the library that Python was built with, so their settings stand for them.
-    plain = [ref for name, ref in bundle.files.items() if name not in (*compressed.FORM.names, packed.FILE)]
-    content = [ref.sha256 for ref in (*plain, measured.figures)]
-    identity = digests.fingerprint([content, config.compress.model_dump(), config.publish.license])
-    packs = [pack for source in sources for pack in source.split]
+    """`contenders` are the tokenizers that were measured, ours first."""
+    names = unique([contender.name for contender in contenders])
+    figures = []
+    rivals = {}
+    for name, contender, measurement in zip(names, contenders, measurements.read(), strict=True):
+        rare_tokens = contender.model.rare_tokens
+        figures.append(measurement.named(name, contender.role, views=list(layout.views), rare_tokens=rare_tokens))
+        if contender.role not in (Role.CANDIDATE, Role.SIZE):
+            rivals[name] = contender.model
+
+    model = contenders[0].model
+    metrics = Metrics(
+        name=config.name,
+        recipe="extend" if config.extend else config.recipe,
+        tokenizers=Scoreboard(ours=figures[0], others=figures[1:]),
+        corpus=audit.of_sources(corpus.sources),
+        notes=model.notes + _caveats(config, corpus.sources),
+        doubtful_tokens=bundle.doubtful,
+        left_out=bundle.left_out,
+    )
+    batches = [batch for source in corpus.sources for batch in source.deduplicated]
+    seen_lines = [batch.seen_lines for batch in batches]
     return Candidate(
         config=config,
-        out=storage.absolute(config.out),
-        identity=identity,
-        bundle=bundle.files,
-        metrics=figures,
-        models=shown,
+        store=storage.absolute(config.out),
+        identity=_identity(config, bundle, measurements),
+        model=model,
+        bundle=bundle,
+        metrics=metrics,
+        rivals=rivals,
+        inputs=provenance.inputs_of(corpus.sources),
         sample=sample.lines,
-        groups=layout.names,
-        seen=[seen, *(pack.seen_lines for pack in packs)],
-        sketches=[pack.sketches for pack in packs],
-        inputs=provenance.inputs_of(sources),
+        group_names=layout.names,
+        seen=[corpus.seen, *seen_lines],
+        sketches=[batch.sketches for batch in batches],
     )
 
 
 def losses(config: Config) -> list[str]:
     """What the tokenizer can't give back by design. An extension loses what its base does, and no more."""
-    return [] if config.extend else recipes.named(config.recipe).losses(config.train)
+    if config.extend:
+        return []
+    return recipes.named(config.recipe).losses(config.train)
 
 
-def _caveats(config: Config, sources: Sequence[SourceRecord]) -> list[str]:
-    notes = [
-        f"Nothing of '{source.found.name}' is held out, so its figures come from training text and are too good."
-        for source in sources
-        if any(part.training.documents for part in source.parts())
-        and not any(part.held_out.documents for part in source.parts())
-    ]
-    if lost := losses(config):
+def _identity(config: Config, bundle: Bundle, measurements: StoredMeasurements) -> str:
+    # Compressed bytes depend on the library that Python was built with, so their settings stand for them.
+    compressed_files = {*compressed.FORM.names, packed.FILE}
+    content = [ref.sha256 for name, ref in bundle.files.items() if name not in compressed_files]
+    content.append(measurements.file.sha256)
+    return digests.fingerprint([content, config.compress.model_dump(), config.publish.license])
+
+
+def _caveats(config: Config, sources: Sequence[SourceResults]) -> list[str]:
+    notes = []
+    for source in sources:
+        is_trained_on = any(split.training.documents for split in source.splits())
+        has_held_out = any(split.held_out.documents for split in source.splits())
+        if is_trained_on and not has_held_out:
+            notes.append(
+                f"Nothing of '{source.name}' is held out, so its figures come from training text and are too good."
+            )
+    lost = losses(config)
+    if lost:
         notes.append(f"This tokenizer is lossy: it loses {' and '.join(lost)}.")
     return notes

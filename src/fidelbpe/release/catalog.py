@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
 from fidelbpe import storage
 from fidelbpe.errors import InputError
@@ -17,41 +17,56 @@ from fidelbpe.storage.versioned import Json
 log = logging.getLogger(__name__)
 
 
-def home(out: str, name: str) -> str:
-    return join(out, "releases", name)
+def home(store: str, name: str) -> str:
+    """The folder of a name's releases."""
+    return join(store, "releases", name)
 
 
-def records(out: str, name: str, *inside: str) -> str:
+def records(store: str, name: str, *inside: str) -> str:
     """What stays beside a name's releases and is never published."""
-    return join(out, "records", name, *inside)
+    return join(store, "records", name, *inside)
 
 
-def names(out: str) -> list[str]:
-    releases = join(out, "releases")
-    return [name for name in storage.names(releases) if storage.kind(join(releases, name)) == "directory"]
+def names(store: str) -> list[str]:
+    entries = storage.names(join(store, "releases"))
+    return [name for name in entries if storage.kind(home(store, name)) == "directory"]
 
 
 def versions(home: str) -> dict[str, Json]:
     """The manifest of each finished release, oldest first. A damaged one is left out."""
-    return {version: found for version, found in _manifests(home).items() if isinstance(found, dict)}
+    sound = {}
+    for version in manifests.version_names(home):
+        with suppress(InputError):
+            manifest = manifests.manifest(join(home, version))
+            if manifest:
+                sound[version] = manifest
+    return sound
+
+
+def taken_versions(home: str) -> list[str]:
+    """Damaged ones too. A folder with no manifest is a write that was cut short, which the same release may finish."""
+    return [version for version in manifests.version_names(home) if storage.kind(join(home, version, MANIFEST))]
 
 
 def warn_of_damage(home: str) -> None:
     """Say how to mend what is broken."""
     manifests.warn_if_lost(home, manifests.pointer(home))
-    damaged = {version: found for version, found in _manifests(home).items() if isinstance(found, InputError)}
-    for version, error in damaged.items():
-        log.warning("%s %s is passed over. Restore it from a copy, or remove its folder.", error, version)
+    for version in manifests.version_names(home):
+        try:
+            manifests.manifest(join(home, version))
+        except InputError as error:
+            log.warning("%s %s is passed over. Restore it from a copy, or remove its folder.", error, version)
 
 
 def next_version(taken: Iterable[str], identity: str) -> str:
     """The digest in the name keeps two runs apart on stores that have no locks."""
-    return f"v{max(map(manifests.number, taken), default=0) + 1}-{identity[:8]}"
+    numbers = [manifests.number(version) for version in taken]
+    return f"v{max(numbers, default=0) + 1}-{short_identity(identity)}"
 
 
-def taken_versions(home: str) -> list[str]:
-    """A folder with no manifest is a write that was cut short, which the same release may finish."""
-    return [version for version, found in _manifests(home).items() if found]
+def short_identity(identity: str) -> str:
+    """The part of a candidate's identity that ends its version."""
+    return identity[:8]
 
 
 def check_whole(folder: str) -> None:
@@ -61,51 +76,52 @@ def check_whole(folder: str) -> None:
 
 def read(folder: str) -> dict[str, bytes]:
     check_whole(folder)
-    names = [*(manifests.manifest(folder) or {})["files"], MANIFEST]
-    return {name: storage.read(join(folder, name)) for name in names}
+    manifest = manifests.manifest(folder) or {}
+    return {name: storage.read(join(folder, name)) for name in [*manifest["files"], MANIFEST]}
 
 
 def write(folder: str, files: Mapping[str, bytes]) -> None:
-    """On a disk the folder appears in one rename. Elsewhere it counts once its manifest, written last, is there."""
+    """On a disk the folder appears in one rename. Elsewhere it counts once its manifest is there."""
     path = storage.local_path(folder)
-    draft = path.with_name(f".{path.name}{storage.UNFINISHED}") if path and not path.exists() else None
-    if draft:
-        shutil.rmtree(draft, ignore_errors=True)
-    for name in sorted(files, key=lambda name: (name == MANIFEST, name.startswith("tokenizer."))):
-        storage.write(join(str(draft or folder), name), files[name])
-    if draft and path:
-        with explained(folder):
-            os.rename(draft, path)
+    if path is None or path.exists():
+        _write_in_order(folder, files)
+        return
+    draft = path.with_name(f".{path.name}{storage.UNFINISHED}")
+    shutil.rmtree(draft, ignore_errors=True)
+    _write_in_order(str(draft), files)
+    with explained(folder):
+        os.rename(draft, path)
 
 
-def point(home: str, version: str, withdrawn: Iterable[str], with_copy: bool = True) -> None:
+def _write_in_order(folder: str, files: Mapping[str, bytes]) -> None:
+    """The tokenizer's own files come late and the manifest last, so that a half-written folder can't be loaded."""
+    tokenizers_last = sorted(files, key=lambda name: name.startswith("tokenizer."))
+    manifest_last = sorted(tokenizers_last, key=lambda name: name == MANIFEST)
+    for name in manifest_last:
+        storage.write(join(folder, name), files[name])
+
+
+def point(home: str, version: str, withdrawn: Iterable[str], *, is_destination: bool = False) -> None:
     """Make a version the latest. A destination gets no copy of the pointer, unless it has one as a store."""
-    content, copy = {"version": version, "withdrawn": list(withdrawn)}, manifests.pointer_copy(home)
-    if copy and (with_copy or storage.kind(copy)):
-        versioned.write(copy, content)
-    versioned.write(join(home, POINTER), content)
+    pointer = {"version": version, "withdrawn": list(withdrawn)}
+    copy = manifests.pointer_copy(home)
+    if copy and (not is_destination or storage.kind(copy)):
+        versioned.write(copy, pointer)
+    versioned.write(join(home, POINTER), pointer)
 
 
-def locked(out: str, name: str) -> AbstractContextManager[None]:
-    """The lock of a store is among its records, so that a rejected candidate leaves nothing in `releases`."""
-    return locks.holding(f"{records(out, name)}.lock")
+def locked(store: str, name: str) -> AbstractContextManager[None]:
+    """The lock of a store is among its records, so that a refused candidate leaves nothing in `releases`."""
+    return locks.holding(f"{records(store, name)}.lock")
 
 
 def mirror(folder: str, target_home: str, withdrawn: Iterable[str] = ()) -> None:
     """Make a release the latest at another destination. Doing it again changes nothing."""
     version = basename(folder)
+    target = join(target_home, version)
     with locks.holding(join(target_home, ".lock")):
-        if not manifests.is_whole(join(target_home, version)):
-            write(join(target_home, version), read(folder))
-        all_withdrawn = {*withdrawn, *manifests.pointer(target_home).withdrawn} - {version}
-        point(target_home, version, sorted(all_withdrawn, key=manifests.number), with_copy=False)
-
-
-def _manifests(home: str) -> dict[str, Json | InputError | None]:
-    found: dict[str, Json | InputError | None] = {}
-    for version in manifests.version_names(home):
-        try:
-            found[version] = manifests.manifest(join(home, version))
-        except InputError as error:
-            found[version] = error
-    return found
+        if not manifests.is_whole(target):
+            write(target, read(folder))
+        withdrawn_there = manifests.pointer(target_home).withdrawn
+        all_withdrawn = {*withdrawn, *withdrawn_there} - {version}
+        point(target_home, version, sorted(all_withdrawn, key=manifests.number), is_destination=True)

@@ -42,8 +42,9 @@ class Folder:
     label: str
 
     def check(self) -> None:
-        # Beside the name's folder, so that a rejected candidate leaves no trace.
-        probe = join(self.label.rpartition("/")[0], f".{basename(self.label)}{storage.UNFINISHED}")
+        # Beside the name's folder, so that a refused candidate leaves no trace.
+        parent, _, name = self.label.rpartition("/")
+        probe = join(parent, f".{name}{storage.UNFINISHED}")
         storage.write(probe, b"", durable=False)
         storage.remove(probe)
 
@@ -60,8 +61,10 @@ class Folder:
         return storage.read_if_there(join(self.label, version, file))
 
     def serves(self, folder: str) -> bool:
-        pointer, version = self.pointer(), basename(folder)
-        return pointer.version == version and not pointer.is_lost and manifests.is_whole(self.address(version))
+        version = basename(folder)
+        pointer = self.pointer()
+        is_latest = pointer.version == version and not pointer.is_lost
+        return is_latest and manifests.is_whole(self.address(version))
 
     def serve(self, folder: str, withdrawn: Sequence[str]) -> None:
         catalog.mirror(folder, self.label, withdrawn)
@@ -72,9 +75,12 @@ def store(out: str, name: str) -> Folder:
 
 
 def destinations(settings: Publish, name: str) -> list[Place]:
-    found: list[Place] = [Folder(join(storage.absolute(target), name)) for target in settings.to]
+    places: list[Place] = []
+    for target in settings.to:
+        places.append(Folder(join(storage.absolute(target), name)))
     if settings.hub:
+        # It needs the extra `hub`.
         from fidelbpe.release.hub import Repository
 
-        found.append(Repository(settings.hub, settings.private))
-    return found
+        places.append(Repository(settings.hub, private=settings.private))
+    return places

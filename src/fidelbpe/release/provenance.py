@@ -4,68 +4,96 @@ import logging
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import asdict, dataclass
 from importlib import metadata
 
 from fidelbpe import storage
 from fidelbpe.config.settings import Config
-from fidelbpe.corpus.audit import SourceRecord
+from fidelbpe.corpus.prepared import SourceResults
 from fidelbpe.errors import InputError
 from fidelbpe.storage import credentials, digests, manifests, versioned
 from fidelbpe.storage.urls import basename
 from fidelbpe.storage.versioned import Json
 
 log = logging.getLogger(__name__)
+
 _LIBRARIES = ("numba", "numpy", "polars", "prefect", "pyarrow", "sentencepiece", "tiktoken", "tokenizers")
 _DATA_LINE = re.compile(rb"^# data: ([0-9a-f]{64})\r?$", re.MULTILINE)
 _SHOWN_FILES = 5
 
 
-def inputs_of(sources: Sequence[SourceRecord]) -> list[Json]:
-    return [
-        {"source": source.found.name, "name": basename(file.name), "sha256": report.digest}
-        for source in sources
-        for file, report in source.file_reports()
-    ]
+@dataclass(frozen=True)
+class InputRecord:
+    """An input file, as a release's manifest lists it."""
+
+    source: str
+    name: str
+    sha256: str
 
 
-def data_digest(inputs: Iterable[Json]) -> str:
+@dataclass(frozen=True)
+class InputChanges:
+    """The names of the inputs that differ between two runs. A file that was only renamed is none of these."""
+
+    added: list[str]
+    removed: list[str]
+    changed: list[str]
+
+
+def inputs_of(sources: Sequence[SourceResults]) -> list[InputRecord]:
+    inputs = []
+    for source in sources:
+        for file, report in source.file_reports():
+            inputs.append(InputRecord(source=source.name, name=basename(file.name), sha256=report.digest))
+    return inputs
+
+
+def inputs_in(manifest: Json) -> list[InputRecord]:
+    """Empty for a release of 0.1.0, which listed none."""
+    return [InputRecord(**file) for file in manifest.get("inputs", [])]
+
+
+def data_digest(inputs: Iterable[InputRecord]) -> str:
     """The same for the same files, wherever they are and whatever they are called."""
-    return digests.fingerprint(sorted(file["sha256"] for file in inputs))
+    return digests.fingerprint(sorted(file.sha256 for file in inputs))
 
 
 def split_digest(config: Config) -> str:
     """Two runs with the same one put a document on the same side of the held-out split."""
-    return digests.fingerprint(config.model_dump(mode="json", include={"input", "normalize", "dedupe", "seed"}))[:16]
+    settings = config.model_dump(mode="json", include={"input", "normalize", "dedupe", "seed"})
+    return digests.fingerprint(settings)[:16]
 
 
 def library_versions() -> dict[str, str]:
-    found = {}
+    versions = {}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
-            found[name] = metadata.version(name)
-    return found
+            versions[name] = metadata.version(name)
+    return versions
 
 
-def config_header(inputs: Iterable[Json]) -> str:
+def config_header(inputs: Iterable[InputRecord]) -> str:
     return f"# fidelbpe config, format {versioned.FORMAT}\n# data: {data_digest(inputs)}\n"
 
 
-def differences(old: Sequence[Json], new: Sequence[Json]) -> dict[str, list[str]]:
-    """The names of the inputs that were added, removed and changed. A file that was only renamed is none of these."""
-
-    def only_in(these: Sequence[Json], those: Sequence[Json]) -> dict[str, None]:
-        other_digests = {file["sha256"] for file in those}
-        return dict.fromkeys(file["name"] for file in these if file["sha256"] not in other_digests)
-
-    gone, come = only_in(old, new), only_in(new, old)
-    return {
-        "added": [name for name in come if name not in gone],
-        "removed": [name for name in gone if name not in come],
-        "changed": [name for name in come if name in gone],
-    }
+def differences(old: Sequence[InputRecord], new: Sequence[InputRecord]) -> InputChanges:
+    gone = _names_of_unmatched(old, among=new)
+    come = _names_of_unmatched(new, among=old)
+    changed = set(gone) & set(come)
+    return InputChanges(
+        added=[name for name in come if name not in changed],
+        removed=[name for name in gone if name not in changed],
+        changed=[name for name in come if name in changed],
+    )
 
 
-def say_whether_data_is_the_same(config_file: str, inputs: Sequence[Json]) -> None:
+def _names_of_unmatched(files: Sequence[InputRecord], *, among: Sequence[InputRecord]) -> list[str]:
+    known_digests = {file.sha256 for file in among}
+    names = [file.name for file in files if file.sha256 not in known_digests]
+    return list(dict.fromkeys(names))
+
+
+def say_whether_data_is_the_same(config_file: str, inputs: Sequence[InputRecord]) -> None:
     """For a run from a release's training_config.yaml, or from a copy of one."""
     location = credentials.parted(config_file)
     recorded = _DATA_LINE.search(storage.read(location))
@@ -74,14 +102,27 @@ def say_whether_data_is_the_same(config_file: str, inputs: Sequence[Json]) -> No
     if recorded[1].decode() == data_digest(inputs):
         log.info("The data is the same as when %s was written.", location)
         return
-    details = ""
-    with suppress(InputError):
-        if before := (manifests.manifest(location.rpartition("/")[0] or ".") or {}).get("inputs"):
-            changes = differences(before, inputs).items()
-            details = "".join(f" {kind.title()}: {_some(names)}." for kind, names in changes if names)
-    log.warning("The data differs from when %s was written, so the tokenizer may too.%s", location, details)
+
+    warning = f"The data differs from when {location} was written, so the tokenizer may too."
+    earlier_inputs = _inputs_listed_beside(location)
+    if earlier_inputs:
+        for kind, names in asdict(differences(earlier_inputs, inputs)).items():
+            if names:
+                warning += f" {kind.title()}: {_first_few(names)}."
+    log.warning(warning)
 
 
-def _some(names: list[str]) -> str:
-    more = len(names) - _SHOWN_FILES
-    return ", ".join(names[:_SHOWN_FILES]) + (f" and {more:,} more" if more > 0 else "")
+def _inputs_listed_beside(config_file: str) -> list[InputRecord]:
+    folder, _, _ = config_file.rpartition("/")
+    try:
+        manifest = manifests.manifest(folder or ".")
+    except InputError:
+        return []
+    return inputs_in(manifest or {})
+
+
+def _first_few(names: list[str]) -> str:
+    listed = ", ".join(names[:_SHOWN_FILES])
+    if len(names) > _SHOWN_FILES:
+        listed += f" and {len(names) - _SHOWN_FILES:,} more"
+    return listed

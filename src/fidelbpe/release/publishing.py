@@ -1,133 +1,253 @@
-"""From candidates to the latest releases: judge them all, write them all, then move the pointers."""
+"""Carrying out the decisions on a run's candidates: decide on them all, write them all, then move the pointers."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
 
+import fidelbpe
+from fidelbpe.config import parsing
 from fidelbpe.errors import GateError
-from fidelbpe.release import catalog, contents, evidence, judging, places, repeating, served
+from fidelbpe.evaluation.gates import Examination, GateReport
+from fidelbpe.evaluation.metrics import Metrics
+from fidelbpe.release import catalog, evidence, examining, places, provenance, repeating, served
 from fidelbpe.release.candidate import Candidate
-from fidelbpe.release.judging import Verdict
-from fidelbpe.release.served import Release
-from fidelbpe.storage import manifests, versioned
-from fidelbpe.storage.checkpoints import Result
+from fidelbpe.release.decision import (
+    Decision,
+    Held,
+    Publish,
+    Refused,
+    Standing,
+    Unchanged,
+    Withdrawn,
+    decide,
+    in_words,
+)
+from fidelbpe.release.places import Folder, Place
+from fidelbpe.release.served import CONFIG_FILE, METRICS_FILE, REPORT_FILE, Release
+from fidelbpe.report import card, page
+from fidelbpe.report.findings import Wording
+from fidelbpe.storage import digests, manifests, versioned
+from fidelbpe.storage.manifests import Pointer
 from fidelbpe.storage.urls import join
 
 
 @dataclass(frozen=True)
-class Decision:
-    """What became of one candidate."""
+class Publication:
+    """A decision that has been carried out."""
 
-    version: str  # The release that it is, or else the one that stays in its place.
-    latest_version: str
-    latest_address: str
-    is_new: bool = False
-    reason: str | None = None  # Why the candidate is not the latest.
-    metrics: str | None = None  # As JSON, if it was judged in this run.
+    decision: Decision
+    metrics: Metrics  # The candidate's, with what the gates found.
+    folder: str  # The latest release or, if the candidate was refused, where that is kept.
+    was_judged: bool  # False if an earlier run had settled it.
+
+    @property
+    def wording(self) -> Wording:
+        return in_words(self.decision, self.metrics)
+
+
+class RefusalError(GateError):
+    """Its message says all that a terminal needs. The Prefect UI also shows the candidates' figures."""
+
+    refusals: Sequence[Publication] = ()
 
 
 @dataclass(frozen=True)
-class Decisions(Result):
-    each: list[Decision]
-
-
-def already_decided(candidates: Sequence[Candidate]) -> Decisions | None:
-    """If every candidate is a release that is the latest or withdrawn, and no destination serves another store's."""
-    each = [_Case(candidate).earlier_decision() for candidate in candidates]
-    return Decisions([decision for decision in each if decision]) if all(each) else None
-
-
-def publish(candidates: Sequence[Candidate]) -> Decisions:
-    """With several, as under `per_language`, all pass or none moves."""
-    with ExitStack() as stack:
-        for candidate in sorted(candidates, key=lambda candidate: candidate.config.name):
-            stack.enter_context(catalog.locked(candidate.out, candidate.config.name))
-        cases = list(map(_Case, candidates))
-        open_cases = {case: judging.judge(case.candidate, case.served) for case in cases if not case.earlier_decision()}
-        if refusals := dict(case.reject(verdict) for case, verdict in open_cases.items() if verdict.failures):
-            others = "\nNone of this run's other tokenizers was published either." * (len(open_cases) > len(refusals))
-            error = GateError("\n".join(refusals.values()) + others)
-            error.candidates = tuple(refusals)
-            raise error
-        decisions = {case: case.write(verdict) for case, verdict in open_cases.items()}
-        for case, decision in decisions.items():
-            if decision.is_new:
-                catalog.point(case.store.label, decision.version, case.pointer.withdrawn)
-        return Decisions(list(filter(None, (decisions.get(case) or case.earlier_decision() for case in cases))))
-
-
 class _Case:
-    """A candidate, and what the store and the destinations held when it came."""
+    """A candidate, what was being served when it came, and the decision on it."""
 
-    def __init__(self, candidate: Candidate) -> None:
-        config = candidate.config
-        self.candidate, self.store = candidate, places.store(candidate.out, config.name)
-        self.destinations = places.destinations(config.publish, config.name)
-        self.pointer = self.store.pointer()
-        self.served = served.being_served(self.store, self.destinations)
-        self.existing = self._existing_version()
+    candidate: Candidate
+    store: Folder
+    served: list[Release]
+    standing: Standing
+    decision: Decision
 
-    def earlier_decision(self) -> Decision | None:
-        version, latest = self.existing, self.pointer.version
-        if not (version and latest):
-            return None
-        if version in self.pointer.withdrawn:
-            reason = f"This tokenizer is {version}, which was rolled back and stays so."
-            return Decision(version, latest, self.store.address(latest), reason=reason)
-        is_settled = version == latest and not self.pointer.is_lost and len(self.served) == 1
-        return Decision(version, version, self.store.address(version)) if is_settled else None
 
-    def write(self, verdict: Verdict) -> Decision:
-        candidate = self.candidate
-        is_latest_here = self.existing is not None and self.existing == self.pointer.version
-        if verdict.reason_to_hold and not (is_latest_here and len(self.served) == 1):
-            staying, metrics = self.served[-1], verdict.applied_to(candidate.metrics)
-            reason, figures = verdict.reason_to_hold, versioned.dumps(metrics).decode()
-            return Decision(staying.version, staying.version, staying.address, False, reason, figures)
-        version = self.existing or self._new_version()
-        metrics = verdict.applied_to(candidate.metrics) | {"version": version}
-        if not self.existing:
-            records = catalog.records(candidate.out, candidate.config.name, version)
-            files = contents.files_of(candidate, metrics, verdict)
-            evidence.write(records, candidate.evidence)
-            repeating.record(records, candidate.config)
-            catalog.write(self.store.address(version), files)
-        elif is_latest_here:
-            catalog.point(self.store.label, version, self.pointer.withdrawn)
-        return Decision(
-            version, version, self.store.address(version), not is_latest_here, None, versioned.dumps(metrics).decode()
-        )
+def publish(candidates: Sequence[Candidate]) -> list[Publication]:
+    """With several, as under `per_language`, all pass or none moves."""
+    with ExitStack() as locks:
+        # Two runs that take their locks in the same order can't deadlock.
+        for candidate in sorted(candidates, key=lambda candidate: candidate.name):
+            locks.enter_context(catalog.locked(candidate.store, candidate.name))
 
-    def reject(self, verdict: Verdict) -> tuple[str, str]:
-        """Keep the candidate to be looked at. Returns its folder, and why it failed."""
-        candidate, name = self.candidate, self.candidate.config.name
-        folder = join(candidate.out, "candidates", name, candidate.identity[:8])
-        metrics = verdict.applied_to(candidate.metrics) | {"version": "candidate"}
-        catalog.write(folder, contents.files_of(candidate, metrics, verdict))
-        reasons = "".join(f"\n  - {failure}" for failure in verdict.failures)
-        flags = " ".join(f"--set {override}" for override in verdict.overrides)
-        advice = f"\nIf the change is meant, use another --name, or {flags}." if flags else ""
-        where = f"The candidate and its report.html are in {folder}."
-        return folder, f"A gate failed, so '{name}' was not published:{reasons}\n{where}{advice}"
+        cases = [_decide_on(candidate) for candidate in candidates]
+        if any(isinstance(case.decision, Refused) for case in cases):
+            raise _refusal(cases)
+        publications = [_carry_out(case) for case in cases]
+        for case in cases:
+            # An unchanged release that had to be judged again may have lost its pointer.
+            if isinstance(case.decision, Publish | Unchanged) and case.standing.needs_gates:
+                catalog.point(case.store.label, case.decision.version, case.standing.pointer.withdrawn)
+        return publications
 
-    def _existing_version(self) -> str | None:
-        """The whole release that this candidate already is.
 
-        A tokenizer that was rolled back counts as that release, whatever else has changed around it.
-        """
-        known, model = catalog.versions(self.store.label), self.candidate.model
-        alike = [name for name, found in known.items() if found["files"].get(model.filename) == model.file.sha256]
-        same = [name for name in alike if known[name]["identity"] == self.candidate.identity]
-        if self.pointer.version not in alike:
-            same += [name for name in alike if name in self.pointer.withdrawn]
-        same.sort(key=lambda name: name == self.pointer.version)
-        return next((name for name in reversed(same) if manifests.is_whole(self.store.address(name))), None)
+def _decide_on(candidate: Candidate) -> _Case:
+    store = places.store(candidate.store, candidate.name)
+    destinations = places.destinations(candidate.config.publish, candidate.name)
+    releases = served.being_served(store, destinations)
+    pointer = store.pointer()
+    stored_version = _stored_version(candidate, store, pointer)
+    standing = Standing(
+        version=stored_version or _new_version(candidate, store, destinations),
+        is_stored=stored_version is not None,
+        pointer=pointer,
+        served=[release.version for release in releases],
+    )
+    if standing.needs_gates:
+        examination = examining.examine(candidate, releases)
+    else:
+        examination = Examination(candidate.metrics.tokenizers)
+    decision = decide(standing, examination, candidate.config.gates)
+    return _Case(candidate, store, releases, standing, decision)
 
-    def _new_version(self) -> str:
-        """Numbers go on from those at the destinations. A release that one of them has keeps its name."""
-        identity, here = self.candidate.identity, self.store.versions()
-        elsewhere = [Release(place, version) for place in self.destinations for version in place.versions()]
-        for release in elsewhere:
-            if release.version not in here and release.version.endswith(identity[:8]):
-                return release.version
-        return catalog.next_version([*here, *(release.version for release in elsewhere)], identity)
+
+def _stored_version(candidate: Candidate, store: Folder, pointer: Pointer) -> str | None:
+    """The whole release that the candidate already is.
+
+    A tokenizer that was rolled back counts as that release, whatever else has changed around it.
+    """
+    same_tokenizer = []
+    same_release = []
+    for version, manifest in catalog.versions(store.label).items():
+        if manifest["files"].get(candidate.model.filename) == candidate.model.file.sha256:
+            same_tokenizer.append(version)
+            if manifest["identity"] == candidate.identity:
+                same_release.append(version)
+
+    best_first = []
+    if pointer.version in same_release:
+        best_first.append(pointer.version)
+    if pointer.version not in same_tokenizer:
+        best_first += [version for version in reversed(same_tokenizer) if version in pointer.withdrawn]
+    best_first += reversed(same_release)
+    for version in best_first:
+        if manifests.is_whole(store.address(version)):
+            return version
+    return None
+
+
+def _new_version(candidate: Candidate, store: Folder, destinations: list[Place]) -> str:
+    """Numbers go on from those at the destinations. A release that one of them has keeps its name."""
+    in_store = store.versions()
+    elsewhere = [version for destination in destinations for version in destination.versions()]
+    for version in elsewhere:
+        if version not in in_store and version.endswith(catalog.short_identity(candidate.identity)):
+            return version
+    return catalog.next_version(in_store + elsewhere, candidate.identity)
+
+
+def _carry_out(case: _Case) -> Publication:
+    """Write what the decision calls for, except the pointer."""
+    candidate = case.candidate
+    decision = case.decision
+    match decision:
+        case Publish():
+            metrics = _as_judged(candidate, decision.report, decision.version)
+            folder = case.store.address(decision.version)
+            if not case.standing.is_stored:
+                records = catalog.records(candidate.store, candidate.name, decision.version)
+                evidence.write(records, candidate.evidence)
+                repeating.record(records, candidate.config)
+                catalog.write(folder, _release_files(case, metrics, decision.report))
+        case Unchanged(report=GateReport() as report):
+            metrics = _as_judged(candidate, report, decision.version)
+            folder = case.store.address(decision.version)
+        case Unchanged():
+            metrics = _as_judged_before(case)
+            folder = case.store.address(decision.version)
+        case Withdrawn():
+            metrics = _as_judged_before(case)
+            folder = case.store.address(decision.latest)
+        case Held():
+            metrics = _as_judged(candidate, decision.report, version=None)
+            folder = case.served[-1].address
+        case Refused():
+            metrics = _as_judged(candidate, decision.report, version="candidate")
+            folder = join(candidate.store, "candidates", candidate.name, catalog.short_identity(candidate.identity))
+            catalog.write(folder, _release_files(case, metrics, decision.report))
+    return Publication(decision, metrics, folder, was_judged=case.standing.needs_gates)
+
+
+def _as_judged(candidate: Candidate, report: GateReport, version: str | None) -> Metrics:
+    return replace(
+        candidate.metrics,
+        notes=candidate.metrics.notes + report.notes,
+        gate_failures=report.failures,
+        gates_passed=report.passed,
+        previous=report.previous,
+        version=version,
+    )
+
+
+def _as_judged_before(case: _Case) -> Metrics:
+    """A run that judged nothing shows how its release was judged at the time."""
+    version = case.standing.version
+    recorded = Release(case.store, version).recorded_gates()
+    return replace(
+        case.candidate.metrics, gates_passed=recorded.gates_passed, previous=recorded.previous, version=version
+    )
+
+
+def _refusal(cases: Sequence[_Case]) -> RefusalError:
+    """Keep each refused candidate to be looked at, and say why it failed."""
+    refusals = []
+    lines = []
+    holds_back_others = False
+    for case in cases:
+        if isinstance(case.decision, Refused):
+            refusal = _carry_out(case)
+            refusals.append(refusal)
+            lines += _explain_refusal(refusal, case.decision.report)
+        elif case.standing.needs_gates:
+            holds_back_others = True
+    if holds_back_others:
+        lines.append("None of this run's other tokenizers was published either.")
+    error = RefusalError("\n".join(lines))
+    error.refusals = refusals
+    return error
+
+
+def _explain_refusal(refusal: Publication, report: GateReport) -> list[str]:
+    lines = [refusal.wording.headline.removesuffix(".") + ":"]
+    lines += [f"  - {failure}" for failure in report.failures]
+    lines.append(f"The candidate and its report.html are in {refusal.folder}.")
+    if report.overrides:
+        flags = " ".join(f"--set {override}" for override in report.overrides)
+        lines.append(f"If the change is meant, use another --name, or {flags}.")
+    return lines
+
+
+def _release_files(case: _Case, metrics: Metrics, report: GateReport) -> dict[str, bytes]:
+    """The tokenizer's forms, the files that describe it, and the manifest of them all."""
+    candidate = case.candidate
+    config = candidate.config
+    wording = in_words(case.decision, metrics)
+    shown_beside = {name: model.open() for name, model in candidate.rivals.items()}
+    for release in case.served:
+        if release.tokenizer:
+            shown_beside[release.version] = release.tokenizer
+
+    files = {name: ref.read() for name, ref in candidate.bundle.files.items()}
+    files["README.md"] = card.render(metrics, wording, config, candidate.bundle.files)
+    files[REPORT_FILE] = page.render(
+        metrics, wording, ours=candidate.tokenizer, others=shown_beside, sample=candidate.evidence.sample
+    )
+    files[METRICS_FILE] = versioned.dumps_versioned(metrics.to_json())
+    files[CONFIG_FILE] = (provenance.config_header(candidate.inputs) + parsing.to_yaml(config)).encode()
+
+    manifest = {
+        "fidelbpe": fidelbpe.__version__,
+        "name": candidate.name,
+        "version": metrics.version,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "identity": candidate.identity,
+        "recipe": metrics.recipe,
+        "vocab_size": metrics.ours.vocab_size,
+        "files": {name: digests.sha256(files[name]) for name in sorted(files)},
+        "inputs": [asdict(file) for file in candidate.inputs],
+        "libraries": provenance.library_versions(),
+        "split": provenance.split_digest(config),
+        "better": report.leads,
+    }
+    files[manifests.MANIFEST] = versioned.dumps_versioned(manifest)
+    return files

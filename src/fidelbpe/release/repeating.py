@@ -1,21 +1,27 @@
-"""A release's own settings, for a scheduled run that is given none."""
+"""Repeating a run: from a release's own settings, or from the parameters that a command records in Prefect."""
 
+import json
 import logging
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import yaml
 
 from fidelbpe import storage
-from fidelbpe.config import merging
+from fidelbpe.config import merging, parsing
 from fidelbpe.config.settings import Config
 from fidelbpe.errors import InputError
 from fidelbpe.release import catalog, places, served
-from fidelbpe.storage import folders, versioned
+from fidelbpe.release.served import Release
+from fidelbpe.storage import digests, folders, versioned
 from fidelbpe.storage.urls import join
 from fidelbpe.storage.versioned import Json
 
 log = logging.getLogger(__name__)
+
 _FILE = "config.json"
+# A Prefect server refuses a run whose parameters are much larger.
+_MOST_PARAMETER_BYTES = 100_000
 
 
 def record(folder: str, config: Config) -> None:
@@ -23,24 +29,51 @@ def record(folder: str, config: Config) -> None:
     versioned.write(join(folder, _FILE), {"config": config.model_dump(mode="json", exclude_unset=True)})
 
 
-def config_of_run(location: str | None, named: dict[str, Any], settings: list[str] | None) -> Config:
+def config_of_run(config_file: str | None, named: Mapping[str, Any], settings: Sequence[str] | None) -> Config:
     """What a flow's parameters ask for. If they say no more than which name, that is its latest release's settings."""
-    asked = merging.of_parameters(location, named, settings)
+    asked = merging.of_parameters(config_file, named, settings)
     folders.check_store(asked.out)
-    is_bare = not (location or settings or any(value for key, value in named.items() if key not in ("name", "out")))
-    latest = served.latest_at(places.store(asked.out, asked.name)) if is_bare else None
-    if not latest:
+    given_keys = {key for key, value in named.items() if value}
+    if config_file or settings or given_keys - {"name", "out"}:
         return asked
+    latest = served.latest_at(places.store(asked.out, asked.name))
+    if latest is None:
+        return asked
+
     log.info("No settings were given, so this run repeats those of %s %s.", asked.name, latest.version)
-    own = _settings_of(latest, catalog.records(storage.absolute(asked.out), asked.name, latest.version))
+    records = catalog.records(storage.absolute(asked.out), asked.name, latest.version)
+    repeated = _settings_of(latest, records)
     # An override was meant for one release, not for every week after it.
-    gates = {key: value for key, value in own.get("gates", {}).items() if key not in ("regression", "margin")}
-    return merging.validated(own | {"gates": gates, "name": asked.name, "out": asked.out})
+    gates = dict(repeated.get("gates", {}))
+    gates.pop("regression", None)
+    gates.pop("margin", None)
+    return merging.validated(repeated | {"gates": gates, "name": asked.name, "out": asked.out})
 
 
-def _settings_of(release: served.Release, records: str) -> Json:
-    if recorded := (versioned.read_if_sound(join(records, _FILE)) or {}).get("config"):
-        return recorded
-    if published := release.file(served.CONFIG_FILE):
+def _settings_of(release: Release, records: str) -> Json:
+    recorded = versioned.read_if_sound(join(records, _FILE)) or {}
+    if recorded.get("config"):
+        return recorded["config"]
+    published = release.file(served.CONFIG_FILE)
+    if published:
         return yaml.safe_load(published)
     raise InputError(f"The settings of {release.address} are lost. Give this run a `config` or `data`.")
+
+
+def parameters_for(config: Config, *, named: Sequence[str]) -> Json:
+    """The parameters with which a deployment would repeat this run. `named` are the keys that have one of their own.
+
+    They hold the resolved settings and not the config file, which may change. Credentials are no part of a Config.
+    """
+    settings = config.model_dump(mode="json", exclude_unset=True)
+    settings |= {"name": config.name, "out": config.out}
+    text = json.dumps(settings)
+    if len(text) > _MOST_PARAMETER_BYTES:
+        file_name = f"config-{digests.fingerprint(settings)[:16]}.json"
+        config_file = catalog.records(storage.absolute(config.out), config.name, file_name)
+        storage.write(config_file, text.encode())
+        return {"config": config_file}
+
+    parameters = {key: value for key, value in settings.items() if key in named}
+    others = {key: value for key, value in settings.items() if key not in named}
+    return parameters | {"settings": parsing.assignments(others)}

@@ -7,65 +7,102 @@ from fidelbpe import storage
 from fidelbpe.config.releasing import Publish
 from fidelbpe.errors import FidelError, InputError, StorageError
 from fidelbpe.release import catalog, places
-from fidelbpe.release.places import Place
+from fidelbpe.release.places import Folder, Place
 from fidelbpe.storage import manifests, versioned
+from fidelbpe.storage.urls import join
+from fidelbpe.storage.versioned import Json
 
 log = logging.getLogger(__name__)
-_FILE = "destinations.json"
+
+_DESTINATIONS_FILE = "destinations.json"
 
 
-def remember_destinations(out: str, name: str, settings: Publish) -> None:
+def remember_destinations(store: str, name: str, settings: Publish) -> None:
     """`fidelbpe rollback` is given no config, so each run leaves word of where it publishes."""
-    known = _remembered(out, name)
-    now = {"to": list(map(storage.absolute, settings.to)), "hub": settings.hub, "private": settings.private}
-    if (settings.to or settings.hub) and now not in known:
-        versioned.write(catalog.records(out, name, _FILE), {"publish": [*known, now]})
+    if not (settings.to or settings.hub):
+        return
+    targets = [storage.absolute(target) for target in settings.to]
+    entry = {"to": targets, "hub": settings.hub, "private": settings.private}
+    entries = _remembered(store, name)
+    if entry not in entries:
+        versioned.write(catalog.records(store, name, _DESTINATIONS_FILE), {"publish": [*entries, entry]})
 
 
-def roll_back(out: str, name: str, wanted: str | None) -> str:
+def roll_back(store: str, name: str, *, wanted: str | None) -> str:
     """Point the store at a version, or at the one before. Newer ones are withdrawn, so no rerun restores them."""
-    home = catalog.home(out, name)
-    with catalog.locked(out, name):
-        known, pointer = catalog.taken_versions(home), manifests.pointer(home)
+    home = catalog.home(store, name)
+    with catalog.locked(store, name):
+        versions = catalog.taken_versions(home)
+        pointer = manifests.pointer(home)
         if wanted is None:
-            before = [one for one in known if manifests.number(one) < manifests.number(pointer.version or "v0")]
-            usable = (one for one in reversed(before) if one not in pointer.withdrawn)
-            wanted = next((one for one in usable if manifests.is_whole(f"{home}/{one}")), None)
-            if not wanted:
-                raise InputError(f"{home} has no whole release before the latest one.")
-        matches = [one for one in known if wanted in (one, one.partition("-")[0])]
-        if len(matches) != 1:
-            raise InputError(f"'{wanted}' doesn't name one release. {home} has: {', '.join(known) or 'none'}.")
-        catalog.check_whole(f"{home}/{matches[0]}")
-        at = known.index(matches[0])
-        catalog.point(home, matches[0], [*(one for one in known[:at] if one in pointer.withdrawn), *known[at + 1 :]])
-        return matches[0]
+            version = _before_the_latest(home, versions, pointer)
+        else:
+            version = _named(home, versions, wanted)
+        catalog.check_whole(join(home, version))
+
+        position = versions.index(version)
+        still_withdrawn = [older for older in versions[:position] if older in pointer.withdrawn]
+        newer = versions[position + 1 :]
+        catalog.point(home, version, withdrawn=still_withdrawn + newer)
+        return version
 
 
-def bring_destinations_into_line(out: str, name: str) -> Iterator[str]:
+def _before_the_latest(home: str, versions: list[str], pointer: manifests.Pointer) -> str:
+    latest_number = manifests.number(pointer.version) if pointer.version else 0
+    for version in reversed(versions):
+        is_older = manifests.number(version) < latest_number
+        if is_older and version not in pointer.withdrawn and manifests.is_whole(join(home, version)):
+            return version
+    raise InputError(f"{home} has no whole release before the latest one.")
+
+
+def _named(home: str, versions: list[str], wanted: str) -> str:
+    """`wanted` is a whole version, or its number alone, such as v2."""
+    matches = [version for version in versions if version == wanted or version.startswith(f"{wanted}-")]
+    if len(matches) != 1:
+        raise InputError(f"'{wanted}' doesn't name one release. {home} has: {', '.join(versions) or 'none'}.")
+    return matches[0]
+
+
+def bring_destinations_into_line(store: str, name: str) -> Iterator[str]:
     """Yields each destination as it comes to serve the store's latest. One that fails doesn't stop the others."""
-    store, failures = places.store(out, name), []
-    pointer = store.pointer()
-    for place in _destinations(out, name):
+    source = places.store(store, name)
+    failures = []
+    for destination in _destinations(store, name):
         try:
-            there = place.pointer().version
-            if there and there not in store.versions():
-                log.warning("%s serves %s, which is not from this store, so it is left alone.", place.label, there)
-            elif there and pointer.version:
-                if not place.serves(store.address(pointer.version)):
-                    place.serve(store.address(pointer.version), pointer.withdrawn)
-                yield place.label
+            if _follow(destination, source):
+                yield destination.label
         except FidelError as error:
             failures.append(str(error))
     if failures:
-        again = f"fidelbpe rollback {name} {pointer.version}"
-        raise StorageError("\n".join([*failures, f"The store is rolled back. To finish, run `{again}` again."]))
+        command = f"fidelbpe rollback {name} {source.pointer().version}"
+        failures.append(f"The store is rolled back. To finish, run `{command}` again.")
+        raise StorageError("\n".join(failures))
 
 
-def _destinations(out: str, name: str) -> list[Place]:
-    found = (place for one in _remembered(out, name) for place in places.destinations(Publish(**one), name))
-    return list({place.label: place for place in found}.values())
+def _follow(destination: Place, source: Folder) -> bool:
+    """Make the destination serve the store's latest, if it serves one of the store's. Returns whether it does."""
+    pointer = source.pointer()
+    served_there = destination.pointer().version
+    if served_there is None or pointer.version is None:
+        return False
+    if served_there not in source.versions():
+        log.warning("%s serves %s, which is not from this store, so it is left alone.", destination.label, served_there)
+        return False
+    latest = source.address(pointer.version)
+    if not destination.serves(latest):
+        destination.serve(latest, pointer.withdrawn)
+    return True
 
 
-def _remembered(out: str, name: str) -> list[versioned.Json]:
-    return (versioned.read_if_sound(catalog.records(out, name, _FILE)) or {}).get("publish", [])
+def _destinations(store: str, name: str) -> list[Place]:
+    by_label = {}
+    for entry in _remembered(store, name):
+        for destination in places.destinations(Publish(**entry), name):
+            by_label[destination.label] = destination
+    return list(by_label.values())
+
+
+def _remembered(store: str, name: str) -> list[Json]:
+    record = versioned.read_if_sound(catalog.records(store, name, _DESTINATIONS_FILE)) or {}
+    return record.get("publish", [])

@@ -1,19 +1,55 @@
 """A release as users are being served it, wherever that is. Any of its files may be lost."""
 
-import json
 import logging
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+from pydantic import BaseModel, ValidationError
+
 from fidelbpe.errors import InputError
+from fidelbpe.evaluation.metrics import Previous
 from fidelbpe.release.places import Place
 from fidelbpe.storage import digests, manifests
 from fidelbpe.storage.versioned import Json
 from fidelbpe.tokenizer import Tokenizer, loading
 
 log = logging.getLogger(__name__)
-METRICS_FILE, CONFIG_FILE, REPORT_FILE = "training_metrics.json", "training_config.yaml", "report.html"
+
+METRICS_FILE = "training_metrics.json"
+CONFIG_FILE = "training_config.yaml"
+REPORT_FILE = "report.html"
+
+
+class _RecordedSource(BaseModel):
+    bytes_out: int
+    scripts: dict[str, int]
+
+
+class RecordedCorpus(BaseModel):
+    """What a release's metrics say of its training text. Every version of fidelbpe has written this much."""
+
+    corpus: list[_RecordedSource] = []
+
+    @property
+    def size(self) -> int:
+        return sum(source.bytes_out for source in self.corpus)
+
+    @property
+    def letters(self) -> Counter[str]:
+        """By script."""
+        letters = Counter[str]()
+        for source in self.corpus:
+            letters += Counter(source.scripts)
+        return letters
+
+
+class RecordedGates(BaseModel):
+    """What a release's metrics say of the gates that it passed."""
+
+    previous: Previous | None = None
+    gates_passed: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -28,32 +64,46 @@ class Release:
     @cached_property
     def manifest(self) -> Json:
         """Empty if it is lost or damaged."""
-        with suppress(InputError):
-            found = manifests.parse(self.place.read(self.version, manifests.MANIFEST) or b"", self.address)
-            if found["version"] == self.version:
-                return found
-        return {}
-
-    @cached_property
-    def metrics(self) -> Json:
-        with suppress(ValueError):
-            return json.loads(self.file(METRICS_FILE) or b"")
-        return {}
+        try:
+            data = self.place.read(self.version, manifests.MANIFEST) or b""
+            manifest = manifests.parse(data, self.address)
+        except InputError:
+            return {}
+        return manifest if manifest["version"] == self.version else {}
 
     @cached_property
     def tokenizer(self) -> Tokenizer | None:
         """From the first form that is still sound."""
         for name in loading.MODEL_FILES:
             with suppress(InputError):
-                if data := self.file(name):
+                data = self.file(name)
+                if data:
                     return loading.from_files({name: data}, self.address)
         return None
 
+    def recorded_corpus(self) -> RecordedCorpus:
+        try:
+            return RecordedCorpus.model_validate_json(self.file(METRICS_FILE) or b"")
+        except ValidationError:
+            return RecordedCorpus()
+
+    def recorded_gates(self) -> RecordedGates:
+        try:
+            return RecordedGates.model_validate_json(self.file(METRICS_FILE) or b"")
+        except ValidationError:
+            return RecordedGates()
+
     def file(self, name: str) -> bytes | None:
         """None if it is missing, or doesn't match a manifest that is there."""
-        listed = self.manifest.get("files")
-        data = self.place.read(self.version, name) if listed is None or name in listed else None
-        return data if data is not None and (listed is None or listed[name] == digests.sha256(data)) else None
+        if not self.manifest:
+            return self.place.read(self.version, name)
+        expected_digest = self.manifest["files"].get(name)
+        if expected_digest is None:
+            return None
+        data = self.place.read(self.version, name)
+        if data is None or digests.sha256(data) != expected_digest:
+            return None
+        return data
 
 
 def latest_at(place: Place) -> Release | None:
@@ -63,18 +113,24 @@ def latest_at(place: Place) -> Release | None:
 
 def being_served(store: Place, destinations: list[Place]) -> list[Release]:
     """The store's latest, then each release at a destination that did not come from this store."""
-    known, found = set(store.versions()), dict[str, Release]()
-    for place in (store, *destinations):
-        release = latest_at(place)
-        if release and (place is store or release.version not in known):
-            found.setdefault(release.version, release)
-    return list(found.values())
+    releases = {}
+    latest = latest_at(store)
+    if latest:
+        releases[latest.version] = latest
+    versions_in_store = set(store.versions())
+    for destination in destinations:
+        release = latest_at(destination)
+        if release and release.version not in versions_in_store:
+            releases.setdefault(release.version, release)
+    return list(releases.values())
 
 
-def may_replace(place: Place, store: Place, has_passed_the_gates: bool) -> bool:
+def may_replace(destination: Place, store: Place, *, has_passed_the_gates: bool) -> bool:
     """Whether the store's latest may go to a destination, which others may publish to or roll back as well."""
-    there, ours = place.pointer(), store.pointer()
-    if ours.version in there.withdrawn:
-        log.warning("%s was rolled back at %s, which still serves %s.", ours.version, place.label, there.version)
+    there = destination.pointer()
+    latest = store.pointer().version
+    if latest in there.withdrawn:
+        log.warning("%s was rolled back at %s, which still serves %s.", latest, destination.label, there.version)
         return False
+    # Only a release that has faced the gates may replace one from another store.
     return has_passed_the_gates or there.version is None or there.version in store.versions()

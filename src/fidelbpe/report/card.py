@@ -1,16 +1,20 @@
 """README.md: the model card."""
 
+import re
 from collections.abc import Collection
 
 import yaml
 
 from fidelbpe.config import parsing
 from fidelbpe.config.settings import Config
-from fidelbpe.corpus import audit
-from fidelbpe.report import findings, tables
-from fidelbpe.storage.versioned import Json
+from fidelbpe.evaluation.metrics import Metrics
+from fidelbpe.report import corpus_tables, tables
+from fidelbpe.report.findings import Wording
 from fidelbpe.text import markdown
 from fidelbpe.tokenizer.backends import JSON_FILE
+
+# The Hub refuses a card with any other kind of `language`.
+_ISO_639_CODE = re.compile("[a-z]{2,3}")
 
 _JSON_EXAMPLE = """from tokenizers import Tokenizer
 
@@ -34,47 +38,72 @@ _TWO_FILES = (
 )
 
 
-def render(metrics: Json, config: Config, files: Collection[str]) -> bytes:
+def render(metrics: Metrics, wording: Wording, config: Config, files: Collection[str]) -> bytes:
+    """`files` are the names of the tokenizer's exported forms."""
     is_json = JSON_FILE in files
-    limits = [
-        *map(markdown.escape, metrics["notes"]),
-        "The figures hold for text like the sources. Other languages and domains take more tokens.",
-        *([_SPECIAL_TOKENS] if is_json else []),
-        *([_BESIDE_A_MODEL] if is_json and not config.extend else []),
-        *([_TWO_FILES] if "merges.txt" in files else []),
-        *(f"There is no `{form}`: {markdown.escape(why)}." for form, why in metrics["left_out"].items()),
-    ]
     parts = [
-        f"---\n{yaml.safe_dump(_metadata(config, is_json), allow_unicode=True)}---",
-        f"# {markdown.escape(metrics['name'])}",
-        f"A tokenizer of {metrics['tokenizers'][0]['vocab_size']:,} tokens, made by fidelbpe with recipe "
-        f"`{metrics['recipe']}`. This is release `{metrics['version']}`; `report.html` shows it at work.",
-        markdown.escape(f"{findings.verdict(metrics)} {findings.costs(metrics) or ''}"),
+        _front_matter(config, is_json=is_json),
+        f"# {markdown.escape(metrics.name)}",
+        _introduction(metrics, wording),
+        markdown.escape(wording.verdict),
         "## Use",
         "In this folder:",
-        markdown.fenced(_JSON_EXAMPLE if is_json else _SENTENCEPIECE_EXAMPLE, "python"),
-        *(['With transformers: `AutoTokenizer.from_pretrained(".")`.'] if is_json else []),
-        "## Figures",
-        *map(markdown.table, [*tables.summary(metrics), *tables.details(metrics["tokenizers"])[:2]]),
-        "## Sources",
-        markdown.table(audit.overview(metrics["corpus"])),
-        "## Limits",
-        "\n".join(f"- {limit}" for limit in limits),
-        "## Config",
-        "These settings differ from the defaults. `training_config.yaml` has them all.",
-        markdown.fenced(parsing.to_yaml(config, for_card=True), "yaml"),
     ]
-    return ("\n\n".join(part.rstrip() for part in parts) + "\n").encode()
+    if is_json:
+        parts.append(markdown.fenced(_JSON_EXAMPLE, "python"))
+        parts.append('With transformers: `AutoTokenizer.from_pretrained(".")`.')
+    else:
+        parts.append(markdown.fenced(_SENTENCEPIECE_EXAMPLE, "python"))
+
+    parts.append("## Figures")
+    figures = [*tables.summary(metrics), tables.quality(metrics.tokenizers), tables.vocabulary(metrics.tokenizers)]
+    parts += [markdown.table(table) for table in figures]
+
+    parts.append("## Sources")
+    parts.append(markdown.table(corpus_tables.overview(metrics.corpus)))
+
+    parts.append("## Limits")
+    limits = _limits(metrics, config, files)
+    parts.append("\n".join(f"- {limit}" for limit in limits))
+
+    parts.append("## Config")
+    parts.append("These settings differ from the defaults. `training_config.yaml` has them all.")
+    parts.append(markdown.fenced(parsing.to_yaml(config, for_card=True), "yaml"))
+
+    text = "\n\n".join(part.rstrip() for part in parts)
+    return f"{text}\n".encode()
 
 
-def _metadata(config: Config, is_json: bool) -> Json:
-    # The Hub refuses a `language` that is not a lower-case ISO 639 code.
-    codes = [source.lang.lower() for source in config.sources if source.lang]
-    languages = sorted({code for code in codes if code.isascii() and code.isalpha() and len(code) in (2, 3)})
-    metadata = {
+def _front_matter(config: Config, *, is_json: bool) -> str:
+    metadata: dict[str, str | list[str]] = {
         "library_name": "transformers" if is_json else "sentencepiece",
         "tags": ["tokenizer", "bpe", "fidelbpe"],
-        "language": languages,
-        "license": config.publish.license,
     }
-    return {key: value for key, value in metadata.items() if value}
+    codes = {source.lang.lower() for source in config.sources if source.lang}
+    languages = sorted(code for code in codes if _ISO_639_CODE.fullmatch(code))
+    if languages:
+        metadata["language"] = languages
+    if config.publish.license:
+        metadata["license"] = config.publish.license
+    return f"---\n{yaml.safe_dump(metadata, allow_unicode=True)}---"
+
+
+def _introduction(metrics: Metrics, wording: Wording) -> str:
+    what = f"A tokenizer of {metrics.ours.vocab_size:,} tokens, made by fidelbpe with recipe `{metrics.recipe}`."
+    if metrics.gate_failures:
+        return f"{what} {markdown.escape(wording.headline)} `report.html` says why."
+    return f"{what} This is release `{metrics.version}`; `report.html` shows it at work."
+
+
+def _limits(metrics: Metrics, config: Config, files: Collection[str]) -> list[str]:
+    limits = [markdown.escape(note) for note in metrics.notes]
+    limits.append("The figures hold for text like the sources. Other languages and domains take more tokens.")
+    if JSON_FILE in files:
+        limits.append(_SPECIAL_TOKENS)
+        if not config.extend:
+            limits.append(_BESIDE_A_MODEL)
+    if "merges.txt" in files:
+        limits.append(_TWO_FILES)
+    for form, reason in metrics.left_out.items():
+        limits.append(f"There is no `{form}`: {markdown.escape(reason)}.")
+    return limits

@@ -1,110 +1,140 @@
-"""What a run's figures come to, in sentences. The terminal, the card, the report and the Prefect UI all say these."""
+"""What a run's figures come to, in sentences."""
 
-from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
-from fidelbpe.report import tables
-from fidelbpe.storage.versioned import Json
+from fidelbpe.evaluation.metrics import Metrics, Role, TokenizerMetrics, are_equal_in_size
+from fidelbpe.evaluation.statistics import Difference
 
-Tone = Literal["good", "bad", "neutral"]
-_ROLES = {
-    "baseline": "GPT-2's recipe, trained on the same text",
-    "base": "the tokenizer that this one adds to",
-    "sibling": "trained in this run on one language",
-    "other": "named in evaluate.compare",
+_MEANINGS = {
+    Role.BASELINE: "GPT-2's recipe, trained on the same text",
+    Role.BASE: "the tokenizer that this one adds to",
+    Role.SIBLING: "trained in this run on one language",
+    Role.OTHER: "named in evaluate.compare",
 }
-# Sizes closer than this are equal for the purpose of counting tokens.
-SIZE_TOLERANCE = 0.005
 
 
-class Saving(NamedTuple):
-    share: float  # Of the reference's tokens. Below zero, this tokenizer needs more.
-    against: str
-    tone: Tone
+@dataclass(frozen=True)
+class Wording:
+    """A run's result, as the terminal, the Prefect UI, the card and the report all say it."""
+
+    headline: str  # What became of the candidate.
+    verdict: str  # What its figures come to.
+    advice: str  # What to do next.
 
 
-def main_text(metrics: Json) -> tuple[str, Json]:
-    """The text that the headline figures are for, and this tokenizer's figures on it."""
-    return next(iter(metrics["tokenizers"][0]["texts"].items()))
+@dataclass(frozen=True)
+class Saving:
+    """Our tokenizer against the reference, on the main text."""
+
+    reference: TokenizerMetrics
+    tokens: Difference
+    bits: Difference | None
+    is_fair: bool  # A baseline that came out at another size is no fair test.
+
+    @property
+    def tone(self) -> Literal["good", "bad", "neutral"]:
+        if self.tokens.low > 0:
+            return "bad"
+        if self.tokens.high < 0 and self.is_fair:
+            return "good"
+        return "neutral"
+
+    @property
+    def in_words(self) -> str:
+        return f"{fewer_or_more(self.tokens.estimate)} tokens than {self.reference.name}"
 
 
-def saving(metrics: Json) -> Saving | None:
-    reference = tables.reference_of(metrics["tokenizers"])
-    if not reference:
+def fewer_or_more(change: float) -> str:
+    direction = "more" if change > 0 else "fewer"
+    return f"{abs(change):.1%} {direction}"
+
+
+def saving_of(metrics: Metrics) -> Saving | None:
+    reference = metrics.tokenizers.reference
+    if reference is None:
         return None
-    difference = reference["texts"][main_text(metrics)[0]]["difference"]["tokens"]
-    is_fair = reference["role"] != "baseline" or _are_equal_in_size(metrics["tokenizers"][0], reference)
-    tone: Tone = "bad" if difference["low"] > 0 else "good" if difference["high"] < 0 and is_fair else "neutral"
-    return Saving(-difference["estimate"], reference["name"], tone)
+    difference = reference.texts[metrics.ours.main_text].difference
+    assert difference, "every tokenizer but ours is compared with ours"
+    is_fair = reference.role != Role.BASELINE or are_equal_in_size(metrics.ours.vocab_size, reference.vocab_size)
+    return Saving(reference, tokens=difference.tokens, bits=difference.bits, is_fair=is_fair)
 
 
-def headline(metrics: Json) -> str:
+def caption(metrics: Metrics) -> str:
     """A few words, for a list of runs."""
-    size, found = metrics["tokenizers"][0]["vocab_size"], saving(metrics)
-    against = f", {tables.fewer_or_more(-found.share)} tokens than {found.against}" if found else ""
-    return f"{size:,} tokens, {main_text(metrics)[1]['characters_per_token']:.2f} characters per token{against}"
+    ours = metrics.ours
+    density = ours.texts[ours.main_text].characters_per_token
+    words = f"{ours.vocab_size:,} tokens, {density:.2f} characters per token"
+    saving = saving_of(metrics)
+    return f"{words}, {saving.in_words}" if saving else words
 
 
-def verdict(metrics: Json) -> str:
-    (text, figures), found = main_text(metrics), saving(metrics)
-    opening = f"On {text} text" if text.endswith("held-out") else f"On {text}"
-    density = f"{opening}, a token holds {figures['characters_per_token']:.2f} characters"
-    reference = tables.reference_of(metrics["tokenizers"])
-    if not (found and reference):
-        return f"{density}. No baseline was trained to compare it with."
-    claim = f"{density}. It needs {tables.fewer_or_more(-found.share)} tokens than {found.against}"
-    if reference["role"] != "baseline":
-        ending = "."
-    elif _are_equal_in_size(metrics["tokenizers"][0], reference):
-        ending = " of the same size, trained on the same text."
+def verdict(metrics: Metrics) -> str:
+    ours = metrics.ours
+    text = ours.main_text
+    density = ours.texts[text].characters_per_token
+    subject = f"{text} text" if text.endswith("held-out") else text
+    sentences = [f"On {subject}, a token holds {density:.2f} characters."]
+
+    saving = saving_of(metrics)
+    if saving:
+        sentences += _on_saving(saving)
     else:
-        ending = (
-            f". That is no fair test, since this text gave {found.against} only {reference['vocab_size']:,} tokens."
+        sentences.append("No baseline was trained to compare it with.")
+
+    costs = _costs(ours, saving)
+    if costs:
+        sentences.append(f"It has {' and '.join(costs)}.")
+    return " ".join(sentences)
+
+
+def _on_saving(saving: Saving) -> list[str]:
+    reference = saving.reference
+    if reference.role == Role.BASELINE and saving.is_fair:
+        sentences = [f"It needs {saving.in_words} of the same size, trained on the same text."]
+    else:
+        sentences = [f"It needs {saving.in_words}."]
+    if not saving.is_fair:
+        sentences.append(
+            f"That is no fair test, since this text gave {reference.name} only {reference.vocab_size:,} tokens."
         )
-    difference = reference["texts"][text]["difference"]["tokens"]
-    return claim + ending + (" The gap is within chance." if difference["low"] <= 0 <= difference["high"] else "")
+    if saving.tokens.low <= 0 <= saving.tokens.high:
+        sentences.append("The gap is within chance.")
+    return sentences
 
 
-def costs(metrics: Json) -> str | None:
-    found = list(_costs(metrics))
-    return f"It has {' and '.join(found)}." if found else None
+def _costs(ours: TokenizerMetrics, saving: Saving | None) -> list[str]:
+    costs = []
+    if ours.rare_tokens:
+        rare = f"{ours.rare_tokens:,} rare tokens"
+        if saving and saving.reference.rare_tokens is not None:
+            rare += f" (against {saving.reference.rare_tokens:,})"
+        costs.append(rare)
+    if saving and saving.bits:
+        costs.append(f"{fewer_or_more(saving.bits.estimate)} bigram bits per byte")
+    return costs
 
 
-def advice(metrics: Json) -> str:
-    """What to do next."""
-    ours, found = metrics["tokenizers"][0], saving(metrics)
-    if metrics["gate_failures"]:
-        return "Look at the failed gates below. If the change is meant, publish it under another name."
-    if (ours.get("rare_tokens") or 0) > ours["vocab_size"] / 4:
+def advice(metrics: Metrics) -> str:
+    """What to do next with a tokenizer that passed its gates."""
+    rare_tokens = metrics.ours.rare_tokens or 0
+    if rare_tokens > metrics.ours.vocab_size / 4:
         return (
             "Over a quarter of its tokens are rare, which a model can hardly learn. Add text, or ask for fewer tokens."
         )
-    if found and found.tone == "bad":
+    saving = saving_of(metrics)
+    if saving and saving.tone == "bad":
         return "Try a larger vocabulary or more text, or use recipe gpt2."
-    if metrics.get("doubtful_tokens"):
+    if metrics.doubtful_tokens:
         return "Read its doubtful tokens before you train a model on it. train.forbid keeps any kind out."
     return "Try your own sentences on it, and then use it."
 
 
-def compared_with(metrics: Json) -> list[tuple[str, str]]:
+def compared_with(metrics: Metrics) -> list[tuple[str, str]]:
     """Each other tokenizer's name, and what it is."""
-    others = [
-        (one["name"], f"{_ROLES[one['role']]}, with {one['vocab_size']:,} tokens")
-        for one in tables.rivals(metrics["tokenizers"])[1:]
-    ]
-    previous = metrics.get("previous")
-    return [*others, *([(previous["version"], "the release that was being served")] if previous else [])]
-
-
-def _costs(metrics: Json) -> Iterator[str]:
-    ours, reference = metrics["tokenizers"][0], tables.reference_of(metrics["tokenizers"])
-    if ours.get("rare_tokens"):
-        theirs = reference and reference.get("rare_tokens")
-        yield f"{ours['rare_tokens']:,} rare tokens" + ("" if theirs is None else f" (against {theirs:,})")
-    bits = reference and reference["texts"][main_text(metrics)[0]]["difference"].get("bits")
-    if bits:
-        yield f"{tables.fewer_or_more(bits['estimate'])} bigram bits per byte"
-
-
-def _are_equal_in_size(one: Json, other: Json) -> bool:
-    return abs(one["vocab_size"] / other["vocab_size"] - 1) <= SIZE_TOLERANCE
+    meanings = []
+    for rival in metrics.tokenizers.rivals:
+        meanings.append((rival.name, f"{_MEANINGS[rival.role]}, with {rival.vocab_size:,} tokens"))
+    if metrics.previous:
+        meanings.append((metrics.previous.version, "the release that was being served"))
+    return meanings

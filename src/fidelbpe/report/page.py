@@ -1,7 +1,8 @@
-"""report.html: one page that needs no network."""
+"""report.html: one page that needs no network. Its template, style and script lie beside this file."""
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib import resources
 
 import jinja2
@@ -9,10 +10,13 @@ import polars as pl
 
 from fidelbpe.bpe.learn import token_rules
 from fidelbpe.bpe.training import RARE_BELOW
-from fidelbpe.corpus import audit
+from fidelbpe.corpus.audit import SourceAudit
 from fidelbpe.corpus.clean.normalization import DESCRIPTIONS
+from fidelbpe.corpus.shards import RuleEffect
 from fidelbpe.evaluation import doubts
-from fidelbpe.report import findings, playground, tables
+from fidelbpe.evaluation.metrics import Metrics
+from fidelbpe.report import corpus_tables, findings, playground, tables
+from fidelbpe.report.findings import Wording
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text import contacts
 from fidelbpe.text.bytelevel import readable
@@ -20,77 +24,131 @@ from fidelbpe.tokenizer import Tokenizer
 from fidelbpe.tokenizer.backends import Backend
 
 _SENTENCES = 3
-_SENTENCE_LENGTH = 110
+_BEST_SENTENCE_LENGTH = 80
+_LENGTH_TOLERANCE = 25
+_LONGEST_SENTENCE = 110
 
 
-def render(metrics: Json, tokenizers: Mapping[str, Tokenizer], sample: pl.DataFrame) -> bytes:
-    """`tokenizers` has the candidate first, then those to show beside it."""
-    candidate, figures = next(iter(tokenizers.values())), metrics["tokenizers"]
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters |= {"readable": readable, "share": tables.share, "fewer_or_more": tables.fewer_or_more}
-    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    template, style, script = (
-        resources.files(__package__).joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html.jinja", "css", "js")
-    )
+@dataclass(frozen=True)
+class _CleaningExample:
+    source: str
+    rule: str
+    documents: int
+    # The text before the change, what went, what came, and the text after.
+    lead: str
+    old: str
+    new: str
+    tail: str
+
+
+def render(
+    metrics: Metrics, wording: Wording, *, ours: Tokenizer, others: Mapping[str, Tokenizer], sample: pl.DataFrame
+) -> bytes:
+    """Some sentences of `sample` are shown token by token, under `ours` and under each of `others`."""
     sentences = _sentences(sample)
-    page = environment.from_string(template).render(
-        style=style,
-        script=script,
+    tokenizers = {metrics.name: ours, **others}
+    tokenized_sentences = []
+    for sentence in sentences:
+        tokenized_sentences.append({name: tokenizer.tokens(sentence) for name, tokenizer in tokenizers.items()})
+
+    corpus = metrics.corpus
+    page = _template().render(
+        style=_asset("page.css"),
+        script=_asset("page.js"),
         metrics=metrics,
-        findings=findings,
-        bars=tables.bars(figures),
+        wording=wording,
+        saving=findings.saving_of(metrics),
+        compared_with=findings.compared_with(metrics),
+        bars=tables.bars(metrics.tokenizers),
         summary=tables.summary(metrics),
-        details=tables.details(figures),
-        doubtful=doubts.table(metrics["doubtful_tokens"]),
-        sources=[audit.overview(metrics["corpus"]), audit.files(metrics["corpus"]), audit.drops(metrics["corpus"])],
-        changes=_changes(metrics["corpus"]),
-        sentences=[{name: one.tokens(line) for name, one in tokenizers.items()} for line in sentences],
+        details=tables.details(metrics.tokenizers),
+        doubtful=doubts.table(metrics.doubtful_tokens),
+        sources=[corpus_tables.overview(corpus), corpus_tables.files(corpus), corpus_tables.dropped(corpus)],
+        changes=_cleaning_examples(corpus),
+        sentences=tokenized_sentences,
         first_sentence=sentences[0] if sentences else "",
         rare_below=RARE_BELOW,
-        data={**_vocabulary(candidate.backend), "model": playground.model_of(candidate.backend)},
+        data=_data_for_script(ours.backend),
     )
     return page.encode()
 
 
-def _vocabulary(backend: Backend) -> Json:
-    tokens, special = list(map(readable, backend.vocabulary)), set(backend.specials.values())
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters |= {"readable": readable, "share": tables.share, "fewer_or_more": findings.fewer_or_more}
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    return environment.from_string(_asset("page.html.jinja"))
+
+
+def _asset(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text("utf-8")
+
+
+def _data_for_script(backend: Backend) -> Json:
+    """The vocabulary to search, the ids that each filter of the search keeps, and the playground's model."""
+    tokens = [readable(token) for token in backend.vocabulary]
     counts = backend.counts or [None] * backend.size
-    return {
-        "tokens": tokens,
-        "counts": counts,
-        "filters": {
-            "rare": [
-                n for n, count in enumerate(counts) if count is not None and count < RARE_BELOW and n not in special
-            ],
-            "phrases": [
-                n
-                for n, token in enumerate(tokens)
-                if (" " in token[1:] or "፡" in token[1:]) and token_rules.words_in(token) > 1
-            ],
-            "doubtful": sorted({number for ids in doubts.ids_by_kind(backend).values() for number in ids}),
-        },
+    filters = {
+        "rare": _rare_ids(backend),
+        "phrases": [token_id for token_id, token in enumerate(tokens) if _is_phrase(token)],
+        "doubtful": _doubtful_ids(backend),
     }
+    return {"tokens": tokens, "counts": counts, "filters": filters, "model": playground.model_of(backend)}
 
 
-def _changes(sources: Sequence[Json]) -> list[Json]:
-    """Each cleaning rule's example, as the text before the change, what went, what came, and the text after."""
-    changes = []
-    for source in sources:
-        for rule, found in source["rules"].items():
-            lead = os.path.commonprefix([found["before"], found["after"]])
-            old, new = (found[side][len(lead) :] for side in ("before", "after"))
-            tail = os.path.commonprefix([old[::-1], new[::-1]])[::-1]
-            marked = {"lead": lead, "old": old.removesuffix(tail), "new": new.removesuffix(tail), "tail": tail}
-            changes.append(
-                {"source": source["name"], "rule": DESCRIPTIONS[rule], "documents": found["documents"], **marked}
-            )
-    return changes
+def _rare_ids(backend: Backend) -> list[int]:
+    special_ids = set(backend.specials.values())
+    rare_ids = []
+    for token_id, count in enumerate(backend.counts or ()):
+        if count is not None and count < RARE_BELOW and token_id not in special_ids:
+            rare_ids.append(token_id)
+    return rare_ids
 
 
-def _sentences(sample: pl.DataFrame) -> Sequence[str]:
-    """A few lines of a comfortable length, taken from each group in turn."""
-    ranked = sample.with_columns(distance=(pl.col("text").str.len_chars().cast(pl.Int64) - 80).abs() // 25)
-    ranked = ranked.sort("distance", maintain_order=True).with_columns(turn=pl.int_range(pl.len()).over("group"))
-    return (
-        contacts.masked(ranked.sort("turn", "group")["text"].head(_SENTENCES)).str.slice(0, _SENTENCE_LENGTH).to_list()
+def _is_phrase(token: str) -> bool:
+    # Counting words is slow, and most tokens have no separator after their start.
+    has_separator = " " in token[1:] or "፡" in token[1:]
+    return has_separator and token_rules.words_in(token) > 1
+
+
+def _doubtful_ids(backend: Backend) -> list[int]:
+    doubtful_ids: set[int] = set()
+    for ids in doubts.ids_by_kind(backend).values():
+        doubtful_ids.update(ids)
+    return sorted(doubtful_ids)
+
+
+def _cleaning_examples(audits: Sequence[SourceAudit]) -> list[_CleaningExample]:
+    examples = []
+    for audit in audits:
+        for rule, effect in audit.rules.items():
+            examples.append(_cleaning_example(audit.name, rule, effect))
+    return examples
+
+
+def _cleaning_example(source: str, rule: str, effect: RuleEffect) -> _CleaningExample:
+    lead = os.path.commonprefix([effect.before, effect.after])
+    old = effect.before.removeprefix(lead)
+    new = effect.after.removeprefix(lead)
+    reversed_tail = os.path.commonprefix([old[::-1], new[::-1]])
+    tail = reversed_tail[::-1]
+    return _CleaningExample(
+        source=source,
+        rule=DESCRIPTIONS[rule],
+        documents=effect.documents,
+        lead=lead,
+        old=old.removesuffix(tail),
+        new=new.removesuffix(tail),
+        tail=tail,
     )
+
+
+def _sentences(sample: pl.DataFrame) -> list[str]:
+    """A few lines of a comfortable length, taken from each group in turn."""
+    length = pl.col("text").str.len_chars().cast(pl.Int64)
+    awkwardness = (length - _BEST_SENTENCE_LENGTH).abs() // _LENGTH_TOLERANCE
+    best_first = sample.sort(awkwardness, maintain_order=True)
+    rank_in_group = pl.int_range(pl.len()).over("group")
+    in_turn = best_first.with_columns(rank=rank_in_group).sort("rank", "group")
+    masked = contacts.masked(in_turn["text"].head(_SENTENCES))
+    return masked.str.slice(0, _LONGEST_SENTENCE).to_list()

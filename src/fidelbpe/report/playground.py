@@ -1,41 +1,67 @@
 """What the report's script needs to encode text as the tokenizer does."""
 
-import re
-
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text import bytelevel
 from fidelbpe.tokenizer.backends import Backend, JsonBackend
 
-_NORMALIZERS = (None, "Lowercase", "NFC")
+_KNOWN_NORMALIZERS = (None, "Lowercase", "NFC")
+# `compact` scores its learned tokens at about -1, and its byte tokens far lower so that they are the last resort.
+_LOWEST_LEARNED_SCORE = -2
 
 
 def model_of(backend: Backend) -> Json | None:
     """None for the kinds that the script doesn't know: it has byte-level BPE, and the shortest path of `compact`."""
     if not (isinstance(backend, JsonBackend) and backend.has_all_bytes):
         return None
-    document, model = backend.document, backend.document["model"]
-    normalizer = document["normalizer"] and document["normalizer"]["type"]
-    if model["type"] == "Unigram":
-        scores = {token: [number, score] for number, (token, score) in enumerate(model["vocab"]) if score > -2}
-        spelled = (chr(byte) if byte < 0x80 else f"<0x{byte:02X}>" for byte in range(256))
-        return {"scores": scores, "bytes": list(map(backend.stock.token_to_id, spelled)), "normalizer": normalizer}
-    patterns = _patterns(document["pre_tokenizer"])
-    if model["type"] != "BPE" or model["ignore_merges"] or patterns is None or normalizer not in _NORMALIZERS:
+    document = backend.document
+    normalizer = document["normalizer"]["type"] if document["normalizer"] else None
+    kind = document["model"]["type"]
+    if kind == "Unigram":
+        return _shortest_path_model(backend, normalizer)
+    if kind == "BPE" and normalizer in _KNOWN_NORMALIZERS:
+        return _bpe_model(document, normalizer)
+    return None
+
+
+def _shortest_path_model(backend: JsonBackend, normalizer: str | None) -> Json:
+    scores = {}
+    for token_id, (token, score) in enumerate(backend.document["model"]["vocab"]):
+        if score > _LOWEST_LEARNED_SCORE:
+            scores[token] = [token_id, score]
+    byte_ids = []
+    for byte in range(256):
+        token = chr(byte) if byte < 0x80 else f"<0x{byte:02X}>"
+        byte_ids.append(backend.stock.token_to_id(token))
+    return {"scores": scores, "bytes": byte_ids, "normalizer": normalizer}
+
+
+def _bpe_model(document: Json, normalizer: str | None) -> Json | None:
+    model = document["model"]
+    patterns = _splitting_patterns(document["pre_tokenizer"])
+    if patterns is None or model["ignore_merges"]:
         return None
     ids = model["vocab"]
+    # One flat list keeps the page small: three ids for each merge.
+    merges = []
+    for left, right in model["merges"]:
+        merges += [ids[left], ids[right], ids[left + right]]
+    byte_tokens = [bytelevel.spell(bytes([byte])) for byte in range(256)]
     return {
-        "merges": [number for left, right in model["merges"] for number in (ids[left], ids[right], ids[left + right])],
-        "bytes": [ids.get(bytelevel.spell(bytes([byte]))) for byte in range(256)],
-        "patterns": list(map(_for_javascript, patterns)),
+        "merges": merges,
+        "bytes": [ids.get(token) for token in byte_tokens],
+        "patterns": [_for_javascript(pattern) for pattern in patterns],
         "normalizer": normalizer,
     }
 
 
-def _patterns(rule: Json) -> list[str] | None:
+def _splitting_patterns(pre_tokenizer: Json) -> list[str] | None:
+    """The regular expressions that cut text into pieces, in order. None if some step is of another kind."""
+    steps = pre_tokenizer.get("pretokenizers") or [pre_tokenizer]
     patterns = []
-    for step in rule.get("pretokenizers") or [rule]:
+    for step in steps:
         if step["type"] == "ByteLevel" and not step["add_prefix_space"]:
-            patterns += [bytelevel.GPT2_PATTERN] * step["use_regex"]
+            if step["use_regex"]:
+                patterns.append(bytelevel.GPT2_PATTERN)
         elif step.get("behavior") == "Isolated" and "Regex" in step.get("pattern", {}):
             patterns.append(step["pattern"]["Regex"])
         elif step.get("individual_digits"):
@@ -46,5 +72,7 @@ def _patterns(rule: Json) -> list[str] | None:
 
 
 def _for_javascript(pattern: str) -> str:
-    r"""Its own \s has U+FEFF and lacks U+0085."""
-    return re.sub(r"\\x\{", r"\\u{", pattern).replace(r"\s", r"\p{White_Space}").replace(r"\S", r"\P{White_Space}")
+    r"""JavaScript writes a code point as \u{...}, and its \s has U+FEFF and lacks U+0085."""
+    pattern = pattern.replace(r"\x{", r"\u{")
+    pattern = pattern.replace(r"\s", r"\p{White_Space}")
+    return pattern.replace(r"\S", r"\P{White_Space}")

@@ -1,94 +1,77 @@
 """The metrics as tables, shared by the terminal, the card, the report and the Prefect UI."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import itertools
+from dataclasses import dataclass
+from typing import Literal
 
-from fidelbpe.evaluation.statistics import change
-from fidelbpe.storage.versioned import Json
+from fidelbpe.evaluation.metrics import Metrics, Previous, Role, Scoreboard, TextMetrics, TokenizerMetrics
+from fidelbpe.evaluation.statistics import Difference
 from fidelbpe.text.markdown import Table
 
-SIZE_ROLE = "size"
+_Figure = Literal["tokens", "bits"]
 
 
-class Bar(NamedTuple):
+@dataclass(frozen=True)
+class Bar:
     name: str
     value: float
     length: float  # As a share of the longest.
 
 
-def fewer_or_more(change: float) -> str:
-    return f"{abs(change):.1%} {'more' if change > 0 else 'fewer'}"
+@dataclass(frozen=True)
+class _Row:
+    text: str
+    tokenizer: TokenizerMetrics
+
+    @property
+    def figures(self) -> TextMetrics:
+        return self.tokenizer.texts[self.text]
 
 
 def share(value: float) -> str:
     """Rounding must not turn nearly all into all, or a few into none."""
-    return f"{value:.0%}" if value in (0, 1) else f"{min(max(value, 0.0001), 0.9999):.2%}"
+    if value in (0, 1):
+        return f"{value:.0%}"
+    shown = min(max(value, 0.0001), 0.9999)
+    return f"{shown:.2%}"
 
 
-def rivals(tokenizers: Sequence[Json]) -> list[Json]:
-    return [tokenizer for tokenizer in tokenizers if tokenizer["role"] != SIZE_ROLE]
+def summary(metrics: Metrics) -> list[Table]:
+    """What a person needs to judge a run."""
+    tables = [compression(metrics.tokenizers), sizes(metrics.tokenizers)]
+    if metrics.previous:
+        tables.append(_against_previous(metrics.previous))
+    return [table for table in tables if table.rows]
 
 
-def reference_of(tokenizers: Sequence[Json]) -> Json | None:
-    """The one that savings are stated against: the baseline or the base, or else the first of the others."""
-    others = rivals(tokenizers)[1:]
-    return next((one for one in others if one["role"] in ("baseline", "base")), others[0] if others else None)
+def details(scoreboard: Scoreboard) -> list[Table]:
+    tables = [quality(scoreboard), vocabulary(scoreboard), _failures(scoreboard)]
+    return [table for table in tables if table.rows]
 
 
-def bars(tokenizers: Sequence[Json]) -> dict[str, list[Bar]]:
+def bars(scoreboard: Scoreboard) -> dict[str, list[Bar]]:
     """Characters per token, for each text."""
-    longest = max(found["characters_per_token"] for _, _, found in _rows(tokenizers))
-    result: dict[str, list[Bar]] = {}
-    for text, name, found in _rows(tokenizers):
-        result.setdefault(text, []).append(
-            Bar(name, found["characters_per_token"], found["characters_per_token"] / longest)
-        )
-    return result
+    rows = _rows(scoreboard)
+    longest = max(row.figures.characters_per_token for row in rows)
+    bars_by_text: dict[str, list[Bar]] = {}
+    for row in rows:
+        value = row.figures.characters_per_token
+        bar = Bar(row.tokenizer.name, value=value, length=value / longest)
+        bars_by_text.setdefault(row.text, []).append(bar)
+    return bars_by_text
 
 
-def _against_reference(tokenizers: Sequence[Json], text: str, name: str, figure: str = "tokens") -> str:
-    """For one row: its tokens, or its bits, against the reference's. Only the first tokenizer's has an interval."""
-    reference = reference_of(tokenizers)
-    if not reference or name == reference["name"]:
-        return ""
-    first_against = reference["texts"][text]["difference"].get(figure)
-    if not first_against or name == tokenizers[0]["name"]:
-        return change(first_against)
-    first_against_this = next(one for one in tokenizers if one["name"] == name)["texts"][text]["difference"][figure]
-    return f"{(1 + first_against['estimate']) / max(1 + first_against_this['estimate'], 1e-9) - 1:+.1%}"
+def brief(scoreboard: Scoreboard) -> Table:
+    """Our tokenizer alone."""
+    header = ("Text", "Chars/token", _against_heading("Tokens", scoreboard))
+    rows = []
+    for text, figures in scoreboard.ours.texts.items():
+        change = _against_reference(scoreboard, _Row(text, scoreboard.ours), "tokens")
+        rows.append((text, f"{figures.characters_per_token:.2f}", change))
+    return _without_empty_columns(Table("By text", header, rows))
 
 
-def _heading(what: str, tokenizers: Sequence[Json]) -> str:
-    return f"{what} against {(reference_of(tokenizers) or {}).get('name')}"
-
-
-def brief(tokenizers: Sequence[Json]) -> Table:
-    """The first tokenizer alone."""
-    first = tokenizers[0]
-    rows = [
-        (text, f"{found['characters_per_token']:.2f}", _against_reference(tokenizers, text, first["name"]))
-        for text, found in first["texts"].items()
-    ]
-    return _without_empty_columns(Table("By text", ("Text", "Chars/token", _heading("Tokens", tokenizers)), rows))
-
-
-def _rows(tokenizers: Sequence[Json]) -> list[tuple[str, str, Json]]:
-    return [(text, one["name"], one["texts"][text]) for text in tokenizers[0]["texts"] for one in rivals(tokenizers)]
-
-
-def _number(value: float | None, style: str) -> str:
-    return "" if value is None else format(value, style)
-
-
-def _without_empty_columns(table: Table) -> Table:
-    used = [any(row[column] for row in table.rows) for column in range(len(table.header))]
-    header, *rows = (
-        [cell for cell, keep in zip(row, used, strict=True) if keep] for row in (table.header, *table.rows)
-    )
-    return Table(table.title, header, rows)
-
-
-def headline(tokenizers: Sequence[Json]) -> Table:
+def compression(scoreboard: Scoreboard) -> Table:
     header = (
         "Text",
         "Tokenizer",
@@ -97,25 +80,26 @@ def headline(tokenizers: Sequence[Json]) -> Table:
         "Exact",
         "Unknown",
         "Cost vs reference",
-        _heading("Tokens", tokenizers),
+        _against_heading("Tokens", scoreboard),
     )
-    rows = [
-        (
-            text,
-            name,
-            f"{found['characters_per_token']:.2f}",
-            f"{found['tokens_per_word']:.2f}",
-            share(found["reconstruction"]),
-            share(found["unknown_rate"]) if found["unknown_rate"] else "",
-            _number(found.get("cost_against_reference"), ".2f"),
-            _against_reference(tokenizers, text, name),
+    rows = []
+    for row in _rows(scoreboard):
+        figures = row.figures
+        cells = (
+            row.text,
+            row.tokenizer.name,
+            f"{figures.characters_per_token:.2f}",
+            f"{figures.tokens_per_word:.2f}",
+            share(figures.reconstruction),
+            share(figures.unknown_rate) if figures.unknown_rate else "",
+            _number(figures.cost_against_reference, ".2f"),
+            _against_reference(scoreboard, row, "tokens"),
         )
-        for text, name, found in _rows(tokenizers)
-    ]
+        rows.append(cells)
     return _without_empty_columns(Table("Compression", header, rows))
 
 
-def details(tokenizers: Sequence[Json]) -> list[Table]:
+def quality(scoreboard: Scoreboard) -> Table:
     header = (
         "Text",
         "Tokenizer",
@@ -123,76 +107,110 @@ def details(tokenizers: Sequence[Json]) -> list[Table]:
         "Partial characters",
         "Rényi efficiency",
         "Bigram bits/byte",
-        _heading("Bits", tokenizers),
+        _against_heading("Bits", scoreboard),
     )
-    quality = [
-        (
-            text,
-            name,
-            f"{found['bytes_per_token']:.2f}",
-            share(found["partial_character_share"]),
-            f"{found['renyi_efficiency']:z.3f}",
-            _number(found["bigram_bits_per_byte"], ".3f"),
-            _against_reference(tokenizers, text, name, "bits"),
+    rows = []
+    for row in _rows(scoreboard):
+        figures = row.figures
+        cells = (
+            row.text,
+            row.tokenizer.name,
+            f"{figures.bytes_per_token:.2f}",
+            share(figures.partial_character_share),
+            f"{figures.renyi_efficiency:z.3f}",
+            _number(figures.bigram_bits_per_byte, ".3f"),
+            _against_reference(scoreboard, row, "bits"),
         )
-        for text, name, found in _rows(tokenizers)
-    ]
-    vocabulary = [
-        (
-            one["name"],
-            f"{one['vocab_size']:,}",
-            share(one["ethiopic_coverage"]),
-            _number(one["unreachable_tokens"], ","),
-            _number(one.get("rare_tokens"), ","),
+        rows.append(cells)
+    return _without_empty_columns(Table("Quality", header, rows))
+
+
+def vocabulary(scoreboard: Scoreboard) -> Table:
+    header = ("Tokenizer", "Tokens", "Ethiopic coverage", "Unreachable", "Rarely seen")
+    rows = []
+    for tokenizer in (scoreboard.ours, *scoreboard.rivals):
+        cells = (
+            tokenizer.name,
+            f"{tokenizer.vocab_size:,}",
+            share(tokenizer.ethiopic_coverage),
+            _number(tokenizer.unreachable_tokens, ","),
+            _number(tokenizer.rare_tokens, ","),
         )
-        for one in rivals(tokenizers)
-    ]
-    failures = [
-        (text, name, fail["text"], fail["decoded"])
-        for text, name, found in _rows(tokenizers)
-        for fail in found["failures"]
-    ]
-    every = [
-        Table("Quality", header, quality),
-        Table(
-            "Vocabulary",
-            ("Tokenizer", "Tokens", "Ethiopic coverage", "Unreachable", "Rarely seen"),
-            vocabulary,
-        ),
-        Table("First reconstruction failures", ("Text", "Tokenizer", "Original", "Decoded"), failures),
-    ]
-    return [_without_empty_columns(table) for table in every if table.rows]
+        rows.append(cells)
+    return _without_empty_columns(Table("Vocabulary", header, rows))
 
 
-def sizes(tokenizers: Sequence[Json]) -> Table | None:
-    """If other sizes were asked for, what each saves and what it costs."""
-    sized = sorted(
-        (one for one in tokenizers if one["role"] in ("candidate", SIZE_ROLE)), key=lambda one: one["vocab_size"]
-    )
-    tokens = [next(iter(one["texts"].values()))["tokens"] for one in sized]
-    rows = [
-        (f"{one['vocab_size']:,}", f"{1 - count / tokens[0]:.1%}", _number(one["rare_tokens"], ","))
-        for one, count in zip(sized, tokens, strict=True)
-    ]
-    return (
-        Table("Vocabulary sizes", ("Tokens", "Saved against the smallest", "Rarely seen"), rows) if rows[1:] else None
-    )
+def sizes(scoreboard: Scoreboard) -> Table:
+    """What each size saves and what it costs. It has no rows unless other sizes were asked for."""
+    other_sizes = scoreboard.with_role(Role.SIZE)
+    rows = []
+    if other_sizes:
+        text = scoreboard.ours.main_text
+        smallest_first = sorted([scoreboard.ours, *other_sizes], key=lambda tokenizer: tokenizer.vocab_size)
+        most_tokens = smallest_first[0].texts[text].tokens
+        for tokenizer in smallest_first:
+            saved = 1 - tokenizer.texts[text].tokens / most_tokens
+            rows.append((f"{tokenizer.vocab_size:,}", f"{saved:.1%}", _number(tokenizer.rare_tokens, ",")))
+    return Table("Vocabulary sizes", ("Tokens", "Saved against the smallest", "Rarely seen"), rows)
 
 
-def summary(metrics: Json) -> list[Table]:
-    """What a person needs to judge a run."""
-    previous = metrics.get("previous") or {"version": "", "texts": {}}
-    against = [
-        (text, f"{found['previous_tokens']:,}", f"{found['tokens']:,}", change(found["difference"]))
-        for text, found in previous["texts"].items()
-    ]
-    every = [
-        headline(metrics["tokenizers"]),
-        sizes(metrics["tokenizers"]),
-        Table(
-            f"Against {previous['version']}",
-            ("Text", "Tokens then", "Now", "Change"),
-            against,
-        ),
-    ]
-    return [table for table in every if table and table.rows]
+def _failures(scoreboard: Scoreboard) -> Table:
+    rows = []
+    for row in _rows(scoreboard):
+        for failure in row.figures.failures:
+            rows.append((row.text, row.tokenizer.name, failure.text, failure.decoded))
+    header = ("Text", "Tokenizer", "Original", "Decoded")
+    return _without_empty_columns(Table("First reconstruction failures", header, rows))
+
+
+def _against_previous(previous: Previous) -> Table:
+    rows = []
+    for text, compared in previous.texts.items():
+        rows.append((text, f"{compared.previous_tokens:,}", f"{compared.tokens:,}", str(compared.difference)))
+    return Table(f"Against {previous.version}", ("Text", "Tokens then", "Now", "Change"), rows)
+
+
+def _rows(scoreboard: Scoreboard) -> list[_Row]:
+    """For each text, ours and then each rival."""
+    tokenizers = [scoreboard.ours, *scoreboard.rivals]
+    return [_Row(text, tokenizer) for text in scoreboard.ours.texts for tokenizer in tokenizers]
+
+
+def _against_heading(figure: str, scoreboard: Scoreboard) -> str:
+    reference = scoreboard.reference
+    return f"{figure} against {reference.name}" if reference else ""
+
+
+def _against_reference(scoreboard: Scoreboard, row: _Row, figure: _Figure) -> str:
+    """A row's tokens or bits against the reference's. Only ours was compared with it directly, and has an interval."""
+    reference = scoreboard.reference
+    if reference is None or row.tokenizer is reference:
+        return ""
+    ours_against_reference = _ours_against(reference.texts[row.text], figure)
+    if ours_against_reference is None:
+        return ""
+    if row.tokenizer is scoreboard.ours:
+        return str(ours_against_reference)
+    ours_against_row = _ours_against(row.figures, figure)
+    if ours_against_row is None:
+        return ""
+    ratio = (1 + ours_against_reference.estimate) / max(1 + ours_against_row.estimate, 1e-9)
+    return f"{ratio - 1:+.1%}"
+
+
+def _ours_against(theirs: TextMetrics, figure: _Figure) -> Difference | None:
+    if theirs.difference is None:
+        return None
+    return theirs.difference.tokens if figure == "tokens" else theirs.difference.bits
+
+
+def _number(value: float | None, style: str) -> str:
+    return "" if value is None else format(value, style)
+
+
+def _without_empty_columns(table: Table) -> Table:
+    columns = zip(*table.rows, strict=True)
+    is_used = [any(cells) for cells in columns]
+    header = list(itertools.compress(table.header, is_used))
+    rows = [list(itertools.compress(row, is_used)) for row in table.rows]
+    return Table(table.title, header, rows)

@@ -1,7 +1,7 @@
 """Checkpoints: the files and the result of one task, in a folder named by its key and verified before use."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,10 +38,10 @@ class Ref:
 class Receipt:
     """How a task came by its result."""
 
-    reused: bool
+    is_cached: bool
     started: float
     ended: float
-    made_from: dict[str, str]  # The settings, and digests of the code and the input.
+    made_from: dict[str, str]  # Its settings, its libraries' versions, and digests of its code and its input.
 
 
 @dataclass(frozen=True)
@@ -54,40 +54,45 @@ class Result:
     receipt: Receipt | None = field(default=None, compare=False, kw_only=True)
 
 
+@dataclass(frozen=True)
 class Checkpoint:
     """Outputs are deterministic, so two runs that write the same checkpoint can't clash."""
 
-    def __init__(self, store: str, key: str, label: str = "") -> None:
-        self.key, self.label, self.folder = key, label, folder_of(store, key)
-        self._files: dict[str, str] = {}
+    store: str
+    key: str
+
+    @property
+    def folder(self) -> str:
+        return join(self.store, "checkpoints", self.key)
 
     def put(self, name: str, data: bytes) -> Ref:
-        storage.write(join(self.folder, name), data, durable=False)
-        self._files[name] = digests.sha256(data)
-        return Ref(join(self.folder, name), self._files[name])
+        location = join(self.folder, name)
+        storage.write(location, data, durable=False)
+        return Ref(location, digests.sha256(data))
 
     def put_table(self, name: str, table: pl.DataFrame) -> Ref:
         return self.put(f"{name}.parquet", parquet(table))
 
     def finish(self, result: Json) -> None:
         """Write the manifest, which makes the checkpoint count. It holds no location, so the store may move."""
-        result = _with_urls(result, lambda url: url.removeprefix(f"{self.folder}/"))
-        digest = digests.fingerprint([self.key, self._files, result])
-        manifest = {"files": self._files, "facts": result, "sha256": digest}
+        facts = _with_urls(result, lambda url: url.removeprefix(f"{self.folder}/"))
+        files = {ref["url"]: ref["sha256"] for ref in _refs_in(facts)}
+        manifest = {"files": files, "facts": facts, "sha256": self._digest(files, facts)}
         versioned.write(join(self.folder, MANIFEST), manifest, durable=False)
 
     def verified_result(self) -> Json | None:
         """What `finish` was given, if the manifest and every file are as they were written."""
         manifest = versioned.read_if_sound(join(self.folder, MANIFEST)) or {}
-        if manifest.get("sha256") != digests.fingerprint([self.key, manifest.get("files"), manifest.get("facts")]):
+        files = manifest.get("files", {})
+        facts = manifest.get("facts", {})
+        if manifest.get("sha256") != self._digest(files, facts):
             return None
-        if not storage.match_digests(self.folder, manifest["files"]):
+        if not storage.match_digests(self.folder, files):
             return None
-        return _with_urls(manifest["facts"], lambda name: join(self.folder, name))
+        return _with_urls(facts, lambda name: join(self.folder, name))
 
-
-def folder_of(store: str, key: str) -> str:
-    return join(store, "checkpoints", key)
+    def _digest(self, files: dict[str, str], facts: Json) -> str:
+        return digests.fingerprint([self.key, files, facts])
 
 
 def parquet(table: pl.DataFrame) -> bytes:
@@ -97,11 +102,26 @@ def parquet(table: pl.DataFrame) -> bytes:
     return buffer.getvalue()
 
 
+def _is_ref(value: Any) -> bool:
+    return isinstance(value, dict) and value.keys() == {"url", "sha256"}
+
+
+def _refs_in(value: Any) -> Iterator[Json]:
+    if _is_ref(value):
+        yield value
+    elif isinstance(value, dict):
+        yield from _refs_in(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _refs_in(item)
+
+
 def _with_urls(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of some JSON, with the URL of each Ref in it changed."""
+    if _is_ref(value):
+        return value | {"url": change(value["url"])}
+    if isinstance(value, dict):
+        return {name: _with_urls(item, change) for name, item in value.items()}
     if isinstance(value, list):
         return [_with_urls(item, change) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if value.keys() == {"url", "sha256"}:
-        return value | {"url": change(value["url"])}
-    return {name: _with_urls(item, change) for name, item in value.items()}
+    return value

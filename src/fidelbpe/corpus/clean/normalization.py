@@ -4,18 +4,21 @@ import difflib
 import html.entities
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from fidelbpe.config.cleaning import Normalize
 from fidelbpe.corpus import shards
-from fidelbpe.storage.versioned import Json
+from fidelbpe.corpus.shards import RuleEffect
 from fidelbpe.text import contacts, geez, language_codes, unicode_scripts
 
 _MAX_PASSES = 32
-_EXAMPLE_CONTEXT, _LONGEST_CHANGE = 12, 60
-# What may be folded in each language, where `homophones` asks for any. In the others, every row is a sound of its own.
+_EXAMPLE_CONTEXT = 12
+_LONGEST_CHANGE = 60
+# A shorter run of characters that both sides of a change share may be there by chance.
+_SHORTEST_ANCHOR = 4
+# The homophone profiles that are safe in each language, its own first. In other languages every letter is distinct.
 _FOLDS = {"amh": ("amharic", "tigrinya"), "tir": ("tigrinya",)}
 # In these scripts a zero-width space parts words.
 _UNSPACED = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
@@ -58,12 +61,15 @@ class CleaningRule:
 
 
 def _regex(name: str, *steps: tuple[str, str], trigger: str | None = None) -> CleaningRule:
+    """Each step is a pattern and its replacement. `trigger` may be a quicker test than those patterns."""
+
     def change(texts: pl.Series) -> pl.Series:
         for pattern, replacement in steps:
             texts = texts.str.replace_all(pattern, replacement)
         return texts
 
-    return CleaningRule(name, trigger or "|".join(f"(?:{pattern})" for pattern, _ in steps), change)
+    any_step = "|".join(f"(?:{pattern})" for pattern, _ in steps)
+    return CleaningRule(name, trigger or any_step, change)
 
 
 def _table(name: str, table: dict[str, str]) -> CleaningRule:
@@ -74,8 +80,9 @@ def _looked_up(name: str, pattern: str, convert: Callable[[str], str]) -> Cleani
     """For changes that need Python: it sees each distinct match once, and Polars does the replacing."""
 
     def change(texts: pl.Series) -> pl.Series:
-        found = texts.str.extract_all(pattern).explode().drop_nulls().unique()
-        table = {match: convert(match) for match in sorted(found, key=len, reverse=True)}
+        matches = texts.str.extract_all(pattern).explode().drop_nulls().unique()
+        longest_first = sorted(matches, key=len, reverse=True)
+        table = {match: convert(match) for match in longest_first}
         return texts.str.replace_many(table, leftmost=True)
 
     return CleaningRule(name, pattern, change)
@@ -83,7 +90,9 @@ def _looked_up(name: str, pattern: str, convert: Callable[[str], str]) -> Cleani
 
 def _character(entity: str) -> str:
     """`html.unescape` alone would read "&notable;" as "¬able;"."""
-    return html.unescape(entity) if entity[1] == "#" else html.entities.html5.get(entity[1:], entity)
+    if entity.startswith("&#"):
+        return html.unescape(entity)
+    return html.entities.html5.get(entity.removeprefix("&"), entity)
 
 
 def _digits(numeral: str) -> str:
@@ -164,22 +173,29 @@ _WORDSPACE = _regex(
 )
 
 
-def settings_for(homophones: str | None, is_evaluation: bool, general: Normalize) -> Normalize:
+def settings_for(general: Normalize, *, homophones: str | None, is_evaluation: bool) -> Normalize:
     """A source may fold homophones its own way. Evaluation text is cleaned only to be matched, so none is filtered."""
-    unfiltered = Normalize().model_dump(include={"min_length", "max_length", "min_script_share", "languages"})
-    own = {"homophones": homophones or general.homophones}
-    return general.model_copy(update=own | (unfiltered if is_evaluation else {}))
+    changes = {"homophones": homophones or general.homophones}
+    if is_evaluation:
+        changes |= Normalize().model_dump(include={"min_length", "max_length", "min_script_share", "languages"})
+    return general.model_copy(update=changes)
 
 
 def rules(settings: Normalize) -> list[CleaningRule]:
-    chosen = [
-        *(_HTML if settings.html else ()),
-        *([_MARKDOWN, _WIKI] if settings.markdown else ()),
-        *(_DEFAULTS if settings.defaults else ()),
-        *([_CONTACTS] if settings.contacts else ()),
-        *([_GBE_LOOKALIKES] if settings.gbe_lookalikes else ()),
-        *([_WORDSPACE] if settings.wordspace_to_space else ()),
-    ]
+    """The rules that the settings turn on, in the order in which they run."""
+    chosen: list[CleaningRule] = []
+    if settings.html:
+        chosen += _HTML
+    if settings.markdown:
+        chosen += [_MARKDOWN, _WIKI]
+    if settings.defaults:
+        chosen += _DEFAULTS
+    if settings.contacts:
+        chosen.append(_CONTACTS)
+    if settings.gbe_lookalikes:
+        chosen.append(_GBE_LOOKALIKES)
+    if settings.wordspace_to_space:
+        chosen.append(_WORDSPACE)
     if settings.homophones != "keep":
         chosen.append(_table("homophones", geez.HOMOPHONES[settings.homophones]))
     if settings.labialized:
@@ -189,77 +205,113 @@ def rules(settings: Normalize) -> list[CleaningRule]:
     return chosen
 
 
-def normalize_labelled(documents: pl.DataFrame, settings: Normalize) -> tuple[pl.Series, dict[str, Json]]:
+def normalize_labelled(documents: pl.DataFrame, settings: Normalize) -> tuple[pl.Series, dict[str, RuleEffect]]:
     """Like `normalize`, but a document whose language tells homophones apart keeps them."""
-    if settings.homophones == "keep" or not (settings.detects or documents["lang"].n_unique() > 1):
+    may_mix_languages = settings.detects or documents["lang"].n_unique() > 1
+    if settings.homophones == "keep" or not may_mix_languages:
         return normalize(documents["text"], settings)
-    texts, changes = documents["text"].clone(), []
-    for (lang,), part in documents.with_row_index("row").group_by("lang", maintain_order=True):
-        allowed = _FOLDS.get(language_codes.canonical(lang), ("keep",)) if lang else (settings.homophones,)
-        own = settings.homophones if settings.homophones in allowed else allowed[0]
-        cleaned, changed = normalize(part["text"], settings.model_copy(update={"homophones": own}))
-        texts.scatter(part["row"], cleaned)
-        changes.append(changed)
-    return texts, shards.rules_together(changes)
+
+    texts = documents["text"].clone()
+    effects_of_languages = []
+    for (lang,), group in documents.with_row_index("row").group_by("lang", maintain_order=True):
+        profile = _safe_profile(settings.homophones, lang)
+        cleaned, effects = normalize(group["text"], settings.model_copy(update={"homophones": profile}))
+        texts.scatter(group["row"], cleaned)
+        effects_of_languages.append(effects)
+    return texts, shards.sum_effects(effects_of_languages)
 
 
-def normalize(texts: pl.Series, settings: Normalize) -> tuple[pl.Series, dict[str, Json]]:
-    """The clean texts, and for each rule how many documents it changed, with an example.
+def _safe_profile(asked: str, lang: str | None) -> str:
+    """The homophone profile that was asked for, unless it would merge distinct words of the language."""
+    if not lang:
+        return asked
+    safe_profiles = _FOLDS.get(language_codes.canonical(lang), ("keep",))
+    return asked if asked in safe_profiles else safe_profiles[0]
+
+
+def normalize(texts: pl.Series, settings: Normalize) -> tuple[pl.Series, dict[str, RuleEffect]]:
+    """The clean texts, and what each rule did to them.
 
     One rule can uncover work for another, so changed documents go round again until they settle.
     """
     texts = texts.clone()
-    changed: dict[str, set[int]] = {}
-    examples: dict[str, Json] = {}
+    rows_by_rule: dict[str, set[int]] = {}
+    examples: dict[str, RuleEffect] = {}
     unsettled = pl.int_range(len(texts), eager=True)
     for _ in range(_MAX_PASSES):
-        touched: set[int] = set()
+        changed_in_pass: set[int] = set()
         for rule in rules(settings):
-            rows = unsettled.filter(texts.gather(unsettled).str.contains(rule.trigger))
+            is_triggered = texts.gather(unsettled).str.contains(rule.trigger)
+            rows = unsettled.filter(is_triggered)
             if rows.is_empty():
                 continue
             before = texts.gather(rows)
             after = rule.change(before)
-            if (differs := before != after).any():
-                texts = texts.scatter(rows, after)
-                touched.update(rows.filter(differs))
-                changed.setdefault(rule.name, set()).update(rows.filter(differs))
-                examples.setdefault(rule.name, _example(before.filter(differs)[0], after.filter(differs)[0]))
-        if not touched:
+            differs = before != after
+            if not differs.any():
+                continue
+            texts = texts.scatter(rows, after)
+            changed_rows = rows.filter(differs).to_list()
+            changed_in_pass.update(changed_rows)
+            if rule.name not in examples:
+                first = differs.arg_true()[0]
+                examples[rule.name] = _example(before[first], after[first])
+                rows_by_rule[rule.name] = set()
+            rows_by_rule[rule.name].update(changed_rows)
+        if not changed_in_pass:
             break
-        unsettled = pl.Series(sorted(touched))
-    return texts, {name: {"documents": len(rows), **examples[name]} for name, rows in changed.items()}
+        unsettled = pl.Series(sorted(changed_in_pass))
+
+    effects = {name: replace(examples[name], documents=len(rows)) for name, rows in rows_by_rule.items()}
+    return texts, effects
 
 
-def _example(before: str, after: str) -> Json:
-    """The first change, with the same text on both sides of it. A release quotes it, so contacts are masked."""
+def _example(before: str, after: str) -> RuleEffect:
+    """The first change in one document, with some context. A release quotes it, so contacts are masked."""
     before, after = contacts.masked(pl.Series([before, after]))
     start = len(os.path.commonprefix([before, after]))
-    old, new = before[start : start + _LONGEST_CHANGE], after[start : start + _LONGEST_CHANGE]
-    anchors = (
-        run for run in difflib.SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks() if run.size > 3
+    lead = before[:start][-_EXAMPLE_CONTEXT:]
+    old = before[start : start + _LONGEST_CHANGE]
+    new = after[start : start + _LONGEST_CHANGE]
+    rejoined = _where_they_rejoin(old, new)
+    tail_length = min(rejoined.size, _EXAMPLE_CONTEXT)
+    tail = old[rejoined.a : rejoined.a + tail_length]
+    return RuleEffect(
+        documents=1,
+        before=lead + old[: rejoined.a] + tail,
+        after=lead + new[: rejoined.b] + tail,
     )
-    old_end, new_end, shared = next(anchors, (*_ends_of_change(old, new), _EXAMPLE_CONTEXT))
-    lead, tail = before[max(start - _EXAMPLE_CONTEXT, 0) : start], old[old_end:][: min(shared, _EXAMPLE_CONTEXT)]
-    return {"before": lead + old[:old_end] + tail, "after": lead + new[:new_end] + tail}
 
 
-def _ends_of_change(old: str, new: str) -> tuple[int, int]:
-    shared = len(os.path.commonprefix([old[::-1], new[::-1]]))
-    return len(old) - shared, len(new) - shared
+def _where_they_rejoin(old: str, new: str) -> difflib.Match:
+    """The first long run that two texts share after differing at the start, or else the ending that they share."""
+    matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
+    for run in matcher.get_matching_blocks():
+        if run.size >= _SHORTEST_ANCHOR:
+            return run
+    ending = len(os.path.commonprefix([old[::-1], new[::-1]]))
+    return difflib.Match(a=len(old) - ending, b=len(new) - ending, size=ending)
 
 
-def drop_reason(settings: Normalize, met: Sequence[str] = ()) -> pl.Expr:
-    """Why the document in column `text` is filtered out, or null. `met` has the values of column `lang`."""
+def drop_reason(settings: Normalize, labels: Sequence[str] = ()) -> pl.Expr:
+    """Why the document in column `text` is filtered out, or null. `labels` are the values of column `lang`."""
     text = pl.col("text").str
-    tests = {"empty after cleaning": ~text.contains(r"\S"), "too short": text.len_chars() < settings.min_length}
+    filters = {
+        "empty after cleaning": ~text.contains(r"\S"),
+        "too short": text.len_chars() < settings.min_length,
+    }
     if settings.languages:
-        kept = [language_codes.canonical(lang) for lang in settings.languages]
-        others = [lang for lang in met if language_codes.canonical(lang) not in kept]
-        tests |= {f"in another language ({lang})": pl.col("lang") == lang for lang in others}
+        wanted = [language_codes.canonical(lang) for lang in settings.languages]
+        for lang in labels:
+            if language_codes.canonical(lang) not in wanted:
+                filters[f"in another language ({lang})"] = pl.col("lang") == lang
     if settings.max_length:
-        tests["too long"] = text.len_chars() > settings.max_length
+        filters["too long"] = text.len_chars() > settings.max_length
     if settings.min_script_share:
-        own = text.count_matches(rf"[\p{{L}}&&{unicode_scripts.pattern(settings.script)}]")
-        tests[f"too little {settings.script}"] = own / text.count_matches(r"\p{L}").clip(1) < settings.min_script_share
-    return pl.coalesce(pl.when(fails).then(pl.lit(reason)) for reason, fails in tests.items())
+        script = unicode_scripts.pattern(settings.script)
+        letters_in_script = text.count_matches(rf"[\p{{L}}&&{script}]")
+        letters = text.count_matches(r"\p{L}").clip(1)
+        filters[f"too little {settings.script}"] = letters_in_script / letters < settings.min_script_share
+
+    reasons = [pl.when(applies).then(pl.lit(reason)) for reason, applies in filters.items()]
+    return pl.coalesce(reasons)

@@ -1,0 +1,159 @@
+"""The stages that make a candidate of a corpus: count, train, evaluate and compress."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from prefect.futures import PrefectFuture
+
+from fidelbpe.bpe.count.counting import Counts
+from fidelbpe.corpus.prepared import Corpus
+from fidelbpe.evaluation import samples
+from fidelbpe.evaluation.metrics import Role, are_equal_in_size
+from fidelbpe.method import Method
+from fidelbpe.plan import SMALLEST_BASELINE, Job
+from fidelbpe.release.candidate import Candidate, Contender, assemble
+from fidelbpe.tasks.compress import compress
+from fidelbpe.tasks.count import count
+from fidelbpe.tasks.evaluate import draw_sample, evaluate
+from fidelbpe.tasks.runtime.run import Run
+from fidelbpe.tasks.train import train
+from fidelbpe.tokenizer.stored import StoredModel
+
+BASELINE_NAME = "stock BPE"
+
+
+@dataclass(frozen=True)
+class Built:
+    candidate: Candidate
+    last_tasks: list[PrefectFuture[Any]]  # Publishing follows these in the run's graph.
+
+
+@dataclass(frozen=True)
+class _Learning:
+    """A tokenizer that is being trained."""
+
+    name: str
+    role: Role
+    counts: list[list[PrefectFuture[Counts]]]
+    model: PrefectFuture[StoredModel]
+
+    def contender(self) -> Contender:
+        """Waits for the training."""
+        return Contender(self.name, self.role, self.model.result())
+
+
+def build_candidates(run: Run, jobs: Sequence[Job]) -> list[Built]:
+    built: list[Built] = []
+    for job in jobs:
+        siblings = []
+        if job.faces_siblings:
+            siblings = [Contender(earlier.candidate.name, Role.SIBLING, earlier.candidate.model) for earlier in built]
+        built.append(build_candidate(run, job, siblings))
+    return built
+
+
+def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
+    config = job.config
+    workspace = run.workspace(config.name)
+
+    counts = count_pieces(run, job.corpus, job.method, purpose=config.name)
+    model = train.submit(workspace, counts, method=job.method)
+    ours = _Learning(config.name, Role.CANDIDATE, counts, model)
+    baseline = _learn_baseline(run, job)
+    other_sizes = _learn_other_sizes(run, job, ours)
+
+    layout = samples.layout(job.corpus)
+    sample = draw_sample.submit(
+        workspace,
+        layout.groups,
+        sample_mb=config.evaluate.sample_mb,
+        seed=config.seed,
+        wait_for=job.corpus.writers(),
+    )
+    bundle = compress.submit(
+        workspace,
+        model,
+        sample,
+        settings=config.compress,
+        chat_template=job.chat_template,
+        inherited_files=job.inherited_files,
+        is_checked_in_transformers=job.is_checked_in_transformers,
+    )
+
+    trained_rivals = list(other_sizes)
+    if baseline:
+        trained_rivals.insert(0, _at_our_size(run, job, baseline, our_size=model.result().size))
+    contenders = [ours.contender(), *siblings]
+    contenders += [rival.contender() for rival in trained_rivals]
+    contenders += job.rivals
+    measurements = evaluate.submit(
+        workspace,
+        [contender.model for contender in contenders],
+        sample,
+        views=list(layout.views.values()),
+        reference=layout.first_file if config.evaluate.reference else None,
+        wait_for=[learning.model for learning in (ours, *trained_rivals)],
+    )
+
+    candidate = assemble(
+        config,
+        job.corpus,
+        contenders=contenders,
+        measurements=measurements.result(),
+        layout=layout,
+        sample=sample.result(),
+        bundle=bundle.result(),
+    )
+    return Built(candidate, last_tasks=[measurements, bundle])
+
+
+def count_pieces(run: Run, corpus: Corpus, method: Method, *, purpose: str) -> list[list[PrefectFuture[Counts]]]:
+    """For each subset of the corpus, a task for each of its shards."""
+    counts = []
+    for subset, line_rate in zip(corpus.trainable, method.mix.line_rates, strict=True):
+        futures = []
+        for number, shard in enumerate(subset.training, start=1):
+            if not shard.documents:
+                continue
+            future = count.submit(
+                run.workspace(f"{subset.name} {number} for {purpose}"),
+                shard,
+                rule=method.splitting,
+                line_rate=line_rate,
+                seed=method.seed,
+                wait_for=[corpus.written_by[shard]],
+            )
+            futures.append(future)
+        counts.append(futures)
+    return counts
+
+
+def _learn_baseline(run: Run, job: Job) -> _Learning | None:
+    """It trains beside the candidate."""
+    if job.baseline is None:
+        return None
+    counts = count_pieces(run, job.corpus, job.baseline, purpose=f"{BASELINE_NAME} beside {job.config.name}")
+    model = train.submit(run.workspace(BASELINE_NAME), counts, method=job.baseline)
+    return _Learning(BASELINE_NAME, Role.BASELINE, counts, model)
+
+
+def _learn_other_sizes(run: Run, job: Job, ours: _Learning) -> list[_Learning]:
+    """They use the candidate's counts, and take turns after it to keep to the memory budget."""
+    sizes = []
+    model = ours.model
+    for method in job.other_sizes:
+        name = f"{ours.name} at {method.vocab_size:,}"
+        model = train.submit(run.workspace(name), ours.counts, method=method, wait_for=[model])
+        sizes.append(_Learning(name, Role.SIZE, ours.counts, model))
+    return sizes
+
+
+def _at_our_size(run: Run, job: Job, baseline: _Learning, *, our_size: int) -> _Learning:
+    """A candidate may come out smaller or larger than was asked. The baseline is then trained again to match it."""
+    size = max(our_size, SMALLEST_BASELINE)
+    if job.baseline is None or are_equal_in_size(size, job.config.vocab_size):
+        return baseline
+    method = replace(job.baseline, vocab_size=size)
+    model = train.submit(run.workspace(f"{BASELINE_NAME} at {size:,}"), baseline.counts, method=method)
+    return replace(baseline, model=model)

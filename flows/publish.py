@@ -1,0 +1,101 @@
+"""The stage publish, and what a training run comes to."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from prefect.futures import PrefectFuture
+
+from fidelbpe.flows.candidate import Built
+from fidelbpe.release import housekeeping, places, rollback, served
+from fidelbpe.release.candidate import Candidate
+from fidelbpe.release.decision import Held, Publish, Unchanged, Withdrawn
+from fidelbpe.release.publishing import Publication
+from fidelbpe.storage.versioned import Json
+from fidelbpe.tasks.publish import Published, publish, upload
+from fidelbpe.tasks.runtime.ledger import StageAccount
+from fidelbpe.tasks.runtime.run import Run
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of the tokenizer that learned from every source, and where the run's others are."""
+
+    publication: Publication
+    uploaded: list[str]  # The destinations that serve its latest release.
+    releases: dict[str, str]  # The latest release of each name in the run.
+    stages: dict[str, StageAccount]
+
+    @property
+    def version(self) -> str:
+        """The release that this run's tokenizer is, or else the one that stays in its place."""
+        return self.publication.metrics.version or self.latest_version
+
+    @property
+    def latest_version(self) -> str:
+        decision = self.publication.decision
+        if isinstance(decision, Held | Withdrawn):
+            return decision.latest
+        assert isinstance(decision, Publish | Unchanged), "a refusal ends the run"
+        return decision.version
+
+    def to_json(self) -> Json:
+        """What the flow returns, and what `--json` prints."""
+        decision = self.publication.decision
+        return {
+            "name": self.publication.metrics.name,
+            "release": self.publication.folder,
+            "version": self.version,
+            "published": isinstance(decision, Publish),
+            "latest": self.version == self.latest_version,
+            "latest_version": self.latest_version,
+            "reason": decision.reason if isinstance(decision, Held | Withdrawn) else None,
+            "uploaded": self.uploaded,
+            "metrics": self.publication.metrics.to_json(),
+            "releases": self.releases,
+            "stages": {stage: asdict(account) for stage, account in self.stages.items()},
+        }
+
+
+def publish_all(run: Run, built: Sequence[Built]) -> Outcome:
+    """Publish them all or none, and send them on. The last is the one that learned from every source."""
+    candidates = [item.candidate for item in built]
+    last_tasks = [task for item in built for task in item.last_tasks]
+    published = publish.submit(run.workspace(candidates[-1].name), candidates, wait_for=last_tasks)
+    publications = published.result().publications
+
+    releases = {}
+    for candidate, publication in zip(candidates, publications, strict=True):
+        decision = publication.decision
+        is_latest = isinstance(decision, Publish | Unchanged)
+        if isinstance(decision, Publish | Unchanged):
+            keys = run.lease.claimed()
+            housekeeping.record_needs(run.store, name=candidate.name, version=decision.version, keys=keys)
+        uploaded = _send_on(run, candidate, published, has_passed_the_gates=is_latest)
+        releases[candidate.name] = publication.folder
+    return Outcome(publications[-1], uploaded, releases, run.ledger.stages())
+
+
+def _send_on(
+    run: Run, candidate: Candidate, published: PrefectFuture[Published], *, has_passed_the_gates: bool
+) -> list[str]:
+    """Bring the destinations into line with the store. Returns those that then serve its latest release."""
+    settings = candidate.config.publish
+    rollback.remember_destinations(candidate.store, candidate.name, settings)
+    store = places.store(candidate.store, candidate.name)
+    pointer = store.pointer()
+    if pointer.version is None:
+        return []
+
+    uploads = {}
+    for destination in places.destinations(settings, candidate.name):
+        if served.may_replace(destination, store, has_passed_the_gates=has_passed_the_gates):
+            uploads[destination.label] = upload.submit(
+                run.workspace(destination.label),
+                store.address(pointer.version),
+                destination=destination,
+                withdrawn=pointer.withdrawn,
+                wait_for=[published],
+            )
+    for future in uploads.values():
+        future.result()
+    return list(uploads)

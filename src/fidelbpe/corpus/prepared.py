@@ -1,0 +1,135 @@
+"""A corpus after ingest, normalize and dedupe: each source's results, and the subsets that training weighs."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from fidelbpe.corpus.find.listing import InputFile
+from fidelbpe.corpus.find.sources import SourceFiles
+from fidelbpe.corpus.shards import Cleaned, Deduplicated, FileReport, Ingested, Shard, Split
+from fidelbpe.storage.checkpoints import Ref
+from fidelbpe.text.language_codes import UNKNOWN
+
+# A rarer label in a source is likely a mistake. As a subset of its own, `train.temperature` would give it much weight.
+_LEAST_SUBSET_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class SourceResults:
+    """A source or an evaluation file, and its results from each stage that has run."""
+
+    found: SourceFiles
+    ingested: Sequence[Ingested]
+    cleaned: Sequence[Cleaned] = ()
+    deduplicated: Sequence[Deduplicated] = ()
+
+    @property
+    def name(self) -> str:
+        return self.found.name
+
+    def file_reports(self) -> list[tuple[InputFile, FileReport]]:
+        reports = [report for result in self.ingested for report in result.files]
+        return list(zip(self.found.files, reports, strict=True))
+
+    def raw_shards(self) -> list[Shard]:
+        return [shard for result in self.ingested for shard in result.shards]
+
+    def splits(self) -> list[Split]:
+        return [split for batch in self.deduplicated for split in batch.splits]
+
+    def kept_shards(self) -> list[Shard]:
+        """What the last stage that ran has kept."""
+        if self.deduplicated:
+            training = [split.training for split in self.splits()]
+            held_out = [split.held_out for split in self.splits()]
+            return training + held_out
+        if self.cleaned:
+            return [result.shard for result in self.cleaned]
+        return self.raw_shards()
+
+
+@dataclass(frozen=True)
+class Subset:
+    """A source's text in one language: the unit that is weighted, held out and measured."""
+
+    name: str
+    lang: str | None
+    source: SourceResults
+    splits: list[Split]
+
+    @property
+    def weight(self) -> float:
+        return self.source.found.source.weight
+
+    @property
+    def training(self) -> list[Shard]:
+        return [split.training for split in self.splits]
+
+    @property
+    def held_out(self) -> list[Shard]:
+        return [split.held_out for split in self.splits]
+
+    @property
+    def training_bytes(self) -> int:
+        return sum(shard.bytes for shard in self.training)
+
+    @property
+    def has_held_out(self) -> bool:
+        return any(shard.documents for shard in self.held_out)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """What one tokenizer learns from and is measured on."""
+
+    subsets: list[Subset]
+    evaluation_files: list[SourceResults]
+    seen: Ref  # The fingerprints of the documents that training may meet.
+    written_by: Mapping[Shard, object]  # The task behind each training shard, for the run's graph in Prefect.
+
+    @property
+    def sources(self) -> list[SourceResults]:
+        by_identity = {id(subset.source): subset.source for subset in self.subsets}
+        return list(by_identity.values())
+
+    @property
+    def languages(self) -> list[str]:
+        labels = [subset.lang for subset in self.subsets if subset.lang]
+        return list(dict.fromkeys(labels))
+
+    @property
+    def trainable(self) -> list[Subset]:
+        return [subset for subset in self.subsets if subset.training_bytes]
+
+    def writers(self) -> list[object]:
+        """The tasks that wrote these subsets."""
+        return [self.written_by[shard] for subset in self.subsets for shard in subset.training]
+
+    def in_language(self, lang: str) -> "Corpus":
+        subsets = [subset for subset in self.subsets if subset.lang == lang]
+        return replace(self, subsets=subsets)
+
+
+def subsets_of(source: SourceResults) -> list[Subset]:
+    """One for each of the source's main languages, the largest first. That one also gets the rarer labels."""
+    languages = _main_languages(source)
+    splits_by_language: dict[str | None, list[Split]] = {lang: [] for lang in languages}
+    for split in source.splits():
+        lang = split.lang if split.lang in languages else languages[0]
+        splits_by_language[lang].append(split)
+
+    subsets = []
+    for lang, splits in splits_by_language.items():
+        name = source.name if len(languages) == 1 else f"{source.name} in {lang}"
+        known_lang = None if lang == UNKNOWN else lang
+        subsets.append(Subset(name, known_lang, source, splits))
+    return subsets
+
+
+def _main_languages(source: SourceResults) -> list[str | None]:
+    sizes = Counter[str | None]()
+    for split in source.splits():
+        sizes[split.lang] += split.training.bytes + split.held_out.bytes
+    least_size = _LEAST_SUBSET_SHARE * sizes.total()
+    languages = [lang for lang, size in sizes.most_common() if size >= least_size]
+    return languages or [None]

@@ -1,0 +1,86 @@
+"""How a tokenizer is learned: afresh by a recipe, or by appending to a base.
+
+A Method holds no name and no path, so it can be part of a checkpoint's key.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fidelbpe.bpe import recipes
+from fidelbpe.bpe.count.counting import Counting
+from fidelbpe.bpe.count.mixing import Mix
+from fidelbpe.bpe.learn.journal import Journal
+from fidelbpe.bpe.training import Counted, Trained, Training
+from fidelbpe.config.training import Train
+from fidelbpe.errors import InputError
+from fidelbpe.extension import families
+from fidelbpe.tokenizer.stored import StoredModel
+
+
+@dataclass(frozen=True)
+class BaseSplitting:
+    """Count the pieces that another tokenizer cuts text into, if they have letters of the script."""
+
+    base: StoredModel
+    script: str
+
+
+@dataclass(frozen=True)
+class Afresh:
+    recipe: str
+    vocab_size: int
+    settings: Train
+    mix: Mix
+    seed: int
+
+    @property
+    def splitting(self) -> Counting:
+        return recipes.named(self.recipe).counting(self.settings)
+
+    @property
+    def tokens_to_learn(self) -> int:
+        return self.vocab_size
+
+    def learn(self, counts: Sequence[Counted], journal: Journal) -> Trained:
+        recipe = recipes.named(self.recipe)
+        training = Training(
+            counts,
+            size=self.vocab_size,
+            settings=self.settings,
+            special_tokens=recipe.special_tokens(self.settings),
+            seed=self.seed,
+            journal=journal,
+        )
+        return recipe.learn(training)
+
+
+@dataclass(frozen=True)
+class Appending:
+    base: StoredModel
+    add: int
+    script: str
+    splitting: Counting | BaseSplitting  # A base that one of our recipes made is counted by that recipe's rule.
+    settings: Train
+    mix: Mix
+    seed: int
+
+    @property
+    def tokens_to_learn(self) -> int:
+        return self.add
+
+    def learn(self, counts: Sequence[Counted], journal: Journal) -> Trained:
+        if not self.add:
+            return Trained(self.base.open().backend, notes=[])
+        base = self.base.stock()
+        base_size = base.get_vocab_size()
+        # The base has its own reserved tokens.
+        settings = self.settings.model_copy(update={"reserved_tokens": 0})
+        training = Training(counts, size=base_size + self.add, settings=settings, seed=self.seed, journal=journal)
+        trained = families.extend(base, self.script, training)
+        # A weekly run with nothing to add is no mistake.
+        if trained.backend.size == base_size and not settings.grow:
+            raise InputError(f"The corpus has too little {self.script} text to learn a token. Check extend.script.")
+        return trained
+
+
+Method = Afresh | Appending

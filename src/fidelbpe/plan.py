@@ -1,0 +1,249 @@
+"""What a training run is to do, resolved once.
+
+`make_plan` checks all that can be checked before any work. Once the corpus is prepared, `Plan.jobs_for` says which
+tokenizers to learn from it, and how. Whether one starts from a base is settled here, and no task needs to know why.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import yaml
+
+from fidelbpe.bpe import chat, recipes
+from fidelbpe.bpe.count import mixing
+from fidelbpe.bpe.count.counting import Counting
+from fidelbpe.bpe.count.mixing import Mix
+from fidelbpe.config import parsing
+from fidelbpe.config.settings import Config
+from fidelbpe.config.training import Train
+from fidelbpe.corpus import audit
+from fidelbpe.corpus.find import sources
+from fidelbpe.corpus.find.sources import SourceFiles
+from fidelbpe.corpus.prepared import Corpus
+from fidelbpe.errors import InputError
+from fidelbpe.evaluation.metrics import Role
+from fidelbpe.extension import base_files, bases, stock_loading
+from fidelbpe.extension.appending import ANY_SCRIPT
+from fidelbpe.extension.bases import Base
+from fidelbpe.method import Afresh, Appending, BaseSplitting, Method
+from fidelbpe.release import catalog, licences, places, provenance, served
+from fidelbpe.release.candidate import Contender
+from fidelbpe.release.served import Release
+from fidelbpe.storage import manifests
+from fidelbpe.storage.checkpoints import Ref
+from fidelbpe.storage.urls import without_folders
+from fidelbpe.tokenizer import Tokenizer, loading, stored
+from fidelbpe.tokenizer.backends import JSON_FILE
+from fidelbpe.tokenizer.stored import KeepFiles, StoredModel
+
+log = logging.getLogger(__name__)
+
+# The stock recipe has 256 bytes and 4 special tokens before it learns anything.
+SMALLEST_BASELINE = 260
+_FIXED_BY_THE_FIRST_RELEASE = (
+    "recipe",
+    "vocab_size",
+    "train.special_tokens",
+    "train.template",
+    "train.lowercase",
+    "train.digits",
+    "train.chat_template",
+    "train.reserved_tokens",
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    """One tokenizer to learn, measure and export."""
+
+    config: Config
+    corpus: Corpus
+    method: Method
+    # What it is measured against.
+    baseline: Afresh | None = None
+    other_sizes: Sequence[Afresh] = ()
+    rivals: Sequence[Contender] = ()  # Those that need no training.
+    faces_siblings: bool = False  # Whether the run's tokenizers for single languages are among them.
+    # What its files are made with.
+    inherited_files: dict[str, Ref] | None = None
+    chat_template: str | None = None
+    is_checked_in_transformers: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A config whose inputs have been found, whose other tokenizers have loaded and whose destinations answer."""
+
+    config: Config
+    config_file: str | None
+    inputs: list[SourceFiles]
+    base: Base | None  # That of `extend`.
+    to_compare: dict[str, Tokenizer]  # Those of `evaluate.compare`.
+
+    def jobs_for(self, corpus: Corpus, keep: KeepFiles) -> list[Job]:
+        """With `per_language`, a job for each language. Then the one that learns from every source."""
+        jobs = []
+        if self.config.per_language:
+            for lang in corpus.languages:
+                config = self.config.for_language(lang)
+                if config.normalize.detects:
+                    # Its language was not known when the plan was made.
+                    _check_places(config)
+                jobs.append(self._job(config, corpus.in_language(lang), keep))
+        whole = self._job(self.config, corpus, keep)
+        jobs.append(replace(whole, faces_siblings=True))
+        return jobs
+
+    def _job(self, config: Config, corpus: Corpus, keep: KeepFiles) -> Job:
+        if not corpus.trainable:
+            raise InputError(
+                f"No text is left to train '{config.name}' on: it all repeats other sources or evaluation files."
+            )
+        base = self._base_for(config)
+        job = _job_on_base(config, corpus, base, keep) if base else _job_afresh(config, corpus)
+
+        rivals = list(job.rivals)
+        for location, tokenizer in self.to_compare.items():
+            rivals.append(Contender(without_folders(location), Role.OTHER, stored.keep_model(tokenizer, keep)))
+        return replace(job, rivals=rivals)
+
+    def _base_for(self, config: Config) -> Base | None:
+        """With `train.grow` a tokenizer starts from its latest release, once it has one."""
+        latest = _latest_release(config) if config.train.grow else None
+        if latest is None:
+            return self.base
+        script = self.base.script if self.base else ANY_SCRIPT
+        return _as_base(latest, config, script)
+
+
+def make_plan(config: Config, config_file: str | None) -> Plan:
+    """`config_file` is the file that the config came from, if any."""
+    recipe = recipes.named(config.recipe)
+    config = config.model_copy(update={"train": chat.with_template_read(config.train)})
+    if not config.extend:
+        smallest_size = min([config.vocab_size, *config.evaluate.sizes])
+        recipe.check(config.train, smallest_size)
+        for note in recipe.ignored(config.train):
+            log.warning(note)
+    licences.check(config.publish)
+
+    config = sources.with_data(config)
+    to_compare = {location: loading.load(location) for location in config.evaluate.compare}
+    inputs = sources.find(config)
+    base = bases.of_extension(config)
+
+    _check_places(config)
+    if config.per_language:
+        stated_languages = {source.lang for source in config.sources if source.lang}
+        for lang in sorted(stated_languages):
+            _check_places(config.for_language(lang))
+    return Plan(config, config_file, inputs, base, to_compare)
+
+
+def _check_places(config: Config) -> None:
+    catalog.warn_of_damage(places.store(config.out, config.name).label)
+    for destination in places.destinations(config.publish, config.name):
+        destination.check()
+
+
+def _job_afresh(config: Config, corpus: Corpus) -> Job:
+    counting = recipes.named(config.recipe).counting(config.train)
+    method = Afresh(
+        recipe=config.recipe,
+        vocab_size=config.vocab_size,
+        # Growing is for later runs, so it is kept out of this one's key.
+        settings=config.train.model_copy(update={"grow": 0}),
+        mix=_weighted_mix(corpus, config.train, counting),
+        seed=config.seed,
+    )
+    has_baseline = config.evaluate.baseline and config.recipe != "gpt2"
+    sizes = sorted(set(config.evaluate.sizes) - {config.vocab_size})
+    return Job(
+        config,
+        corpus,
+        method,
+        baseline=_baseline(config, corpus) if has_baseline else None,
+        other_sizes=[replace(method, vocab_size=size) for size in sizes],
+        chat_template=chat.template_of(config.train),
+    )
+
+
+def _baseline(config: Config, corpus: Corpus) -> Afresh:
+    """The stock recipe, which knows no weights. It takes even a pair that occurs once, to reach the size."""
+    subsets = len(corpus.trainable)
+    return Afresh(
+        recipe="gpt2",
+        vocab_size=max(config.vocab_size, SMALLEST_BASELINE),
+        settings=Train(memory_gb=config.train.memory_gb, min_frequency=1),
+        mix=Mix(weights=[1.0] * subsets, line_rates=[1.0] * subsets),
+        seed=config.seed,
+    )
+
+
+def _job_on_base(config: Config, corpus: Corpus, base: Base, keep: KeepFiles) -> Job:
+    files = keep(base.files)
+    model = StoredModel(JSON_FILE, files[JSON_FILE])
+    script = base.script
+    if script == "auto":
+        script = audit.main_script(audit.of_sources(corpus.sources)) or ANY_SCRIPT
+    counting = base.origin.counting if base.origin else None
+    has_learned_this_text = base.inputs_digest == provenance.data_digest(provenance.inputs_of(corpus.sources))
+    method = Appending(
+        base=model,
+        add=0 if has_learned_this_text else base.add,
+        script=script,
+        splitting=counting or BaseSplitting(model, script),
+        settings=config.train,
+        mix=_weighted_mix(corpus, config.train, counting),
+        seed=config.seed,
+    )
+    return Job(
+        config,
+        corpus,
+        method,
+        rivals=[Contender(base.name, Role.BASE, model)],
+        inherited_files=files,
+        is_checked_in_transformers=stock_loading.is_installed(),
+    )
+
+
+def _weighted_mix(corpus: Corpus, settings: Train, counting: Counting | None) -> Mix:
+    weights = [subset.weight for subset in corpus.trainable]
+    sizes = [subset.training_bytes for subset in corpus.trainable]
+    return mixing.mix(weights, sizes, settings, counting)
+
+
+def _latest_release(config: Config) -> Release | None:
+    """The newest that is being served, by the store or by a destination."""
+    store = places.store(config.out, config.name)
+    destinations = places.destinations(config.publish, config.name)
+    releases = served.being_served(store, destinations)
+    return max(releases, key=lambda release: manifests.number(release.version), default=None)
+
+
+def _as_base(release: Release, config: Config, script: str) -> Base:
+    if release.tokenizer is None:
+        raise InputError(f"{release.address} is damaged, so it can't be grown. Use `fidelbpe rollback` first.")
+    _warn_of_unused_settings(config, release)
+
+    backend = release.tokenizer.backend
+    files = {backend.filename: backend.data}
+    for name in release.manifest.get("files", base_files.CARRIED_OVER):
+        data = release.file(name) if base_files.is_tokenizer_file(name) else None
+        if data:
+            files[name] = data
+    base = bases.completed(release.version, files, config.train.grow, script)
+    return replace(base, inputs_digest=provenance.data_digest(provenance.inputs_in(release.manifest)))
+
+
+def _warn_of_unused_settings(config: Config, release: Release) -> None:
+    recorded = yaml.safe_load(release.file(served.CONFIG_FILE) or b"{}")
+    then = dict(parsing.dotted(recorded))
+    now = dict(parsing.dotted(config.model_dump(mode="json", exclude_unset=True)))
+    unused = []
+    for key in _FIXED_BY_THE_FIRST_RELEASE:
+        if key in then and key in now and then[key] != now[key]:
+            unused.append(key)
+    if unused:
+        log.warning("train.grow follows %s, so these settings have no effect: %s", release.version, ", ".join(unused))

@@ -1,0 +1,119 @@
+"""What becomes of a candidate, and how to say it. Nothing here reads or writes: `publishing.py` does that."""
+
+from dataclasses import dataclass
+
+from fidelbpe.config.releasing import Gates
+from fidelbpe.evaluation import gates
+from fidelbpe.evaluation.gates import Examination, GateReport
+from fidelbpe.evaluation.metrics import Metrics
+from fidelbpe.report import findings
+from fidelbpe.report.findings import Wording
+from fidelbpe.storage.manifests import Pointer
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where a candidate stands among the releases of its name."""
+
+    version: str  # The release that it already is, or else the one that it would be.
+    is_stored: bool  # Whether the store has that release.
+    pointer: Pointer  # The store's.
+    served: list[str]  # The store's latest, then each version at a destination that came from another store.
+
+    @property
+    def is_withdrawn(self) -> bool:
+        return self.is_stored and self.version in self.pointer.withdrawn
+
+    @property
+    def is_latest(self) -> bool:
+        return self.is_stored and self.version == self.pointer.version
+
+    @property
+    def is_all_that_is_served(self) -> bool:
+        return self.is_latest and self.served == [self.version]
+
+    @property
+    def needs_gates(self) -> bool:
+        """A release that was withdrawn, or that is soundly served everywhere, is not judged again."""
+        is_settled = self.is_all_that_is_served and not self.pointer.is_lost
+        return not (self.is_withdrawn or is_settled)
+
+
+@dataclass(frozen=True)
+class Publish:
+    """The candidate becomes the latest release."""
+
+    version: str
+    report: GateReport
+
+
+@dataclass(frozen=True)
+class Unchanged:
+    """The candidate is the latest release already."""
+
+    version: str
+    report: GateReport | None  # None if there was no need to judge it again.
+
+
+@dataclass(frozen=True)
+class Held:
+    """The candidate is sound, but gains too little to replace what is served."""
+
+    latest: str
+    reason: str
+    report: GateReport
+
+
+@dataclass(frozen=True)
+class Withdrawn:
+    """The candidate is a release that was rolled back."""
+
+    version: str
+    latest: str
+
+    @property
+    def reason(self) -> str:
+        return f"This tokenizer is {self.version}, which was rolled back and stays so."
+
+
+@dataclass(frozen=True)
+class Refused:
+    """The candidate failed a gate."""
+
+    report: GateReport
+
+
+Decision = Publish | Unchanged | Held | Withdrawn | Refused
+
+
+def decide(standing: Standing, examination: Examination, settings: Gates) -> Decision:
+    if standing.is_withdrawn and standing.pointer.version:
+        return Withdrawn(standing.version, latest=standing.pointer.version)
+    if not standing.needs_gates:
+        return Unchanged(standing.version, report=None)
+
+    report = gates.check(examination, settings)
+    if report.failures:
+        return Refused(report)
+    if report.reason_to_hold and not standing.is_all_that_is_served:
+        return Held(latest=standing.served[-1], reason=report.reason_to_hold, report=report)
+    if standing.is_latest:
+        return Unchanged(standing.version, report)
+    return Publish(standing.version, report)
+
+
+def in_words(decision: Decision, metrics: Metrics) -> Wording:
+    """The terminal, the Prefect UI, the card and the report all take their words from here."""
+    name = metrics.name
+    advice = findings.advice(metrics)
+    match decision:
+        case Publish():
+            headline = f"Published {name} {decision.version} ({metrics.ours.vocab_size:,} tokens)."
+        case Unchanged():
+            headline = f"Nothing new to publish. The latest {name} is still {decision.version}."
+        case Held() | Withdrawn():
+            headline = f"{decision.reason} The latest {name} is still {decision.latest}."
+        case Refused():
+            headline = f"A gate failed, so '{name}' was not published."
+            advice = "Look at the failed gates below. If the change is meant, publish it under another name."
+    return Wording(headline=headline, verdict=findings.verdict(metrics), advice=advice)

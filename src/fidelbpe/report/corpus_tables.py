@@ -1,0 +1,76 @@
+"""The audit of a corpus as tables: what was read, cleaned and dropped."""
+
+from collections.abc import Sequence
+
+from rich import filesize
+
+from fidelbpe.corpus.audit import SourceAudit
+from fidelbpe.text.markdown import Table
+
+_SHOWN_FILES = 20
+_SHOWN_IN_A_MIX = 3
+# A smaller share would be shown as 0%.
+_LEAST_SHOWN_SHARE = 0.005
+
+
+def summary(audits: Sequence[SourceAudit]) -> list[Table]:
+    tables = [overview(audits), _cleaned(audits), dropped(audits)]
+    return [table for table in tables if table.rows]
+
+
+def overview(audits: Sequence[SourceAudit]) -> Table:
+    rows = []
+    for audit in audits:
+        cells = (
+            audit.name,
+            f"{len(audit.files):,}",
+            f"{audit.documents_in:,} ({filesize.decimal(audit.bytes_in)})",
+            f"{audit.documents_out:,} ({filesize.decimal(audit.bytes_out)})",
+            f"{audit.held_out:,}",
+            _mix(audit.scripts),
+            _mix(audit.languages),
+        )
+        rows.append(cells)
+    return Table("Corpus", ("Source", "Files", "Documents in", "Kept", "Held out", "Scripts", "Languages"), rows)
+
+
+def files(audits: Sequence[SourceAudit]) -> Table:
+    rows = []
+    for audit in audits:
+        for file in audit.files[:_SHOWN_FILES]:
+            taken = ", ".join(file.fields)
+            left = ", ".join(file.left_out)
+            rows.append((audit.name, file.name, f"{file.documents:,}", taken, left))
+        for name in audit.passed_over[:_SHOWN_FILES]:
+            rows.append((audit.name, name, "passed over", "", ""))
+        not_shown = len(audit.files[_SHOWN_FILES:]) + len(audit.passed_over[_SHOWN_FILES:])
+        if not_shown:
+            rows.append((audit.name, f"and {not_shown:,} more, in training_metrics.json", "", "", ""))
+    return Table("Files", ("Source", "File", "Documents", "Columns taken", "Columns left"), rows)
+
+
+def dropped(audits: Sequence[SourceAudit]) -> Table:
+    rows = []
+    for audit in audits:
+        for reason, count in audit.dropped.items():
+            rows.append((audit.name, reason, f"{count:,}", audit.drop_examples.get(reason, "")))
+    return Table("Dropped", ("Source", "Reason", "Documents", "Example"), rows)
+
+
+def _cleaned(audits: Sequence[SourceAudit]) -> Table:
+    rows = []
+    for audit in audits:
+        for rule, effect in audit.rules.items():
+            rows.append((audit.name, rule, f"{effect.documents:,}", effect.before, effect.after))
+    return Table("Cleaned", ("Source", "Rule", "Documents", "Example", "Became"), rows)
+
+
+def _mix(counts: dict[str, int]) -> str:
+    """Such as "Ethiopic 97%, Latin 3%". `counts` has the largest first."""
+    total = sum(counts.values())
+    parts = []
+    for name, count in list(counts.items())[:_SHOWN_IN_A_MIX]:
+        share = count / total
+        if share >= _LEAST_SHOWN_SHARE:
+            parts.append(f"{name} {share:.0%}")
+    return ", ".join(parts)

@@ -1,0 +1,83 @@
+"""One run of a flow: the store that its tasks work in, the runner that they go to, and the account of them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+from prefect.exceptions import PrefectException
+from prefect.task_runners import TaskRunner
+
+from fidelbpe import storage
+from fidelbpe.config.settings import Config
+from fidelbpe.storage import credentials, digests, folders, leases
+from fidelbpe.storage.checkpoints import Checkpoint, Ref
+from fidelbpe.storage.urls import join
+from fidelbpe.tasks.runtime import runners
+from fidelbpe.tasks.runtime.caching import Workspace
+from fidelbpe.tasks.runtime.ledger import Ledger, Submission
+
+
+@dataclass(frozen=True)
+class Run:
+    store: str
+    lease: leases.Lease
+    ledger: Ledger
+
+    def workspace(self, label: str) -> Workspace:
+        return Workspace(self.store, label, self.lease, credentials.keyring)
+
+    def workspaces(self, labels: Iterable[str]) -> list[Workspace]:
+        return [self.workspace(label) for label in labels]
+
+    def keep(self, files: Mapping[str, bytes]) -> dict[str, Ref]:
+        """Put files from outside, such as another tokenizer, where every worker can read them."""
+        file_digests = {name: digests.sha256(data) for name, data in files.items()}
+        checkpoint = Checkpoint(self.store, f"outside-{digests.fingerprint(file_digests)[:32]}")
+        self.lease.claim(checkpoint.key)
+        if not storage.match_digests(checkpoint.folder, file_digests):
+            for name, data in files.items():
+                checkpoint.put(name, data)
+        return {name: Ref(join(checkpoint.folder, name), digest) for name, digest in file_digests.items()}
+
+
+@contextmanager
+def run_of(config: Config) -> Iterator[Run]:
+    """Tasks can be submitted inside this."""
+    store = storage.absolute(config.out)
+    folders.check_store(store)
+    with leases.held(store) as lease, ExitStack() as running:
+        ledger = Ledger(join(store, "records", config.name, "last-run.json"))
+        runner = runners.start(config, running)
+        try:
+            with _Accounting(runner, ledger) as accounting, runners.submitting_to(accounting):
+                yield Run(store, lease, ledger)
+        except Exception as error:
+            cause = ledger.first_failure() if isinstance(error, PrefectException) else None
+            ledger.cancel_waiting()
+            ledger.close()
+            raise cause or error from None
+        except BaseException:
+            ledger.cancel_waiting()
+            # Stopping the runner would wait for the tasks that are running, which an interrupt must not.
+            running.pop_all()
+            raise
+        ledger.close()
+
+
+class _Accounting(TaskRunner[Any]):
+    """Hands each task to the real runner, and enters it in the ledger."""
+
+    def __init__(self, runner: TaskRunner[Any], ledger: Ledger) -> None:
+        super().__init__()
+        self._runner = runner
+        self._ledger = ledger
+
+    def duplicate(self) -> Self:
+        return type(self)(self._runner, self._ledger)
+
+    def submit(self, task: Any, parameters: dict[str, Any], wait_for: Any = None, dependencies: Any = None) -> Any:
+        future = self._runner.submit(task, parameters, wait_for, dependencies)
+        [stage] = task.tags
+        self._ledger.enter(Submission(stage, task.name, parameters["workspace"].label, future))
+        return future
