@@ -1,5 +1,7 @@
 """Whatever is done to a store, in whatever order, what it and its destination serve can be relied on."""
 
+import contextlib
+import io
 import os
 import shutil
 import tempfile
@@ -14,25 +16,33 @@ from fidelbpe.cli import main
 from fidelbpe.storage import manifests
 from tests.support import prose, write
 
-HOME, DESTINATION = "artifacts/releases/tokenizer", "shared/tokenizer"
+HOME = "artifacts/releases/tokenizer"
+DESTINATION = "shared/tokenizer"
 UNSEEN = prose(400, seed=99)
-# The gate sees a sample of 20 documents, or only the release's own tokens, where this test sees 400.
-MARGIN, SAMPLING_ERROR = 0.02, 0.03
+MARGIN = 0.02
 
 
 class History(RuleBasedStateMachine):
     @initialize()
     def first_release(self):
         os.chdir(tempfile.mkdtemp(dir=self.root))
-        self.withdrawn, self.best, self.weeks = set(), {}, 1
+        self.withdrawn = set()
+        self.best = {}
+        self.weeks = 1
+        write("unseen.txt", UNSEEN)
         write("amh/1.txt", prose(1200))
         write("eng.txt", prose(200, lang="eng"))
         assert self.run("--data", "amh", "--vocab-size", 1000) == 0
 
     def run(self, *options):
-        usual = ["--no-server", "--set", "publish.to=shared", "--set", "evaluate.baseline=false"]
-        code = main(["train", *map(str, options), *usual])
-        assert code in (0, 1)
+        """The gate measures the same text as the invariant, which therefore needs no room for sampling error."""
+        command = ["train", *map(str, options), "--no-server"]
+        for setting in ("publish.to=shared", "evaluate.baseline=false", "evaluate.files=unseen.txt"):
+            command += ["--set", setting]
+        with contextlib.redirect_stderr(io.StringIO()) as log:
+            code = main(command)
+        if code:
+            assert code == 1 and "A gate failed" in log.getvalue() and "past gates.margin" in log.getvalue()
         return code
 
     @rule(data=st.sampled_from(["amh", "amh", "eng.txt"]), size=st.sampled_from([700, 940, 980, 1100]))
@@ -83,7 +93,7 @@ class History(RuleBasedStateMachine):
             assert manifests.is_whole(f"{home}/{latest}") and latest not in self.withdrawn
             tokens = sum(map(len, fidelbpe.load(home).encode_batch(UNSEEN)))
             self.best[home] = min(self.best.get(home, tokens), tokens)
-            assert tokens <= self.best[home] * (1 + MARGIN + SAMPLING_ERROR)
+            assert tokens <= self.best[home] * (1 + MARGIN)
 
 
 def test_the_latest_is_always_whole_never_withdrawn_and_never_past_the_margin(tmp_path):

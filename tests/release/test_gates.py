@@ -1,19 +1,16 @@
+"""The gates and rollback from end to end. test_decision.py and test_examining.py have the many cases."""
+
 import json
-import random
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import fidelbpe
-from fidelbpe.cli import main
-from fidelbpe.evaluation import gates
 from fidelbpe.release import catalog
 from fidelbpe.storage import manifests
 from fidelbpe.tokenizer import forms
 from fidelbpe.tokenizer.forms import vocab_and_merges
-from tests.release.hub_stand_in import REPO
 from tests.support import model_of, prose, write
 
 HOME = "artifacts/releases/tokenizer"
@@ -26,7 +23,9 @@ def test_a_worse_corpus_is_stopped_and_its_candidate_kept(train, corpus):
     assert "tokens on corpus held-out of v1" in error and "gates.margin" in error
     assert manifests.latest(HOME) == good["version"] and len(catalog.versions(HOME)) == 1
     [candidate] = Path("artifacts/candidates/tokenizer").iterdir()
-    assert (candidate / "report.html").exists() and fidelbpe.load(candidate).vocab_size > 260
+    assert fidelbpe.load(candidate).vocab_size > 260
+    for page in ("report.html", "README.md"):
+        assert "A gate failed, so" in (candidate / page).read_text("utf-8")
 
     allowed = train("--data", worse, gates__margin=50)
     assert manifests.latest(HOME) == allowed["version"] != good["version"]
@@ -43,12 +42,6 @@ def test_a_form_that_gives_other_ids_stops_the_release(train, corpus, monkeypatc
     )
     assert "merges.txt is broken: it is not the same model" in train("--data", corpus, code=1)
     assert manifests.latest(HOME) is None
-
-
-def test_one_lost_line_fails_reconstruction():
-    figures = {"texts": {"news": {"reconstruction": 0.999, "failures": [{"text": "ቡና"}]}}}
-    [failure] = gates.reconstruction_failures(figures, None)
-    assert "news is 99.90%" in failure and "ቡና" in failure
 
 
 def test_rollback_holds_until_something_changes(cli, train, corpus):
@@ -78,97 +71,6 @@ def test_a_withdrawn_tokenizer_stays_so_when_other_settings_or_releases_follow(c
     cli("rollback", "tokenizer", "v3")
     assert manifests.pointer(HOME).withdrawn == [second["version"]]
     cli("releases"), cli("gc")
-
-
-def test_losing_text_does_not_count_as_saving_tokens(train, corpus):
-    train("--data", corpus)
-    error = train("--data", write("english.txt", prose(600, lang="eng")), recipe="sentencepiece", code=1)
-    assert "characters of corpus held-out of v1" in error and "against 0.0%" in error
-
-
-def test_a_tokenizer_that_loses_line_breaks_fails_the_probes(trained):
-    lossy = fidelbpe.train(prose(50), vocab_size=400, recipe="char")
-    assert gates.probe_failures(lossy, ["ነው\nነው"]) and not gates.probe_failures(trained["phrase"], ["ነው\nነው"])
-
-
-def test_a_lossless_recipe_may_follow_a_lossy_one(train, corpus):
-    train("--data", corpus, recipe="char")
-    outcome = train("--data", corpus, recipe="word")
-    assert outcome["metrics"]["previous"]["texts"]["corpus held-out"]["difference"]["low"] > 0.02
-    assert outcome["latest"] and "is lossy, which saves it tokens" in outcome["log"]
-
-
-def lose(*paths):
-    for path in map(Path, paths):
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
-
-
-SITUATIONS = {
-    "served from a folder": ({"publish__to": "shared"}, ["artifacts"]),
-    "served from the Hub": ({"publish__hub": REPO}, ["artifacts"]),
-    "lossy": ({"recipe": "char"}, []),
-    "no pointer": ({}, [f"{HOME}/latest.json"]),
-    "no records": ({}, ["artifacts/records"]),
-    "neither": ({}, [f"{HOME}/latest.json", "artifacts/records"]),
-    "nothing held out": ({"dedupe__heldout": 0}, []),
-    "whole files": ({"input__document": "file"}, []),
-}
-
-
-@pytest.mark.parametrize(("options", "lost"), SITUATIONS.values(), ids=SITUATIONS)
-def test_far_worse_is_refused_and_equally_good_passes_whatever_is_left(train, corpus, hub, options, lost):
-    first = train("--data", corpus, **options)
-    lose(*lost)
-    english, alike = write("english.txt", prose(600, lang="eng")), write("alike.txt", prose(600, seed=7))
-    later = {key: value for key, value in options.items() if key != "recipe"}
-    for data in (english, corpus):
-        error = train("--data", data, vocab_size=300, code=1, **later)
-        assert f"against {first['version']}" in error and "--set gates.regression=false" in error
-    assert manifests.latest("shared/tokenizer") in (None, first["version"]) and len(hub.commits) <= 1
-    good = train("--data", alike, **options)
-    assert good["published"] and good["version"].startswith("v2-")
-
-
-@pytest.mark.parametrize("lossy", [{"recipe": "char"}, {"recipe": "word", "train__lowercase": True}])
-def test_lossy_does_not_replace_lossless_and_going_back_is_allowed(train, corpus, lossy):
-    write(corpus / "english.txt", prose(200, lang="eng"))
-    first = train("--data", corpus, recipe="word")
-    assert "is lossless and this tokenizer is lossy" in train("--data", corpus, code=1, **lossy)
-    assert train("--data", corpus, gates__regression=False, **lossy)["published"]
-    assert model_of(train("--data", corpus, recipe="word")) == model_of(first)
-
-
-def test_small_steps_cannot_add_up_past_the_margin(cli, train, corpus):
-    first, lines = train("--data", corpus, vocab_size=1600), prose(500, seed=9)
-    for size in range(1580, 1400, -20):
-        main(["train", "--data", str(corpus), "--vocab-size", str(size), "--no-server"])
-    tokens = [sum(map(len, fidelbpe.load(model).encode_batch(lines))) for model in (HOME, first["release"])]
-    assert 1 < len(catalog.versions(HOME)) < 6 and tokens[0] < 1.03 * tokens[1]
-    assert train("--data", corpus, vocab_size=1200, gates__margin=0.5)["published"]
-    assert train("--data", corpus, vocab_size=1210)["published"]
-
-
-@pytest.mark.parametrize("lost", [[], ["artifacts/records"]], ids=["with records", "without"])
-def test_articles_crawled_again_with_another_date_pass(train, lost):
-    # Each has words of its own, which a tokenizer that has seen it remembers.
-    chance, articles = random.Random(0), []
-    for seed in range(200):
-        names = ["".join(chance.choices("ሀለመረሰቀበተነከወዘየደገጠፈ", k=6)) for _ in range(3)]
-        articles.append(" ".join([*prose(2, seed), *names * 2]))
-    for week in range(1, 4):
-        dated = [f"{week * 7}/03/2016 {article}" for article in articles]
-        assert train("--data", write("news.txt", dated), vocab_size=4000)["published"]
-        lose(*lost)
-
-
-def test_a_release_that_cannot_be_read_fails_the_gate(train, corpus):
-    release = Path(train("--data", corpus)["release"])
-    lose(release / "tokenizer.json")
-    assert "tokens on" in train("--data", corpus, vocab_size=600, code=1)
-    lose(release / "tokenizer.json.gz", release / "tokenizer.fbpe")
-    error = train("--data", corpus, vocab_size=1300, code=1)
-    assert "nothing can be compared" in error and "--set gates.regression=false" in error
-    assert train("--data", corpus, vocab_size=1300, gates__regression=False)["published"]
 
 
 @pytest.mark.parametrize("damage", [b"", b'{"fidelbpe": "0.1', b'{"format": 1, "fidelbpe": "0.1.0"}'])

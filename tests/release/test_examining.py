@@ -1,0 +1,180 @@
+"""Real tokenizers against real releases, whatever is left of those. Each candidate is trained only once."""
+
+import functools
+import random
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import fidelbpe
+from fidelbpe import storage
+from fidelbpe.config import merging
+from fidelbpe.errors import GateError
+from fidelbpe.flows.candidate import Built, build_candidates
+from fidelbpe.flows.prepare import prepare_corpus
+from fidelbpe.flows.publish import publish_all
+from fidelbpe.plan import make_plan
+from fidelbpe.release import examining
+from fidelbpe.storage import manifests
+from fidelbpe.tasks.runtime.run import run_of
+from tests.release.hub_stand_in import REPO
+from tests.support import prose, write
+
+HOME = "artifacts/releases/tokenizer"
+
+
+def config_of(settings):
+    overrides = {key.replace("__", "."): value for key, value in settings.items()}
+    return merging.load(None, {"vocab_size": 1200, "evaluate.baseline": False} | overrides)
+
+
+def articles(week):
+    """The same articles under another date. Each has words of its own, which a tokenizer that has seen it remembers."""
+    chance = random.Random(0)
+    dated = []
+    for seed in range(200):
+        names = ["".join(chance.choices("ሀለመረሰቀበተነከወዘየደገጠፈ", k=6)) for _ in range(3)]
+        dated.append(" ".join([f"{week * 7}/03/2016", *prose(2, seed), *names * 2]))
+    return dated
+
+
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    """Gives the candidate that some settings make of one of these corpora."""
+    folder = tmp_path_factory.mktemp("candidates")
+    for corpus in ("corpus", "mixed"):
+        write(folder / corpus / "a.txt", prose(300, seed=1))
+        write(folder / corpus / "b.txt", prose(300, seed=2))
+    write(folder / "mixed/english.txt", prose(200, lang="eng"))
+    write(folder / "alike.txt", prose(600, seed=7))
+    write(folder / "english.txt", prose(600, lang="eng"))
+    for week in (1, 2, 3):
+        write(folder / f"week{week}/news.txt", articles(week))
+
+    @functools.cache
+    def build(corpus, **settings):
+        config = config_of({"data": str(folder / corpus), "out": str(folder / "store"), **settings})
+        plan = make_plan(config, config_file=None)
+        with run_of(config) as run:
+            prepared = prepare_corpus(run, plan.inputs, config)
+            [built] = build_candidates(run, plan.jobs_for(prepared, run.keep))
+        return built.candidate
+
+    return build
+
+
+def publish(candidate, **settings):
+    """The stage publish, into this test's own store. `settings` are those of `gates` and `publish`."""
+    here = config_of(settings)
+    config = candidate.config.model_copy(update={"out": here.out, "gates": here.gates, "publish": here.publish})
+    moved = replace(candidate, config=config, store=storage.absolute(here.out))
+    with run_of(config) as run:
+        return publish_all(run, [Built(moved, last_tasks=[])]).to_json()
+
+
+def refusal(candidate, **settings):
+    with pytest.raises(GateError) as raised:
+        publish(candidate, **settings)
+    return str(raised.value)
+
+
+def lose(*paths):
+    for path in map(Path, paths):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+@pytest.mark.parametrize(
+    ("training", "publishing", "lost"),
+    [
+        pytest.param({}, {"publish__to": "shared"}, ["artifacts"], id="served from a folder"),
+        pytest.param({}, {"publish__hub": REPO}, ["artifacts"], id="served from the Hub"),
+        pytest.param({"recipe": "char"}, {}, [], id="lossy"),
+        pytest.param({}, {}, [f"{HOME}/latest.json"], id="no pointer"),
+        pytest.param({}, {}, ["artifacts/records"], id="no records"),
+        pytest.param({}, {}, [f"{HOME}/latest.json", "artifacts/records"], id="neither"),
+        pytest.param({"dedupe__heldout": 0}, {}, [], id="nothing held out"),
+        pytest.param({"input__document": "file"}, {}, [], id="whole files"),
+    ],
+)
+def test_far_worse_is_refused_and_equally_good_passes_whatever_is_left(build, hub, training, publishing, lost):
+    first = publish(build("corpus", **training), **publishing)
+    lose(*lost)
+    usual_recipe = {key: value for key, value in training.items() if key != "recipe"}
+    for corpus in ("english.txt", "corpus"):
+        error = refusal(build(corpus, vocab_size=300, **usual_recipe), **publishing)
+        assert f"against {first['version']}" in error and "--set gates.regression=false" in error
+    assert manifests.latest("shared/tokenizer") in (None, first["version"]) and len(hub.commits) <= 1
+    good = publish(build("alike.txt", **training), **publishing)
+    assert good["published"] and good["version"].startswith("v2-")
+
+
+def test_losing_text_does_not_count_as_saving_tokens(build):
+    publish(build("corpus"))
+    error = refusal(build("english.txt", recipe="sentencepiece"))
+    assert "characters of corpus held-out of v1" in error and "against 0.0%" in error
+
+
+def test_a_tokenizer_that_loses_line_breaks_fails_the_probes(build):
+    lost = examining.lost_probes(build("corpus", recipe="char").tokenizer)
+    assert any("\n" in probe for probe in lost)
+    assert examining.lost_probes(build("corpus").tokenizer) == []
+
+
+def test_a_lossless_recipe_may_follow_a_lossy_one(build):
+    publish(build("corpus", recipe="char"))
+    outcome = publish(build("corpus", recipe="word"))
+    assert outcome["metrics"]["previous"]["texts"]["corpus held-out"]["difference"]["low"] > 0.02
+    assert outcome["latest"] and "is lossy, which saves it tokens" in " ".join(outcome["metrics"]["notes"])
+
+
+@pytest.mark.parametrize("lossy", [{"recipe": "char"}, {"recipe": "word", "train__lowercase": True}])
+def test_lossy_does_not_replace_lossless_and_going_back_is_allowed(build, lossy):
+    lossless = build("mixed", recipe="word")
+    publish(lossless)
+    assert "is lossless and this tokenizer is lossy" in refusal(build("mixed", **lossy))
+    assert publish(build("mixed", **lossy), gates__regression=False)["published"]
+    assert publish(lossless)["published"]
+    assert fidelbpe.load(HOME).backend.data == lossless.tokenizer.backend.data
+
+
+def test_a_candidate_faces_the_release_that_beat_the_latest(build, tmp_path):
+    lines = prose(500, seed=9)
+    unseen = str(write(tmp_path / "unseen.txt", lines))
+    first, second, third = (build("corpus", vocab_size=size, evaluate__files=unseen) for size in (1600, 1560, 1520))
+
+    def tokens(candidate):
+        return sum(len(ids) for ids in candidate.tokenizer.encode_batch(lines))
+
+    # Each step is within the margin, and the two together are not.
+    assert tokens(second) < 1.02 * tokens(first) < tokens(third) < 1.02 * tokens(second)
+    best = publish(first)["version"]
+    latest = publish(second)["version"]
+    error = refusal(third)
+    assert f"against {best}" in error and f"against {latest}" not in error
+
+    # A loss that was accepted under a wider margin doesn't block the releases after it.
+    assert publish(build("corpus"), gates__margin=0.5)["published"]
+    assert publish(build("corpus", vocab_size=1210))["published"]
+
+
+@pytest.mark.parametrize("lost", [[], ["artifacts/records"]], ids=["with records", "without"])
+def test_articles_crawled_again_with_another_date_pass(build, lost):
+    for week in (1, 2, 3):
+        assert publish(build(f"week{week}/news.txt", vocab_size=4000))["published"]
+        lose(*lost)
+
+
+def test_a_release_that_cannot_be_read_fails_the_gate(build):
+    release = Path(publish(build("corpus"))["release"])
+    lose(release / "tokenizer.json")
+    assert "tokens on" in refusal(build("corpus", vocab_size=300))
+    lose(release / "tokenizer.json.gz", release / "tokenizer.fbpe")
+    better = build("corpus", vocab_size=1210)
+    error = refusal(better)
+    assert "nothing can be compared" in error and "--set gates.regression=false" in error
+    assert publish(better, gates__regression=False)["published"]
