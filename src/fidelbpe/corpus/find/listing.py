@@ -1,4 +1,4 @@
-"""From paths, folders, globs and URLs to the files in them."""
+"""From a location (a path, a folder, a glob or a URL) to the files in it, and to the batches that they are read in."""
 
 import glob
 import os
@@ -6,35 +6,49 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from fidelbpe import storage
 from fidelbpe.config.input import Input
-from fidelbpe.corpus.find import bookkeeping
+from fidelbpe.corpus.find.bookkeeping import OwnerFinder, is_bookkeeping_name
 from fidelbpe.corpus.read import formats
 from fidelbpe.errors import InputError, StorageError, TransientError, missing_extra
 from fidelbpe.storage import compression, faults
 from fidelbpe.storage.urls import basename, is_url, is_web, join, links
 
-# Up to this many, each file has a task and a checkpoint of its own.
+_NAME_WITH_WILDCARD = re.compile(r"[^/]*[*?\[]")
+_NEEDS_EXTRA = ", which needs the 'formats' extra"
+
+# In a source with up to this many files, each has a task and a checkpoint of its own.
 _FEW_FILES = 16
 _SMALL_FILE_BYTES = 1_000_000
-_FILES_PER_BATCH = 128
+_USUAL_FILES_PER_BATCH = 128
+_MOST_FILES_PER_BATCH = 8 * _USUAL_FILES_PER_BATCH
 
 
 @dataclass(frozen=True)
 class InputFile:
-    url: str = field(compare=False)
-    name: str = field(compare=False)
-    format: str
+    """A file to read. Where it is takes no part in comparisons, so that moving a corpus recomputes nothing."""
+
+    url: str = field(compare=False)  # A URL or an absolute path.
+    name: str = field(compare=False)  # The location as the user would write it, for messages.
+    format: str  # A key of `formats.FORMATS`.
     compression: str | None
-    sha256: str = ""  # These two are set by `with_digest`.
+    sha256: str = ""  # This and the size are set by `with_digest`.
     size: int = 0
 
 
 @dataclass(frozen=True)
 class Listing:
     files: list[InputFile]
-    passed_over: list[str]
+    passed_over: list[str]  # What is there but is not read, to tell the user.
+
+
+class _WalkedFile(NamedTuple):
+    url: str
+    # The end of its path, which a wildcard or the walk through a folder supplied. Only this part is searched for
+    # hidden names, since a user who spells out a hidden folder wants it read.
+    discovered: str
 
 
 def list_files(location: str, settings: Input) -> Listing:
@@ -42,98 +56,83 @@ def list_files(location: str, settings: Input) -> Listing:
     formats.check(settings.format)
     matched = matches(location)
     if not matched:
-        problem = "No file matches" if glob.has_magic(location) else "There is no file or folder"
-        advice = "Check the address, and that you may read it" if is_url(location) else "Check the path"
-        raise InputError(f"{problem} {location}. {advice}.")
-    files, passed_over, finder = [], set(), bookkeeping.Finder()
-    for url, below in _walk_all(location, matched):
-        file = _recognised(
-            url, settings, is_named_directly=url == location or (url in matched and "." in basename(url))
-        )
-        if hidden := next(filter(bookkeeping.is_name, below.split("/")), None):
-            passed_over.add(url.removesuffix(below) + below.partition(hidden)[0] + hidden)
-        elif owner := None if is_web(url) else finder.owner_of(url):
-            passed_over.add(owner)
-        elif not file or _is_pipe(url):
+        raise _not_found(location)
+
+    files = []
+    passed_over = set()
+    owners = OwnerFinder()
+    matched_urls = set(matched)
+    for url, discovered in _walk(location, matched):
+        bookkeeping = _first_bookkeeping_in(url, discovered) or owners.owner_of(url)
+        if bookkeeping:
+            passed_over.add(bookkeeping)
+            continue
+        # A glob such as `*` also matches LICENSE and README, so a match needs an extension to count as named.
+        is_named_by_glob = url in matched_urls and "." in basename(url)
+        file = _input_file(url, settings, is_named_directly=url == location or is_named_by_glob)
+        if file is None or _is_pipe_or_device(url):
             passed_over.add(url)
-        elif formats.FORMATS[file.format].is_installed():
-            files.append(file)
+        elif not formats.FORMATS[file.format].is_installed():
+            passed_over.add(url + _NEEDS_EXTRA)
         else:
-            passed_over.add(f"{url}, which needs the 'formats' extra")
+            files.append(file)
+
     if not files:
         raise _nothing_to_read(location, passed_over)
     return Listing(files, sorted(passed_over))
 
 
 def is_corpus_member(name: str) -> bool:
-    """Whether a member of an archive is read. Parallel corpora are shipped so, under their languages' names."""
-    plain = compression.split_suffix(basename(name))[0]
-    is_bookkeeping = plain == "state.json" or any(map(bookkeeping.is_name, name.split("/")))
-    return not is_bookkeeping and formats.format_of(plain, is_named_directly="." in plain) is not None
+    """Whether the member of an archive that has this name is read."""
+    plain_name, _ = compression.split_suffix(basename(name))
+    if plain_name == "state.json" or any(map(is_bookkeeping_name, name.split("/"))):
+        return False
+    # Parallel corpora come as archives of files such as train.am, so a member with an extension counts as named.
+    return formats.format_of(plain_name, is_named_directly="." in plain_name) is not None
 
 
-def with_digest(file: InputFile) -> InputFile:
-    """Reads the whole file, since a size and a date don't show every change."""
-    try:
-        sha256, size = storage.digest_and_size(file.url)
-    except FileNotFoundError:
-        raise InputError(f"{file.name} is gone, or is a link to nothing.") from None
-    except StorageError as error:
-        raise error if isinstance(error, TransientError) else InputError(str(error)) from None
-    return replace(file, sha256=sha256, size=size)
+def _input_file(url: str, settings: Input, *, is_named_directly: bool) -> InputFile | None:
+    """The file with its format, or None if its name stands for no format."""
+    plain_name, method = compression.split_suffix(basename(url))
+    if settings.format == "auto":
+        format_name = formats.format_of(plain_name, is_named_directly=is_named_directly)
+    else:
+        format_name = settings.format
+    if format_name is None:
+        return None
+    printable_name = url.encode("utf-8", "replace").decode()  # A name on disk need not be valid UTF-8.
+    return InputFile(url=storage.absolute(url), name=printable_name, format=format_name, compression=method)
 
 
-def batches(files: Iterable[InputFile], total: int, shard_mb: float) -> Iterator[list[InputFile]]:
-    """The files of each ingest task. Their digests say where a batch ends, so a new file disturbs only its own."""
-    batch: list[InputFile] = []
-    for file in files:
-        batch.append(file)
-        is_full = file.size > _SMALL_FILE_BYTES or sum(one.size for one in batch) > shard_mb * 1e6
-        is_an_end = int(file.sha256[:8], 16) % _FILES_PER_BATCH == 0 or len(batch) == 8 * _FILES_PER_BATCH
-        if total <= _FEW_FILES or is_full or is_an_end:
-            yield batch
-            batch = []
-    if batch:
-        yield batch
+def _first_bookkeeping_in(url: str, discovered: str) -> str | None:
+    """The location of the outermost folder, or of the file itself, whose name is hidden or is bookkeeping."""
+    spelled_out = url.removesuffix(discovered)
+    names = discovered.split("/")
+    for depth, name in enumerate(names, 1):
+        if is_bookkeeping_name(name):
+            return spelled_out + "/".join(names[:depth])
+    return None
 
 
-def matches(location: str) -> dict[str, None]:
-    """The location itself if it exists, or else what it matches as a glob."""
-    if location.startswith("hf://"):
-        storage.resolve(location)[0].invalidate_cache()  # It keeps its listings, whatever it is told.
-    is_glob = glob.has_magic(links(location)[0])
-    if (not is_glob or not is_url(location) or is_web(location)) and storage.kind(location):
-        return {location: None}
-    if not is_glob:
-        return {}
-    if not is_url(location):
-        return dict.fromkeys(sorted(glob.glob(os.path.expanduser(location), recursive=True)))
-    return dict.fromkeys(_remote_matches(location) or ([location] if storage.kind(location) else []))
+def _is_pipe_or_device(url: str) -> bool:
+    """Reading one of these, or a socket, may never end."""
+    if is_url(url):
+        return False
+    path = storage.absolute(url)
+    return os.path.exists(path) and not os.path.isfile(path)
 
 
-@faults.operation
-def _remote_matches(location: str) -> list[str]:
-    (filesystem, path), (first, *rest) = storage.resolve(location), links(location)
-    fixed_url, fixed_path = (re.split(r"[^/]*[*?\[]", pattern)[0] for pattern in (first, path))
-    found = [one for one in sorted(filesystem.glob(path)) if not first.endswith("/") or filesystem.isdir(one)]
-    return ["::".join([fixed_url + one.removeprefix(fixed_path), *rest]) for one in found]
-
-
-def _recognised(url: str, settings: Input, is_named_directly: bool) -> InputFile | None:
-    plain, method = compression.split_suffix(basename(url))
-    kind = formats.format_of(plain, is_named_directly) if settings.format == "auto" else settings.format
-    return InputFile(storage.absolute(url), url.encode("utf-8", "replace").decode(), kind, method) if kind else None
-
-
-def _is_pipe(url: str) -> bool:
-    """Or a socket or a device. Reading one may never end."""
-    return not is_url(url) and os.path.exists(path := storage.absolute(url)) and not os.path.isfile(path)
+def _not_found(location: str) -> InputError:
+    problem = "No file matches" if glob.has_magic(location) else "There is no file or folder"
+    advice = "Check the address, and that you may read it" if is_url(location) else "Check the path"
+    return InputError(f"{problem} {location}. {advice}.")
 
 
 def _nothing_to_read(location: str, passed_over: set[str]) -> InputError:
-    if any(name.endswith("extra") for name in passed_over):
+    """The error that names the likeliest cause."""
+    if any(name.endswith(_NEEDS_EXTRA) for name in passed_over):
         return missing_extra("formats", f"Reading {location}")
-    if any(compression.split_suffix(name)[0].endswith(".pdf") for name in passed_over):
+    if any(map(_is_pdf, passed_over)):
         return InputError(
             f"{location}: fidelbpe doesn't read PDF, whose Ge'ez text often comes out garbled. Convert it with "
             "pdftotext or OCR, look at the result, and name the text files."
@@ -142,42 +141,154 @@ def _nothing_to_read(location: str, passed_over: set[str]) -> InputError:
         return InputError(f"{location} was taken for data. If it is a config, put it before --data.")
     if storage.kind(location) == "other":
         return InputError(f"{location} is a pipe or a device, which can't be read twice. Save its text to a file.")
-    known = f"{', '.join(formats.BY_SUFFIX)}, plain or as {', '.join(compression.SUFFIXES.values())}"
+    extensions = ", ".join(formats.BY_SUFFIX)
+    compressed = ", ".join(compression.SUFFIXES.values())
     return InputError(
-        f"{location} has nothing to read: fidelbpe reads {known}. For another extension, set input.format."
+        f"{location} has nothing to read: fidelbpe reads {extensions}, plain or as {compressed}. "
+        "For another extension, set input.format."
     )
 
 
-def _walk_all(location: str, matched: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Each file's location, and the part of it that the user did not spell out."""
-    fixed = len(re.split(r"[^/]*[*?\[]", location)[0])
+def _is_pdf(name: str) -> bool:
+    plain_name, _ = compression.split_suffix(name)
+    return plain_name.endswith(".pdf")
+
+
+# Matching a location, which may be a glob.
+
+
+def matches(location: str) -> list[str]:
+    """The files and folders that a location stands for. A name that only looks like a glob stands for itself."""
+    if location.startswith("hf://"):
+        filesystem, _ = storage.resolve(location)
+        filesystem.invalidate_cache()  # The Hub's filesystem caches its listings even when told not to.
+    if not glob.has_magic(links(location)[0]):
+        return _itself_if_present(location)
+    if not is_url(location):
+        return _itself_if_present(location) or _local_matches(location)
+    if is_web(location):
+        # Here a "?" most often starts a query.
+        return _itself_if_present(location) or _remote_matches(location)
+    return _remote_matches(location) or _itself_if_present(location)
+
+
+def _itself_if_present(location: str) -> list[str]:
+    return [location] if storage.kind(location) else []
+
+
+def _local_matches(pattern: str) -> list[str]:
+    paths = glob.glob(os.path.expanduser(pattern), recursive=True)
+    return sorted(set(paths))
+
+
+@faults.operation
+def _remote_matches(location: str) -> list[str]:
+    """fsspec answers with bare paths, so each gets back the start of the URL and the rest of the chain."""
+    filesystem, path_pattern = storage.resolve(location)
+    url_pattern, *outer_links = links(location)
+    url_start = _before_wildcards(url_pattern)
+    path_start = _before_wildcards(path_pattern)
+    wants_folders = url_pattern.endswith("/")
+    urls = []
+    for path in sorted(filesystem.glob(path_pattern)):
+        if wants_folders and not filesystem.isdir(path):
+            continue
+        url = url_start + path.removeprefix(path_start)
+        urls.append("::".join([url, *outer_links]))
+    return urls
+
+
+def _before_wildcards(pattern: str) -> str:
+    """The folders that a glob spells out: "data/" of "data/part-*/a.txt"."""
+    return _NAME_WITH_WILDCARD.split(pattern)[0]
+
+
+# Walking through the folders that matched.
+
+
+def _walk(location: str, matched: Iterable[str]) -> Iterator[_WalkedFile]:
+    """The files among the matches, and every file in the folders among them."""
     for match in matched:
-        by_glob = (
-            [] if match == location or "~" in location[:1] or len(links(match)) > 1 else [match[fixed:].rstrip("/")]
-        )
-        by_glob = [part for part in by_glob if not basename(location).startswith(".")]
-        for url, inside in _walk(match):
-            yield url, "/".join(filter(None, [*by_glob, inside]))
+        from_glob = _supplied_by_wildcards(location, match)
+        if storage.kind(match) != "directory":
+            yield _WalkedFile(match, discovered=from_glob)
+            continue
+        for inner_path in sorted(_paths_inside(match)):
+            discovered = f"{from_glob}/{inner_path}" if from_glob else inner_path
+            yield _WalkedFile(join(match, inner_path), discovered)
 
 
-def _walk(location: str) -> list[tuple[str, str]]:
-    """Each file's location and its path inside the folder."""
-    if storage.kind(location) != "directory":
-        return [(location, "")]
-    if path := storage.local_path(location):
-        names = list(_walk_disk(path, set()))
-    else:
-        # Consoles mark a folder on an object store with an empty key that ends in a slash.
-        names = [name for name in storage.sizes(location) if name.rpartition("/")[2]]
-    return [(join(location, inside), inside) for inside in sorted(names)]
+def _supplied_by_wildcards(location: str, match: str) -> str:
+    """The end of a match, from the first name that the glob does not spell out."""
+    if match == location:
+        return ""
+    if basename(location).startswith("."):
+        return ""  # The glob asks for hidden files.
+    if location.startswith("~") or len(links(match)) > 1:
+        return ""  # The match has another start than the glob, or ends in the rest of a chain.
+    spelled_out = _before_wildcards(location)
+    return match[len(spelled_out) :].rstrip("/")
 
 
-def _walk_disk(folder: Path, seen: set[Path]) -> Iterator[str]:
-    """Links to folders are followed once. A folder that can't be read is listed, where fsspec would hide it."""
-    seen.add(folder.resolve())
+def _paths_inside(folder: str) -> Iterable[str]:
+    on_disk = storage.local_path(folder)
+    if on_disk:
+        return _paths_on_disk(on_disk, visited=set())
+    # Consoles mark a folder on an object store with an empty key that ends in a slash.
+    return [path for path in storage.sizes(folder) if path and not path.endswith("/")]
+
+
+def _paths_on_disk(folder: Path, visited: set[Path]) -> Iterator[str]:
+    """Links to folders are followed once. A folder that is not entered is listed as a file, so the user hears of it."""
+    visited.add(folder.resolve())
     for name in storage.names(str(folder)):
         path = folder / name
-        if bookkeeping.is_name(name) or not (os.path.isdir(path) and os.access(path, os.R_OK | os.X_OK)):
+        if is_bookkeeping_name(name) or not _is_readable_folder(path):
             yield name
-        elif path.resolve() not in seen:
-            yield from (join(name, inside) for inside in _walk_disk(path, seen))
+        elif path.resolve() not in visited:
+            for inner_path in _paths_on_disk(path, visited):
+                yield join(name, inner_path)
+
+
+def _is_readable_folder(path: Path) -> bool:
+    return os.path.isdir(path) and os.access(path, os.R_OK | os.X_OK)
+
+
+# Sharing the files out among the ingest tasks.
+
+
+def with_digest(file: InputFile) -> InputFile:
+    """Reads the whole file, since a size and a date don't show every change."""
+    try:
+        sha256, size = storage.digest_and_size(file.url)
+    except FileNotFoundError:
+        raise InputError(f"{file.name} is gone, or is a link to nothing.") from None
+    except TransientError as error:
+        raise error from None  # It is worth another try, so it is not blamed on the input.
+    except StorageError as error:
+        raise InputError(str(error)) from None
+    return replace(file, sha256=sha256, size=size)
+
+
+def batches(files: Iterable[InputFile], total: int, shard_mb: float) -> Iterator[list[InputFile]]:
+    """The files of each ingest task. There are `total` files, and each has its digest."""
+    batch: list[InputFile] = []
+    batch_bytes = 0
+    for file in files:
+        batch.append(file)
+        batch_bytes += file.size
+        is_full = len(batch) == _MOST_FILES_PER_BATCH or batch_bytes > shard_mb * 1e6
+        if total <= _FEW_FILES or is_full or _ends_a_batch(file):
+            yield batch
+            batch = []
+            batch_bytes = 0
+    if batch:
+        yield batch
+
+
+def _ends_a_batch(file: InputFile) -> bool:
+    """The file's content decides, and not its position, so adding a file leaves the other batches as they were."""
+    if file.size > _SMALL_FILE_BYTES:
+        return True
+    digest_number = int(file.sha256[:8], 16)
+    return digest_number % _USUAL_FILES_PER_BATCH == 0

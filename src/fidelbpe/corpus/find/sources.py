@@ -1,4 +1,4 @@
-"""The sources that a config names, each with its files."""
+"""The sources that a config names, each with its files. `--data` arrives here as `config.data`."""
 
 import logging
 import os
@@ -15,7 +15,9 @@ from fidelbpe.storage.urls import basename, is_url, join
 from fidelbpe.text import unicode_scripts
 
 log = logging.getLogger(__name__)
-_MOST_LONE_FILES = 20
+
+# More single files than this are taken for a glob that the shell has expanded.
+_MOST_SINGLE_FILES = 20
 
 
 @dataclass(frozen=True)
@@ -34,59 +36,19 @@ class SourceFiles:
 
 def find(config: Config) -> list[SourceFiles]:
     """The evaluation files, then the sources. A wrong path stops the run here, before any work."""
-    unicode_scripts.pattern(config.normalize.script)
-    sources, taken = [], set[str]()
-    for source in _sources_of(config):
-        found = list_files(source.path, source.input or config.input)
-        # A file that two sources name belongs to the first.
-        if files := [file for file in found.files if file.url not in taken]:
-            sources.append(SourceFiles(source, files, found.passed_over))
-        taken.update(file.url for file in files)
-    if not config.sources and sum(len(found.files) == 1 for found in sources) > _MOST_LONE_FILES:
-        sources = _with_lone_files_joined(sources)
-    named = evaluation_files(config.evaluate.files, config.evaluate.reference, config.input)
-    return [
-        *(SourceFiles(Source(path=file.url, name=name), [file], [], True) for name, file in named.items()),
-        *sources,
-    ]
+    unicode_scripts.pattern(config.normalize.script)  # Called only to refuse an unknown script just as early.
+    training = _training_sources(config)
+    evaluation = _evaluation_sources(config)
+    return evaluation + training
 
 
 def with_data(config: Config) -> Config:
     """The config, reading ./data or else the packaged sample if it names no text."""
     if config.data or config.sources:
         return config
-    data, remark = default_data()
+    location, remark = default_data()
     log.info(remark)
-    return config.model_copy(update={"data": (data,)})
-
-
-def _with_lone_files_joined(sources: Sequence[SourceFiles]) -> list[SourceFiles]:
-    """A shell has expanded a glob. As sources, the files would each be split, counted and measured apart."""
-    lone = [found for found in sources if len(found.files) == 1]
-    files, passed_over = [found.files[0] for found in lone], [name for found in lone for name in found.passed_over]
-    joined = SourceFiles(Source(path=files[0].url, name="files"), files, passed_over)
-    return [joined, *(found for found in sources if len(found.files) > 1)]
-
-
-def _sources_of(config: Config) -> list[Source]:
-    """The config's sources, each with a full path and a name of its own.
-
-    `sources` with relative paths are looked for in `data`. Otherwise each entry of `data` is a source.
-    """
-    is_relative = [not is_url(source.path) and not os.path.isabs(source.path) for source in config.sources]
-    if config.data and any(is_relative):
-        sources = [
-            source.model_copy(update={"path": _under(config.data, source.path)}) if relative else source
-            for source, relative in zip(config.sources, is_relative, strict=True)
-        ]
-    else:
-        sources = [*config.sources, *(Source(path=path) for path in config.data)]
-    if config.per_language and not config.normalize.detects and not all(source.lang for source in sources):
-        raise InputError(
-            "With per_language, list every input under `sources`, with a `lang`, or set normalize.detect_language."
-        )
-    names = unique([source.name or default_name(source.path) for source in sources])
-    return [source.model_copy(update={"name": name}) for source, name in zip(sources, names, strict=True)]
+    return config.model_copy(update={"data": (location,)})
 
 
 def default_data() -> tuple[str, str]:
@@ -97,37 +59,131 @@ def default_data() -> tuple[str, str]:
     return str(sample), "No data was named and there is no ./data, so this run reads the packaged sample."
 
 
+def _training_sources(config: Config) -> list[SourceFiles]:
+    sources = _sources_with_full_paths(config)
+    _check_languages_are_known(sources, config)
+
+    listed_sources = []
+    claimed_urls: set[str] = set()
+    for source in _with_unique_names(sources):
+        listing = list_files(source.path, source.input or config.input)
+        # A file that two sources name belongs to the first.
+        files = [file for file in listing.files if file.url not in claimed_urls]
+        claimed_urls.update(file.url for file in files)
+        if files:
+            listed_sources.append(SourceFiles(source, files, listing.passed_over))
+
+    if config.sources:
+        return listed_sources
+    return _with_single_files_joined(listed_sources)
+
+
+def _sources_with_full_paths(config: Config) -> list[Source]:
+    """If any of `sources` has a relative path, `data` says where to look. Otherwise each entry of it is a source."""
+    is_data_a_search_path = config.data and any(map(_is_relative, config.sources))
+    if is_data_a_search_path:
+        return [_located_under(config.data, source) for source in config.sources]
+    from_data = [Source(path=path) for path in config.data]
+    return [*config.sources, *from_data]
+
+
+def _is_relative(source: Source) -> bool:
+    return not is_url(source.path) and not os.path.isabs(source.path)
+
+
+def _located_under(roots: Sequence[str], source: Source) -> Source:
+    """The source under the first root that has it. If none has, the error will name the first root."""
+    if not _is_relative(source):
+        return source
+    paths = [join(root, source.path) for root in roots]
+    for path in paths:
+        if matches(path):
+            return source.model_copy(update={"path": path})
+    return source.model_copy(update={"path": paths[0]})
+
+
+def _check_languages_are_known(sources: Sequence[Source], config: Config) -> None:
+    are_known = config.normalize.detects or all(source.lang for source in sources)
+    if config.per_language and not are_known:
+        raise InputError(
+            "With per_language, list every input under `sources`, with a `lang`, or set normalize.detect_language."
+        )
+
+
+def _with_unique_names(sources: Sequence[Source]) -> list[Source]:
+    names = unique([source.name or _default_name(source.path) for source in sources])
+    return [source.model_copy(update={"name": name}) for source, name in zip(sources, names, strict=True)]
+
+
+def _default_name(location: str) -> str:
+    if is_url(location):
+        return basename(location)
+    return basename(os.path.abspath(location))  # So that "." gets the folder's real name.
+
+
+def _with_single_files_joined(sources: list[SourceFiles]) -> list[SourceFiles]:
+    """Many single files become one source. Otherwise each would be split, counted and measured on its own."""
+    single = [source for source in sources if len(source.files) == 1]
+    if len(single) <= _MOST_SINGLE_FILES:
+        return sources
+    files = []
+    passed_over = []
+    for source in single:
+        files += source.files
+        passed_over += source.passed_over
+    joined = SourceFiles(Source(path=files[0].url, name="files"), files, passed_over)
+    others = [source for source in sources if len(source.files) > 1]
+    return [joined, *others]
+
+
+def _evaluation_sources(config: Config) -> list[SourceFiles]:
+    files_by_name = evaluation_files(config.evaluate.files, config.evaluate.reference, config.input)
+    return [
+        SourceFiles(Source(path=file.url, name=name), files=[file], passed_over=[], is_evaluation=True)
+        for name, file in files_by_name.items()
+    ]
+
+
 def evaluation_files(locations: Sequence[str], reference: str | None, settings: Input) -> dict[str, InputFile]:
     """Each file under the shortest name that tells it from the others. The reference, if any, comes first."""
-    found = [list_files(location, settings) for location in ([reference] if reference else []) + list(locations)]
-    if reference and len(found[0].files) != 1:
-        raise InputError(f"The reference must be one file, and {reference} has {len(found[0].files)}.")
-    for name in (name for listed in found for name in listed.passed_over):
-        log.info("Passed over %s", name)
-    files = list({file.url: file for listed in found for file in listed.files}.values())
+    if reference:
+        locations = [reference, *locations]
+    listings = [list_files(location, settings) for location in locations]
+    if reference and len(listings[0].files) != 1:
+        raise InputError(f"The reference must be one file, and {reference} has {len(listings[0].files)}.")
+
+    files_by_url = {}
+    for listing in listings:
+        for name in listing.passed_over:
+            log.info("Passed over %s", name)
+        for file in listing.files:
+            files_by_url[file.url] = file
+    files = list(files_by_url.values())
+    return dict(zip(_short_names(files), files, strict=True))
+
+
+def _short_names(files: Sequence[InputFile]) -> list[str]:
     names = [basename(file.name) for file in files]
-    if len(set(names)) < len(names):
-        names = unique(["/".join(file.name.split("/")[-2:]) for file in files])
-    return dict(zip(names, files, strict=True))
+    if len(set(names)) == len(names):
+        return names
+    return unique([_folder_and_name(file.name) for file in files])
 
 
-def default_name(location: str) -> str:
-    return basename(location if is_url(location) else os.path.abspath(location))
+def _folder_and_name(location: str) -> str:
+    last_two = location.split("/")[-2:]
+    return "/".join(last_two)
 
 
 def unique(names: Sequence[str]) -> list[str]:
     """The names, with " (2)" and so on after those that repeat."""
-    result: dict[str, None] = {}
-    copies = Counter[str]()
+    unique_names = []
+    used = set()
+    repeats = Counter[str]()
     for name in names:
         candidate = name
-        while candidate in result:
-            copies[name] += 1
-            candidate = f"{name} ({copies[name] + 1})"
-        result[candidate] = None
-    return list(result)
-
-
-def _under(roots: Sequence[str], path: str) -> str:
-    places = [join(root, path) for root in roots]
-    return next((place for place in places if matches(place)), places[0])
+        while candidate in used:
+            repeats[name] += 1
+            candidate = f"{name} ({repeats[name] + 1})"
+        used.add(candidate)
+        unique_names.append(candidate)
+    return unique_names
