@@ -1,59 +1,104 @@
 """From Arrow's batches to documents, for the formats that are stored by column."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
 
 from fidelbpe.corpus.read import fields, structured
 from fidelbpe.corpus.read.decoding import Unreadable
-from fidelbpe.corpus.read.records import Account, Batches, Record, batched, numbered
+from fidelbpe.corpus.read.records import Account, Batches, Record, Records, batch_of_column, batches_of
 
-_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
-# Small slices keep a survey that ends at the first row from converting a whole batch.
-_SLICE_ROWS = 256
+_STRING_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+# The survey of fields often ends at the first row, so rows become Python values only a few at a time.
+_ROWS_CONVERTED_AT_ONCE = 256
 
 
 def read(
-    schema: pa.Schema, batches: Callable[[list[str]], Batches], wanted: Sequence[str], account: Account
+    schema: pa.Schema, read_columns: Callable[[list[str]], Batches], wanted: Sequence[str], account: Account
 ) -> Batches:
-    """`batches` reads the named columns, from the first row each time."""
-    if twice := next((name for name in schema.names if schema.names.count(name) > 1), None):
-        raise Unreadable(f"it has two columns named {twice!r}. Rename one.")
-    with_bytes = [column.name for column in schema if "binary" in str(column.type)]
-    # Some writers store text as bytes. Other bytes, such as images, count only if nothing else is text.
-    named = {fields.plain(name.partition(".")[0]) for name in ("text", *wanted)}
-    for decoded in ([name for name in with_bytes if fields.plain(name) in named], with_bytes):
-        choice = structured.choose(_records(batches(schema.names), decoded), wanted, account)
-        if choice.taken or not with_bytes:
-            break
-    taken = list(choice.taken)
-    if len(taken) == 1 and taken[0] in schema.names and schema.field(taken[0]).type in _STRINGS:
-        return (numbered(batch[0], account) for batch in batches(taken))
-    columns = [name for name in schema.names if any(path.startswith(name) for path in taken)]
-    return batched(structured.chosen_texts(_records(batches(columns), decoded), choice, account))
+    """`read_columns` reads the columns that it is given, from the first row each time."""
+    _check_names_differ(schema)
+
+    # Some writers store text as bytes, so the bytes in `text` and in the wanted columns are decoded.
+    byte_columns = [column.name for column in schema if "binary" in str(column.type)]
+    decoded_columns = _columns_expected_to_be_text(byte_columns, wanted)
+    records = _records(read_columns(schema.names), decoded_columns)
+    choice = structured.choose_fields(records, wanted, account)
+    if byte_columns and not choice.taken:
+        # Other bytes are most often images or sound, so they are tried only when nothing else is text.
+        decoded_columns = byte_columns
+        records = _records(read_columns(schema.names), decoded_columns)
+        choice = structured.choose_fields(records, wanted, account)
+
+    paths = list(choice.taken)
+    if len(paths) == 1 and _is_string_column(schema, paths[0]):
+        return (batch_of_column(batch.column(0), account) for batch in read_columns(paths))
+    records = _records(read_columns(_columns_holding(paths, schema)), decoded_columns)
+    return batches_of(structured.documents(records, choice, account))
 
 
 @contextmanager
-def explained(kind: str) -> Iterator[None]:
+def explaining_damage(format_name: str) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeError) as error:
-        reason = str(error).partition("\n")[0].rstrip(".")
-        raise Unreadable(f"it is not a whole {kind} file ({reason}). Get the file again.") from None
+        first_line, _, _ = str(error).partition("\n")
+        reason = first_line.rstrip(".")
+        raise Unreadable(f"it is not a whole {format_name} file ({reason}). Get the file again.") from None
 
 
-def _records(batches: Batches, decoded: Sequence[str]) -> Iterator[Record]:
-    slices = (batch.slice(at, _SLICE_ROWS) for batch in batches for at in range(0, len(batch), _SLICE_ROWS))
-    for line, row in enumerate((row for part in slices for row in part.to_pylist(maps_as_pydicts="lossy")), 1):
-        yield Record(line, row | {name: _as_text(row[name]) for name in decoded if name in row})
+def _check_names_differ(schema: pa.Schema) -> None:
+    for name, count in Counter(schema.names).items():
+        if name and count > 1:
+            raise Unreadable(f"it has two columns named {name!r}. Rename one.")
 
 
-def _as_text(value: Any) -> Any:
+def _columns_expected_to_be_text(columns: list[str], wanted_paths: Sequence[str]) -> list[str]:
+    expected = {"text"}
+    for path in wanted_paths:
+        expected.add(fields.folded(fields.top_key(path)))
+    return [name for name in columns if fields.folded(name) in expected]
+
+
+def _is_string_column(schema: pa.Schema, path: str) -> bool:
+    return path in schema.names and schema.field(path).type in _STRING_TYPES
+
+
+def _columns_holding(paths: list[str], schema: pa.Schema) -> list[str]:
+    columns = []
+    for name in schema.names:
+        if any(path.startswith(name) for path in paths):
+            columns.append(name)
+    return columns
+
+
+def _records(batches: Batches, decoded_columns: Sequence[str]) -> Records:
+    for number, row in enumerate(_rows(batches), 1):
+        for name in decoded_columns:
+            if name in row:
+                row[name] = _with_bytes_decoded(row[name])
+        yield Record(number, row)
+
+
+def _rows(batches: Batches) -> Iterator[dict[str, Any]]:
+    for batch in batches:
+        for start in range(0, len(batch), _ROWS_CONVERTED_AT_ONCE):
+            rows = batch.slice(start, _ROWS_CONVERTED_AT_ONCE)
+            yield from rows.to_pylist(maps_as_pydicts="lossy")
+
+
+def _with_bytes_decoded(value: Any) -> Any:
+    """Bytes that are not UTF-8 stay bytes, and so are never taken for text."""
     if isinstance(value, bytes):
-        with suppress(UnicodeError):
+        try:
             return value.decode()
+        except UnicodeError:
+            return value
     if isinstance(value, dict):
-        return {key: _as_text(inner) for key, inner in value.items()}
-    return list(map(_as_text, value)) if isinstance(value, list) else value
+        return {key: _with_bytes_decoded(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_with_bytes_decoded(item) for item in value]
+    return value

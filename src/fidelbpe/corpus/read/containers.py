@@ -11,27 +11,39 @@ from fidelbpe.corpus.read.records import LocalFile
 from fidelbpe.errors import FidelError
 
 MAX_NESTING = 2
+# A file may unpack to this many times its size, and a small one to a fixed size whatever the ratio.
 MAX_EXPANSION = 200
-# A small file may expand more than that. One inside an archive may not, or a few could multiply.
 ALWAYS_ALLOWED_BYTES = 256_000_000
 
 
+def check_nesting(archive: LocalFile) -> None:
+    if archive.depth >= MAX_NESTING:
+        raise Unreadable(f"archives are nested deeper than the limit of {MAX_NESTING}.")
+
+
 def check_expansion(file: LocalFile, unpacked_bytes: int) -> None:
-    allowed = ALWAYS_ALLOWED_BYTES if not file.depth else ALWAYS_ALLOWED_BYTES // 100
-    if unpacked_bytes > max(allowed, MAX_EXPANSION * file.path.stat().st_size):
+    always_allowed = ALWAYS_ALLOWED_BYTES
+    if file.depth > 0:
+        # An archive can hold many small members, and their allowances would add up.
+        always_allowed //= 100
+    allowed = max(always_allowed, MAX_EXPANSION * file.path.stat().st_size)
+    if unpacked_bytes > allowed:
         raise Unreadable(
             f"it unpacks to over the limit of {MAX_EXPANSION} times its size. If you trust it, unpack it yourself."
         )
 
 
 @contextmanager
-def opened_zip(file: LocalFile, kind: str) -> Iterator[IO[bytes]]:
-    """The zip, once its stated sizes are within the limit. `zipfile` holds each member to its stated size."""
-    with decoding.unpacked(file.path, file.compression, b"PK") as path, path.open("rb") as stream:
+def opened_zip(file: LocalFile, *, described_as: str) -> Iterator[IO[bytes]]:
+    """The zip's bytes, once its stated sizes are within the limit. `zipfile` holds each member to its stated size."""
+    with decoding.decompressed(file.path, file.compression, magic=b"PK") as path, path.open("rb") as stream:
         try:
-            check_expansion(file, sum(member.file_size for member in zipfile.ZipFile(stream).infolist()))
+            members = zipfile.ZipFile(stream).infolist()
+            check_expansion(file, sum(member.file_size for member in members))
             yield stream
         except FidelError:
             raise
         except Exception as error:  # The libraries for these formats share no narrower type.
-            raise Unreadable(f"it is not a whole {kind} that can be opened without a password ({error}).") from None
+            raise Unreadable(
+                f"it is not a whole {described_as} that can be opened without a password ({error})."
+            ) from None

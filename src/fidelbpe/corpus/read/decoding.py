@@ -1,4 +1,4 @@
-"""A file as a stream of text, within the limits on a record."""
+"""A file as blocks of bytes, blocks of text or lines, within the limits on a record."""
 
 import codecs
 import io
@@ -17,11 +17,18 @@ from fidelbpe.storage import compression
 MAX_RECORD_CHARACTERS = 128_000_000
 MAX_DEPTH = 100
 BLOCK_BYTES = 1 << 20
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
+
+# A file is taken for binary if the control characters at its start are over both limits.
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
+_CHECKED_CHARACTERS = 4096
+_MAX_CONTROL_CHARACTERS = 4
+_MAX_CONTROL_SHARE = 0.1
+
+NumberedLine = tuple[int, str]  # Lines count from 1.
 
 
 class Unreadable(InputError):
-    """What is wrong with a file. The reader puts the file's name in front."""
+    """What is wrong with a file. `reading.read` puts the file's name in front."""
 
 
 def too_long(line: int) -> Unreadable:
@@ -33,10 +40,11 @@ def too_deep(line: int) -> Unreadable:
 
 
 def byte_blocks(path: Path, method: str | None) -> Iterator[bytes]:
+    """The file's content, decompressed if it has a `method` of compression."""
     with path.open("rb") as file:
         try:
-            stream = compression.opened(file, method)
-            while block := stream.read(BLOCK_BYTES):
+            content = compression.opened(file, method)
+            while block := content.read(BLOCK_BYTES):
                 yield block
         except compression.DAMAGE as error:
             if method is None:
@@ -44,81 +52,119 @@ def byte_blocks(path: Path, method: str | None) -> Iterator[bytes]:
             raise Unreadable(f"the {method} data is damaged or cut short ({error}). Get the file again.") from None
 
 
-class Stream:
-    """Blocks of bytes or of text, for a library that wants a file to `read` from."""
+class FileLikeBlocks:
+    """Blocks of bytes or of text behind a `read` method, for a library that wants a file object."""
 
     def __init__(self, blocks: Iterator[Any]) -> None:
-        self._blocks, self._block, self._at = filter(None, blocks), b"", 0
+        # An empty block would be taken for the end of the file.
+        self._blocks = (block for block in blocks if block)
+        self._block = b""
+        self._position = 0
 
     def read(self, size: int) -> Any:
-        if self._at >= len(self._block):
-            self._block, self._at = next(self._blocks, self._block[:0]), 0
-        part = self._block[self._at : self._at + size]
-        self._at += size
-        return part
+        """Up to `size` bytes or characters, and fewer at the end of a block."""
+        if self._position >= len(self._block):
+            end_of_file = self._block[:0]  # Either b"" or "", as the blocks are.
+            self._block = next(self._blocks, end_of_file)
+            self._position = 0
+        start = self._position
+        self._position += size
+        return self._block[start : self._position]
 
 
 @contextmanager
-def unpacked(path: Path, method: str | None, mark: bytes) -> Iterator[Path]:
-    """For a format that is not read from start to end. Anything that doesn't begin with its `mark` is left short."""
+def decompressed(path: Path, method: str | None, *, magic: bytes = b"") -> Iterator[Path]:
+    """The path of the file's plain content, for a format whose library seeks in it.
+
+    Content that doesn't start with the format's `magic` is not worth the disk. Its copy stays empty, which the library
+    then refuses.
+    """
     if method is None:
         yield path
         return
     with tempfile.TemporaryDirectory(prefix="fidelbpe-") as folder:
-        with Path(folder, "plain").open("wb") as plain:
-            for block in byte_blocks(path, method):
-                if not plain.tell() and not block.startswith(mark):
+        copy = Path(folder, "plain")
+        with copy.open("wb") as target:
+            for number, block in enumerate(byte_blocks(path, method)):
+                if number == 0 and not block.startswith(magic):
                     break
-                plain.write(block)
-        yield Path(folder, "plain")
+                target.write(block)
+        yield copy
 
 
 def text_blocks(path: Path, method: str | None, encoding: str) -> Iterator[str]:
-    """Decoded blocks in which every line ends in a plain line feed."""
+    """Decoded blocks in which every line ends in a plain line feed. A byte order mark overrides the encoding."""
     codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
-    newlines, line = io.IncrementalNewlineDecoder(None, translate=True), 1
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    line = 1
     try:
-        for number, block in enumerate(webencodings.iter_decode(byte_blocks(path, method), codec, "strict")[0]):
-            if number == 0 and len(_CONTROL.findall(block[:4096])) > max(4, len(block[:4096]) // 10):
-                raise UnicodeError
+        blocks, _ = webencodings.iter_decode(byte_blocks(path, method), codec, errors="strict")
+        for number, block in enumerate(blocks):
+            if number == 0 and _looks_binary(block):
+                raise _not_text(encoding, line)
             line += block.count("\n")
             yield newlines.decode(block)
-    except UnicodeError as error:
-        if isinstance(error, UnicodeDecodeError):
-            line += error.object[: error.start].decode(error.encoding, "ignore").count("\n")
-        raise Unreadable(
-            f"it is not {encoding} text at line {line}. If it is text in another encoding, name that with "
-            "--set input.encoding=NAME; if it is a binary file, move it away."
-        ) from None
+    except UnicodeDecodeError as error:
+        text_before = error.object[: error.start].decode(error.encoding, "ignore")
+        raise _not_text(encoding, line + text_before.count("\n")) from None
+    except UnicodeError:
+        raise _not_text(encoding, line) from None
     yield newlines.decode("", final=True)
 
 
-def whole(blocks: Iterable[str]) -> str:
+def _looks_binary(block: str) -> bool:
+    start = block[:_CHECKED_CHARACTERS]
+    allowed = max(_MAX_CONTROL_CHARACTERS, _MAX_CONTROL_SHARE * len(start))
+    return len(_CONTROL_CHARACTER.findall(start)) > allowed
+
+
+def _not_text(encoding: str, line: int) -> Unreadable:
+    return Unreadable(
+        f"it is not {encoding} text at line {line}. If it is text in another encoding, name that with "
+        "--set input.encoding=NAME; if it is a binary file, move it away."
+    )
+
+
+def whole_text(blocks: Iterable[str]) -> str:
     """The text of a file that is one record."""
-    parts, size = [], 0
+    parts = []
+    length = 0
     for block in blocks:
         parts.append(block)
-        if (size := size + len(block)) > MAX_RECORD_CHARACTERS:
-            raise too_long(1)
+        length += len(block)
+        if length > MAX_RECORD_CHARACTERS:
+            raise too_long(line=1)
     return "".join(parts)
 
 
-def whole_lines(blocks: Iterable[str]) -> Iterator[str]:
-    """Runs of lines, without the last one's end. Only a line feed parts them: U+2028 and the like are text."""
-    pending: list[str] = []
-    finished = 0
+def runs_of_lines(blocks: Iterable[str]) -> Iterator[str]:
+    """The text again, but cut only at line feeds, each of which is dropped. U+2028 and the like end no line."""
+    open_line: list[str] = []  # The parts of a line whose end has not come yet.
+    line = 1
     for block in blocks:
         first_end = block.find("\n")
-        if sum(map(len, pending)) + (first_end if first_end >= 0 else len(block)) > MAX_RECORD_CHARACTERS:
-            raise too_long(finished + 1)
-        lines, has_end, rest = block.rpartition("\n")
-        if has_end:
-            yield "".join([*pending, lines])
-            pending, finished = [], finished + block.count("\n")
-        pending.append(rest)
-    if any(pending):
-        yield "".join(pending)
+        added_length = len(block) if first_end == -1 else first_end
+        if sum(map(len, open_line)) + added_length > MAX_RECORD_CHARACTERS:
+            raise too_long(line)
+        finished, last_end, unfinished = block.rpartition("\n")
+        if last_end:
+            yield "".join([*open_line, finished])
+            open_line = []
+            line += block.count("\n")
+        open_line.append(unfinished)
+    if any(open_line):
+        yield "".join(open_line)
 
 
-def numbered_lines(blocks: Iterable[str]) -> Iterator[tuple[int, str]]:
-    return enumerate((line for lines in whole_lines(blocks) for line in lines.split("\n")), 1)
+def numbered_lines(blocks: Iterable[str]) -> Iterator[NumberedLine]:
+    return enumerate(_lines(blocks), 1)
+
+
+def _lines(blocks: Iterable[str]) -> Iterator[str]:
+    for run in runs_of_lines(blocks):
+        yield from run.split("\n")
+
+
+def is_blank(numbered_line: NumberedLine) -> bool:
+    _, line = numbered_line
+    return not line.strip()

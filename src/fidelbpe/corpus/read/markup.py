@@ -12,29 +12,42 @@ from fidelbpe.corpus.read.records import LocalFile
 
 
 def name_of(element: Element) -> str:
-    return element.tag.rpartition("}")[2].lower()
+    """The tag in lower case, without the "{namespace}" that the parser puts in front."""
+    _, _, name = element.tag.rpartition("}")
+    return name.lower()
 
 
-def ended(file: LocalFile) -> Iterator[tuple[Element, list[Element]]]:
-    """Each element as it ends, with those that are still open around it."""
-    around: list[Element] = []
-    line = since_last = 0
+def single_spaced(text: str) -> str:
+    return " ".join(text.split())
 
-    def blocks() -> Iterator[str]:
-        nonlocal line, since_last
-        for number, block in enumerate(file.text_blocks()):
-            if (since_last := since_last + len(block)) > decoding.MAX_RECORD_CHARACTERS:
-                raise decoding.too_long(line + 1)
-            line += block.count("\n")
-            yield block if number else block.lstrip()
 
+def descendants(element: Element, name: str) -> list[Element]:
+    return [descendant for descendant in element.iter() if name_of(descendant) == name]
+
+
+def elements_named(file: LocalFile, *names: str) -> Iterator[Element]:
+    """The elements with these names. Each leaves the tree after use, so that a large file fits in memory."""
+    for element, ancestors in elements_as_they_end(file):
+        if name_of(element) in names:
+            yield element
+            if ancestors:
+                parent = ancestors[-1]
+                parent.remove(element)
+
+
+def elements_as_they_end(file: LocalFile) -> Iterator[tuple[Element, list[Element]]]:
+    """Each element at its end tag, with its ancestors from the root down."""
+    feed = _ParserFeed(file)
+    source = cast(Any, decoding.FileLikeBlocks(feed.blocks()))
+    open_elements: list[Element] = []
     try:
-        for event, element in ElementTree.iterparse(cast(Any, decoding.Stream(blocks())), ("start", "end")):
-            since_last = 0
+        for event, element in ElementTree.iterparse(source, events=("start", "end")):
+            feed.characters_since_tag = 0
             if event == "end":
-                yield around.pop(), around
-            elif len(around) < decoding.MAX_DEPTH:
-                around.append(element)
+                open_elements.pop()
+                yield element, open_elements
+            elif len(open_elements) < decoding.MAX_DEPTH:
+                open_elements.append(element)
             else:
                 raise Unreadable(f"its elements are nested deeper than the limit of {decoding.MAX_DEPTH} levels.")
     except ParseError as error:
@@ -43,14 +56,19 @@ def ended(file: LocalFile) -> Iterator[tuple[Element, list[Element]]]:
         raise Unreadable("it declares entities, which are never expanded. Write them out in the text.") from None
 
 
-def named(file: LocalFile, *names: str) -> Iterator[Element]:
-    """The elements with these names, each forgotten once it has been used."""
-    for element, around in ended(file):
-        if name_of(element) in names:
-            yield element
-            if around:
-                around[-1].remove(element)
+class _ParserFeed:
+    """Gives the parser its text, and stops at too long a stretch without a tag, all of which the parser would hold."""
 
+    def __init__(self, file: LocalFile) -> None:
+        self._file = file
+        self.characters_since_tag = 0
 
-def children(element: Element, name: str) -> list[Element]:
-    return [child for child in element.iter() if name_of(child) == name]
+    def blocks(self) -> Iterator[str]:
+        line = 1
+        for number, block in enumerate(self._file.text_blocks()):
+            self.characters_since_tag += len(block)
+            if self.characters_since_tag > decoding.MAX_RECORD_CHARACTERS:
+                raise decoding.too_long(line)
+            line += block.count("\n")
+            # The parser refuses whitespace before "<?xml".
+            yield block.lstrip() if number == 0 else block

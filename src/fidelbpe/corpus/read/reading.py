@@ -20,54 +20,79 @@ from fidelbpe.errors import InputError
 from fidelbpe.storage import compression
 
 log = logging.getLogger(__name__)
-MAX_BAD_SHARE, MAX_BAD_RECORDS = 0.05, 10
+
+# A file is refused when its bad records are over both limits.
+MAX_BAD_RECORDS = 10
+MAX_BAD_SHARE = 0.05
 
 
 def read(file: InputFile, settings: Input, account: Account) -> Batches:
-    """The documents that are not blank, each with its line."""
+    """The documents that are not blank, each with its line. The rest is entered in the account."""
     try:
         with storage.on_disk(file.url) as path:
-            for batch in _read_local(path, file.format, file.compression, settings, account):
-                text = batch["text"]
-                is_blank = pc.or_(pc.utf8_is_space(text), pc.equal(text, "")).fill_null(True)
-                if is_blank.true_count:
-                    account.empty.append(pl.Series(batch["line"].filter(is_blank)))
-                    batch = batch.filter(pc.invert(is_blank))
-                yield batch
+            local_file = LocalFile(
+                path=path,
+                format=file.format,
+                compression=file.compression,
+                settings=settings,
+                is_corpus_member=listing.is_corpus_member,
+                read_member=_read_member,
+            )
+            for batch in _read_in_its_format(local_file, account):
+                yield _without_blank_documents(batch, account)
         _check_bad_records(account)
     except Unreadable as error:
         raise InputError(f"{file.name}: {error}") from None
-
-
-def _read_local(
-    path: Path, kind: str, method: str | None, settings: Input, account: Account, depth: int = 0
-) -> Batches:
-    def read_inner(inner: Path, name: str, inner_account: Account) -> Batches:
-        plain, inner_method = compression.split_suffix(name)
-        inner_kind = formats.format_of(plain, is_named_directly=True) or "txt"
-        return _read_local(
-            inner, inner_kind, inner_method, settings.model_copy(update={"format": "auto"}), inner_account, depth + 1
-        )
-
-    file = LocalFile(path, kind, method, settings, listing.is_corpus_member, read_inner, depth)
-    if settings.format == "auto":
-        file = replace(file, format=sniffing.format_inside(file, account))
-    return formats.reader_of(file.format)(file, account)
 
 
 def texts(files: Iterable[InputFile], settings: Input) -> Iterator[pa.Array]:
     """The documents alone, for callers that keep no audit."""
     for file in files:
         account = Account()
-        yield from (batch["text"] for batch in read(file, settings, account))
+        for batch in read(file, settings, account):
+            yield batch["text"]
         for line, reason in account.bad:
             log.warning("%s:%d: skipped, %s", file.name, line, reason)
 
 
+def _read_in_its_format(file: LocalFile, account: Account) -> Batches:
+    if file.settings.format == "auto":
+        real_format = sniffing.format_inside(file, account)
+        file = replace(file, format=real_format)
+    reader = formats.reader_of(file.format)
+    return reader(file, account)
+
+
+def _read_member(archive: LocalFile, copy: Path, name: str, account: Account) -> Batches:
+    """Read the copy of an archive's member. `input.format` was about the archive, so here the name decides."""
+    plain_name, method = compression.split_suffix(name)
+    member = replace(
+        archive,
+        path=copy,
+        format=formats.format_of(plain_name, is_named_directly=True) or "txt",
+        compression=method,
+        settings=archive.settings.model_copy(update={"format": "auto"}),
+        depth=archive.depth + 1,
+    )
+    return _read_in_its_format(member, account)
+
+
+def _without_blank_documents(batch: pa.RecordBatch, account: Account) -> pa.RecordBatch:
+    is_spaces = pc.utf8_is_space(batch["text"])
+    is_empty = pc.equal(batch["text"], "")
+    is_blank = pc.or_(is_spaces, is_empty).fill_null(True)
+    if not is_blank.true_count:
+        return batch
+    blank_lines = batch["line"].filter(is_blank)
+    account.empty.append(pl.Series(blank_lines))
+    return batch.filter(pc.invert(is_blank))
+
+
 def _check_bad_records(account: Account) -> None:
-    if len(account.bad) > max(MAX_BAD_RECORDS, MAX_BAD_SHARE * account.records):
-        line, reason = account.bad[0]
+    allowed = max(MAX_BAD_RECORDS, MAX_BAD_SHARE * account.records)
+    if len(account.bad) > allowed:
+        first = account.bad[0]
         raise Unreadable(
             f"{len(account.bad):,} of its {account.records:,} records are bad, which is over "
-            f"{MAX_BAD_SHARE:.0%}. The first is at line {line}: {reason}."
+            f"{MAX_BAD_SHARE:.0%}. The first is at line {first.line}: {first.reason}."
         )

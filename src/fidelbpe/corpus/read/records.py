@@ -1,4 +1,8 @@
-"""What a reader is given and what it gives back."""
+"""What a reader is given and what it gives back.
+
+A *record* is a file's own unit: a line, a row, a JSON object. A *document* is one text taken from a record. Both are
+located by their line, and in a format that has no lines, the record's number stands in for it.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -13,87 +17,118 @@ from fidelbpe.config.input import Input
 from fidelbpe.corpus.read import decoding
 
 SCHEMA = pa.schema({"line": pa.int64(), "text": pa.large_string(), "lang": pa.large_string()})
+# What a document adds to a batch besides its text, so that a batch of empty documents ends too.
+_DOCUMENT_OVERHEAD = 32
+
 Batches = Iterator[pa.RecordBatch]
 
 
 class Record(NamedTuple):
     line: int
-    value: Any
+    value: Any  # A string, or dicts and lists with strings somewhere inside.
     parent: tuple[str, ...] = ()  # The key that holds it, as "data" in {"data": [record, ...]}.
 
 
-class Bad(NamedTuple):
+class BadRecord(NamedTuple):
     line: int
     reason: str
 
 
+Records = Iterator[Record | BadRecord]
+
+
+@dataclass(slots=True)
+class Document:
+    line: int
+    text: str
+    lang: str | None = None
+
+
+def _no_lines() -> pl.Series:
+    return pl.Series("line", dtype=pl.Int64)
+
+
 @dataclass
 class Account:
-    """What a reader met, complete once the batches are used up. In a format with no lines, a line is a record."""
+    """What a reader met in one file. It is complete once the batches are used up."""
 
     records: int = 0
     documents: int = 0
-    empty: pl.Series = field(default_factory=lambda: pl.Series("line", dtype=pl.Int64))
-    bad: list[Bad] = field(default_factory=list)
-    fields: list[str] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    empty: pl.Series = field(default_factory=_no_lines)  # The line of each record that has no text.
+    bad: list[BadRecord] = field(default_factory=list)
+    fields: list[str] = field(default_factory=list)  # The fields that the text came from.
+    left_out: list[str] = field(default_factory=list)  # The other fields that have strings.
+    notes: list[str] = field(default_factory=list)  # Guesses and omissions, to tell the user.
 
-    def add_fields(self, taken: Iterable[str], left_out: Iterable[str]) -> None:
-        self.fields = list(dict.fromkeys([*self.fields, *taken]))
-        self.left_out = sorted({*self.left_out, *left_out}.difference(self.fields))
+    def add_fields(self, *, taken: Iterable[str], left_out: Iterable[str]) -> None:
+        """A field that any sheet or member of the file took does not count as left out."""
+        all_taken = [*self.fields, *taken]
+        all_left_out = {*self.left_out, *left_out}
+        self.fields = list(dict.fromkeys(all_taken))
+        self.left_out = sorted(all_left_out.difference(all_taken))
 
 
 @dataclass(frozen=True)
 class LocalFile:
-    """A file on this machine's disk, and how to read it."""
+    """A file on the local disk, and how to read it."""
 
     path: Path
     format: str
     compression: str | None
     settings: Input
-    # For an archive: whether a member's name is that of a corpus file, and how to read one from a copy.
-    can_read: Callable[[str], bool]
-    read_inner: Callable[[Path, str, Account], Batches]
+    # These two come from `reading`, for the reader of archives. To import them, it would have to import its own caller.
+    is_corpus_member: Callable[[str], bool]
+    read_member: Callable[["LocalFile", Path, str, Account], Batches]
     depth: int = 0  # How many archives it is inside.
 
     def text_blocks(self) -> Iterator[str]:
         return decoding.text_blocks(self.path, self.compression, self.settings.encoding)
 
-    def byte_stream(self) -> decoding.Stream:
-        return decoding.Stream(decoding.byte_blocks(self.path, self.compression))
+    def numbered_lines(self) -> Iterator[decoding.NumberedLine]:
+        return decoding.numbered_lines(self.text_blocks())
+
+    def byte_stream(self) -> decoding.FileLikeBlocks:
+        return decoding.FileLikeBlocks(decoding.byte_blocks(self.path, self.compression))
 
 
 Reader = Callable[[LocalFile, Account], Batches]
 
 
-def numbered(column: pa.Array, account: Account) -> pa.RecordBatch:
-    """A batch in which each value is the next record."""
-    first = account.records + 1
-    account.records += len(column)
-    lines, languages = np.arange(first, first + len(column)), pa.nulls(len(column), pa.large_string())
-    return pa.record_batch([lines, column.cast(pa.large_string()), languages], SCHEMA)
-
-
-def batched(documents: Iterable[tuple[int, str] | tuple[int, str, str | None]]) -> Batches:
-    """Batches of documents, each a line, a text and perhaps a language."""
-    lines, texts, languages, size = [], [], [], 0
-    for line, text, *lang in documents:
-        lines.append(line)
-        texts.append(text)
-        languages.append(lang[0] if lang else None)
-        if (size := size + len(text) + 32) > decoding.BLOCK_BYTES:
+def batches_of(documents: Iterable[Document]) -> Batches:
+    """The documents in batches of about a block each."""
+    lines = []
+    texts = []
+    languages = []
+    size = 0
+    for document in documents:
+        lines.append(document.line)
+        texts.append(document.text)
+        languages.append(document.lang)
+        size += len(document.text) + _DOCUMENT_OVERHEAD
+        if size > decoding.BLOCK_BYTES:
             yield pa.record_batch([lines, texts, languages], SCHEMA)
-            lines, texts, languages, size = [], [], [], 0
+            lines = []
+            texts = []
+            languages = []
+            size = 0
     yield pa.record_batch([lines, texts, languages], SCHEMA)
 
 
-def counted(texts: Iterable[str], account: Account) -> Batches:
-    """For a format that has no lines: each text is the next record."""
+def batches_of_texts(texts: Iterable[str], account: Account) -> Batches:
+    """Batches in which each text is the file's next record."""
+    return batches_of(_as_next_records(texts, account))
 
-    def with_numbers() -> Iterator[tuple[int, str]]:
-        for text in texts:
-            account.records += 1
-            yield account.records, text
 
-    return batched(with_numbers())
+def _as_next_records(texts: Iterable[str], account: Account) -> Iterator[Document]:
+    for text in texts:
+        account.records += 1
+        yield Document(account.records, text)
+
+
+def batch_of_column(texts: pa.Array, account: Account) -> pa.RecordBatch:
+    """A batch in which each text is the file's next record. The texts never become Python strings, which is faster."""
+    first_line = account.records + 1
+    account.records += len(texts)
+    lines = np.arange(first_line, first_line + len(texts))
+    languages = pa.nulls(len(texts), pa.large_string())
+    return pa.record_batch([lines, texts.cast(pa.large_string()), languages], SCHEMA)

@@ -2,16 +2,32 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 from fidelbpe.corpus.read.decoding import Unreadable
 from fidelbpe.corpus.read.records import Account, LocalFile
 
-_LOOKED_AT, _MOST_LINES = 1 << 16, 500
+_HEAD_CHARACTERS = 1 << 16
+_HEAD_LINES = 500
 _NEARLY_ALL = 0.9
+
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:')
-_MARKUP_ROOT = re.compile(r"(?s)\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*)*(?:<!doctype\s+(\w+)|<(\w+))", re.IGNORECASE)
-_TAG = re.compile(r"O|[BIESLU]-\S+")
-_PART_OF_SPEECH = re.compile(r"[A-Z][A-Z$_+-]{0,11}")
+_MARKUP_START = re.compile(
+    r"""
+    \s* (?: <\?.*?\?>\s* | <!--.*?-->\s* )*     # Declarations and comments.
+    (?: <!doctype\s+ | < ) (?P<root>\w+)
+    """,
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
+)
+# Each of these has a reader of the same name.
+_KNOWN_XML_ROOTS = ("mediawiki", "tmx", "html")
+
+_CONLL_COMMENT_STARTS = ("# ", "-DOCSTART-")
+_CONLLU_TABS = 9
+_CONLL_WIDTHS = range(2, 7)
+_ENTITY_TAG = re.compile(r"O|[BIESLU]-\S+")
+_PART_OF_SPEECH_TAG = re.compile(r"[A-Z][A-Z$_+-]{0,11}")
+
 _DESCRIPTIONS = {
     "fasttext": "fastText's labelled lines",
     "conll": "CoNLL's word on each line",
@@ -20,56 +36,105 @@ _DESCRIPTIONS = {
 
 
 def format_inside(file: LocalFile, account: Account) -> str:
-    if file.format not in ("txt", "xml"):
-        return file.format
-    head = next(file.text_blocks(), "")[:_LOOKED_AT]
-    markup = _MARKUP_ROOT.match(head)
-    root = (markup[1] or markup[2]).lower() if markup else None
+    """The format to read the file in, judging by its start."""
     if file.format == "xml":
-        return root if root in ("mediawiki", "tmx", "html") else "xml"
-    if root == "html":
+        return _format_inside_xml(file)
+    if file.format == "txt":
+        return _format_inside_txt(file, account)
+    return file.format
+
+
+def _format_inside_xml(file: LocalFile) -> str:
+    root = _root_element(_head(file))
+    return root if root in _KNOWN_XML_ROOTS else "xml"
+
+
+def _format_inside_txt(file: LocalFile, account: Account) -> str:
+    head = _head(file)
+    if _root_element(head) == "html":
         raise Unreadable(
             "it holds an HTML page, such as a site sends when it wants you to sign in. If the page is the text, "
             "set input.format=html, or txt to train on the markup too."
         )
     if _JSON_START.match(head):
         raise Unreadable("it holds JSON. Rename it to .json, or set input.format=txt to train on the syntax too.")
-    layout = _layout(head) if file.settings.document == "line" else None
-    if layout:
-        account.notes.append(f"read as {_DESCRIPTIONS[layout]}; input.format=txt would take each line as it is")
-    return layout or "txt"
+    if file.settings.document != "line":
+        return "txt"
+    format_name = _format_of_lines(_whole_lines_of(head))
+    if format_name != "txt":
+        account.notes.append(f"read as {_DESCRIPTIONS[format_name]}; input.format=txt would take each line as it is")
+    return format_name
 
 
-def _layout(head: str) -> str | None:
-    all_lines = head.split("\n")[: -1 if len(head) == _LOOKED_AT else None][:_MOST_LINES]
-    lines = [line for line in all_lines if line.strip() and not line.startswith(("# ", "-DOCSTART-"))]
+def _head(file: LocalFile) -> str:
+    first_block = next(file.text_blocks(), "")
+    return first_block[:_HEAD_CHARACTERS]
+
+
+def _root_element(head: str) -> str:
+    """Its name in lower case, or "" if the text is not markup."""
+    start = _MARKUP_START.match(head)
+    return start["root"].lower() if start else ""
+
+
+def _whole_lines_of(head: str) -> list[str]:
+    lines = head.split("\n")
+    if len(head) == _HEAD_CHARACTERS:
+        lines.pop()  # The file goes on, so this one is cut short.
+    return lines[:_HEAD_LINES]
+
+
+def _format_of_lines(all_lines: list[str]) -> str:
+    lines = [line for line in all_lines if line.strip() and not line.startswith(_CONLL_COMMENT_STARTS)]
     if _nearly_all([line.lstrip().startswith("__label__") for line in lines]):
         return "fasttext"
     if len(lines) < 2:
-        return None
-    if _is_tagged_words(lines, has_gaps=not all(map(str.strip, all_lines[:-1]))):
+        return "txt"
+    # What follows the file's last line feed is no blank line.
+    has_blank_lines = any(not line.strip() for line in all_lines[:-1])
+    if _is_conllu(lines) or _is_tagged_words(lines, has_blank_lines=has_blank_lines):
         return "conll"
-    # A tab that indents a line parts no cells.
-    return "tsv" if _nearly_all(["\t" in line.strip() for line in lines]) and _has_steady_width(lines) else None
+    if _is_table(lines):
+        return "tsv"
+    return "txt"
 
 
-def _is_tagged_words(lines: list[str], has_gaps: bool) -> bool:
-    if _nearly_all([line.count("\t") == 9 and line[0].isdigit() for line in lines]):
-        return True
+def _is_conllu(lines: list[str]) -> bool:
+    return _nearly_all([line.count("\t") == _CONLLU_TABS and line[0].isdigit() for line in lines])
+
+
+def _is_tagged_words(lines: list[str], *, has_blank_lines: bool) -> bool:
+    """Whether the lines have a word and then a few columns, one of which is tags."""
     rows = [line.split() for line in lines]
-    width = Counter(map(len, rows)).most_common(1)[0][0]
-    if not 2 <= width <= 6 or not _nearly_all([len(row) == width for row in rows]):
+    [(width, _)] = Counter(map(len, rows)).most_common(1)
+    if width not in _CONLL_WIDTHS or not _nearly_all([len(row) == width for row in rows]):
         return False
-    columns = list(zip(*(row for row in rows if len(row) == width), strict=True))[1:]
-    patterns = [_TAG, _PART_OF_SPEECH] if has_gaps else [_TAG]
-    return any(_nearly_all([bool(tag.fullmatch(cell)) for cell in column]) for column in columns for tag in patterns)
+    full_rows = [row for row in rows if len(row) == width]
+    for position in range(1, width):
+        column = [row[position] for row in full_rows]
+        if _nearly_all_match(_ENTITY_TAG, column):
+            return True
+        # Capitals may as well be a table's labels, so they count only if blank lines part the sentences.
+        if has_blank_lines and _nearly_all_match(_PART_OF_SPEECH_TAG, column):
+            return True
+    return False
 
 
-def _has_steady_width(lines: list[str]) -> bool:
-    """A last cell may be optional."""
-    widths = Counter(line.count("\t") for line in lines).most_common(2)
-    return sum(count for _, count in widths) >= _NEARLY_ALL * len(lines)
+def _is_table(lines: list[str]) -> bool:
+    # A tab that only indents a line separates no cells.
+    if not _nearly_all(["\t" in line.strip() for line in lines]):
+        return False
+    # Two widths are allowed, since the last cell may be optional.
+    widths = Counter(line.count("\t") for line in lines)
+    regular_lines = sum(count for _, count in widths.most_common(2))
+    return regular_lines >= _NEARLY_ALL * len(lines)
 
 
-def _nearly_all(tests: list[bool]) -> bool:
-    return bool(tests) and sum(tests) >= _NEARLY_ALL * len(tests)
+def _nearly_all_match(pattern: re.Pattern[str], cells: Sequence[str]) -> bool:
+    return _nearly_all([pattern.fullmatch(cell) is not None for cell in cells])
+
+
+def _nearly_all(answers: list[bool]) -> bool:
+    if not answers:
+        return False
+    return answers.count(True) >= _NEARLY_ALL * len(answers)

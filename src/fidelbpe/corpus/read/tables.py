@@ -1,99 +1,209 @@
 """From rows of cells to records: finding the header under any titles, or seeing that there is none."""
 
+import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 
 from fidelbpe.corpus.read import fields
-from fidelbpe.corpus.read.records import Bad, Record
+from fidelbpe.corpus.read.records import BadRecord, Record, Records
 
-SAMPLE_ROWS = 200
-Row = tuple[int, list[str]]  # The line on which it starts, and its cells.
-_HEADER_ROWS = 30
+_SAMPLE_ROWS = 200
+_ROWS_SEARCHED_FOR_HEADER = 30
+_SPACES_AND_SEPARATORS = " \t,;|"
 _NUMBER = re.compile(r"[-+]?\d[\d.,:/ -]*")
-_USUAL_NAME = re.compile(
+_URL_START = re.compile(r"\w+://")
+_USUAL_COLUMN_NAME = re.compile(
     r"text|sentences?|content|body|title|name|word|message|source|target|translation|sentiment|amharic|tigrinya|english|"
     r"ጽ[ሑሁ]ፍ|ፅ[ሑሁ]ፍ|ር[ዕእ]ስ|ይዘት|ምድብ|[ዓአ]ረፍተ ነገር|ተ\.ቁ\.?|ትርጉም|አማርኛ|ትግርኛ|እንግሊዝኛ"
 )
 
 
-def filled(cells: Sequence[str]) -> int:
-    return sum(bool(cell.strip(" \t,;|")) for cell in cells)
+@dataclass(slots=True)
+class Row:
+    line: int  # The one on which it starts.
+    cells: list[str]
+
+    def filled_cells(self) -> int:
+        return len([cell for cell in self.cells if is_filled(cell)])
 
 
-def named_header(sample: Sequence[Row], wanted: Sequence[str]) -> Row | None:
-    """The widest row that has a wanted name and is wider than any title above it, or as wide and plainly no data."""
-    found, widest, is_only = [], 0, sum(_has_name(cells, wanted) for _, cells in sample) == 1
-    for line, cells in sample[:_HEADER_ROWS]:
-        is_plain = all(cell.strip().isidentifier() and cell.isascii() for cell in cells)
-        if _has_name(cells, wanted) and (
-            filled(cells) > widest or widest == 1 or (is_only and is_plain and filled(cells) == widest)
-        ):
-            found.append((line, cells))
-        widest = max(widest, filled(cells))
-    return max(found, key=lambda header: filled(header[1]), default=None)
+def is_filled(text: str) -> bool:
+    """Separators don't count: the empty row ";;" must still be empty when it is split at commas."""
+    return bool(text.strip(_SPACES_AND_SEPARATORS))
+
+
+def sample_of(rows: Iterable[Row]) -> list[Row]:
+    """The first rows that are not empty, from which the header is guessed."""
+    filled_rows = (row for row in rows if row.filled_cells())
+    return list(itertools.islice(filled_rows, _SAMPLE_ROWS))
+
+
+def usual_width(sample: Sequence[Row]) -> int:
+    widths = Counter(len(row.cells) for row in sample)
+    [(width, _)] = widths.most_common(1)
+    return width
+
+
+# Finding the header.
+
+
+def named_header(sample: Sequence[Row], columns: Sequence[str]) -> Row | None:
+    """The widest row that has the name of a wanted column, or `text` if none is wanted, and can be a header."""
+    names = {fields.folded(column) for column in columns or ["text"]}
+    is_name_unique = len([row for row in sample if _has_any(row, names)]) == 1
+    headers = []
+    widest_above = 0
+    for row in sample[:_ROWS_SEARCHED_FOR_HEADER]:
+        width = row.filled_cells()
+        # The name can be a value in a row of data too. A header differs in that only narrower titles are above it.
+        is_below_titles = width > widest_above or widest_above == 1
+        # A title as wide as the header is allowed only if the row is plainly one of names.
+        is_plainly_names = width == widest_above and is_name_unique and _is_all_identifiers(row)
+        if _has_any(row, names) and (is_below_titles or is_plainly_names):
+            headers.append(row)
+        widest_above = max(widest_above, width)
+    return max(headers, key=Row.filled_cells, default=None)
+
+
+def _has_any(row: Row, folded_names: set[str]) -> bool:
+    return any(fields.folded(cell) in folded_names for cell in row.cells)
+
+
+def _is_all_identifiers(row: Row) -> bool:
+    return all(cell.isascii() and cell.strip().isidentifier() for cell in row.cells)
 
 
 def likely_header(sample: Sequence[Row]) -> Row | None:
     """The first row that fills the table's width, if it differs from the rows below it as names do from values."""
-    width = Counter(len(cells) for _, cells in sample).most_common(1)[0][0]
-    enough = min(max(2, width - 1), width, max(filled(cells) for _, cells in sample))
-    first = next(row for row in sample if filled(row[1]) >= enough)
-    # A spreadsheet pads a title on the right, whereas a header lacks a name on the left, above an index.
-    may_be_title = filled(first[1]) < width and filled(first[1][:1])
-    full = next((row for row in sample[:_HEADER_ROWS] if filled(row[1]) == width), first)
-    for line, cells in [full, first] if may_be_title else [first]:
-        if _is_header(cells, [below for at, below in sample if at > line]):
-            return line, cells
+    for candidate in _header_candidates(sample):
+        rows_below = [row for row in sample if row.line > candidate.line]
+        if _looks_like_header(candidate, rows_below):
+            return candidate
     return None
 
 
-def records(rows: Iterable[Row], header: Row | None, notes: list[str]) -> Iterator[Record | Bad]:
-    """Without a header no row is taken for a title, and any may have more cells than the others."""
-    if header is None:
-        notes.append("found no header, so columns are named column1, column2, ...")
-        yield from (Record(line, fields.by_position(cells)) for line, cells in rows if cells)
-        return
-    names = [name.strip() or f"column{number}" for number, name in enumerate(header[1], 1)]
-    names = [name if name not in names[:at] else f"{name}_{at + 1}" for at, name in enumerate(names)]
-    titles = 0
-    for line, cells in rows:
-        if line < header[0]:
-            titles += bool(filled(cells))
-        elif line == header[0] and titles:
-            notes.append(f"skipped {titles} title row(s) above line {line}")
-        elif cells and [cells[0].removeprefix("\ufeff"), *cells[1:]] == header[1]:
-            continue  # Files joined with `cat` repeat it.
-        elif any(cell.strip() for cell in cells[len(names) :]):
-            yield Bad(line, "more cells than the header has")
-        elif cells:
-            yield Record(line, dict(zip(names, cells, strict=False)))
+def _header_candidates(sample: Sequence[Row]) -> list[Row]:
+    """The rows that may be the header, the likelier first."""
+    width = usual_width(sample)
+    # A header may lack one name, but a single cell in a wider table is a title.
+    least_filled = width - 1 if width > 2 else width
+    fullest = max(row.filled_cells() for row in sample)
+    least_filled = min(least_filled, fullest)
+    wide_rows = [row for row in sample if row.filled_cells() >= least_filled]
+    first_wide_row = wide_rows[0]
+
+    # A header lacks its name on the left, above an index. A row with its gap elsewhere may be a title.
+    has_gap = first_wide_row.filled_cells() < width
+    if has_gap and is_filled(first_wide_row.cells[0]):
+        for row in sample[:_ROWS_SEARCHED_FOR_HEADER]:
+            if row.filled_cells() == width:
+                return [row, first_wide_row]
+    return [first_wide_row]
 
 
-def _has_name(cells: Sequence[str], wanted: Sequence[str]) -> bool:
-    return not set(map(fields.plain, cells)).isdisjoint(map(fields.plain, wanted))
+def _looks_like_header(candidate: Row, rows_below: Sequence[Row]) -> bool:
+    """Each column has a vote. In doubt the row is data, since a header that is read as data loses no text."""
+    votes = []
+    for position, cell in enumerate(candidate.cells):
+        if cell.strip():
+            votes.append(_vote(cell.strip(), _column(rows_below, position)))
+    return sum(votes) > 0
 
 
-def _is_header(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Each column has a vote. In doubt it is data, since a header read as data loses nothing."""
-    columns = ([row[at].strip() for row in below if at < len(row) and row[at].strip()] for at in range(len(cells)))
-    return sum(_vote(cell.strip(), values) for cell, values in zip(cells, columns, strict=True) if cell.strip()) > 0
+def _column(rows: Sequence[Row], position: int) -> list[str]:
+    """The values at this position that are not blank."""
+    cells = [row.cells[position] for row in rows if position < len(row.cells)]
+    return [cell.strip() for cell in cells if cell.strip()]
 
 
-def _vote(cell: str, values: list[str]) -> float:
-    """Above zero if the cell is unlike the values under it, and below if it is one of their kind."""
-
-    def most(test: Iterable[object]) -> bool:
-        return sum(map(bool, test)) > len(values) / 2
-
-    if fields.is_sentence(cell) or re.match(r"\w+://", cell):
+def _vote(cell: str, values_below: list[str]) -> float:
+    """Above zero if the cell looks like a name, and below if it looks like a value. The surer, the further from it."""
+    if fields.is_sentence(cell) or _URL_START.match(cell):
         return -3
-    if _USUAL_NAME.fullmatch(fields.plain(cell)) or fields.is_metadata(cell):
+    if _USUAL_COLUMN_NAME.fullmatch(fields.folded(cell)) or fields.is_metadata(cell):
         return 2
-    if cell in values:
+    if cell in values_below:
         return -2
-    if most(map(_NUMBER.fullmatch, values)):
-        return -1 if _NUMBER.fullmatch(cell) else 2
-    if most(not value.isascii() for value in values):
-        return 1 if cell.isascii() else -0.1
-    return 0.5 if " " not in cell and (not values or most(" " in value for value in values)) else 0
+    if _holds_for_most(_is_number, values_below):
+        return -1 if _is_number(cell) else 2
+    if _holds_for_most(_is_beyond_ascii, values_below):
+        return -0.1 if _is_beyond_ascii(cell) else 1
+    if _has_space(cell):
+        return 0
+    if not values_below or _holds_for_most(_has_space, values_below):
+        return 0.5
+    return 0
+
+
+def _holds_for_most(test: Callable[[str], bool], values: list[str]) -> bool:
+    passing = [value for value in values if test(value)]
+    return len(passing) > len(values) / 2
+
+
+def _is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def _is_beyond_ascii(cell: str) -> bool:
+    return not cell.isascii()
+
+
+def _has_space(cell: str) -> bool:
+    return " " in cell
+
+
+# Reading the rows.
+
+
+def records(rows: Iterable[Row], header: Row | None, notes: list[str]) -> Records:
+    if header is None:
+        return _records_by_position(rows, notes)
+    return _records_under_header(rows, header, notes)
+
+
+def _records_by_position(rows: Iterable[Row], notes: list[str]) -> Records:
+    """Without a header no row is taken for a title, and any may have more cells than the others."""
+    notes.append("found no header, so columns are named column1, column2, ...")
+    for row in rows:
+        if row.cells:
+            yield Record(row.line, fields.by_position(row.cells))
+
+
+def _records_under_header(rows: Iterable[Row], header: Row, notes: list[str]) -> Records:
+    names = _column_names(header)
+    titles = 0
+    for row in rows:
+        if row.line < header.line:
+            if row.filled_cells():
+                titles += 1
+        elif row.line == header.line and titles:
+            notes.append(f"skipped {titles} title row(s) above line {row.line}")
+        elif not row.cells or _is_copy_of(header, row):
+            continue
+        elif _has_text_beyond(row, width=len(names)):
+            yield BadRecord(row.line, "more cells than the header has")
+        else:
+            yield Record(row.line, dict(zip(names, row.cells, strict=False)))
+
+
+def _column_names(header: Row) -> list[str]:
+    """A name that is missing or repeated gets the column's number."""
+    names = []
+    seen = set()
+    for number, cell in enumerate(header.cells, 1):
+        name = cell.strip() or f"column{number}"
+        names.append(f"{name}_{number}" if name in seen else name)
+        seen.add(name)
+    return names
+
+
+def _is_copy_of(header: Row, row: Row) -> bool:
+    """Files that were joined with `cat` repeat their header, perhaps after a byte order mark."""
+    first_cell = row.cells[0].removeprefix("\ufeff")
+    return first_cell == header.cells[0] and row.cells[1:] == header.cells[1:]
+
+
+def _has_text_beyond(row: Row, *, width: int) -> bool:
+    return any(map(str.strip, row.cells[width:]))

@@ -1,6 +1,7 @@
 """Zip and tar archives, whose members are read as a folder's files would be."""
 
 import shutil
+import stat
 import tarfile
 import tempfile
 import zipfile
@@ -9,73 +10,97 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import Any, NamedTuple, cast
 
 import pyarrow.compute as pc
 
 from fidelbpe.corpus.read import containers
 from fidelbpe.corpus.read.decoding import Unreadable
-from fidelbpe.corpus.read.records import Account, Bad, Batches, LocalFile
+from fidelbpe.corpus.read.records import Account, BadRecord, Batches, LocalFile
 
 _SHOWN_NAMES = 5
-Members = Iterator[tuple[str, Callable[[], IO[bytes] | None]]]
+
+
+class _ArchiveMember(NamedTuple):
+    name: str
+    open: Callable[[], Any] | None  # None for a link or a device, which is never followed.
 
 
 def read(file: LocalFile, account: Account) -> Batches:
-    if file.depth >= containers.MAX_NESTING:
-        raise Unreadable(f"archives are nested deeper than the limit of {containers.MAX_NESTING}.")
+    containers.check_nesting(file)
+    members = _zip_members(file) if file.format == "zip" else _tar_members(file)
     passed_over = []
-    with tempfile.TemporaryDirectory(prefix="fidelbpe-") as folder, _explained():
+    with tempfile.TemporaryDirectory(prefix="fidelbpe-") as folder, _explaining_damage():
         # Every member gets this one path, so no name in the archive says where anything is written.
         copy = Path(folder, "member")
-        for name, opened in _of_zip(file) if file.format == "zip" else _of_tar(file):
-            if file.can_read(name) and (member := opened()):
-                with member, copy.open("wb") as target:
-                    shutil.copyfileobj(member, target)
-                yield from _read_member(file, copy, name, account)
-            else:
-                passed_over.append(name)
+        for member in members:
+            if member.open is None or not file.is_corpus_member(member.name):
+                passed_over.append(member.name)
+                continue
+            with member.open() as source, copy.open("wb") as target:
+                shutil.copyfileobj(source, target)
+            yield from _read_member(file, copy, member.name, account)
     if passed_over:
-        account.notes.append(f"passed over {len(passed_over):,} member(s): {', '.join(passed_over[:_SHOWN_NAMES])}")
+        shown = ", ".join(passed_over[:_SHOWN_NAMES])
+        account.notes.append(f"passed over {len(passed_over):,} member(s): {shown}")
 
 
-def _read_member(archive: LocalFile, path: Path, name: str, account: Account) -> Batches:
-    """Lines are numbered on from those of the members before."""
-    inner, before, last = Account(), account.records, 0
+def _read_member(archive: LocalFile, copy: Path, name: str, account: Account) -> Batches:
+    """A member's lines are numbered on from those of the members before it."""
+    member_account = Account()
+    lines_before = account.records
+    last_line = 0
     try:
-        for batch in archive.read_inner(path, name, inner):
-            last = max(last, pc.max(batch["line"]).as_py() or 0)
-            yield batch.set_column(0, "line", pc.add(batch["line"], before))
+        for batch in archive.read_member(archive, copy, name, member_account):
+            lines = batch["line"]
+            if len(lines) > 0:
+                last_line = max(last_line, pc.max(lines).as_py())
+            yield batch.set_column(0, "line", pc.add(lines, lines_before))
     except Unreadable as error:
         raise Unreadable(f"in {name}, {error}") from None
-    account.records += max(inner.records, last)
-    account.bad += [Bad(before + line, f"{reason}, at line {line} of {name}") for line, reason in inner.bad]
-    account.notes += [note for note in inner.notes if note not in account.notes]
-    account.add_fields(inner.fields, inner.left_out)
+
+    # A record can take several lines, and the next member must start after them all.
+    account.records += max(member_account.records, last_line)
+    for line, reason in member_account.bad:
+        account.bad.append(BadRecord(lines_before + line, f"{reason}, at line {line} of {name}"))
+    account.notes += [note for note in member_account.notes if note not in account.notes]
+    account.add_fields(taken=member_account.fields, left_out=member_account.left_out)
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explaining_damage() -> Iterator[None]:
+    """RuntimeError is what `zipfile` raises for a member that needs a password."""
     try:
         yield
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise Unreadable(f"it is not a whole archive that can be opened without a password ({error}).") from None
 
 
-def _of_zip(file: LocalFile) -> Members:
-    with containers.opened_zip(file, "zip archive") as stream, zipfile.ZipFile(stream) as archive:
-        for member in sorted(archive.infolist(), key=lambda member: member.filename):
-            if not member.is_dir():
-                is_link = member.external_attr >> 28 == 0xA
-                yield member.filename, (lambda: None) if is_link else partial(archive.open, member)
+def _zip_members(file: LocalFile) -> Iterator[_ArchiveMember]:
+    with containers.opened_zip(file, described_as="zip archive") as stream, zipfile.ZipFile(stream) as archive:
+        for entry in sorted(archive.infolist(), key=lambda entry: entry.filename):
+            if entry.is_dir():
+                continue
+            unix_mode = entry.external_attr >> 16
+            if stat.S_ISLNK(unix_mode):
+                yield _ArchiveMember(entry.filename, open=None)
+            else:
+                yield _ArchiveMember(entry.filename, open=partial(archive.open, entry))
 
 
-def _of_tar(file: LocalFile) -> Members:
-    size, stream = 0, file.byte_stream()
+def _tar_members(file: LocalFile) -> Iterator[_ArchiveMember]:
+    """A tar has no list of its members, so its size is checked as they come."""
+    stream = file.byte_stream()
+    unpacked_bytes = 0
     with tarfile.open(fileobj=cast(Any, stream), mode="r|") as archive:
-        for member in archive:
-            containers.check_expansion(file, size := size + member.size + tarfile.BLOCKSIZE)
-            if not member.isdir():
-                yield member.name, partial(archive.extractfile, member) if member.isfile() else lambda: None
-    while stream.read(tarfile.RECORDSIZE):  # A compressed file's checksum comes after the archive's end.
-        containers.check_expansion(file, size := size + tarfile.RECORDSIZE)
+        for entry in archive:
+            unpacked_bytes += tarfile.BLOCKSIZE + entry.size  # Its header takes a block.
+            containers.check_expansion(file, unpacked_bytes)
+            if entry.isfile():
+                yield _ArchiveMember(entry.name, open=partial(archive.extractfile, entry))
+            elif not entry.isdir():
+                yield _ArchiveMember(entry.name, open=None)
+    # A compressed file's checksum comes after the archive's end, and is checked only if it is read.
+    while stream.read(tarfile.RECORDSIZE):
+        unpacked_bytes += tarfile.RECORDSIZE
+        containers.check_expansion(file, unpacked_bytes)

@@ -1,33 +1,47 @@
 """Arrow's stream and file formats, in which `datasets` saves its folders."""
 
-import re
+from functools import partial
+from pathlib import Path
 
 import pyarrow as pa
 
 from fidelbpe.corpus.read import columnar, decoding
 from fidelbpe.corpus.read.records import Account, Batches, LocalFile
 
+_FILE_FORMAT_MAGIC = b"ARROW1"
 _BATCH_ROWS = 8192
 
 
 def read(file: LocalFile, account: Account) -> Batches:
-    with columnar.explained("Arrow"), decoding.unpacked(file.path, file.compression, b"") as path:
+    with columnar.explaining_damage("Arrow"), decoding.decompressed(file.path, file.compression) as path:
+        schema, _ = _opened(path)
+        yield from columnar.read(schema, partial(_read_columns, path), file.settings.columns, account)
 
-        def opened() -> tuple[pa.Schema, Batches]:
-            source = pa.OSFile(str(path))
-            is_file = source.read(6) == b"ARROW1"
-            source.seek(0)
-            if is_file:
-                indexed = pa.ipc.open_file(source)
-                return indexed.schema, map(indexed.get_batch, range(indexed.num_record_batches))
-            stream = pa.ipc.open_stream(source)
-            return stream.schema, iter(stream)
 
-        def batches(columns: list[str]) -> Batches:
-            schema, stored = opened()
-            with_text = [name for name in columns if re.search("string|binary", str(schema.field(name).type))]
-            for batch in stored:
-                batch.validate(full=True)
-                yield from (batch.select(with_text).slice(at, _BATCH_ROWS) for at in range(0, len(batch), _BATCH_ROWS))
+def _opened(path: Path) -> tuple[pa.Schema, Batches]:
+    source = pa.OSFile(str(path))
+    magic = source.read(len(_FILE_FORMAT_MAGIC))
+    source.seek(0)
+    if magic == _FILE_FORMAT_MAGIC:
+        file = pa.ipc.open_file(source)
+        batches = (file.get_batch(number) for number in range(file.num_record_batches))
+        return file.schema, batches
+    stream = pa.ipc.open_stream(source)
+    return stream.schema, iter(stream)
 
-        yield from columnar.read(opened()[0], batches, file.settings.columns, account)
+
+def _read_columns(path: Path, names: list[str]) -> Batches:
+    """Of the named columns, only those that can hold text."""
+    schema, stored_batches = _opened(path)
+    text_columns = [name for name in names if _can_hold_text(schema.field(name))]
+    for stored_batch in stored_batches:
+        stored_batch.validate(full=True)  # Opening a file checks neither its offsets nor its UTF-8.
+        batch = stored_batch.select(text_columns)
+        for start in range(0, len(stored_batch), _BATCH_ROWS):
+            yield batch.slice(start, _BATCH_ROWS)
+
+
+def _can_hold_text(column: pa.Field) -> bool:
+    """A type's name includes those of the types inside it, as in "list<item: string>"."""
+    type_name = str(column.type)
+    return "string" in type_name or "binary" in type_name

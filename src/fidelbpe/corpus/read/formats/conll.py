@@ -1,43 +1,74 @@
-"""CoNLL and CoNLL-U, which have a word and its tags on each line: each sentence."""
+"""CoNLL and CoNLL-U, which have a word and its tags on each line. Each sentence is a document."""
 
 import itertools
 import re
 from collections.abc import Iterator
 
 from fidelbpe.corpus.read import decoding
-from fidelbpe.corpus.read.records import Account, Batches, LocalFile, batched
+from fidelbpe.corpus.read.records import Account, Batches, Document, LocalFile, batches_of
 
-_WRITTEN_OUT = re.compile(r"#\s*text\s*=\s?(.*)", re.IGNORECASE)
-_INDEX = re.compile(r"(\d+)(?:([-.])(\d+))?")
+_TEXT_COMMENT = re.compile(r"#\s*text\s*=\s?(?P<text>.*)", re.IGNORECASE)
+_COMMENT = re.compile(
+    r"-DOCSTART-"
+    r"|#\s+(?!(?:O|[A-Z]-\S+|[A-Z]+)\s*$)"  # "# id 7" is a comment, but "# O" is the word # with its tag.
+    r"|#.*="
+)
+# "3" is a word. "3-4" is a word as it is written, whose parts are on the next lines. "3.1" is implied, and not written.
+_WORD_INDEX = re.compile(r"(?P<first>\d+)(?:(?P<mark>[-.])(?P<last>\d+))?")
 _CONLLU_COLUMNS = 10
 
 
 def read(file: LocalFile, account: Account) -> Batches:
-    def sentences() -> Iterator[tuple[int, str]]:
-        for is_gap, group in itertools.groupby(
-            decoding.numbered_lines(file.text_blocks()), lambda line: not line[1].strip()
-        ):
-            if not is_gap:
-                numbers, lines = zip(*group, strict=True)
-                account.records += 1
-                yield numbers[0], _sentence(lines)
-
-    return batched(sentences())
+    return batches_of(_sentences(file, account))
 
 
-def _sentence(lines: tuple[str, ...]) -> str:
-    if written_out := next(filter(None, map(_WRITTEN_OUT.match, lines)), None):
-        return written_out[1]
-    # "# O" is the word #, and "# id 7" a comment.
-    tagged = [line for line in lines if not re.match(r"-DOCSTART-|#\s+(?!(?:O|[A-Z]-\S+|[A-Z]+)\s*$)|#.*=", line)]
-    rows = [line.split("\t") if "\t" in line else line.split() for line in tagged]
-    if not all(len(row) > 2 and _INDEX.fullmatch(row[0]) for row in rows):
-        return " ".join(row[0] for row in rows)
-    text, covered = "", 0
+def _sentences(file: LocalFile, account: Account) -> Iterator[Document]:
+    for is_gap, group in itertools.groupby(file.numbered_lines(), key=decoding.is_blank):
+        if is_gap:
+            continue
+        numbers, lines = zip(*group, strict=True)
+        account.records += 1
+        yield Document(line=numbers[0], text=_sentence_in(lines))
+
+
+def _sentence_in(lines: tuple[str, ...]) -> str:
+    for line in lines:
+        comment = _TEXT_COMMENT.match(line)
+        if comment:
+            return comment["text"]
+    rows = [_cells(line) for line in lines if not _COMMENT.match(line)]
+    if all(map(_starts_with_index, rows)):
+        return _sentence_of_indexed_words(rows)
+    return " ".join(row[0] for row in rows)
+
+
+def _cells(line: str) -> list[str]:
+    return line.split("\t") if "\t" in line else line.split()
+
+
+def _starts_with_index(row: list[str]) -> bool:
+    """With only two cells, a number is the word itself, and the other cell its tag."""
+    return len(row) > 2 and bool(_WORD_INDEX.fullmatch(row[0]))
+
+
+def _sentence_of_indexed_words(rows: list[list[str]]) -> str:
+    text = ""
+    last_written = 0
     for row in rows:
-        first, mark, last = _INDEX.findall(row[0])[0]
-        # "3-4" is a word as it is written, and the next lines are its parts. "3.1" is not written at all.
-        if mark != "." and int(first) > covered - (not text):
-            is_joined = len(row) == _CONLLU_COLUMNS and "SpaceAfter=No" in row[-1]
-            text, covered = text + row[1] + " " * (not is_joined), int(last or first)
+        index = _WORD_INDEX.fullmatch(row[0])
+        if index is None or index["mark"] == ".":
+            continue
+        first = int(index["first"])
+        # Some files count their words from 0.
+        is_new = first > last_written or (first == last_written and not text)
+        if not is_new:
+            continue
+        last_written = int(index["last"] or first)
+        text += row[1]
+        if _has_space_after(row):
+            text += " "
     return text.strip()
+
+
+def _has_space_after(row: list[str]) -> bool:
+    return len(row) != _CONLLU_COLUMNS or "SpaceAfter=No" not in row[-1]

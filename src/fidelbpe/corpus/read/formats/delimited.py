@@ -1,122 +1,222 @@
-"""CSV and TSV, as spreadsheets and scripts save them."""
+"""CSV and TSV, as spreadsheets and scripts save them. Each text cell of a row is a document."""
 
 import csv
 import itertools
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 from fidelbpe.corpus.read import decoding, structured, tables
-from fidelbpe.corpus.read.records import Account, Batches, LocalFile
+from fidelbpe.corpus.read.decoding import NumberedLine
+from fidelbpe.corpus.read.records import Account, Batches, LocalFile, Records
 from fidelbpe.corpus.read.tables import Row
 
-_SEPARATOR_HINT = re.compile(r'"?sep=(.)"?')
-Lines = Iterable[tuple[int, str]]
+# A file may state its separator for Excel, in a first line such as "sep=;".
+_SEPARATOR_LINE = re.compile(r'"?sep=(?P<separator>.)"?')
+# Of two separators that fit equally well, the earlier is taken.
+_CSV_SEPARATORS = (",", ";", "\t", "|")
+_TSV_SEPARATORS = ("\t", ",", ";", "|")
+# A row that differs by an optional last cell counts for a little less than one of the usual width.
+_OPTIONAL_CELL_WEIGHT = 0.9
+# Cells of several lines are usual in a file if one row in this many has one.
+_ROWS_PER_MULTILINE_CELL = 5
 
 csv.field_size_limit(max(csv.field_size_limit(), decoding.MAX_RECORD_CHARACTERS))
 
 
+@dataclass(frozen=True)
+class _Dialect:
+    """How a file writes its rows."""
+
+    separator: str
+    has_separator_line: bool = False
+    is_padded: bool = False  # A space follows each separator.
+    is_one_column: bool = False  # Each row is one cell, and any separator in it is text.
+    may_span_lines: bool = True  # A quoted cell may have several lines.
+
+
 def read(file: LocalFile, account: Account) -> Batches:
-    def lines() -> Iterator[tuple[int, str]]:
-        return itertools.dropwhile(
-            lambda line: not tables.filled([line[1]]), decoding.numbered_lines(file.text_blocks())
-        )
-
-    hint = _SEPARATOR_HINT.fullmatch(next(lines(), (0, ""))[1])
-    separators = hint[1] if hint else ("\t" if file.format == "tsv" else ",") + ",;\t|"
-
-    def rows(separator: str, is_padded: bool = False, may_span: bool = True) -> Iterator[Row]:
-        return _rows(itertools.islice(lines(), bool(hint), None), separator, is_padded, may_span)
-
-    samples = {separator: _sample(rows(separator)) for separator in dict.fromkeys(separators)}
+    columns = file.settings.columns
+    samples = {dialect: tables.sample_of(_rows(file, dialect)) for dialect in _possible_dialects(file)}
     if not all(samples.values()):
         return iter(())
-    separator, header, is_one_column = _layout(samples, file.settings.columns or ["text"])
-    names = header[1][1:] if header else []
-    is_padded = bool(names) and all(name.startswith(" ") for name in names)
-    may_span = not (is_one_column and separator == "\t") or _are_long_cells_usual(samples[separator])
 
-    def records(notes: list[str]) -> structured.Records:
-        found = rows(separator, is_padded, may_span)
-        return tables.records(
-            map(_joining(separator), found) if is_one_column else found, _unpadded(header, is_padded), notes
-        )
-
-    return structured.read(records, file.settings.columns, account)
+    dialect, header = _guess_by_named_header(samples, columns) or _guess_by_shape(samples)
+    if header and _is_padded(header):
+        dialect = replace(dialect, is_padded=True)
+        header = Row(header.line, [name.lstrip() for name in header.cells])
+    return structured.read(partial(_records, file, dialect, header), columns, account)
 
 
-def _sample(rows: Iterable[Row]) -> list[Row]:
-    return list(itertools.islice((row for row in rows if tables.filled(row[1])), tables.SAMPLE_ROWS))
+def _records(file: LocalFile, dialect: _Dialect, header: Row | None, notes: list[str]) -> Records:
+    rows = _rows(file, dialect)
+    if dialect.is_one_column:
+        rows = (_as_one_cell(row, dialect.separator) for row in rows)
+    return tables.records(rows, header, notes)
 
 
-def _layout(samples: dict[str, list[Row]], wanted: Sequence[str]) -> tuple[str, Row | None, bool]:
-    """The separator, the header, and whether each row is a single cell, whatever marks it has."""
-    named = [
-        (separator, header) for separator, rows in samples.items() if (header := tables.named_header(rows, wanted))
-    ]
-    if named:
-        separator, header = max(named, key=lambda found: tables.filled(found[1][1]))
-        return separator, header, len(header[1]) == 1
-    separator = max(samples, key=lambda separator: _agreement(samples[separator], separator))
-    is_one_column = not _agreement(samples[separator], separator)
-    sample = list(map(_joining(separator), samples[separator])) if is_one_column else samples[separator]
-    return separator, tables.likely_header(sample), is_one_column
+def _as_one_cell(row: Row, separator: str) -> Row:
+    if any(row.cells[1:]):
+        return Row(row.line, [separator.join(row.cells)])
+    return Row(row.line, row.cells[:1])  # Separators with nothing after them are a spreadsheet's padding.
 
 
-def _agreement(sample: list[Row], separator: str) -> float:
-    """The share of rows that have the usual number of cells or one fewer, or 0 if this separator parts nothing."""
-    widths = Counter(len(cells) for _, cells in sample)
-    [(width, rows)] = widths.most_common(1)
-    # Prose has commas and semicolons too, but with a space after them.
-    is_spaced = all(cells[1].startswith(" ") for _, cells in sample if len(cells) > 1)
-    is_prose = separator != "\t" and is_spaced and len(sample[0][1]) == 1
-    optional = max(widths[width + 1], widths[width - 1] if width > 2 else 0)
-    return 0 if width == 1 or is_prose else (rows + 0.9 * optional) / len(sample)
+# Guessing the dialect and the header, from a sample of rows that was read with each separator.
 
 
-def _joining(separator: str) -> Callable[[Row], Row]:
-    return lambda row: (row[0], [separator.join(row[1])] if any(row[1][1:]) else row[1][:1])
+def _possible_dialects(file: LocalFile) -> list[_Dialect]:
+    _, first_line = next(_lines_from_first_filled(file), (1, ""))
+    declaration = _SEPARATOR_LINE.fullmatch(first_line)
+    if declaration:
+        return [_Dialect(declaration["separator"], has_separator_line=True)]
+    separators = _TSV_SEPARATORS if file.format == "tsv" else _CSV_SEPARATORS
+    return [_Dialect(separator) for separator in separators]
 
 
-def _unpadded(header: Row | None, is_padded: bool) -> Row | None:
-    return (header[0], [name.lstrip() for name in header[1]]) if header and is_padded else header
+def _guess_by_named_header(samples: dict[_Dialect, list[Row]], columns: Sequence[str]) -> tuple[_Dialect, Row] | None:
+    """The dialect that gives the widest header with a wanted name in it, if any gives one."""
+    headers = {}
+    for dialect, sample in samples.items():
+        header = tables.named_header(sample, columns)
+        if header:
+            headers[dialect] = header
+    if not headers:
+        return None
+    best = max(headers, key=lambda dialect: headers[dialect].filled_cells())
+    header = headers[best]
+    if len(header.cells) == 1:
+        return _for_one_column(best, samples[best]), header
+    return best, header
 
 
-def _are_long_cells_usual(sample: list[Row]) -> bool:
-    """Two stray quotes make one cell of many lines among many of one. A file that quotes its cells has more."""
-    long_cells = sum("\n" in cells[0] for _, cells in sample)
-    return long_cells > 1 and long_cells >= len(sample) / 5
+def _guess_by_shape(samples: dict[_Dialect, list[Row]]) -> tuple[_Dialect, Row | None]:
+    """The dialect that gives the most regular rows, and their header if they seem to have one."""
+    scores = {dialect: _regularity(sample, dialect.separator) for dialect, sample in samples.items()}
+    best = max(scores, key=lambda dialect: scores[dialect])
+    sample = samples[best]
+    if scores[best] > 0:
+        return best, tables.likely_header(sample)
+    single_cells = [_as_one_cell(row, best.separator) for row in sample]
+    return _for_one_column(best, sample), tables.likely_header(single_cells)
 
 
-def _rows(lines: Lines, separator: str, is_padded: bool, may_span: bool) -> Iterator[Row]:
+def _regularity(sample: list[Row], separator: str) -> float:
+    """About the share of rows that have the usual number of cells, or 0 if the separator makes no columns."""
+    width = tables.usual_width(sample)
+    if width == 1 or _is_punctuation(separator, sample):
+        return 0
+    rows_by_width = Counter(len(row.cells) for row in sample)
+    longer_rows = rows_by_width[width + 1]
+    shorter_rows = rows_by_width[width - 1] if width > 2 else 0  # A single cell says nothing for the separator.
+    nearly_regular_rows = max(longer_rows, shorter_rows)
+    return (rows_by_width[width] + _OPTIONAL_CELL_WEIGHT * nearly_regular_rows) / len(sample)
+
+
+def _is_punctuation(separator: str, sample: list[Row]) -> bool:
+    """Prose has commas and semicolons too. They count as prose if the first row has none, and a space follows them."""
+    first_row = sample[0]
+    if separator == "\t" or len(first_row.cells) > 1:
+        return False
+    second_cells = [row.cells[1] for row in sample if len(row.cells) > 1]
+    return all(cell.startswith(" ") for cell in second_cells)
+
+
+def _for_one_column(dialect: _Dialect, sample: list[Row]) -> _Dialect:
+    """A TSV of one column is often plain lines, where two stray quotes would join all the rows between them."""
+    may_span_lines = dialect.separator != "\t" or _are_multiline_cells_usual(sample)
+    return replace(dialect, is_one_column=True, may_span_lines=may_span_lines)
+
+
+def _are_multiline_cells_usual(sample: list[Row]) -> bool:
+    """Two stray quotes make one such cell among many rows. A file that really quotes its cells has more."""
+    multiline_rows = [row for row in sample if "\n" in row.cells[0]]
+    return len(multiline_rows) > 1 and len(multiline_rows) >= len(sample) / _ROWS_PER_MULTILINE_CELL
+
+
+def _is_padded(header: Row) -> bool:
+    later_names = header.cells[1:]
+    return bool(later_names) and all(name.startswith(" ") for name in later_names)
+
+
+# From lines to rows.
+
+
+def _lines_from_first_filled(file: LocalFile) -> Iterator[NumberedLine]:
+    lines = file.numbered_lines()
+    for number, line in lines:
+        if tables.is_filled(line):
+            return itertools.chain([(number, line)], lines)
+    return iter(())
+
+
+class _LineFeeder:
+    """Gives lines to `csv.reader`, and keeps those of the current row in case they must be read again."""
+
+    def __init__(self, lines: Iterator[NumberedLine]) -> None:
+        self._unread = lines
+        self._put_back: deque[NumberedLine] = deque()
+        self.row_lines: list[NumberedLine] = []
+
+    def feed(self) -> Iterator[str]:
+        row_length = 0
+        while numbered_line := self._next_line():
+            _, line = numbered_line
+            if not self.row_lines:
+                row_length = 0
+            self.row_lines.append(numbered_line)
+            row_length += len(line)
+            if row_length > decoding.MAX_RECORD_CHARACTERS:
+                first_number, _ = self.row_lines[0]
+                raise decoding.too_long(first_number)
+            yield line + "\n"
+
+    def _next_line(self) -> NumberedLine | None:
+        if self._put_back:
+            return self._put_back.popleft()
+        return next(self._unread, None)
+
+    def finish_row(self, cells: list[str]) -> Row:
+        first_number, _ = self.row_lines[0]
+        self.row_lines.clear()
+        return Row(first_number, cells)
+
+    def finish_row_at_first_line(self, separator: str) -> Row:
+        """The row's first line alone, with its quotes as plain text. The lines after it will be fed again."""
+        _, first_line = self.row_lines[0]
+        later_lines = self.row_lines[1:]
+        self._put_back.extendleft(reversed(later_lines))
+        return self.finish_row(first_line.split(separator))
+
+
+def _rows(file: LocalFile, dialect: _Dialect) -> Iterator[Row]:
     """A quote that is never closed properly is plain text, and doesn't swallow the rows below it."""
-    source = iter(lines)
-    again: deque[tuple[int, str]] = deque()
-    taken: list[tuple[int, str]] = []
-
-    def feed() -> Iterator[str]:
-        size = 0
-        while line := again.popleft() if again else next(source, None):
-            size = size + len(line[1]) if taken else len(line[1])
-            taken.append(line)
-            if size > decoding.MAX_RECORD_CHARACTERS:
-                raise decoding.too_long(taken[0][0])
-            yield line[1] + "\n"
-
+    lines = _lines_from_first_filled(file)
+    if dialect.has_separator_line:
+        next(lines)
+    feeder = _LineFeeder(lines)
     while True:
+        reader = csv.reader(feeder.feed(), delimiter=dialect.separator, skipinitialspace=dialect.is_padded, strict=True)
         try:
-            for cells in csv.reader(feed(), delimiter=separator, skipinitialspace=is_padded, strict=True):
-                if len(taken) > 1 and (not may_span or (separator == "\t" and _are_rows(taken, len(cells)))):
-                    raise csv.Error
-                yield taken[0][0], cells
-                taken.clear()
+            for cells in reader:
+                if len(feeder.row_lines) > 1 and not _may_be_one_row(feeder.row_lines, len(cells), dialect):
+                    raise csv.Error("a stray quote has joined several rows")
+                yield feeder.finish_row(cells)
             return
         except csv.Error:
-            yield taken[0][0], taken[0][1].split(separator)
-            again.extendleft(reversed(taken[1:]))
-            taken.clear()
+            yield feeder.finish_row_at_first_line(dialect.separator)
 
 
-def _are_rows(lines: Sequence[tuple[int, str]], width: int) -> bool:
-    """Plain TSV has no quoting, so a speech over several rows can pass for one cell. Each row has all its tabs."""
-    return width > 1 and all(line.count("\t") == width - 1 and line[0] != "\t" for _, line in lines)
+def _may_be_one_row(lines: Sequence[NumberedLine], width: int, dialect: _Dialect) -> bool:
+    """Whether lines that quotes have joined into a row of this width belong together."""
+    if not dialect.may_span_lines:
+        return False
+    if dialect.separator != "\t" or width <= 1:
+        return True
+    # Plain TSV has no quoting, so a speech that runs over several rows can pass for one quoted cell.
+    return not all(_is_whole_tsv_row(line, width) for _, line in lines)
+
+
+def _is_whole_tsv_row(line: str, width: int) -> bool:
+    return line.count("\t") == width - 1 and not line.startswith("\t")

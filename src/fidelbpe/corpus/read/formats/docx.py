@@ -1,15 +1,25 @@
-"""Word documents: each paragraph, in the body and in its tables."""
+"""Word documents. Each paragraph, in the body or in one of its tables, is a document."""
+
+from typing import Any
 
 import docx
 from docx.oxml.ns import qn
 
 from fidelbpe.corpus.read import containers
-from fidelbpe.corpus.read.records import Account, Batches, LocalFile, counted
+from fidelbpe.corpus.read.records import Account, Batches, LocalFile, batches_of_texts
+
+# A run is a stretch of text in one style. It is in the paragraph itself, one level down, as in a link or a tracked
+# insertion, or in a content control. A paragraph's own `text` leaves out the last two.
+_RUNS_OF_PARAGRAPH = "./w:r | ./*/w:r | ./w:sdt/*/w:r"
 
 
 def read(file: LocalFile, account: Account) -> Batches:
-    with containers.opened_zip(file, "Word document") as stream:
-        paragraphs = docx.Document(stream).element.body.iter(qn("w:p"))
-        # A paragraph's own `text` leaves out tracked insertions and content controls.
-        runs = (paragraph.xpath("./w:r | ./*/w:r | ./w:sdt/*/w:r") for paragraph in paragraphs)
-        yield from counted(("".join(run.text for run in some) for some in runs), account)
+    with containers.opened_zip(file, described_as="Word document") as stream:
+        body = docx.Document(stream).element.body
+        paragraphs = body.iter(qn("w:p"))
+        yield from batches_of_texts(map(_text_of, paragraphs), account)
+
+
+def _text_of(paragraph: Any) -> str:
+    runs = paragraph.xpath(_RUNS_OF_PARAGRAPH)
+    return "".join(run.text for run in runs)

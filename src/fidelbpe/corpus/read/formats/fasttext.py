@@ -1,12 +1,12 @@
-"""fastText's training files: each line, without its labels."""
+"""fastText's training files. Each line, without its labels, is a document."""
 
 import re
 
-from fidelbpe.corpus.read import decoding
-from fidelbpe.corpus.read.records import Account, Batches, LocalFile, counted
+from fidelbpe.corpus.read.records import Account, Batches, LocalFile, batches_of_texts
 
-_LABELS = re.compile(r"^\s*(?:__label__\S+(?: ,)?\s*)+")
+_LEADING_LABELS = re.compile(r"^\s*(?:__label__\S+(?: ,)?\s*)+")
 
 
 def read(file: LocalFile, account: Account) -> Batches:
-    return counted((_LABELS.sub("", line) for _, line in decoding.numbered_lines(file.text_blocks())), account)
+    texts = (_LEADING_LABELS.sub("", line) for _, line in file.numbered_lines())
+    return batches_of_texts(texts, account)

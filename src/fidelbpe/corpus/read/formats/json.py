@@ -1,183 +1,257 @@
-"""Records from JSON Lines, and from JSON documents of any size."""
+"""JSON Lines, and JSON documents of any size. Each text field of a record is a document."""
 
 import itertools
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from fidelbpe.corpus.read import decoding, fields, structured
-from fidelbpe.corpus.read.records import Account, Bad, Batches, LocalFile, Record
+from fidelbpe.corpus.read.records import Account, BadRecord, Batches, LocalFile, Record, Records
 
-_DECODER = json.JSONDecoder(strict=False)
-_TEXT = re.compile(r"\S")
-# The longest token that the end of a block can cut: a surrogate pair.
+_DECODER = json.JSONDecoder(strict=False)  # It allows raw tabs and line feeds inside a string.
+_NOT_WHITESPACE = re.compile(r"\S")
+_FIRST_LINES_OF_INDENTED_JSON = ("[", "{", "[{")
+# The longest token that the end of a block can cut in two: a surrogate pair, written as two \uXXXX.
 _LONGEST_TOKEN = 12
-_LOOKED_AT = 40
+# The plain members of a top-level object make one record, which is cut at this many so that it fits in memory.
+_MOST_PLAIN_MEMBERS = 1000
+_SAMPLE_RECORDS = 40
 
 
 def read(file: LocalFile, account: Account) -> Batches:
     columns = file.settings.columns
-    return structured.read(
-        lambda _: _as_rows(_records(file.text_blocks(), file.format == "jsonl"), columns), columns, account
-    )
+
+    def open_records(notes: list[str]) -> Records:
+        return _with_tables_as_rows(_records(file), columns)
+
+    return structured.read(open_records, columns, account)
 
 
-def _records(blocks: Iterator[str], named_lines: bool) -> structured.Records:
-    """Either layout turns up under either extension, so the first line decides where it can."""
+def _records(file: LocalFile) -> Records:
+    blocks = file.text_blocks()
     head = next(blocks, "")
-    first, _, rest = head.lstrip().partition("\n")
-    is_lines = first.strip() not in ("[", "{", "[{") if named_lines else bool(rest.strip()) and _is_object(first)
-    blocks = itertools.chain([head], blocks)
-    return _lines(blocks) if is_lines else _Document(blocks).records()
+    all_blocks = itertools.chain([head], blocks)
+    if _is_json_lines(head, file.format):
+        return _records_of_lines(all_blocks)
+    return _IncrementalParser(all_blocks).records()
 
 
-def _as_rows(records: structured.Records, wanted: Sequence[str]) -> structured.Records:
-    """Undo the ways in which a table is written as JSON: keyed by id, or as lists with or without `columns`."""
-    names: list[str] = []
-    for is_heading, group in itertools.groupby(records, _is_column_name):
-        first = list(itertools.islice(group, _LOOKED_AT))
-        if (
-            is_heading
-            and not names
-            and all(isinstance(one, Record) and not fields.is_sentence(one.value) for one in first)
-        ):
-            names = [one.value for one in itertools.chain(first, group) if isinstance(one, Record)]
-            continue
-        sound = [record for record in first if isinstance(record, Record)]
-        members = {record.parent[0]: record.value for record in sound if record.parent}
-        is_asked_for = any(name.partition(".")[0] in members for name in wanted)
-        is_keyed = len(members) == len(sound) and fields.is_keyed_by_id(members) and not is_asked_for
-        is_table = bool(names) or _are_rows([record.value for record in sound])
-        for record in itertools.chain(first, group):
-            if isinstance(record, Record) and is_table and isinstance(record.value, list):
-                yield Record(record.line, fields.by_position(record.value, names))
-            else:
-                yield record._replace(parent=()) if isinstance(record, Record) and is_keyed else record
+def _is_json_lines(head: str, format_name: str) -> bool:
+    """Either layout turns up under either extension, so the extension holds only if the first line allows it."""
+    first_line, _, later_lines = head.lstrip().partition("\n")
+    if format_name == "jsonl":
+        return first_line.strip() not in _FIRST_LINES_OF_INDENTED_JSON
+    return bool(later_lines.strip()) and _is_whole_object(first_line)
 
 
-def _is_column_name(record: Record | Bad) -> bool:
-    return isinstance(record, Record) and record.parent == ("columns",) and isinstance(record.value, str)
-
-
-def _are_rows(values: list[Any]) -> bool:
-    """Lists of one length, whose places mean something. Lists of a document's sentences differ in length."""
-    return len(values) > 1 and all(isinstance(value, list) and len(value) == len(values[0]) > 1 for value in values)
-
-
-def _is_object(line: str) -> bool:
+def _is_whole_object(line: str) -> bool:
     try:
         return isinstance(_DECODER.decode(line), dict)
     except (ValueError, RecursionError):
         return False
 
 
-def _lines(blocks: Iterator[str]) -> Iterator[Record | Bad]:
-    for number, line in decoding.numbered_lines(blocks):
-        # Files joined with `cat` carry a byte order mark at each seam.
-        if line := line.removeprefix("\ufeff").strip():
-            try:
-                yield Record(number, _DECODER.decode(line))
-            except ValueError:
-                yield Bad(number, "invalid JSON")
-            except RecursionError:
-                raise decoding.too_deep(number) from None
+def _records_of_lines(blocks: Iterable[str]) -> Records:
+    for number, raw_line in decoding.numbered_lines(blocks):
+        # Files that were joined with `cat` may have a byte order mark where each one starts.
+        line = raw_line.removeprefix("\ufeff").strip()
+        if not line:
+            continue
+        try:
+            yield Record(number, _DECODER.decode(line))
+        except ValueError:
+            yield BadRecord(number, "invalid JSON")
+        except RecursionError:
+            raise decoding.too_deep(number) from None
 
 
-class _Document:
-    """Walks the top two levels, and leaves each record to the standard decoder."""
+# Tables that are written as JSON.
+
+
+def _with_tables_as_rows(records: Records, wanted: Sequence[str]) -> Records:
+    """The records, with each row of a table as an object of its own. A table is written in one of three ways:
+
+    - {"columns": ["id", "text"], "data": [[1, "..."], [2, "..."]]}
+    - [[1, "..."], [2, "..."]]
+    - {"id-1": {"text": "..."}, "id-2": {"text": "..."}}
+    """
+    column_names: list[str] = []
+    for is_under_columns, group in itertools.groupby(records, key=_is_string_under_columns):
+        sample, group_records = _sampled(group)
+        if is_under_columns and not column_names and _are_names(sample):
+            column_names = [record.value for record in group_records if isinstance(record, Record)]
+            continue
+        are_lists_rows = bool(column_names) or _are_rows(sample)
+        are_parents_ids = _are_keyed_by_id(sample, wanted)
+        for record in group_records:
+            if isinstance(record, BadRecord):
+                yield record
+            elif are_lists_rows and isinstance(record.value, list):
+                yield Record(record.line, fields.by_position(record.value, column_names))
+            elif are_parents_ids:
+                yield Record(record.line, record.value, parent=())
+            else:
+                yield record
+
+
+def _sampled(records: Records) -> tuple[list[Record], Records]:
+    """The good records among the first few, and all the records again."""
+    first_records = list(itertools.islice(records, _SAMPLE_RECORDS))
+    sample = [record for record in first_records if isinstance(record, Record)]
+    return sample, itertools.chain(first_records, records)
+
+
+def _is_string_under_columns(record: Record | BadRecord) -> bool:
+    return isinstance(record, Record) and record.parent == ("columns",) and isinstance(record.value, str)
+
+
+def _are_names(sample: list[Record]) -> bool:
+    """A key called `columns` may hold text instead, such as a newspaper's columns."""
+    return not any(fields.is_sentence(record.value) for record in sample)
+
+
+def _are_rows(sample: list[Record]) -> bool:
+    """Whether the records are lists of one length. Lists of a document's sentences would differ in length."""
+    if len(sample) < 2 or not all(isinstance(record.value, list) for record in sample):
+        return False
+    lengths = {len(record.value) for record in sample}
+    return len(lengths) == 1 and min(lengths) > 1
+
+
+def _are_keyed_by_id(sample: list[Record], wanted: Sequence[str]) -> bool:
+    """Whether each record is under a key of its own, which is an id and not a name that the user asked for."""
+    values_by_key = {record.parent[0]: record.value for record in sample if record.parent}
+    if len(values_by_key) != len(sample):
+        return False
+    if any(fields.top_key(path) in values_by_key for path in wanted):
+        return False
+    return fields.is_keyed_by_id(values_by_key)
+
+
+# JSON documents, which may be too large to decode at once.
+
+
+class _IncrementalParser:
+    """Parses the top two levels by hand, block by block, and leaves each record in them to the standard decoder."""
 
     def __init__(self, blocks: Iterator[str]) -> None:
-        self._blocks, self._text, self._at, self._line = blocks, "", 0, 1
+        self._blocks = blocks
+        self._buffer = ""
+        self._position = 0  # In the buffer.
+        self._line = 1
 
     def records(self) -> Iterator[Record]:
-        while opener := self._peek():
-            if opener == "[":
-                yield from self._elements(())
-            elif opener == "{":
-                yield from self._members()
+        """The file may have several values, one after another."""
+        while character := self._peek():
+            if character == "[":
+                yield from self._records_of_array(parent=())
+            elif character == "{":
+                yield from self._records_of_object()
             else:
-                yield Record(self._line, self._value())
+                yield self._read_record(parent=())
 
-    def _elements(self, parent: tuple[str, ...]) -> Iterator[Record]:
-        for _ in self._items("[", "]"):
-            yield Record(self._line, self._value(), parent)
+    def _records_of_array(self, parent: tuple[str, ...]) -> Iterator[Record]:
+        self._expect("[")
+        while self._peek() != "]":
+            yield self._read_record(parent)
+            self._expect_comma_unless("]")
+        self._expect("]")
 
-    def _members(self) -> Iterator[Record]:
-        line, plain = self._line, {}
-        for _ in self._items("{", "}"):
-            key = str(self._value())
+    def _records_of_object(self) -> Iterator[Record]:
+        """An array in it is a list of records, and an object is a record. The other members make one together."""
+        plain_members = {}
+        plain_members_line = self._line
+        self._expect("{")
+        while self._peek() != "}":
+            key = str(self._read_value())
             self._expect(":")
-            if self._peek() == "[":
-                yield from self._elements((key,))
-            elif self._peek() == "{":
-                yield Record(self._line, self._value(), (key,))
+            character = self._peek()
+            if character == "[":
+                yield from self._records_of_array(parent=(key,))
+            elif character == "{":
+                yield self._read_record(parent=(key,))
             else:
-                plain[key] = self._value()
-                if len(plain) > 1000:
-                    yield Record(line, plain)
-                    line, plain = self._line, {}
-        if plain:
-            yield Record(line, plain)
+                plain_members[key] = self._read_value()
+            if len(plain_members) > _MOST_PLAIN_MEMBERS:
+                yield Record(plain_members_line, plain_members)
+                plain_members = {}
+                plain_members_line = self._line
+            self._expect_comma_unless("}")
+        self._expect("}")
+        if plain_members:
+            yield Record(plain_members_line, plain_members)
 
-    def _items(self, opener: str, closer: str) -> Iterator[None]:
-        self._expect(opener)
-        while self._peek() != closer:
-            yield
-            if self._peek() != closer:
-                self._expect(",")
-        self._expect(closer)
+    def _read_record(self, parent: tuple[str, ...]) -> Record:
+        first_line = self._line
+        return Record(first_line, self._read_value(), parent)
 
-    def _value(self) -> Any:
+    def _read_value(self) -> Any:
+        """Decodes again with more text for as long as the end of the buffer may have cut the value."""
         while True:
             try:
-                value, end = _DECODER.raw_decode(self._text, self._at)
+                value, end = _DECODER.raw_decode(self._buffer, self._position)
             except json.JSONDecodeError as error:
-                may_be_cut = error.msg.startswith("Unterminated") or error.pos >= len(self._text) - _LONGEST_TOKEN
-                if not (may_be_cut and self._read_more()):
-                    self._move(error.pos)
-                    raise self._invalid(error.msg.removesuffix(" at")) from None
-            except ValueError as error:
+                may_be_cut = error.msg.startswith("Unterminated") or self._is_near_end(error.pos)
+                if may_be_cut and self._read_more():
+                    continue
+                self._move_to(error.pos)
+                raise self._invalid(error.msg.removesuffix(" at")) from None
+            except ValueError as error:  # Such as an integer with too many digits.
                 raise self._invalid(str(error)) from None
             except RecursionError:
                 raise decoding.too_deep(self._line) from None
-            else:
-                if end < len(self._text) - _LONGEST_TOKEN or not self._read_more():
-                    self._move(end)
-                    return value
+            # A number that is cut short decodes without an error.
+            if self._is_near_end(end) and self._read_more():
+                continue
+            self._move_to(end)
+            return value
+
+    def _is_near_end(self, position: int) -> bool:
+        return position >= len(self._buffer) - _LONGEST_TOKEN
 
     def _peek(self) -> str:
-        """The next character that is not whitespace, or "" at the end."""
-        while not (found := _TEXT.search(self._text, self._at)):
-            self._move(len(self._text))
+        """Move to the next character that is not whitespace, and return it. At the end of the file it is ""."""
+        while True:
+            character = _NOT_WHITESPACE.search(self._buffer, self._position)
+            if character:
+                self._move_to(character.start())
+                return character.group()
+            self._move_to(len(self._buffer))
             if not self._read_more():
                 return ""
-        self._move(found.start())
-        return found[0]
 
     def _expect(self, character: str) -> None:
         if self._peek() != character:
             raise self._invalid(f"Expecting '{character}'")
-        self._move(self._at + 1)
+        self._move_to(self._position + 1)
 
-    def _move(self, to: int) -> None:
-        self._line += self._text.count("\n", self._at, to)
-        self._at = to
+    def _expect_comma_unless(self, closing_bracket: str) -> None:
+        if self._peek() != closing_bracket:
+            self._expect(",")
+
+    def _move_to(self, position: int) -> None:
+        self._line += self._buffer.count("\n", self._position, position)
+        self._position = position
 
     def _read_more(self) -> bool:
-        """Double what is held, so that a long record is decoded only a few times."""
-        held = len(self._text) - self._at
-        if held > decoding.MAX_RECORD_CHARACTERS:
+        """Whether there was more. It doubles the unread text, so that a long record is decoded only a few times."""
+        unread_length = len(self._buffer) - self._position
+        if unread_length > decoding.MAX_RECORD_CHARACTERS:
             raise decoding.too_long(self._line)
-        parts, added = [self._text[self._at :]], 0
+        wanted_length = min(unread_length, decoding.MAX_RECORD_CHARACTERS - unread_length)
+        parts = [self._buffer[self._position :]]
+        added_length = 0
         for block in self._blocks:
             parts.append(block)
-            added += len(block)
-            if added > min(held, decoding.MAX_RECORD_CHARACTERS - held):
+            added_length += len(block)
+            if added_length > wanted_length:
                 break
-        if added:
-            self._text, self._at = "".join(parts), 0
-        return added > 0
+        if added_length == 0:
+            return False
+        self._buffer = "".join(parts)
+        self._position = 0
+        return True
 
     def _invalid(self, reason: str) -> decoding.Unreadable:
         return decoding.Unreadable(f"the JSON is invalid or cut short at line {self._line} ({reason}).")

@@ -1,48 +1,96 @@
-"""A wiki's XML dump: the text of each article, without its markup."""
+"""A wiki's XML dump. Each article, without its markup, is a document."""
 
 import re
 from collections.abc import Iterator
+from xml.etree.ElementTree import Element
 
 import mwparserfromhell
 
 from fidelbpe.corpus.read import markup
-from fidelbpe.corpus.read.records import Account, Batches, LocalFile, counted
+from fidelbpe.corpus.read.records import Account, Batches, LocalFile, batches_of_texts
 
-_NO_PROSE = {"ref", "references", "table", "gallery", "math", "timeline", "syntaxhighlight", "score", "imagemap"}
-# Links to these show a picture or file the page, and so do those to the dump's own names for them.
-_SILENT_NAMESPACES, _THEIR_KEYS = {"file", "image", "category", "ስዕል", "መደብ"}, ("6", "14")
-_OTHER_LANGUAGE = re.compile(r"[a-z]{2,3}(?:-[a-z]+)*|simple")
-_LEFTOVERS = re.compile(r"__[A-Z]+__|'{2,}")
+_ARTICLE_NAMESPACE = "0"
+_REDIRECT = "#REDIRECT"
+_TAGS_WITHOUT_PROSE = {
+    "ref",
+    "references",
+    "table",
+    "gallery",
+    "math",
+    "timeline",
+    "syntaxhighlight",
+    "score",
+    "imagemap",
+}
+# A link to a file shows a picture, and one to a category files the page. Neither puts words in the text.
+_WORDLESS_NAMESPACES = {"file", "image", "category", "ስዕል", "መደብ"}
+# Under these keys, a dump lists the names of those two namespaces in its own language.
+_WORDLESS_NAMESPACE_KEYS = ("6", "14")
+# Nor does a link to the same article in another language, such as [[en:Ethiopia]].
+_LANGUAGE_PREFIX = re.compile(r"[a-z]{2,3}(?:-[a-z]+)*|simple")
+# Switches such as __NOTOC__, and the quotes for bold and italics.
+_LEFTOVER_MARKUP = re.compile(r"__[A-Z]+__|'{2,}")
 
 
 def read(file: LocalFile, account: Account) -> Batches:
-    def articles() -> Iterator[str]:
-        silent, skipped = set(_SILENT_NAMESPACES), 0
-        for element in markup.named(file, "namespace", "page"):
-            if markup.name_of(element) == "namespace":
-                silent |= {(element.text or "").lower()} if element.get("key") in _THEIR_KEYS else set()
-                continue
-            source = [revision.text or "" for revision in markup.children(element, "text")] or [""]
-            is_article = all((space.text or "").strip() == "0" for space in markup.children(element, "ns"))
-            if is_article and not markup.children(element, "redirect") and source[-1][:9].upper() != "#REDIRECT":
-                yield plain_text(source[-1], silent)
-            else:
-                skipped += 1
-        if skipped:
-            account.notes.append(f"passed over {skipped:,} redirect(s) and page(s) that are not articles")
-
-    return counted(articles(), account)
+    return batches_of_texts(_articles(file, account), account)
 
 
-def plain_text(source: str, silent_namespaces: set[str]) -> str:
-    # One unclosed pair of quotes would otherwise leave the rest of the page unparsed.
-    page = mwparserfromhell.parse(source, skip_style_tags=True)
+def _articles(file: LocalFile, account: Account) -> Iterator[str]:
+    wordless_namespaces = set(_WORDLESS_NAMESPACES)
+    other_pages = 0
+    for element in markup.elements_named(file, "namespace", "page"):
+        if markup.name_of(element) == "namespace":
+            if element.get("key") in _WORDLESS_NAMESPACE_KEYS:
+                wordless_namespaces.add(_text_of(element).lower())
+            continue
+        wikitext = _latest_wikitext(element)
+        if _is_article(element) and not _is_redirect(element, wikitext):
+            yield _plain_text(wikitext, wordless_namespaces)
+        else:
+            other_pages += 1
+    if other_pages:
+        account.notes.append(f"passed over {other_pages:,} redirect(s) and page(s) that are not articles")
+
+
+def _text_of(element: Element) -> str:
+    return element.text or ""
+
+
+def _latest_wikitext(page: Element) -> str:
+    revisions = markup.descendants(page, "text")
+    return _text_of(revisions[-1]) if revisions else ""
+
+
+def _is_article(page: Element) -> bool:
+    """An old dump states no namespace, and then every page counts."""
+    namespaces = markup.descendants(page, "ns")
+    return all(_text_of(namespace).strip() == _ARTICLE_NAMESPACE for namespace in namespaces)
+
+
+def _is_redirect(page: Element, wikitext: str) -> bool:
+    if markup.descendants(page, "redirect"):
+        return True
+    return wikitext[: len(_REDIRECT)].upper() == _REDIRECT
+
+
+def _plain_text(wikitext: str, wordless_namespaces: set[str]) -> str:
+    # If bold and italics were parsed, one that is never closed would leave the rest of the page unparsed.
+    page = mwparserfromhell.parse(wikitext, skip_style_tags=True)
     for tag in page.filter_tags():
-        if str(tag.tag).strip().lower() in _NO_PROSE:
+        tag_name = str(tag.tag).strip().lower()
+        if tag_name in _TAGS_WITHOUT_PROSE:
             tag.contents = ""
     for link in page.filter_wikilinks():
-        prefix, has_prefix, _ = str(link.title).strip().partition(":")
-        if has_prefix and (prefix.lower() in silent_namespaces or _OTHER_LANGUAGE.fullmatch(prefix)):
+        if _is_wordless_link(str(link.title), wordless_namespaces):
             link.text = ""
-    lines = (" ".join(line.split()) for line in _LEFTOVERS.sub("", page.strip_code()).split("\n"))
-    return "\n".join(filter(None, lines))
+    text = _LEFTOVER_MARKUP.sub("", page.strip_code())
+    lines = [markup.single_spaced(line) for line in text.split("\n")]
+    return "\n".join(line for line in lines if line)
+
+
+def _is_wordless_link(target: str, wordless_namespaces: set[str]) -> bool:
+    prefix, colon, _ = target.strip().partition(":")
+    if not colon:
+        return False
+    return prefix.lower() in wordless_namespaces or bool(_LANGUAGE_PREFIX.fullmatch(prefix))

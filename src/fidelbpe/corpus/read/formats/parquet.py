@@ -1,6 +1,5 @@
-"""Parquet, a few megabytes at a time."""
+"""Parquet, a few megabytes at a time. Each text field of a row is a document."""
 
-import itertools
 from functools import partial
 
 import polars as pl
@@ -10,44 +9,80 @@ import pyarrow.parquet as pq
 from fidelbpe.corpus.read import columnar, decoding
 from fidelbpe.corpus.read.records import Account, Batches, LocalFile
 
-_PARQUET_BATCH_ROWS = 8192
+_BUFFER_BYTES = 1 << 20
+_MAX_BATCH_ROWS = 8192
 _MAX_BATCH_BYTES = 32 << 20
+_TRIAL_ROWS = 16
+_MAX_BYTES_PER_CHARACTER = 4
 
 
 def read(file: LocalFile, account: Account) -> Batches:
     with (
-        columnar.explained("Parquet"),
-        decoding.unpacked(file.path, file.compression, b"PAR1") as path,
-        pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as table,
+        columnar.explaining_damage("Parquet"),
+        decoding.decompressed(file.path, file.compression, magic=b"PAR1") as path,
+        pq.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as table,
     ):
-        yield from columnar.read(table.schema_arrow, partial(_batches, table), file.settings.columns, account)
+        yield from columnar.read(table.schema_arrow, partial(_read_columns, table), file.settings.columns, account)
 
 
-def _batches(file: pq.ParquetFile, names: list[str]) -> Batches:
-    """Only the fields that can hold text. Others, such as times in nanoseconds, may have no Python value."""
-    leaves = (
-        leaf.path for leaf in map(file.schema.column, range(len(file.schema))) if leaf.physical_type == "BYTE_ARRAY"
-    )
-    columns = [path for path in leaves if any(f"{path}.".startswith(f"{name}.") for name in names)]
-    first = 1
-    for number in range(file.num_row_groups):
-        group = file.metadata.row_group(number)
-        row_bytes = group.total_byte_size // max(group.num_rows, 1) + 1
-        if row_bytes > 4 * decoding.MAX_RECORD_CHARACTERS:
-            raise decoding.too_long(first)
-        rows = min(max(decoding.BLOCK_BYTES // row_bytes, 1), _PARQUET_BATCH_ROWS)
-        # A dictionary stores a repeated document once, so the rows can be far larger than their stored size.
-        for first_few in itertools.islice(file.iter_batches(min(rows, 16), [number], columns, use_threads=False), 1):
-            rows = min(rows, _MAX_BATCH_BYTES * len(first_few) // (first_few.nbytes + 1) + 1)
-        for batch in file.iter_batches(rows, [number], columns, use_threads=False):
-            batch.validate(full=True)
-            if batch.nbytes > decoding.MAX_RECORD_CHARACTERS:
-                _check_lengths(batch, first)
-            first += len(batch)
+def _read_columns(table: pq.ParquetFile, names: list[str]) -> Batches:
+    paths = _text_fields_in(table, names)
+    next_row = 1
+    for group in range(table.num_row_groups):
+        row_bytes = _stored_bytes_per_row(table, group)
+        # Rows that must be over the limit are refused before they fill the memory.
+        if row_bytes > _MAX_BYTES_PER_CHARACTER * decoding.MAX_RECORD_CHARACTERS:
+            raise decoding.too_long(next_row)
+        batch_rows = _rows_per_batch(table, group, paths)
+        for batch in _batches(table, group, paths, batch_rows=batch_rows):
+            batch.validate(full=True)  # Reading does not check that the strings are UTF-8.
+            _check_lengths(batch, first_row=next_row)
+            next_row += len(batch)
             yield batch
 
 
-def _check_lengths(batch: pa.RecordBatch, first: int) -> None:
-    for column in pl.DataFrame(batch).select(pl.col(pl.String)):
-        if len(over := (column.str.len_chars() > decoding.MAX_RECORD_CHARACTERS).arg_true()):
-            raise decoding.too_long(first + over[0])
+def _text_fields_in(table: pq.ParquetFile, column_names: list[str]) -> list[str]:
+    """The paths of the fields that can hold text. Others, such as times in nanoseconds, may have no Python value."""
+    paths = []
+    for number in range(len(table.schema)):
+        field = table.schema.column(number)
+        if field.physical_type == "BYTE_ARRAY" and any(_is_within(field.path, name) for name in column_names):
+            paths.append(field.path)
+    return paths
+
+
+def _is_within(path: str, column_name: str) -> bool:
+    return path == column_name or path.startswith(f"{column_name}.")
+
+
+def _stored_bytes_per_row(table: pq.ParquetFile, group: int) -> int:
+    """Rounded up, and so never 0."""
+    metadata = table.metadata.row_group(group)
+    return metadata.total_byte_size // max(metadata.num_rows, 1) + 1
+
+
+def _rows_per_batch(table: pq.ParquetFile, group: int, paths: list[str]) -> int:
+    rows_per_block = decoding.BLOCK_BYTES // _stored_bytes_per_row(table, group)
+    rows = min(max(rows_per_block, 1), _MAX_BATCH_ROWS)
+    # A dictionary stores a repeated document once, so rows can be far larger than they are stored. A few are tried.
+    trial_batches = _batches(table, group, paths, batch_rows=min(rows, _TRIAL_ROWS))
+    trial = next(trial_batches, None)
+    if trial is None:
+        return rows
+    rows_that_fit = _MAX_BATCH_BYTES * len(trial) // (trial.nbytes + 1) + 1
+    return min(rows, rows_that_fit)
+
+
+def _batches(table: pq.ParquetFile, group: int, paths: list[str], *, batch_rows: int) -> Batches:
+    return table.iter_batches(batch_size=batch_rows, row_groups=[group], columns=paths, use_threads=False)
+
+
+def _check_lengths(batch: pa.RecordBatch, *, first_row: int) -> None:
+    if batch.nbytes <= decoding.MAX_RECORD_CHARACTERS:
+        return
+    string_columns = pl.DataFrame(batch).select(pl.col(pl.String))
+    for column in string_columns:
+        is_too_long = column.str.len_chars() > decoding.MAX_RECORD_CHARACTERS
+        long_rows = is_too_long.arg_true()
+        if len(long_rows) > 0:
+            raise decoding.too_long(first_row + long_rows[0])

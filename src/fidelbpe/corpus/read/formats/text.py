@@ -7,27 +7,52 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fidelbpe.corpus.read import decoding
-from fidelbpe.corpus.read.records import Account, Batches, LocalFile, batched, numbered
+from fidelbpe.corpus.read.decoding import NumberedLine
+from fidelbpe.corpus.read.records import Account, Batches, Document, LocalFile, batch_of_column, batches_of
 
 
 def read(file: LocalFile, account: Account) -> Batches:
-    blocks, settings = file.text_blocks(), file.settings
-    if settings.document != "line":
-        yield from batched(_joined_lines(blocks, settings.document == "paragraph", account))
-        return
-    for lines in decoding.whole_lines(blocks):
-        yield numbered(pc.split_pattern(pa.array([lines], pa.large_string()), "\n").values, account)
+    if file.settings.document == "line":
+        return _batches_of_lines(file, account)
+    if file.settings.document == "paragraph":
+        return batches_of(_paragraphs(file, account))
+    return batches_of(_whole_file(file, account))
 
 
-def _joined_lines(blocks: Iterator[str], blank_ends: bool, account: Account) -> Iterator[tuple[int, str]]:
-    lines = decoding.numbered_lines(blocks)
-    for is_gap, group in itertools.groupby(lines, lambda line: blank_ends and not line[1].strip()):
+def _batches_of_lines(file: LocalFile, account: Account) -> Batches:
+    """Arrow splits the lines, which is far faster than making a Python string of each."""
+    for run in decoding.runs_of_lines(file.text_blocks()):
+        text = pa.array([run], pa.large_string())
+        lines = pc.split_pattern(text, "\n").values
+        yield batch_of_column(lines, account)
+
+
+def _paragraphs(file: LocalFile, account: Account) -> Iterator[Document]:
+    for is_gap, lines in itertools.groupby(file.numbered_lines(), key=decoding.is_blank):
         if not is_gap:
-            first, text = next(group)
-            parts, size = [text], len(text)
-            for _, text in group:
-                parts.append(text)
-                if (size := size + len(text) + 1) > decoding.MAX_RECORD_CHARACTERS:
-                    raise decoding.too_long(first)
+            first = next(lines)
+            paragraph = _joined(first, rest=lines)  # noqa: B031 (it goes on where `next` stopped)
             account.records += 1
-            yield first, "\n".join(parts)
+            yield paragraph
+
+
+def _whole_file(file: LocalFile, account: Account) -> Iterator[Document]:
+    """One document, or none if the file is empty."""
+    lines = file.numbered_lines()
+    first = next(lines, None)
+    if first is not None:
+        document = _joined(first, rest=lines)
+        account.records += 1
+        yield document
+
+
+def _joined(first: NumberedLine, rest: Iterator[NumberedLine]) -> Document:
+    first_number, first_line = first
+    parts = [first_line]
+    length = len(first_line)
+    for _, line in rest:
+        parts.append(line)
+        length += len(line) + 1  # With its line feed.
+        if length > decoding.MAX_RECORD_CHARACTERS:
+            raise decoding.too_long(first_number)
+    return Document(first_number, "\n".join(parts))

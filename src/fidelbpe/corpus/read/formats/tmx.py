@@ -1,29 +1,42 @@
-"""Translation memories: each segment, with its language."""
+"""Translation memories. Each segment is a document, and has its language."""
 
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from fidelbpe.corpus.read import markup
-from fidelbpe.corpus.read.records import Account, Batches, LocalFile, batched
+from fidelbpe.corpus.read.records import Account, Batches, Document, LocalFile, batches_of
 from fidelbpe.text import language_codes
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 # These hold the formatting codes of the document that was translated.
-_CODES = {"bpt", "ept", "it", "ph", "ut"}
+_FORMATTING_ELEMENTS = {"bpt", "ept", "it", "ph", "ut"}
 
 
 def read(file: LocalFile, account: Account) -> Batches:
-    def segments() -> Iterator[tuple[int, str, str | None]]:
-        for unit in markup.named(file, "tu"):
-            for variant in markup.children(unit, "tuv"):
-                account.records += 1
-                lang = variant.get(_XML_LANG) or variant.get("lang")
-                text = "".join(map(_text, markup.children(variant, "seg"))).strip()
-                yield account.records, text, lang and language_codes.canonical(lang)
-
-    return batched(segments())
+    return batches_of(_segments(file, account))
 
 
-def _text(element: Element) -> str:
-    parts = (("" if markup.name_of(child) in _CODES else _text(child)) + (child.tail or "") for child in element)
-    return (element.text or "") + "".join(parts)
+def _segments(file: LocalFile, account: Account) -> Iterator[Document]:
+    """A translation unit (<tu>) has a variant (<tuv>) for each language, whose text is in a segment (<seg>)."""
+    for unit in markup.elements_named(file, "tu"):
+        for variant in markup.descendants(unit, "tuv"):
+            account.records += 1
+            segments = markup.descendants(variant, "seg")
+            text = "".join(map(_text_without_formatting, segments))
+            yield Document(account.records, text.strip(), lang=_language_of(variant))
+
+
+def _language_of(variant: Element) -> str | None:
+    code = variant.get(_XML_LANG) or variant.get("lang")  # Old versions of TMX have the plain `lang`.
+    if not code:
+        return code
+    return language_codes.canonical(code)
+
+
+def _text_without_formatting(element: Element) -> str:
+    parts = [element.text or ""]
+    for child in element:
+        if markup.name_of(child) not in _FORMATTING_ELEMENTS:
+            parts.append(_text_without_formatting(child))
+        parts.append(child.tail or "")  # The text between this child and the next.
+    return "".join(parts)

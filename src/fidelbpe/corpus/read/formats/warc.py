@@ -1,54 +1,68 @@
-"""Web archives: the text of each page in a WET file, or the main text of each page in a WARC."""
+"""Web archives. A document is the text of a page in a WET file, or the main text of a page in a WARC."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from warcio.archiveiterator import ArchiveIterator
 from warcio.exceptions import ArchiveLoadFailed
+from warcio.recordloader import ArcWarcRecord
 
 from fidelbpe.corpus.read import decoding
 from fidelbpe.corpus.read.decoding import Unreadable
 from fidelbpe.corpus.read.formats import html
-from fidelbpe.corpus.read.records import Account, Bad, Batches, LocalFile, counted
+from fidelbpe.corpus.read.records import Account, BadRecord, Batches, LocalFile, batches_of_texts
+
+# The other types of record are about the crawl, such as its requests.
+_PAGE_RECORD_TYPES = ("conversion", "response", "resource")
+_TEXT_CONTENT_TYPES = ("text/plain", "text/html", "application/xhtml")
 
 
 def read(file: LocalFile, account: Account) -> Batches:
-    def pages() -> Iterator[str]:
-        others = 0
-        for record in ArchiveIterator(file.byte_stream()):
-            if record.rec_type not in ("conversion", "response", "resource"):
-                continue
-            kind = _content_type(record)
-            if not kind.startswith(("text/plain", "text/html", "application/xhtml")):
-                others += 1
-                continue
-            try:
-                content = _content(record, account.records + 1)
-                yield content.decode().replace("\r\n", "\n").strip() if "plain" in kind else html.main_text(content)
-            except UnicodeError:
-                account.records += 1
-                account.bad.append(Bad(account.records, "not UTF-8"))
-        if others:
-            account.notes.append(f"passed over {others:,} response(s) that are not pages of text")
-
     try:
-        yield from counted(pages(), account)
+        yield from batches_of_texts(_pages(file, account), account)
     except ArchiveLoadFailed:
         raise Unreadable("it is not a whole WARC file. Get the file again.") from None
 
 
-def _content_type(record: Any) -> str:
-    """Empty for an error page or a redirect."""
+def _pages(file: LocalFile, account: Account) -> Iterator[str]:
+    other_responses = 0
+    for record in ArchiveIterator(file.byte_stream()):
+        if record.rec_type not in _PAGE_RECORD_TYPES:
+            continue
+        content_type = _content_type(record)
+        if not content_type.startswith(_TEXT_CONTENT_TYPES):
+            other_responses += 1
+            continue
+        try:
+            content = _content(record, number=account.records + 1)
+            yield _text_of(content, content_type)
+        except UnicodeError:
+            account.records += 1
+            account.bad.append(BadRecord(account.records, "not UTF-8"))
+    if other_responses:
+        account.notes.append(f"passed over {other_responses:,} response(s) that are not pages of text")
+
+
+def _content_type(record: ArcWarcRecord) -> str:
+    """In lower case. It is empty for an error page or a redirect."""
     if record.http_headers and record.http_headers.get_statuscode() != "200":
         return ""
-    return (record.http_headers or record.rec_headers).get_header("Content-Type", "text/plain").lower()
+    headers = record.http_headers or record.rec_headers
+    return headers.get_header("Content-Type", "text/plain").lower()
 
 
-def _content(record: Any, number: int) -> bytes:
+def _content(record: ArcWarcRecord, *, number: int) -> bytes:
     content = record.content_stream().read(decoding.MAX_RECORD_CHARACTERS + 1)
     if len(content) > decoding.MAX_RECORD_CHARACTERS:
         raise decoding.too_long(number)
+    # warcio says nothing when a file ends early. But once the record is read to its end, none of its length is left.
     record.raw_stream.read(decoding.BLOCK_BYTES)
-    if getattr(record.raw_stream, "limit", 0) > 0:
+    missing_bytes = getattr(record.raw_stream, "limit", 0)
+    if missing_bytes > 0:
         raise Unreadable(f"it is cut short in record {number}. Get the file again.")
     return content
+
+
+def _text_of(content: bytes, content_type: str) -> str:
+    if "plain" in content_type:
+        return content.decode().replace("\r\n", "\n").strip()
+    return html.main_text(content)

@@ -1,59 +1,106 @@
-"""Any XML: each element or attribute that holds prose. Markup within a text is a part of that text."""
+"""Any XML. Each element or attribute that holds prose is a document, and markup within a text is a part of it."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from fidelbpe.corpus.read import markup, structured
-from fidelbpe.corpus.read.records import Account, Batches, LocalFile, Record
+from fidelbpe.corpus.read.records import Account, Batches, LocalFile, Record, Records
 
-# An element with this many children and no text of its own is a list, and they need not wait for its end.
+# An element with more children than this, and no text between them, is a list. Its children are read and dropped as
+# they end, so that a large file fits in memory.
 _LONG_LIST = 64
+# Annotated corpora put each word or mark of a sentence in one of these.
 _WORD_ELEMENTS = {"w", "tok", "token", "pc"}
-_ABOUT_THE_FILE = {"teiheader", "cesheader", "header", "metadata", "meta"}
+_HEADER_ELEMENTS = {"teiheader", "cesheader", "header", "metadata", "meta"}
+
+_NamedTexts = Iterator[tuple[str, str]]  # Each is the name of a field, and a text.
 
 
 def read(file: LocalFile, account: Account) -> Batches:
-    def records(_: list[str]) -> structured.Records:
-        return (Record(number, {name: text}) for number, (name, text) in enumerate(_fields(file), 1))
+    def open_records(notes: list[str]) -> Records:
+        for number, (name, text) in enumerate(_texts_of_file(file), 1):
+            yield Record(number, {name: text})
 
-    return structured.read(records, file.settings.columns, account)
-
-
-def _fields(file: LocalFile) -> Iterator[tuple[str, str]]:
-    for element, around in markup.ended(file):
-        if not around:
-            yield from _inside([element])
-        elif len(around[-1]) > _LONG_LIST and all(map(_is_container, around)):
-            for parent, still_open in itertools.pairwise([*around, element]):
-                finished = list(itertools.takewhile(lambda child, last=still_open: child is not last, parent))  # type: ignore[misc]
-                yield from _inside(finished)
-                del parent[: len(finished)]
+    return structured.read(open_records, file.settings.columns, account)
 
 
-def _inside(elements: Iterable[Element]) -> Iterator[tuple[str, str]]:
-    for element in elements:
-        name = markup.name_of(element)
-        if name in _ABOUT_THE_FILE:
-            name, element = f"{name}.type", _as_one_text(element)  # Named as metadata is, so that it is left out.
-        yield from ((f"{name}.{key}", value) for key, value in element.items() if " " in value or not value.isascii())
-        if _is_container(element):
-            yield from _inside(element)
-        elif _has_own_text(element):
-            yield name, " ".join("".join(element.itertext()).split())
-        else:
-            yield name, _as_one_text(element).text or ""
+def _texts_of_file(file: LocalFile) -> _NamedTexts:
+    for element, ancestors in markup.elements_as_they_end(file):
+        if not ancestors:
+            yield from _texts_in(element)  # The root, with all that is still in it.
+        elif _is_in_long_list(ancestors):
+            yield from _take_texts_before(element, ancestors)
+
+
+def _is_in_long_list(ancestors: list[Element]) -> bool:
+    parent = ancestors[-1]
+    return len(parent) > _LONG_LIST and all(map(_is_container, ancestors))
+
+
+def _take_texts_before(element: Element, ancestors: list[Element]) -> _NamedTexts:
+    """The texts of all that comes before the element, at every level, which is then removed from the tree."""
+    for parent, child in itertools.pairwise([*ancestors, element]):
+        earlier_children = _children_before(child, parent)
+        for earlier_child in earlier_children:
+            yield from _texts_in(earlier_child)
+        del parent[: len(earlier_children)]
+
+
+def _children_before(last_child: Element, parent: Element) -> list[Element]:
+    children = []
+    for child in parent:
+        if child is last_child:
+            break
+        children.append(child)
+    return children
+
+
+def _texts_in(element: Element) -> _NamedTexts:
+    name = markup.name_of(element)
+    if name in _HEADER_ELEMENTS:
+        text = _text_with_tags_as_spaces(element)
+        if text:
+            yield f"{name}.type", text  # A field called `type` is metadata, and so is left out unless asked for.
+        return
+
+    for attribute, value in element.items():
+        may_be_prose = " " in value or not value.isascii()
+        if may_be_prose:
+            yield f"{name}.{attribute}", value
+
+    if _has_own_text(element):
+        yield name, _text_without_tags(element)
+    elif _is_made_of_words(element):
+        yield name, _text_with_tags_as_spaces(element)
+    else:
+        for child in element:
+            yield from _texts_in(child)
 
 
 def _is_container(element: Element) -> bool:
-    return not _has_own_text(element) and not (len(element) and markup.name_of(element[0]) in _WORD_ELEMENTS)
+    """Whether its children are texts of their own, and not parts of one."""
+    return not _has_own_text(element) and not _is_made_of_words(element)
 
 
 def _has_own_text(element: Element) -> bool:
-    return any(text and not text.isspace() for text in (element.text, *(child.tail for child in element[:_LONG_LIST])))
+    """Whether there is text directly inside it: at its start, or after one of its first children."""
+    if _is_text(element.text):
+        return True
+    return any(_is_text(child.tail) for child in element[:_LONG_LIST])
 
 
-def _as_one_text(element: Element) -> Element:
-    flat = Element(element.tag)
-    flat.text = " ".join(" ".join(element.itertext()).split())
-    return flat
+def _is_text(text: str | None) -> bool:
+    return bool(text and not text.isspace())
+
+
+def _is_made_of_words(element: Element) -> bool:
+    return len(element) > 0 and markup.name_of(element[0]) in _WORD_ELEMENTS
+
+
+def _text_without_tags(element: Element) -> str:
+    return markup.single_spaced("".join(element.itertext()))
+
+
+def _text_with_tags_as_spaces(element: Element) -> str:
+    return markup.single_spaced(" ".join(element.itertext()))
