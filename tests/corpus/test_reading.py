@@ -1,3 +1,5 @@
+"""Finding files, and reading text, JSON, tables and Parquet as people really save them."""
+
 import csv
 import gzip
 import io
@@ -12,7 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fidelbpe import InputError
+from fidelbpe import InputError, storage
 from fidelbpe.config.input import Input
 from fidelbpe.corpus.find import listing
 from fidelbpe.corpus.read import decoding, reading
@@ -23,14 +25,18 @@ from tests.support import CASES, sample, write, write_jsonl
 EXPECTED = json.loads((CASES / "input.expected.json").read_text("utf-8"))
 LINES = sample()[:12]
 ONE, TWO, THREE = LINES[:3]
+VERSE = ONE.replace(" ", "፡")
 
 
 def read(path, account=None, **options):
-    settings, account = Input(**options), account or Account()
-    files = listing.list_files(str(path), settings).files
-    return [
-        text for file in files for batch in reading.read(file, settings, account) for text in batch["text"].to_pylist()
-    ]
+    """The documents of every file at the path. The options are the keys of `input`."""
+    settings = Input(**options)
+    account = account or Account()
+    documents = []
+    for file in listing.list_files(str(path), settings).files:
+        for batch in reading.read(file, settings, account):
+            documents += batch["text"].to_pylist()
+    return documents
 
 
 def spreadsheet(rows, separator=","):
@@ -39,25 +45,30 @@ def spreadsheet(rows, separator=","):
     return text.getvalue()
 
 
-ROWS = [("id", "text", "label"), *((number, line, "news") for number, line in enumerate(LINES))]
+HEADER = ("id", "text", "label")
+ROWS = [(number, line, "news") for number, line in enumerate(LINES)]
+RECORDS = [{"id": 1, "text": line} for line in LINES]
+# The content of a file that has LINES and nothing odd, by its extension.
 CLEAN = {
     "txt": "\n".join(LINES),
-    "jsonl": "\n".join(json.dumps({"id": 1, "text": line}) for line in LINES),
-    "json": json.dumps([{"id": 1, "text": line} for line in LINES], indent=1, ensure_ascii=False),
-    "csv": spreadsheet(ROWS),
-    "tsv": spreadsheet(ROWS, "\t"),
+    "jsonl": "\n".join(json.dumps(record) for record in RECORDS),
+    "json": json.dumps(RECORDS, indent=1, ensure_ascii=False),
+    "csv": spreadsheet([HEADER, *ROWS]),
+    "tsv": spreadsheet([HEADER, *ROWS], separator="\t"),
 }
 
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_known_hard_files(name):
-    account = Account()
-    if EXPECTED[name].get("refused"):
+    path = CASES / "input" / name
+    expected = EXPECTED[name]
+    if expected.get("refused"):
         with pytest.raises(InputError, match=name):
-            read(CASES / "input" / name)
+            read(path)
         return
-    assert read(CASES / "input" / name, account) == EXPECTED[name]["texts"]
-    assert [bad.line for bad in account.bad] == EXPECTED[name].get("rejected_lines", [])
+    account = Account()
+    assert read(path, account) == expected["texts"]
+    assert [record.line for record in account.bad] == expected.get("rejected_lines", [])
 
 
 @pytest.mark.parametrize("kind", CLEAN)
@@ -65,22 +76,24 @@ def test_known_hard_files(name):
     ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n\r\n"), ("utf-8", "\r")]
 )
 def test_text_as_windows_and_notepad_save_it(kind, encoding, newline):
-    Path(f"A.{kind.upper()}").write_bytes(CLEAN[kind].replace("\n", newline).encode(encoding))
-    assert read(f"A.{kind.upper()}") == LINES
+    path = Path(f"A.{kind.upper()}")
+    content = CLEAN[kind].replace("\n", newline)
+    path.write_bytes(content.encode(encoding))
+    assert read(path) == LINES
 
 
 @pytest.mark.parametrize("separator", ",;\t|")
 @pytest.mark.parametrize(
-    "above",
+    "titles",
     [[], [("ዜና 2016",)], [("Export", "", ""), ("", "", "")], [("By", "Office", ""), ("Date", "2024-01-01", "")]],
 )
 @pytest.mark.parametrize("column", ["text", " TEXT ", "ጽሑፍ"])
-def test_tables_as_excel_saves_them(separator, above, column):
-    rows = [*above, ("id", column, "label"), *ROWS[1:5], ("", "", ""), *ROWS[5:]]
-    assert read(write("a.csv", [spreadsheet(rows, separator)])) == LINES
-
-
-VERSE = ONE.replace(" ", "፡")
+def test_tables_as_excel_saves_them(separator, titles, column):
+    header = ("id", column, "label")
+    empty_row = ("", "", "")
+    rows = [*titles, header, *ROWS[:4], empty_row, *ROWS[4:]]
+    path = write("a.csv", [spreadsheet(rows, separator)])
+    assert read(path) == LINES
 
 
 @pytest.mark.parametrize(
@@ -110,8 +123,13 @@ def test_parquet_columns_of_other_types_do_no_harm():
         "raw": [THREE.encode()],
     }
     pq.write_table(pa.table(columns), "a.parquet")
-    assert read("a.parquet") == [ONE, TWO] and read("a.parquet", columns=["raw"]) == [THREE]
-    pq.write_table(pa.table([[ONE], [TWO]], ["text", "text"]), "a.parquet")
+    assert read("a.parquet") == [ONE, TWO]
+    assert read("a.parquet", columns=["raw"]) == [THREE]
+
+
+def test_two_parquet_columns_of_one_name_are_refused():
+    table = pa.table([[ONE], [TWO]], names=["text", "text"])
+    pq.write_table(table, "a.parquet")
     with pytest.raises(InputError, match="two columns named 'text'"):
         read("a.parquet")
 
@@ -122,28 +140,48 @@ def test_a_hidden_link_hides_no_folder():
     assert read("corpus") == [ONE]
 
 
+def test_a_hidden_folder_is_listed_under_its_own_path():
+    write("corpus/news.old/a.txt", [ONE])
+    write("corpus/news.old/.old/b.txt", [TWO])
+    assert listing.list_files("corpus", Input()).passed_over == ["corpus/news.old/.old"]
+
+
 def test_a_space_after_each_separator_is_not_text():
-    assert read(write("a.csv", ["id, text", f"1, {ONE}", '2, "Yes, and no."'])) == [ONE, "Yes, and no."]
+    path = write("a.csv", ["id, text", f"1, {ONE}", '2, "Yes, and no."'])
+    assert read(path) == [ONE, "Yes, and no."]
+
+
+def clean_bytes(kind):
+    if kind != "parquet":
+        return CLEAN[kind].encode()
+    buffer = io.BytesIO()
+    pl.DataFrame({"text": LINES}).write_parquet(buffer)
+    return buffer.getvalue()
 
 
 @pytest.mark.parametrize("method", compression.SUFFIXES)
 @pytest.mark.parametrize("kind", [*CLEAN, "parquet"])
 def test_every_format_may_be_compressed(kind, method):
-    pl.DataFrame({"text": LINES}).write_parquet("plain")
-    data = CLEAN[kind].encode() if kind in CLEAN else Path("plain").read_bytes()
+    compressed = compression.compress(clean_bytes(kind), method, level=1)
     path = Path(f"a.{kind}{compression.SUFFIXES[method]}")
-    path.write_bytes(compression.compress(data, method, 1))
+    path.write_bytes(compressed)
     assert read(path) == LINES
-    path.write_bytes(path.read_bytes()[:-20])
+
+    path.write_bytes(compressed[:-20])
     with pytest.raises(InputError, match=rf"{path}: .*cut short"):
         read(path)
 
 
-@given(st.lists(st.text(min_size=1).filter(lambda text: text[0].isalpha()), min_size=1), st.integers(4, 40))
-def test_block_boundaries_change_nothing(monkeypatch, texts, block):
-    monkeypatch.setattr(decoding, "BLOCK_BYTES", block)
-    Path("a.json").write_text(json.dumps([{"text": text, "n": 1.25} for text in texts]))
+TEXT_THAT_STARTS_WITH_A_LETTER = st.text(min_size=1).filter(lambda text: text[0].isalpha())
+
+
+@given(texts=st.lists(TEXT_THAT_STARTS_WITH_A_LETTER, min_size=1), block_bytes=st.integers(4, 40))
+def test_block_boundaries_change_nothing(monkeypatch, texts, block_bytes):
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", block_bytes)
+    records = [{"text": text, "n": 1.25} for text in texts]
+    Path("a.json").write_text(json.dumps(records))
     assert read("a.json") == texts
+
     lines = [f"ሀ{number}\u2028ለ" for number in range(len(texts))]
     Path("a.txt").write_bytes("\r\n".join(lines).encode())
     assert read("a.txt") == lines
@@ -153,7 +191,8 @@ def test_block_boundaries_change_nothing(monkeypatch, texts, block):
     ("document", "expected"), [("line", ["a", "b", "c"]), ("paragraph", ["a\nb", "c"]), ("file", ["a\nb\n\nc"])]
 )
 def test_a_document_is_a_line_a_paragraph_or_the_file(document, expected):
-    assert read(write("a.txt", ["a", "b", "", "c"]), document=document) == expected
+    path = write("a.txt", ["a", "b", "", "c"])
+    assert read(path, document=document) == expected
 
 
 @pytest.mark.parametrize(
@@ -188,52 +227,68 @@ def test_another_encoding_is_a_setting():
 
 @pytest.mark.parametrize(("good", "bad", "fails"), [(5, 10, False), (5, 11, True), (400, 20, False), (300, 20, True)])
 def test_too_many_bad_records_fail_the_file(good, bad, fails):
-    path = write("a.jsonl", [json.dumps({"text": ONE})] * good + ['{"id": 1}'] * 3 + ["{broken"] * bad)
-    account = Account()
+    empty = 3
+    good_lines = [json.dumps({"text": ONE})] * good
+    empty_lines = ['{"id": 1}'] * empty
+    bad_lines = ["{broken"] * bad
+    path = write("a.jsonl", good_lines + empty_lines + bad_lines)
     if fails:
-        with pytest.raises(InputError, match=f"{bad} of its .* line {good + 4}"):
+        first_bad_line = good + empty + 1
+        with pytest.raises(InputError, match=f"{bad} of its .* line {first_bad_line}"):
             read(path)
-    else:
-        assert (len(read(path, account)), len(account.empty), len(account.bad)) == (good, 3, bad)
+        return
+    account = Account()
+    assert len(read(path, account)) == good
+    assert len(account.empty) == empty
+    assert len(account.bad) == bad
 
 
 @pytest.mark.parametrize(
-    ("name", "frame"),
+    ("name", "template"),
     [("a.txt", "%s"), ("a.jsonl", '{"text": "%s"}'), ("a.json", '[{"text": "%s"}]'), ("a.csv", "text\n%s")],
 )
-def test_a_record_of_50_mb_is_read_whole(name, frame):
+def test_a_record_of_50_mb_is_read_whole(name, template):
     text = "ሰላም " * 5_000_000
-    assert read(write(name, [frame % text])) == [text]
+    path = write(name, [template % text])
+    assert read(path) == [text]
 
 
 @pytest.mark.parametrize("kind", ["txt", "jsonl", "json", "csv"])
 def test_a_compressed_record_past_the_limit_is_refused_early(kind, monkeypatch):
     monkeypatch.setattr(decoding, "MAX_RECORD_CHARACTERS", 2_000_000)
-    Path(f"a.{kind}.gz").write_bytes(gzip.compress(b'"') + gzip.compress(b"a" * 10**7) * 500)
+    opening_quote = gzip.compress(b'"')
+    ten_megabytes = gzip.compress(b"a" * 10**7)
+    path = Path(f"a.{kind}.gz")
+    path.write_bytes(opening_quote + ten_megabytes * 500)
+
     tracemalloc.start()
     with pytest.raises(InputError, match="line 1 is over the limit"):
-        read(f"a.{kind}.gz")
-    assert tracemalloc.get_traced_memory()[1] < 50e6
+        read(path)
+    _, peak_bytes = tracemalloc.get_traced_memory()
     tracemalloc.stop()
+    assert peak_bytes < 50e6
 
 
 @pytest.mark.parametrize("depth", [200, 100_000])
 def test_deep_nesting_is_refused(depth):
+    nested_record = '{"a":' * depth + '"b"' + "}" * depth
+    path = write("a.jsonl", [nested_record])
     with pytest.raises(InputError, match="nested deeper"):
-        read(write("a.jsonl", ['{"a":' * depth + '"b"' + "}" * depth]))
+        read(path)
 
 
 @pytest.mark.parametrize("kind", ["json", "jsonl"])
 def test_json_named_txt_is_not_trained_on_as_syntax(kind):
+    path = write("a.txt", [CLEAN[kind]])
     with pytest.raises(InputError, match="holds JSON"):
-        read(write("a.txt", [CLEAN[kind]]))
+        read(path)
 
 
 def test_folders_globs_and_urls(bucket):
-    from fidelbpe import storage
-
+    files = {"a.txt": ONE, "deep/b.txt": TWO, "notes.md": THREE, ".git/c.txt": THREE}
     for root in ("corpus", f"{bucket}/corpus"):
-        for name, line in {"a.txt": ONE, "deep/b.txt": TWO, "notes.md": THREE, ".git/c.txt": THREE}.items():
+        for name, line in files.items():
             storage.write(f"{root}/{name}", line.encode())
-        assert read(root) == read(f"{root}/**/[ab].txt") == [ONE, TWO]
+        assert read(root) == [ONE, TWO]
+        assert read(f"{root}/**/[ab].txt") == [ONE, TWO]
         assert listing.list_files(root, Input()).passed_over == [f"{root}/.git", f"{root}/notes.md"]
