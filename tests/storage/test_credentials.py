@@ -1,5 +1,4 @@
 import base64
-from pathlib import Path
 
 import pytest
 
@@ -22,38 +21,56 @@ from tests.support import everything_in, prose, web_server
     ],
 )
 def test_credentials_are_parted_and_kept(location, bare, login, query):
-    assert credentials.parted(location) == credentials.parted(bare) == bare
-    assert credentials.restored(bare.rpartition("::")[2])[1] == (login, query)
+    assert credentials.parted(location) == bare
+    assert credentials.parted(bare) == bare
+    last_link = bare.split("::")[-1]
+    _, kept = credentials.restored(last_link)
+    assert kept == credentials.Credentials(login=login, query=query)
 
 
 @pytest.mark.parametrize(
     "location", ["hf://datasets/a/b@main/c.txt", "http://127.0.0.1:80/a@b/c.txt", "s3://bucket/part-?.txt", "a@b?c=d"]
 )
 def test_other_marks_are_no_credentials(location):
-    assert credentials.parted(location) == location and not credentials.keyring
+    assert credentials.parted(location) == location
+    assert not credentials.keyring
 
 
 def test_a_password_that_could_end_in_two_places_is_refused_unseen():
     with pytest.raises(InputError, match="%40") as refusal:
         credentials.parted("http://me:hunter@two/secret@host/a.txt")
-    assert "hunter" not in str(refusal.value) and "secret" not in str(refusal.value)
+    assert "hunter" not in str(refusal.value)
+    assert "secret" not in str(refusal.value)
 
 
 def test_the_server_gets_the_credentials_and_nothing_else_does(train):
-    def guarded(request, start):
-        is_allowed = request.get("HTTP_AUTHORIZATION") == f"Basic {base64.b64encode(b'me:hunter2 /two').decode()}"
-        start("200 ." if is_allowed and "hunter2" in request["QUERY_STRING"] else "403 .", [])
-        return ["\n".join(prose(150, seed=request["QUERY_STRING"])).encode()]
+    authorization = "Basic " + base64.b64encode(b"me:hunter2 /two").decode()
 
-    with web_server(guarded) as address:
+    def guarded_corpus(request, start_response):
+        query = request["QUERY_STRING"]
+        is_allowed = request.get("HTTP_AUTHORIZATION") == authorization and "hunter2" in query
+        start_response("200 ." if is_allowed else "403 .", [])
+        lines = prose(150, seed=query)
+        return ["\n".join(lines).encode()]
+
+    with web_server(guarded_corpus) as address:
         url = address.replace("://", "://me:hunter2 /two@") + "/it's a.txt?sig=hunter2"
+        url_with_wrong_password = url.replace("/two", "/three")
         outcome = train("--data", url + "a", url + "b")
-        error = train("--data", url.replace("/two", "/three") + "a", code=2)
-    assert [source["documents_out"] for source in outcome["metrics"]["corpus"]] == [150, 150]
-    assert "hunter2" not in f"{outcome}{error}" and b"hunter2" not in everything_in("artifacts")
+        error = train("--data", url_with_wrong_password + "a", code=2)
+
+    sources = outcome["metrics"]["corpus"]
+    assert [source["documents_out"] for source in sources] == [150, 150]
+    assert "hunter2" not in str(outcome)
+    assert "hunter2" not in error
+    assert b"hunter2" not in everything_in("artifacts")
 
 
 def test_a_key_in_an_s3_url_is_used_and_not_shown(cli, train, corpus, bucket):
-    outcome = train("--data", corpus, out=bucket.replace("://", "://testing:hunter2/x@"))
-    missing = cli("releases", "--out", f"s3://testing:hunter2/x@{Path(bucket).name}-none", code=2).err
-    assert outcome["release"].startswith(bucket) and "hunter2" not in f"{outcome}{missing}"
+    bucket_with_key = bucket.replace("://", "://testing:hunter2/x@")
+    outcome = train("--data", corpus, out=bucket_with_key)
+    assert outcome["release"].startswith(bucket)
+    assert "hunter2" not in str(outcome)
+
+    error = cli("releases", "--out", f"{bucket_with_key}-none", code=2).err
+    assert "hunter2" not in error

@@ -3,14 +3,13 @@
 `parted` keeps them in this process's keyring, and only `filesystems.resolve` puts them back.
 """
 
-import itertools
 import os
 import re
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from fidelbpe.errors import InputError
-from fidelbpe.storage.urls import is_web
+from fidelbpe.storage.urls import is_web, unnumbered
 
 
 class Credentials(NamedTuple):
@@ -26,68 +25,139 @@ class Credentials(NamedTuple):
 Keyring = dict[str, Credentials]
 keyring: Keyring = {}
 
-_LAST_URL = re.compile(r"(?s)((?:[\w+]+(?:://[^:]*)?::)*)([\w+.-]+://)(.*)")
-_AT_HOST = re.compile(r"@(?=[\w.:\[\]-]+(?:[/?#]|$))")
-_HOST_AND_PORT = re.compile(r"(?:localhost|[\w-]+(?:\.[\w-]+)+):\d+(?:[/?#]|$)|\[")
+# In a chain such as `zip://a.txt::https://host/b.zip`, only the last link is remote and can have credentials.
+_URL = re.compile(
+    r"(?P<earlier_links>(?:[\w+]+(?:://[^:]*)?::)*)"
+    r"(?P<scheme>[\w+.-]+://)"
+    r"(?P<after_scheme>.*)",
+    re.DOTALL,
+)
+_AT_SIGN_BEFORE_HOST = re.compile(r"@(?=[\w.:\[\]-]+(?:[/?#]|$))")
+_AT_SIGN_BEFORE_HOST_AND_PATH = re.compile(r"@[^/?#]+/")
+_HOST_AND_PORT = re.compile(r"(?:localhost|[\w-]+(?:\.[\w-]+)+):\d+(?:[/?#]|$)")
+_NAME_AND_NUMBER = re.compile(r"[^:@]+:\d+")
+_WEB_QUERY_START = re.compile(r"\?")
 # Outside HTTP, a "?" with no "name=" after it is part of a glob.
-_QUERY = re.compile(r"\?(?=[\w.-]+=)")
+_OTHER_QUERY_START = re.compile(r"\?(?=[\w.-]+=)")
+_LOGIN_OR_QUERY = re.compile(r"(?<=://).*@|(?<=\S)\?\S*=.*")
+# Masking anything shorter would also mask parts of ordinary words.
+_MIN_SECRET_LENGTH = 4
 
 
 def parted(location: str) -> str:
-    """The location without its user, password and query string."""
-    url = _LAST_URL.fullmatch(location)
+    """The location without its user, password and query string, which go into the keyring."""
+    url = _URL.fullmatch(location)
     if not url or location in keyring:
         return location
-    chain, scheme, rest = url.groups()
-    login, rest = _split_login(scheme, rest)
-    address, *query = rest.split("?", 1) if is_web(scheme) else _QUERY.split(rest, 1)
-    found, bare = Credentials(login, *query), scheme + address
-    if found == Credentials():
+    scheme = url["scheme"]
+    login, after_login = _split_login(scheme, url["after_scheme"])
+    address, query = _split_query(scheme, after_login)
+    if not login and not query:
         return location
-    # Two downloads may differ in nothing but their query strings.
-    names = (bare if number == 1 else f"{bare}#{number}" for number in itertools.count(1))
-    name = next(name for name in names if keyring.get(name, found).query == found.query)
-    keyring[name] = found
-    return chain + name
+    name = _name_in_keyring(scheme + address, query)
+    keyring[name] = Credentials(login=login, query=query)
+    return url["earlier_links"] + name
 
 
-def restored(url: str) -> tuple[str, Credentials]:
-    """The URL as its server knows it, and its credentials. A file takes the login of its folder or glob."""
-    if url in keyring:
-        return re.sub(r"#\d+$", "", url), keyring[url]
-    origin = url.split("/")[:3]
-    same_host = [known for known in list(keyring) if known.split("/")[:3] == origin]
-    nearest = max(same_host, key=lambda known: len(os.path.commonprefix([known, url])), default=None)
-    return url, Credentials(keyring[nearest].login) if nearest else Credentials()
+def _split_login(scheme: str, after_scheme: str) -> tuple[str, str]:
+    """The login, and what follows its "@".
 
+    People paste passwords as they are, with spaces, slashes and marks that a URL parser would stop at.
+    """
+    authority = re.split(r"[/?#]", after_scheme)[0]
+    starts_with_ipv6_host = after_scheme.startswith("[")
+    is_bare_host = ":" not in authority and "@" not in authority
+    if is_bare_host or starts_with_ipv6_host or _HOST_AND_PORT.match(after_scheme):
+        return "", after_scheme
 
-def scrubbed(message: str) -> str:
-    """Text from outside, such as a library's error, without the credentials that it may quote."""
-    secrets = {
-        spelling
-        for found in list(keyring.values())
-        for secret in (found.login, found.login.partition(":")[2], found.query)
-        for spelling in (secret, unquote(secret), quote(secret))
-        if len(spelling) > 3
-    }
-    for secret in sorted(secrets, key=len, reverse=True):
-        message = message.replace(secret, "***")
-    return re.sub(r"(?<=://).*@|(?<=\S)\?\S*=.*", "", message) if "://" in message else message
-
-
-def _split_login(scheme: str, rest: str) -> tuple[str, str]:
-    """People paste passwords as they are, with spaces, slashes and marks that a URL parser would stop at."""
-    authority = re.split(r"[/?#]", rest)[0]
-    if _HOST_AND_PORT.match(rest) or (":" not in authority and "@" not in authority):
-        return "", rest
-    ends = [at.start() for at in _AT_HOST.finditer(rest)]
-    if len(ends) > 1:
-        # The last "@" of a password is followed by a host and a path; one in a file's name or a query is not.
-        ends = [end for end in ends if re.match(r"@[^/?#]+/", rest[end:]) and "?" not in rest[ends[0] : end]] or ends
-    looks_like_port = is_web(scheme) and re.fullmatch(r"[^:@]+:\d+", authority)
-    if len(ends) > 1 or (ends and looks_like_port):
+    login_ends = _possible_login_ends(after_scheme)
+    if not login_ends:
+        return "", after_scheme
+    # In http://server:8080/a@b, "server:8080" is either a host and its port or the start of a login.
+    may_be_host_and_port = is_web(scheme) and _NAME_AND_NUMBER.fullmatch(authority)
+    if len(login_ends) > 1 or may_be_host_and_port:
         raise InputError(
             f"It is not clear where the password ends in a {scheme} location. In a password or a path, write "
             "'@' as %40 and '/' as %2F."
         )
-    return (rest[: ends[0]], rest[ends[0] + 1 :]) if ends else ("", rest)
+    [login_end] = login_ends
+    return after_scheme[:login_end], after_scheme[login_end + 1 :]
+
+
+def _possible_login_ends(after_scheme: str) -> list[int]:
+    """The position of each "@" that may end the login."""
+    positions = [match.start() for match in _AT_SIGN_BEFORE_HOST.finditer(after_scheme)]
+    # The "@" that ends a login is followed by a host and a path. One in a file's name or in a query is not.
+    likely_positions = []
+    for position in positions:
+        is_in_query = "?" in after_scheme[positions[0] : position]
+        if not is_in_query and _AT_SIGN_BEFORE_HOST_AND_PATH.match(after_scheme, position):
+            likely_positions.append(position)
+    return likely_positions or positions
+
+
+def _split_query(scheme: str, after_login: str) -> tuple[str, str]:
+    """The host with its path, and the query string."""
+    query_start = _WEB_QUERY_START if is_web(scheme) else _OTHER_QUERY_START
+    question_mark = query_start.search(after_login)
+    if not question_mark:
+        return after_login, ""
+    return after_login[: question_mark.start()], after_login[question_mark.end() :]
+
+
+def _name_in_keyring(url: str, query: str) -> str:
+    """Two downloads may differ in nothing but their query strings, so the second is named URL#2, and so on."""
+    name = url
+    number = 1
+    while name in keyring and keyring[name].query != query:
+        number += 1
+        name = f"{url}#{number}"
+    return name
+
+
+def restored(url: str) -> tuple[str, Credentials]:
+    """The URL as its server knows it, and its credentials."""
+    if url in keyring:
+        return unnumbered(url), keyring[url]
+    return url, Credentials(login=_nearest_login(url))
+
+
+def _nearest_login(url: str) -> str:
+    """A file found in a folder or by a glob takes the login of the most similar URL on the same host."""
+    # The loop is over a copy, since another thread may add to the keyring.
+    on_same_host = [known_url for known_url in list(keyring) if _origin(known_url) == _origin(url)]
+    if not on_same_host:
+        return ""
+
+    def shared_length(known_url: str) -> int:
+        return len(os.path.commonprefix([known_url, url]))
+
+    nearest_url = max(on_same_host, key=shared_length)
+    return keyring[nearest_url].login
+
+
+def _origin(url: str) -> tuple[str, str]:
+    scheme, _, address = url.partition("://")
+    host, _, _ = address.partition("/")
+    return scheme, host
+
+
+def scrubbed(message: str) -> str:
+    """Text from outside, such as a library's error, without the credentials that it may quote."""
+    # The longest go first, since a login contains its password.
+    for secret in sorted(_known_secrets(), key=len, reverse=True):
+        message = message.replace(secret, "***")
+    if "://" in message:
+        # The message may also quote a URL that never went through `parted`.
+        message = _LOGIN_OR_QUERY.sub("", message)
+    return message
+
+
+def _known_secrets() -> set[str]:
+    """Every login, password and query in the keyring, in each spelling that a library may give it."""
+    spellings = set()
+    for login, query in list(keyring.values()):
+        _, _, password = login.partition(":")
+        for secret in (login, password, query):
+            spellings |= {secret, unquote(secret), quote(secret)}
+    return {spelling for spelling in spellings if len(spelling) >= _MIN_SECRET_LENGTH}

@@ -11,4 +11,5 @@ def sha256(data: bytes) -> str:
 
 def fingerprint(value: Any) -> str:
     """The digest of anything that JSON can hold, whatever the order of its keys."""
-    return sha256(json.dumps(value, sort_keys=True).encode())
+    text = json.dumps(value, sort_keys=True)
+    return sha256(text.encode())

@@ -1,4 +1,4 @@
-"""What a filesystem raises, as errors that say whether to try again, and the one place that does so."""
+"""What a filesystem raises, turned into errors that say whether to try again; and the one place that tries again."""
 
 import errno
 import logging
@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
+from http import HTTPStatus
 from typing import Concatenate, ParamSpec, TypeVar
 
 import tenacity
@@ -20,11 +21,29 @@ T = TypeVar("T")
 
 ATTEMPTS = 5
 FIRST_WAIT_SECONDS = 1.0
-# s3fs reports a server's error as EREMOTEIO where the system has it.
-_REMOTE_IO = getattr(errno, "EREMOTEIO", errno.EIO)
-_PASSING_ERRNOS = {errno.EIO, _REMOTE_IO, errno.ESTALE, errno.ETIMEDOUT, errno.EBUSY, errno.EAGAIN}
-_PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
-# These libraries share no base class for network faults. One that is not loaded can't have raised any.
+# A server that hangs makes every attempt slow, so it gets fewer of them.
+_SLOW_ATTEMPTS = 2
+_SLOW_SECONDS = 20
+
+_DISK_FULL_ERRNOS = {errno.ENOSPC, errno.EDQUOT}
+_TRANSIENT_ERRNOS = {
+    errno.EIO,
+    errno.ESTALE,
+    errno.ETIMEDOUT,
+    errno.EBUSY,
+    errno.EAGAIN,
+    # s3fs reports a server's error as EREMOTEIO, on the systems that have it.
+    getattr(errno, "EREMOTEIO", errno.EIO),
+}
+_TRANSIENT_STATUSES = {
+    HTTPStatus.REQUEST_TIMEOUT,
+    HTTPStatus.TOO_MANY_REQUESTS,
+    HTTPStatus.INTERNAL_SERVER_ERROR,
+    HTTPStatus.BAD_GATEWAY,
+    HTTPStatus.SERVICE_UNAVAILABLE,
+    HTTPStatus.GATEWAY_TIMEOUT,
+}
+# These libraries share no base class for network faults. The classes are given by name, so that none is imported.
 _NETWORK_FAULTS = {
     "builtins": ("ConnectionError", "TimeoutError"),
     "aiohttp": ("ClientConnectionError", "ClientPayloadError"),
@@ -35,30 +54,41 @@ _NETWORK_FAULTS = {
 }
 
 
-def _wait(state: tenacity.RetryCallState) -> float:
-    """Twice as long each time, or as long as the server asked."""
-    error = state.outcome and state.outcome.exception()
-    return max(FIRST_WAIT_SECONDS * 2 ** (state.attempt_number - 1), getattr(error, "retry_after", 0))
+def _last_error(state: tenacity.RetryCallState) -> BaseException | None:
+    return state.outcome.exception() if state.outcome else None
 
 
-def _is_hopeless(state: tenacity.RetryCallState) -> bool:
-    """A server that keeps each attempt waiting gets only two."""
-    working_seconds = (state.seconds_since_start or 0) - state.idle_for
-    return state.attempt_number >= (2 if working_seconds > 20 else ATTEMPTS)
+def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
+    """Twice as long each time, or as long as the server asked if that is longer."""
+    backoff_seconds = FIRST_WAIT_SECONDS * 2 ** (state.attempt_number - 1)
+    asked_seconds = getattr(_last_error(state), "retry_after", 0)
+    return max(backoff_seconds, asked_seconds)
+
+
+def _should_give_up(state: tenacity.RetryCallState) -> bool:
+    elapsed_seconds = state.seconds_since_start or 0
+    seconds_in_attempts = elapsed_seconds - state.idle_for
+    if seconds_in_attempts > _SLOW_SECONDS:
+        return state.attempt_number >= _SLOW_ATTEMPTS
+    return state.attempt_number >= ATTEMPTS
+
+
+def _warn_of_retry(state: tenacity.RetryCallState) -> None:
+    log.warning("%s Trying again.", _last_error(state))
 
 
 # Nothing that this wraps may call another function that it wraps, or the attempts would multiply.
 retrying = tenacity.retry(
     retry=tenacity.retry_if_exception_type(TransientError),
-    wait=_wait,
-    stop=_is_hopeless,
-    before_sleep=lambda state: log.warning("%s Trying again.", state.outcome and state.outcome.exception()),
+    wait=_seconds_to_wait,
+    stop=_should_give_up,
+    before_sleep=_warn_of_retry,
     reraise=True,
 )
 
 
 def operation(function: Callable[Concatenate[str, P], T]) -> Callable[Concatenate[str, P], T]:
-    """Explain the errors of a function on a location, and retry the passing ones."""
+    """Decorate a function whose first argument is a location: explain its errors, and retry the transient ones."""
 
     @retrying
     @wraps(function)
@@ -71,49 +101,60 @@ def operation(function: Callable[Concatenate[str, P], T]) -> Callable[Concatenat
 
 @contextmanager
 def explained(location: str) -> Iterator[None]:
-    """Turn what a filesystem raises into our errors. FileNotFoundError passes, as callers expect it."""
+    """Turn what a filesystem raises into our errors. A missing file stays a FileNotFoundError, which callers catch."""
     try:
         yield
     except FidelError:
         raise
     except FileNotFoundError as error:
-        if fault := _hidden_fault(error):
-            raise _error_for(location, fault) from None
+        # fsspec's HTTP filesystem reports every failure as a missing file, with the real fault as its cause.
+        cause = error.__cause__
+        if cause and is_transient(cause):
+            raise _storage_error(location, cause) from None
         raise FileNotFoundError(errno.ENOENT, "No such file", location) from None
     except Exception as error:
-        if not isinstance(error, OSError) and not is_url(location):
-            raise
-        raise _error_for(location, error) from None
+        # A remote filesystem may raise anything. On a disk, all but an OSError is a bug and keeps its traceback.
+        if isinstance(error, OSError) or is_url(location):
+            raise _storage_error(location, error) from None
+        raise
 
 
-def _hidden_fault(error: OSError) -> BaseException | None:
-    """fsspec's HTTP filesystem reports every failure as a missing file, even one that will pass."""
-    return error.__cause__ if error.__cause__ and is_passing(error.__cause__) else None
-
-
-def is_passing(error: BaseException) -> bool:
+def is_transient(error: BaseException) -> bool:
     """Whether trying again may help."""
-    loaded = ((sys.modules[module], names) for module, names in _NETWORK_FAULTS.items() if module in sys.modules)
-    network_faults = tuple(getattr(module, name) for module, names in loaded for name in names)
     return (
-        isinstance(error, network_faults)
-        or getattr(error, "errno", None) in _PASSING_ERRNOS
-        or status_of(error) in _PASSING_STATUSES
+        isinstance(error, _network_fault_classes())
+        or getattr(error, "errno", None) in _TRANSIENT_ERRNOS
+        or status_of(error) in _TRANSIENT_STATUSES
     )
 
 
+def _network_fault_classes() -> tuple[type, ...]:
+    """Only those of the libraries that are loaded, since no other can have raised anything."""
+    classes = []
+    for module_name, class_names in _NETWORK_FAULTS.items():
+        if module_name in sys.modules:
+            module = sys.modules[module_name]
+            classes += [getattr(module, name) for name in class_names]
+    return tuple(classes)
+
+
 def status_of(error: BaseException) -> int | None:
-    """The HTTP status behind an error, if there is one."""
-    return getattr(error, "status", None) or getattr(getattr(error, "response", None), "status_code", None)
+    """The HTTP status behind an error, if there is one. aiohttp keeps it on the error, and httpx on the response."""
+    response = getattr(error, "response", None)
+    return getattr(error, "status", None) or getattr(response, "status_code", None)
 
 
-def _error_for(location: str, error: BaseException) -> StorageError:
-    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+def _storage_error(location: str, error: BaseException) -> StorageError:
+    if getattr(error, "errno", None) in _DISK_FULL_ERRNOS:
         return StorageError(f"The disk that holds {location} is full. Free some space and run again.")
-    if status := status_of(error):
-        reason = f"it answered {status}"
-    else:
-        reason = credentials.scrubbed(getattr(error, "strerror", None) or str(error) or type(error).__name__)
-    if is_passing(error):
-        return TransientError(f"Can't reach {location}: {reason.rstrip('.')}.")
-    return StorageError(f"Can't use {location}: {reason.rstrip('.')}.")
+    if is_transient(error):
+        return TransientError(f"Can't reach {location}: {_reason(error)}.")
+    return StorageError(f"Can't use {location}: {_reason(error)}.")
+
+
+def _reason(error: BaseException) -> str:
+    status = status_of(error)
+    if status:
+        return f"it answered {status}"
+    message = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return credentials.scrubbed(message).rstrip(".")

@@ -1,20 +1,25 @@
 """Reading, listing and atomically writing files at any location."""
 
 import hashlib
+import io
 import os
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+
+from fsspec import AbstractFileSystem
 
 from fidelbpe.errors import InputError
-from fidelbpe.storage.faults import explained, is_passing, operation
-from fidelbpe.storage.filesystems import is_disk, local_path, resolve
+from fidelbpe.storage.faults import explained, is_transient, operation
+from fidelbpe.storage.filesystems import is_disk, is_http, local_path, resolve
 from fidelbpe.storage.urls import join
 
-UNFINISHED = ".unfinished"
+UNFINISHED = ".unfinished"  # The suffix of a draft: a file or folder that is still being written.
+
+
+# Reading
 
 
 @operation
@@ -30,49 +35,108 @@ def read_if_there(location: str) -> bytes | None:
         return None
 
 
-@operation
-def write(location: str, data: bytes, durable: bool = True) -> None:
-    """Readers see the old content or all of the new. What is verified before use need not be `durable`."""
-    filesystem, path = resolve(location)
-    if not is_disk(filesystem):
-        _put(filesystem, path, lambda: filesystem.pipe_file(path, data))
-        return
-    with _replacing(Path(path), durable) as draft:
-        draft.write_bytes(data)
-
-
-def _put(filesystem: Any, path: str, send: Callable[[], object]) -> None:
-    """Make the folder where the filesystem needs one, but never a bucket, whose name may be a typo."""
+@contextmanager
+def on_disk(location: str) -> Iterator[Path]:
+    """The file itself if it is local, else a temporary copy."""
     try:
-        send()
+        path = local_path(location)
+        if path:
+            yield path
+        else:
+            with _temporary_file("copy") as copy:
+                _download(location, copy)
+                yield copy
     except FileNotFoundError:
-        if (bucket := path.partition("/")[0]) and not filesystem.exists(bucket):
-            raise InputError(f"There is no bucket named '{bucket}'. Check the name, or create it first.") from None
-        filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
-        send()
+        raise InputError(f"{location} is gone, or is out of a worker's reach.") from None
+
+
+@operation
+def _download(location: str, target: Path) -> None:
+    filesystem, path = resolve(location)
+    filesystem.get_file(path, str(target))
 
 
 @contextmanager
-def _replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+def _temporary_file(name: str) -> Iterator[Path]:
+    """The path of a file to make, which is removed afterwards."""
+    with tempfile.TemporaryDirectory(prefix="fidelbpe-") as folder:
+        yield Path(folder, name)
+
+
+# Writing
+
+
+@operation
+def write(location: str, data: bytes, *, durable: bool = True) -> None:
+    """Write so that a reader sees either the old content or all of the new.
+
+    A `durable` file also survives a power cut. That is slow, and needless for a file that is verified before use.
+    """
+    filesystem, path = resolve(location)
+    if is_disk(filesystem):
+        with _replacing(Path(path), durable=durable) as draft:
+            draft.write_bytes(data)
+    else:
+        _send_making_folder(filesystem, path, send=lambda: filesystem.pipe_file(path, data))
+
+
+@contextmanager
+def creating(location: str) -> Iterator[Path]:
+    """A local file to write, which appears at the location only if all goes well."""
+    path = local_path(location)
+    with explained(location):
+        if path:
+            with _replacing(path, durable=True) as draft:
+                yield draft
+        else:
+            with _temporary_file("draft") as draft:
+                yield draft
+                _upload(location, draft)
+
+
+@contextmanager
+def _replacing(path: Path, *, durable: bool) -> Iterator[Path]:
     """A local file to write, which takes the place of `path` only if all goes well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}{UNFINISHED}")
     try:
         yield draft
         if durable:
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
 @operation
+def _upload(location: str, source: Path) -> None:
+    filesystem, path = resolve(location)
+    _send_making_folder(filesystem, path, send=lambda: filesystem.put_file(str(source), path))
+
+
+def _send_making_folder(filesystem: AbstractFileSystem, path: str, *, send: Callable[[], object]) -> None:
+    """Call `send`, and make the folder if the filesystem needs one. Never make a bucket, whose name may be a typo."""
+    try:
+        send()
+    except FileNotFoundError:
+        bucket, _, _ = path.partition("/")
+        if bucket and not filesystem.exists(bucket):
+            raise InputError(f"There is no bucket named '{bucket}'. Check the name, or create it first.") from None
+        folder, _, _ = path.rpartition("/")
+        filesystem.makedirs(folder, exist_ok=True)
+        send()
+
+
+# Listing
+
+
+@operation
 def kind(location: str) -> str | None:
     """Either "file", "directory" or, for a pipe or a device, "other"; or None if nothing is there."""
     filesystem, path = resolve(location)
-    if "http" in filesystem.protocol:
-        return _kind_on_web(filesystem, path)
+    if is_http(filesystem):
+        return "file" if _exists_on_web(filesystem, path) else None
     try:
         details = filesystem.info(path)
     except (FileNotFoundError, NotADirectoryError):
@@ -82,42 +146,51 @@ def kind(location: str) -> str | None:
     return details["type"]
 
 
-def _kind_on_web(filesystem: Any, url: str) -> str | None:
-    """One request, where `info` makes two and takes any failure for a missing file."""
+def _exists_on_web(filesystem: AbstractFileSystem, url: str) -> bool:
+    """This makes one request. fsspec's `info` makes two, and takes any failure for a missing file."""
     try:
-        return "file" if filesystem.exists(url, strict=True) else None
+        return filesystem.exists(url, strict=True)
     except Exception as error:
-        if is_passing(error):
+        if is_transient(error):
             raise
-        return None
+        return False
 
 
 @operation
 def names(folder: str) -> list[str]:
+    """The sorted names of the files and folders in the folder. A missing folder has none."""
     filesystem, path = resolve(folder)
     try:
-        return sorted(entry.rstrip("/").rpartition("/")[2] for entry in filesystem.ls(path, detail=False))
+        entries = filesystem.ls(path, detail=False)
     except (FileNotFoundError, NotADirectoryError):
         return []
+    return sorted(entry.rstrip("/").split("/")[-1] for entry in entries)
 
 
 @operation
 def sizes(folder: str) -> dict[str, int]:
     """The size of every file below the folder, by its path from there."""
     filesystem, path = resolve(folder)
-    found = filesystem.find(path, detail=True)
-    return {name.removeprefix(path.rstrip("/")).lstrip("/"): details["size"] for name, details in found.items()}
+    prefix = path.rstrip("/")
+    size_by_path = {}
+    for full_path, details in filesystem.find(path, detail=True).items():
+        relative_path = full_path.removeprefix(prefix).lstrip("/")
+        size_by_path[relative_path] = details["size"]
+    return size_by_path
+
+
+# Removing
 
 
 @operation
 def remove(location: str) -> None:
     """Remove a file or an empty folder, if it is there."""
     filesystem, path = resolve(location)
-    with suppress(FileNotFoundError):
-        if is_disk(filesystem) and filesystem.isdir(path):
-            with suppress(OSError):
-                filesystem.rmdir(path)
-        else:
+    if is_disk(filesystem) and filesystem.isdir(path):
+        with suppress(OSError):  # A folder that is not empty stays.
+            filesystem.rmdir(path)
+    else:
+        with suppress(FileNotFoundError):
             filesystem.rm_file(path)
 
 
@@ -129,22 +202,27 @@ def remove_folder(folder: str) -> None:
         filesystem.rm(path, recursive=True)
 
 
+# Digests
+
+
 def digest(location: str) -> str:
     """The SHA-256 of a file of any size."""
-    return digest_and_size(location)[0]
+    sha256, _ = digest_and_size(location)
+    return sha256
 
 
 @operation
 def digest_and_size(location: str) -> tuple[str, int]:
     filesystem, path = resolve(location)
-    state, size = hashlib.sha256(), 0
-    # Block size 0 streams, which also works on servers that take no range requests. Any size saves asking for it.
-    options = {"block_size": 0, "size": 1} if "http" in filesystem.protocol else {}
+    options = {}
+    if is_http(filesystem):
+        options["block_size"] = 0  # This streams the file, which works even on a server that takes no range requests.
+        options["size"] = 1  # A stream needs no size, and giving any saves the request that would ask for it.
     with filesystem.open(path, "rb", **options) as file:
-        while block := file.read(1 << 22):
-            state.update(block)
-            size += len(block)
-    return state.hexdigest(), size
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        if isinstance(file, io.BytesIO):
+            file.seek(0, io.SEEK_END)  # A file in memory is hashed in place, and not read to its end.
+        return sha256, file.tell()
 
 
 def match_digests(folder: str, expected: Mapping[str, str]) -> bool:
@@ -153,42 +231,3 @@ def match_digests(folder: str, expected: Mapping[str, str]) -> bool:
         return all(digest(join(folder, name)) == sha256 for name, sha256 in expected.items())
     except FileNotFoundError:
         return False
-
-
-@contextmanager
-def on_disk(location: str) -> Iterator[Path]:
-    """The file itself if it is local, else a temporary copy."""
-    try:
-        if path := local_path(location):
-            yield path
-            return
-        with tempfile.TemporaryDirectory(prefix="fidelbpe-") as folder:
-            _download(location, Path(folder, "copy"))
-            yield Path(folder, "copy")
-    except FileNotFoundError:
-        raise InputError(f"{location} is gone, or is out of a worker's reach.") from None
-
-
-@contextmanager
-def creating(location: str) -> Iterator[Path]:
-    """A local file to write, which appears at the location only if all goes well."""
-    path = local_path(location)
-    with (
-        explained(location),
-        _replacing(path) if path else tempfile.TemporaryDirectory(prefix="fidelbpe-") as draft,
-    ):
-        yield Path(draft) if path else Path(draft, "draft")
-        if not path:
-            _upload(location, Path(draft, "draft"))
-
-
-@operation
-def _upload(location: str, source: Path) -> None:
-    filesystem, path = resolve(location)
-    _put(filesystem, path, lambda: filesystem.put_file(str(source), path))
-
-
-@operation
-def _download(location: str, target: Path) -> None:
-    filesystem, path = resolve(location)
-    filesystem.get_file(path, str(target))

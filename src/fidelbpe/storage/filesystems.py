@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 import fsspec
+from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from fidelbpe.errors import InputError, missing_extra
@@ -15,12 +16,16 @@ from fidelbpe.storage.compression import split_suffix
 from fidelbpe.storage.credentials import Credentials
 from fidelbpe.storage.urls import basename, is_url, is_web, links
 
+_Options = dict[str, Any]  # The keyword arguments of a filesystem.
+_CONNECT_TIMEOUT_SECONDS = 30
+_SILENCE_TIMEOUT_SECONDS = 60
 
-def resolve(location: str) -> tuple[Any, str]:
+
+def resolve(location: str) -> tuple[AbstractFileSystem, str]:
     """The filesystem of a location, and its path there."""
     if not is_url(location):
         return fsspec.filesystem("file"), absolute(location)
-    url, options = _opening(location)
+    url, options = _url_and_options(location)
     try:
         filesystem, path = fsspec.url_to_fs(url, **options)
     except (ImportError, ValueError) as error:
@@ -28,12 +33,14 @@ def resolve(location: str) -> tuple[Any, str]:
             raise missing_extra("s3", "An s3:// location") from None
         raise InputError(f"Can't open {location}: {credentials.scrubbed(str(error))}") from None
     if "s3" in filesystem.protocol:
-        filesystem.retries = 1  # `faults.operation` does the retrying.
+        filesystem.retries = 1  # s3fs counts attempts, so this is no retry. `faults.operation` does the retrying.
     return filesystem, path
 
 
 def absolute(location: str) -> str:
-    return location if is_url(location) else Path(location).expanduser().absolute().as_posix()
+    if is_url(location):
+        return location
+    return Path(location).expanduser().absolute().as_posix()
 
 
 def local_path(location: str) -> Path | None:
@@ -42,44 +49,61 @@ def local_path(location: str) -> Path | None:
     return Path(path) if is_disk(filesystem) else None
 
 
-def is_disk(filesystem: Any) -> bool:
+def is_disk(filesystem: AbstractFileSystem) -> bool:
     return type(filesystem) is LocalFileSystem
 
 
-def _opening(location: str) -> tuple[str, dict[str, Any]]:
-    """The URL to give fsspec, and its options. In a chain, only the last link is remote."""
-    *inner, last = links(location)
-    url, options = _opening_link(last) if is_url(last) else (last, {})
-    return "::".join([*inner, url]), {url.partition(":")[0]: options} if inner and options else options
+def is_http(filesystem: AbstractFileSystem) -> bool:
+    return "http" in filesystem.protocol
 
 
-def _opening_link(location: str) -> tuple[str, dict[str, Any]]:
-    """Where a filesystem allows it, the login stays out of the URL."""
-    url, found = credentials.restored(location)
-    if found.query:
-        url += f"?{found.query}"
-    options: dict[str, Any] = {"use_listings_cache": False}
+def _url_and_options(location: str) -> tuple[str, _Options]:
+    """What to give fsspec. In a chain, only the last link is remote, so only it has credentials and options."""
+    *earlier_links, last_link = links(location)
+    if not is_url(last_link):
+        return location, {}
+    url, options = _link_and_options(last_link)
+    if not earlier_links:
+        return url, options
+    # fsspec takes the options of a link in a chain under the name of its protocol.
+    protocol, _, _ = url.partition(":")
+    return "::".join([*earlier_links, url]), {protocol: options}
+
+
+def _link_and_options(link: str) -> tuple[str, _Options]:
+    """Put the credentials back. Where a filesystem allows it, the login goes in the options and not in the URL."""
+    url, secrets = credentials.restored(link)
+    if secrets.query:
+        url += f"?{secrets.query}"
+    options: _Options = {"use_listings_cache": False}
     if is_web(url):
-        # A signature covers the URL as it was typed, so only what can't be sent is quoted.
-        return quote(url, safe=string.punctuation), options | _web_options(location, found)
-    if url.startswith("s3://"):
-        options["config_kwargs"] = {"retries": {"total_max_attempts": 1}}
-        return url, options | (
-            dict(zip(("key", "secret"), found.user_and_password, strict=True)) if found.login else {}
-        )
-    return url.replace("://", f"://{found.login}@", 1) if found.login else url, options
+        # A signature covers the URL as it was typed, so we quote only what can't be sent, and fsspec nothing more.
+        url = quote(url, safe=string.punctuation)
+        options["encoded"] = True
+        options["client_kwargs"] = _web_client_options(link, secrets)
+    elif url.startswith("s3://"):
+        options["config_kwargs"] = {"retries": {"total_max_attempts": 1}}  # `faults.operation` does the retrying.
+        if secrets.login:
+            options["key"], options["secret"] = secrets.user_and_password
+    elif secrets.login:
+        url = url.replace("://", f"://{secrets.login}@", 1)
+    return url, options
 
 
-def _web_options(location: str, found: Credentials) -> dict[str, Any]:
+def _web_client_options(link: str, secrets: Credentials) -> _Options:
     from aiohttp import ClientTimeout
 
-    basic = base64.b64encode(":".join(found.user_and_password).encode()).decode()
-    client = {
-        # The default gives a whole download five minutes. This limits only silence.
-        "timeout": ClientTimeout(sock_connect=30, sock_read=60),
-        "headers": {"Accept-Encoding": "identity"} | ({"Authorization": f"Basic {basic}"} if found.login else {}),
-        "trust_env": True,
-        # Servers label a stored .gz with Content-Encoding too, and our reader unpacks that.
-        "auto_decompress": split_suffix(basename(location))[1] is None,
+    headers = {"Accept-Encoding": "identity"}
+    if secrets.login:
+        user, password = secrets.user_and_password
+        encoded_login = base64.b64encode(f"{user}:{password}".encode()).decode()
+        headers["Authorization"] = f"Basic {encoded_login}"
+    is_compressed_file = split_suffix(basename(link)).method is not None
+    return {
+        # By default a whole download must end within five minutes. These limit only how long a server is silent.
+        "timeout": ClientTimeout(sock_connect=_CONNECT_TIMEOUT_SECONDS, sock_read=_SILENCE_TIMEOUT_SECONDS),
+        "headers": headers,
+        "trust_env": True,  # Without it, aiohttp ignores HTTP_PROXY.
+        # Some servers label a stored .gz with Content-Encoding. aiohttp must leave it packed for our reader to unpack.
+        "auto_decompress": not is_compressed_file,
     }
-    return {"client_kwargs": client, "encoded": True}

@@ -1,4 +1,4 @@
-"""A folder on disk that appears whole or not at all."""
+"""Folders on disk: whether one can be written, and writing one so that it appears whole or not at all."""
 
 import os
 import shutil
@@ -12,34 +12,43 @@ from fidelbpe.storage.faults import explained
 
 
 def check_free(location: str) -> Path:
-    """The path, if a folder can be made there and nothing would be lost."""
+    """The path of the location, if a folder can be made there and nothing would be lost."""
     path = storage.local_path(location)
     if path is None:
         raise InputError(f"{location} is not on this machine's disk. Write to a folder here, and upload that.")
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    if path.exists() and not _is_empty_folder(path):
         raise InputError(f"{location} is not empty. Name a new folder with --output.")
-    _check_writable(path, "--output")
+    _check_writable(path, flag="--output")
     return path
 
 
 def check_store(out: str) -> None:
-    if path := storage.local_path(out):
-        _check_writable(path, "--out")
+    """Refuse a store on disk that can't be written to. A remote store is not checked."""
+    path = storage.local_path(out)
+    if path:
+        _check_writable(path, flag="--out")
 
 
-def _check_writable(path: Path, flag: str) -> None:
-    nearest = next(folder for folder in (path, *path.parents) if os.path.exists(folder))
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+def _is_empty_folder(path: Path) -> bool:
+    return path.is_dir() and not any(path.iterdir())
+
+
+def _check_writable(path: Path, *, flag: str) -> None:
+    """A folder that doesn't exist yet can be made if the nearest one above it is writable."""
+    nearest = path
+    while not os.path.exists(nearest) and nearest != nearest.parent:
+        nearest = nearest.parent
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"{nearest} is not a folder that can be written to. Name another with {flag}.")
 
 
 @contextmanager
 def appearing(location: str) -> Iterator[Path]:
-    """A draft to fill, which takes the folder's place if all goes well. A killed run's draft is cleared by the next."""
+    """A draft folder to fill, which moves to the location only if all goes well."""
     path = check_free(location)
     draft = path.with_name(f".{path.name}{storage.UNFINISHED}")
     with explained(location):
-        shutil.rmtree(draft, ignore_errors=True)
+        shutil.rmtree(draft, ignore_errors=True)  # A run that was killed may have left its draft.
         draft.mkdir(parents=True)
         try:
             yield draft

@@ -1,15 +1,16 @@
-"""The Hugging Face Hub: what its errors mean, and downloads from it."""
+"""The Hugging Face Hub: what its errors mean, and downloads from it. A model is `owner/name`, or `owner/name@rev`."""
 
 import json
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from http import HTTPStatus
 from pathlib import Path
 
 from fidelbpe.errors import FidelError, InputError, StorageError, TransientError, missing_extra
 from fidelbpe.storage import credentials, faults
 
+# The client reads this when it is imported.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 try:
     import huggingface_hub as hf
@@ -18,11 +19,17 @@ except ImportError:
     raise missing_extra("hub", "The Hugging Face Hub") from None
 
 TIMEOUT_SECONDS = 60
+# The Hub limits requests in windows of five minutes, so no longer wait can be needed.
 _LONGEST_WAIT_SECONDS = 330
+_REFUSAL_STATUSES = {HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND}
+
+
+# Errors
 
 
 @contextmanager
 def explained(repo: str, refusal: str) -> Iterator[None]:
+    """Turn what the client raises into our errors. `refusal` is the message for a repository that is closed to us."""
     # The client sets no timeout of its own.
     hf.get_session().timeout = TIMEOUT_SECONDS
     try:
@@ -31,86 +38,137 @@ def explained(repo: str, refusal: str) -> Iterator[None]:
     except FidelError:
         raise
     except Exception as error:
-        cause, status = _cause(error), _status(error)
-        said = credentials.scrubbed((getattr(cause, "server_message", None) or "").strip().rstrip("."))
-        answer = f"answered {status}: {said}" if said and "<" not in said else f"answered {status}"
-        if status in (401, 403, 404):
-            raise InputError(f"{refusal} (the Hub {answer}).") from None
-        reason = f"it {answer}" if status else credentials.scrubbed(" ".join(str(cause).split()).rstrip("."))
-        # An HTML error page during card validation surfaces as a JSON error.
-        if faults.is_passing(cause) or isinstance(cause, json.JSONDecodeError):
-            fault = TransientError(f"Can't reach the Hub for {repo}: {reason}.")
-            fault.retry_after = _reset_seconds(cause) if status == 429 else 0
-            raise fault from None
-        raise StorageError(f"The Hub failed for {repo}: {reason}.") from None
+        raise _our_error(_real_cause(error), repo=repo, refusal=refusal) from None
 
 
-def _cause(error: BaseException) -> BaseException:
-    """A download that fails for any reason is reported as a miss in the local cache."""
-    return (error.__cause__ or error) if isinstance(error, hf_errors.LocalEntryNotFoundError) else error
+def _real_cause(error: BaseException) -> BaseException:
+    """The client reports a download that failed for any reason as a miss in its local cache."""
+    if isinstance(error, hf_errors.LocalEntryNotFoundError) and error.__cause__:
+        return error.__cause__
+    return error
 
 
-def _reset_seconds(error: BaseException) -> float:
-    """A 429 states when its window ends, and a window lasts five minutes."""
+def _our_error(error: BaseException, *, repo: str, refusal: str) -> FidelError:
+    status = faults.status_of(error)
+    if status in _REFUSAL_STATUSES:
+        return InputError(f"{refusal} (the Hub answered {_answer(error)}).")
+
+    if status:
+        reason = f"it answered {_answer(error)}"
+    else:
+        on_one_line = " ".join(str(error).split())
+        reason = credentials.scrubbed(on_one_line.rstrip("."))
+    # When a busy Hub answers the validation of a card with an HTML page, the client fails to parse that as JSON.
+    is_transient = faults.is_transient(error) or isinstance(error, json.JSONDecodeError)
+    if not is_transient:
+        return StorageError(f"The Hub failed for {repo}: {reason}.")
+
+    fault = TransientError(f"Can't reach the Hub for {repo}: {reason}.")
+    if status == HTTPStatus.TOO_MANY_REQUESTS:
+        fault.retry_after = min(_asked_wait_seconds(error), _LONGEST_WAIT_SECONDS)
+    return fault
+
+
+def _answer(error: BaseException) -> str:
+    """The HTTP status, with the Hub's own words unless they are a page of HTML."""
+    status = faults.status_of(error)
+    server_message = getattr(error, "server_message", None) or ""
+    words = credentials.scrubbed(server_message.strip().rstrip("."))
+    if not words or "<" in words:
+        return str(status)
+    return f"{status}: {words}"
+
+
+def _asked_wait_seconds(error: BaseException) -> int:
+    """How long until the rate limit ends, if the answer says so."""
     headers = error.response.headers  # type: ignore[attr-defined]
-    stated = re.search(r"\bt=(\d+)", headers.get("RateLimit", "")) or re.fullmatch(
-        r"(\d+)", headers.get("Retry-After", "")
-    )
-    return min(int(stated[1]), _LONGEST_WAIT_SECONDS) if stated else 0
+    rate_limit = hf.utils.parse_ratelimit_headers(headers)
+    if rate_limit:
+        return rate_limit.reset_in_seconds
+    retry_after = headers.get("Retry-After", "")
+    return int(retry_after) if retry_after.isdecimal() else 0
 
 
-def _status(error: BaseException) -> int | None:
-    return faults.status_of(_cause(error))
+# Downloads
 
 
 @faults.retrying
 def download(model: str, model_files: Sequence[str], companions: Sequence[str]) -> dict[str, bytes]:
-    """The first of `model_files` that the repository has, then its companions."""
-    repo, _, revision = model.partition("@")
-
-    def fetch(name: str) -> dict[str, bytes]:
-        try:
-            return {name: Path(hf.hf_hub_download(repo, name, revision=revision or None)).read_bytes()}
-        except hf_errors.EntryNotFoundError as error:
-            # Offline, a file that the repository lacks looks the same as one that was never fetched.
-            if _status(error) == 404 or hf.is_offline_mode():
-                return {}
-            raise
-
+    """The first of `model_files` that the repository has, then those of `companions` that it has."""
     with _reading(model):
-        files = next(filter(None, map(fetch, model_files)), None)
-        if files is None:
+        files = _download_first(model, model_files)
+        if not files:
             raise InputError(f"{model} is not a path here, and the Hub has no tokenizer.json for it.")
         for name in companions:
-            files |= fetch(name)
+            data = _read_if_there(model, name)
+            if data is not None:
+                files[name] = data
         return files
 
 
-@faults.retrying
-def file_names(model: str) -> list[str]:
-    repo, _, revision = model.partition("@")
-    with _reading(model):
-        if hf.is_offline_mode():
-            cached = Path(hf.snapshot_download(repo, revision=revision or None, allow_patterns="config.json"))
-            return [file.relative_to(cached).as_posix() for file in cached.rglob("*") if file.is_file()]
-        return hf.list_repo_files(repo, revision=revision or None)
-
-
 def download_matching(model: str, is_wanted: Callable[[str], bool]) -> dict[str, bytes]:
-    names = list(filter(is_wanted, file_names(model)))
-    return {name: (download_folder(model, [name]) / name).read_bytes() for name in names}
+    files = {}
+    for name in file_names(model):
+        if is_wanted(name):
+            folder = download_folder(model, [name])
+            files[name] = (folder / name).read_bytes()
+    return files
 
 
 @faults.retrying
 def download_folder(model: str, names: Sequence[str]) -> Path:
-    """The folder of the client's cache that has these files."""
-    repo, _, revision = model.partition("@")
+    """Download these files, and return the folder of the client's cache that stands for the repository."""
     with _reading(model):
-        paths = [Path(hf.hf_hub_download(repo, name, revision=revision or None)) for name in names]
-    return paths[0].parents[names[0].count("/")]
+        paths = [_download_to_cache(model, name) for name in names]
+    depth_in_repository = names[0].count("/")
+    return paths[0].parents[depth_in_repository]
+
+
+@faults.retrying
+def file_names(model: str) -> list[str]:
+    """The files of the repository. Offline, only those in the client's cache."""
+    repo, revision = _repo_and_revision(model)
+    with _reading(model):
+        if not hf.is_offline_mode():
+            return hf.list_repo_files(repo, revision=revision)
+        cached_folder = Path(hf.snapshot_download(repo, revision=revision, allow_patterns="config.json"))
+        cached_files = [path for path in cached_folder.rglob("*") if path.is_file()]
+        return [path.relative_to(cached_folder).as_posix() for path in cached_files]
+
+
+def _download_first(model: str, names: Sequence[str]) -> dict[str, bytes]:
+    for name in names:
+        data = _read_if_there(model, name)
+        if data is not None:
+            return {name: data}
+    return {}
+
+
+def _read_if_there(model: str, name: str) -> bytes | None:
+    try:
+        return _download_to_cache(model, name).read_bytes()
+    except hf_errors.EntryNotFoundError as error:
+        status = faults.status_of(_real_cause(error))
+        # Offline, a file that the repository lacks looks the same as one that was never fetched.
+        if status == HTTPStatus.NOT_FOUND or hf.is_offline_mode():
+            return None
+        raise
+
+
+def _download_to_cache(model: str, name: str) -> Path:
+    repo, revision = _repo_and_revision(model)
+    return Path(hf.hf_hub_download(repo, name, revision=revision))
+
+
+def _repo_and_revision(model: str) -> tuple[str, str | None]:
+    repo, _, revision = model.partition("@")
+    return repo, revision or None
 
 
 def _reading(model: str) -> AbstractContextManager[None]:
-    advice = "Check it; if it is gated, accept its terms and set HF_TOKEN"
-    refusal = f"{model} is not a path here, nor a Hub model that you can read. {advice}"
-    return explained(model.partition("@")[0], refusal)
+    repo, _ = _repo_and_revision(model)
+    refusal = (
+        f"{model} is not a path here, nor a Hub model that you can read. "
+        "Check it; if it is gated, accept its terms and set HF_TOKEN"
+    )
+    return explained(repo, refusal)

@@ -9,10 +9,10 @@ from fidelbpe.storage.faults import explained
 
 @contextmanager
 def holding(location: str) -> Iterator[None]:
-    """On a disk, the system frees the lock of a killed process. Object stores have no locks."""
+    """Hold the lock file at this location. The system frees it if the process is killed."""
     path = storage.local_path(location)
     if path is None:
-        yield
+        yield  # Object stores have no locks.
         return
     import filelock
 

@@ -3,6 +3,10 @@
 import os
 import re
 
+# The "::" in an IPv6 address, as in http://[::1]/a.txt, parts no links.
+_BETWEEN_LINKS = re.compile(r"::(?![^\[]*\])")
+_TRAILING_NUMBER = re.compile(r"#\d+$")
+
 
 def is_url(location: str) -> bool:
     return "://" in location
@@ -14,25 +18,38 @@ def is_web(location: str) -> bool:
 
 def links(location: str) -> list[str]:
     """The parts of a chain such as `zip://a.txt::s3://bucket/b.zip`. Any other location is its only link."""
-    return re.split(r"::(?![^\[]*\])", location) if is_url(location) else [location]
+    if not is_url(location):
+        return [location]
+    return _BETWEEN_LINKS.split(location)
 
 
 def join(base: str, *names: str) -> str:
-    first, *rest = links(base)
-    return (
-        "::".join(["/".join([first.removesuffix("/"), *names]), *rest])
-        if is_url(first)
-        else "/".join([base.removesuffix("/"), *names])
-    )
+    """The location of `names` below `base`."""
+    first_link, *later_links = links(base)
+    if not is_url(first_link):
+        # A plain path, or a chain such as `simplecache::s3://bucket`, whose path comes last.
+        return _join_path(base, names)
+    return "::".join([_join_path(first_link, names), *later_links])
+
+
+def _join_path(folder: str, names: tuple[str, ...]) -> str:
+    return "/".join([folder.removesuffix("/"), *names])
 
 
 def basename(location: str) -> str:
-    """The name of the file or folder."""
-    if is_url(location):
-        location = re.sub(r"#\d+$", "", next(filter(is_url, links(location))))
-    return location.rstrip("/").rpartition("/")[2]
+    """The name of the file or folder. In a chain, the first link that is a URL names it."""
+    urls = [link for link in links(location) if is_url(link)]
+    if urls:
+        location = unnumbered(urls[0])
+    return location.rstrip("/").split("/")[-1]
+
+
+def unnumbered(url: str) -> str:
+    """The URL without the "#2" by which `credentials.parted` tells apart URLs that differ only in their queries."""
+    return _TRAILING_NUMBER.sub("", url)
 
 
 def without_folders(location: str) -> str:
-    """For what is published: a full path says who and where its owner is."""
-    return basename(location) if location.startswith(("/", "~", "file://")) or os.path.isabs(location) else location
+    """A location that is fit to publish. A full path would give away its owner's name and the layout of their disk."""
+    is_full_path = location.startswith(("/", "~", "file://")) or os.path.isabs(location)
+    return basename(location) if is_full_path else location

@@ -1,4 +1,4 @@
-"""Versioned JSON files: manifests, pointers and records."""
+"""JSON files that state the version of their format: manifests, pointers and records."""
 
 import json
 from typing import Any
@@ -11,25 +11,38 @@ Json = dict[str, Any]
 
 
 class Damaged(InputError):
-    """Unlike a file in a newer format, this one may be replaced."""
+    """The file can't be parsed. Unlike a file in a newer format, it may be replaced."""
 
 
-def dumps(value: Any, indent: int | None = 1) -> bytes:
-    return (json.dumps(value, indent=indent, ensure_ascii=False) + "\n").encode("utf-8", "backslashreplace")
+def dumps(value: Any, *, indent: int | None = 1) -> bytes:
+    text = json.dumps(value, indent=indent, ensure_ascii=False) + "\n"
+    # A lone surrogate, as in a file name that is not UTF-8, becomes an escape that JSON reads back.
+    return text.encode("utf-8", errors="backslashreplace")
 
 
-def dumps_versioned(document: Json, indent: int | None = 1) -> bytes:
-    return dumps({"format": FORMAT, **document}, indent)
+def dumps_versioned(document: Json, *, indent: int | None = 1) -> bytes:
+    return dumps({"format": FORMAT, **document}, indent=indent)
 
 
-def write(location: str, document: Json, durable: bool = True, indent: int | None = 1) -> None:
-    storage.write(location, dumps_versioned(document, indent), durable)
+def write(location: str, document: Json, *, durable: bool = True, indent: int | None = 1) -> None:
+    data = dumps_versioned(document, indent=indent)
+    storage.write(location, data, durable=durable)
 
 
 def read(location: str) -> Json | None:
     """The document, or None if there is no such file."""
     data = storage.read_if_there(location)
-    return None if data is None else parse(data, location)
+    if data is None:
+        return None
+    return parse(data, location)
+
+
+def read_if_sound(location: str) -> Json | None:
+    """Like `read`, for a file that can be made again: one that is damaged or too new counts as missing."""
+    try:
+        return read(location)
+    except InputError:
+        return None
 
 
 def parse(data: bytes, location: str) -> Json:
@@ -41,11 +54,3 @@ def parse(data: bytes, location: str) -> Json:
     if is_newer:
         raise InputError(f"{location} was written by a newer fidelbpe. Upgrade to read it.")
     return document
-
-
-def read_if_sound(location: str) -> Json | None:
-    """For files that can be made again: a damaged one counts as missing."""
-    try:
-        return read(location)
-    except InputError:
-        return None
