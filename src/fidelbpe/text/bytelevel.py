@@ -1,35 +1,53 @@
-"""The byte-level alphabet, the splitting rules that other programs know, and how to show tokens to people."""
+"""The byte-level alphabet, the splitting rules that other programs know, and how to show tokens to people.
+
+A tokenizer.json spells each byte as one visible letter, as GPT-2 did. A byte that is visible in Latin-1 stands for
+itself, and the others take the letters from U+0100 on, in order: a space is "Ġ".
+"""
 
 import codecs
 import unicodedata
 
-_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_VISIBLE_BYTES = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_OTHER_BYTES = [byte for byte in range(256) if byte not in _VISIBLE_BYTES]
 # Bytes in the order of the letters that stand for them, which is also the order of their ids.
-BYTE_ORDER = [*_PRINTABLE, *sorted(set(range(256)) - set(_PRINTABLE))]
-_LETTER_OF = {
-    byte: byte if rank < len(_PRINTABLE) else 256 + rank - len(_PRINTABLE) for rank, byte in enumerate(BYTE_ORDER)
-}
-_LETTERS = "".join(chr(_LETTER_OF[byte]) for byte in range(256))
-_BYTE_OF = {chr(letter): byte for byte, letter in _LETTER_OF.items()}
+BYTE_ORDER = _VISIBLE_BYTES + _OTHER_BYTES
+
+
+def _letters_by_byte() -> str:
+    letters = [chr(byte) for byte in range(256)]
+    for code_point, byte in enumerate(_OTHER_BYTES, start=0x100):
+        letters[byte] = chr(code_point)
+    return "".join(letters)
+
+
+_LETTERS = _letters_by_byte()
+_BYTE_OF_LETTER = {letter: byte for byte, letter in enumerate(_LETTERS)}
+
 # The rule that `tokenizers` applies when its ByteLevel step has `use_regex`.
 GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 # Numerals up to the next place that has a multiple of three digits after it, or to their end.
 THOUSANDS_PATTERN = r"\p{N}+?(?=(?:[0-9]{3})+(?![0-9])|(?!\p{N}))"
 # llama.cpp's rule `superbpe`, which splits nothing but numbers.
 SUPERBPE_PATTERN = rf"[^\p{{N}}]+|{THOUSANDS_PATTERN}"
-_UNSEEN_CATEGORIES = {"Cc", "Cf", "Zl", "Zp", "Zs"}
+
+# Control and format characters, line and paragraph separators, and spaces.
+_INVISIBLE_CATEGORIES = {"Cc", "Cf", "Zl", "Zp", "Zs"}
+# The plain space, and the two zero-width joiners, which shape the letters beside them.
 _SHOWN_AS_IS = " \u200c\u200d"
+# Decoding with "surrogateescape" turns a byte that is not valid UTF-8 into this code point plus the byte.
+_ESCAPE_BASE = 0xDC00
 
 
 def spell(token: bytes) -> str:
     """The token as tokenizer.json spells it: b" a" is "Ġa"."""
-    return codecs.charmap_decode(token, "strict", _LETTERS)[0]
+    spelling, _length = codecs.charmap_decode(token, "strict", _LETTERS)
+    return spelling
 
 
 def unspell(spelled: str) -> bytes | None:
     """The bytes behind a tokenizer.json spelling, or None if it has a letter outside the alphabet."""
     try:
-        return bytes(map(_BYTE_OF.__getitem__, spelled))
+        return bytes([_BYTE_OF_LETTER[letter] for letter in spelled])
     except KeyError:
         return None
 
@@ -37,17 +55,23 @@ def unspell(spelled: str) -> bytes | None:
 def readable(token: bytes | str) -> str:
     """Text that is safe on one line of a terminal or table. Partial and invisible bytes show as <0xE1>."""
     text = token.decode("utf-8", "surrogateescape") if isinstance(token, bytes) else token
-    return text if text.isprintable() else "".join(map(_readable_character, text))
+    if text.isprintable():
+        return text
+    return "".join(map(_readable_character, text))
 
 
 def _readable_character(character: str) -> str:
-    if "\udc80" <= character <= "\udcff":
-        return f"<0x{ord(character) - 0xDC00:02X}>"
-    if unicodedata.category(character) in _UNSEEN_CATEGORIES and character not in _SHOWN_AS_IS:
+    is_escaped_byte = "\udc80" <= character <= "\udcff"
+    if is_escaped_byte:
+        byte = ord(character) - _ESCAPE_BASE
+        return f"<0x{byte:02X}>"
+    is_invisible = unicodedata.category(character) in _INVISIBLE_CATEGORIES
+    if is_invisible and character not in _SHOWN_AS_IS:
         return "".join(f"<0x{byte:02X}>" for byte in character.encode())
     return character
 
 
 def is_partial(token: bytes) -> bool:
     """Whether the token holds a part of a character."""
-    return token.decode("utf-8", "ignore").encode() != token
+    whole_characters = token.decode("utf-8", "ignore")
+    return whole_characters.encode() != token

@@ -9,57 +9,81 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-
-def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    def compile_on_first_call(function: Callable[..., Any]) -> Any:
-        try:
-            return njit(cache=True, **options)(function)
-        except RuntimeError:  # There is no folder that Numba may write its cache to, as in a read-only container.
-            return njit(**options)(function)
-
-    return compile_on_first_call
+# The arguments of LLVM's prefetch.
+_FOR_WRITING = 1
+_KEEP_IN_EVERY_CACHE = 3
+_DATA_CACHE = 1
 
 
-compiled = _compiler(nogil=True)
-# For code that makes no arrays. Reference counts on its arguments would cost more than its work.
-hot_loop = _compiler(nogil=True, _nrt=False)
-# For small helpers, which are pasted into their callers.
-hot_helper = _compiler(_nrt=False, inline="always")
+def compiled(function: Callable[..., Any]) -> Any:
+    """Compile the function on its first call. Other threads run while it does."""
+    return _compile(function, nogil=True)
+
+
+def hot_loop(function: Callable[..., Any]) -> Any:
+    """Like `compiled`, for code that makes no arrays. It counts no references, which would cost more than its work."""
+    return _compile(function, nogil=True, _nrt=False)
+
+
+def hot_helper(function: Callable[..., Any]) -> Any:
+    """For a small helper of a `hot_loop`, which is pasted into its callers."""
+    return _compile(function, _nrt=False, inline="always")
+
+
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
+    try:
+        return njit(function, cache=True, **options)
+    except RuntimeError:  # There is no folder that Numba may write its cache to, as in a read-only container.
+        return njit(function, **options)
 
 
 def grown(array: np.ndarray, used: int, more: int) -> np.ndarray:
     """The array, or a larger copy if it lacks room for `more` rows after the first `used`."""
-    if used + more <= len(array):
+    needed = used + more
+    if needed <= len(array):
         return array
-    larger = np.zeros((2 * (used + more), *array.shape[1:]), array.dtype)
+    row_shape = array.shape[1:]
+    larger = np.zeros((2 * needed, *row_shape), array.dtype)
     larger[:used] = array[:used]
     return larger
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(data, [builder.sext(arguments[1], ir.IntType(64))])
+# An intrinsic is called as an ordinary function from compiled code. Its body runs while Numba compiles: it gets the
+# types of the arguments, and returns a signature and a function that emits the LLVM instructions.
 
 
 @intrinsic
-def prefetch(_typing: Any, array: Any, index: Any) -> Any:
-    """Ask for array[index] ahead of its use. Counting and merging are both bound by cache misses."""
+def prefetch(_typing_context: Any, array: Any, index: Any) -> Any:
+    """Ask for array[index] ahead of its use. Counting and merging both spend most of their time on cache misses."""
 
-    def emit(context: Any, builder: Any, *call: Any) -> None:
-        flag = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        address = builder.bitcast(_address(context, builder, *call), cgutils.voidptr_t)
-        builder.call(function, [address, flag(1), flag(3), flag(1)])
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        int32 = ir.IntType(32)
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+        llvm_prefetch = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        element = _element_pointer(context, builder, signature, arguments)
+        address = builder.bitcast(element, cgutils.voidptr_t)
+        builder.call(llvm_prefetch, [address, int32(_FOR_WRITING), int32(_KEEP_IN_EVERY_CACHE), int32(_DATA_CACHE)])
 
     return types.void(array, index), emit
 
 
 @intrinsic
-def eight_bytes(_typing: Any, data: Any, index: Any) -> Any:
+def eight_bytes(_typing_context: Any, data: Any, index: Any) -> Any:
     """data[index:index + 8] as one number, whatever its alignment."""
 
-    def emit(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(builder.bitcast(_address(context, builder, *call), ir.IntType(64).as_pointer()), align=1)
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        element = _element_pointer(context, builder, signature, arguments)
+        address = builder.bitcast(element, ir.IntType(64).as_pointer())
+        return builder.load(address, align=1)
 
     return types.uint64(data, index), emit
+
+
+def _element_pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Emit the address of array[index], for an intrinsic that takes those two arguments."""
+    array_type, _ = signature.args
+    array, index = arguments
+    array_struct = context.make_array(array_type)(context, builder, array)
+    first_element = array_struct.data
+    wide_index = builder.sext(index, ir.IntType(64))
+    return builder.gep(first_element, [wide_index])

@@ -6,65 +6,108 @@ import unicodedata
 WORDSPACE = "፡"
 FULL_STOP = "።"
 FULL_STOP_RESPELLINGS = ("፡፡", "::")
+# A regex for one letter or combining mark, from all the blocks of the script.
 LETTER = "[\u1200-\u135a\u135d-\u135f\u1380-\u138f\u2d80-\u2dde\uab01-\uab2e]"
-MAIN_BLOCK = [chr(point) for point in range(0x1200, 0x1380) if unicodedata.category(chr(point)) != "Cn"]
+_UNASSIGNED = "Cn"
+_MAIN_BLOCK_RANGE = [chr(code_point) for code_point in range(0x1200, 0x1380)]
+MAIN_BLOCK = [character for character in _MAIN_BLOCK_RANGE if unicodedata.category(character) != _UNASSIGNED]
 
+
+# Homophones
+
+# A consonant has a row of letters in Unicode, one for each vowel or "order": ሀ ሁ ሂ ሃ ሄ ህ ሆ.
 _VOWEL_ORDERS = 7
-_VOWELS = {"a": "e", "aa": "a", "ee": "e", "e": ""}
 
 
-def _fold_rows(rows: dict[str, str]) -> dict[str, str]:
-    return {
-        chr(ord(row) + order): chr(ord(plain) + order) for row, plain in rows.items() for order in range(_VOWEL_ORDERS)
-    }
+def _fold_rows(first_letters: dict[str, str]) -> dict[str, str]:
+    """Extend a mapping between the first letters of rows to every letter of those rows."""
+    folding = {}
+    for source, target in first_letters.items():
+        for order in range(_VOWEL_ORDERS):
+            source_letter = chr(ord(source) + order)
+            target_letter = chr(ord(target) + order)
+            folding[source_letter] = target_letter
+    return folding
 
 
-# ሐ, ዐ and ኸ are sounds of their own in Tigrinya, and every row is in Classical Ge'ez.
+# Tigrinya folds less, since ሐ, ዐ and ኸ are sounds of their own there. In Classical Ge'ez no two rows sound alike.
 HOMOPHONES = {
     "tigrinya": _fold_rows({"ኀ": "ሀ", "ሠ": "ሰ", "ፀ": "ጸ"}) | {"ሧ": "ሷ"},
     "amharic": _fold_rows({"ሐ": "ሀ", "ኀ": "ሀ", "ሠ": "ሰ", "ዐ": "አ", "ፀ": "ጸ"}) | {"ሧ": "ሷ", "ሗ": "ኋ"},
 }
 
 # A second-order letter before ዋ, and the one letter that says the same: ሉዋ is ሏ.
-LABIALIZED = {
-    plain + "ዋ": joined for plain, joined in zip("ሉሙሩሱሹቁቡቱቹኑኙኩዙዡዱጁጉጡጩጹፉ", "ሏሟሯሷሿቋቧቷቿኗኟኳዟዧዷጇጓጧጯጿፏ", strict=True)
-}
+_SECOND_ORDER_LETTERS = "ሉሙሩሱሹቁቡቱቹኑኙኩዙዡዱጁጉጡጩጹፉ"
+_LABIALIZED_LETTERS = "ሏሟሯሷሿቋቧቷቿኗኟኳዟዧዷጇጓጧጯጿፏ"
+LABIALIZED = {plain + "ዋ": joined for plain, joined in zip(_SECOND_ORDER_LETTERS, _LABIALIZED_LETTERS, strict=True)}
+
+
+# Numerals
+
+_HUNDRED = "፻"
+_TEN_THOUSAND = "፼"
 
 
 def numeral_value(numeral: str) -> int | None:
     """The value of an Ethiopic numeral (፲፱፻፹፯ is 1987), or None if the signs don't form one."""
+    groups = numeral.split(_TEN_THOUSAND)
+    if not groups[0]:
+        groups[0] = "፩"  # A leading ፼ means one ten thousand.
     total = 0
-    for position, group in enumerate(numeral.split("፼")):
-        value = _below_ten_thousand(group)
+    for group in groups:
+        value = _value_below_ten_thousand(group)
         if value is None:
             return None
-        total = total * 10_000 + (value if group or position else 1)
+        total = total * 10_000 + value
     return total
 
 
-def _below_ten_thousand(signs: str) -> int | None:
-    hundreds, has_hundred, rest = signs.rpartition("፻")
-    high, low = _below_hundred(hundreds), _below_hundred(rest)
-    if high is None or low is None:
+def _value_below_ten_thousand(signs: str) -> int | None:
+    if _HUNDRED not in signs:
+        return _value_below_hundred(signs)
+    signs_before, _, signs_after = signs.rpartition(_HUNDRED)
+    hundreds = _value_below_hundred(signs_before)
+    remainder = _value_below_hundred(signs_after)
+    if hundreds is None or remainder is None:
         return None
-    return (high or 1) * 100 + low if has_hundred else low
+    if hundreds == 0:
+        hundreds = 1  # A leading ፻ means one hundred.
+    return hundreds * 100 + remainder
 
 
-def _below_hundred(signs: str) -> int | None:
+def _value_below_hundred(signs: str) -> int | None:
+    """There is a sign for each of 1 to 9 and of 10 to 90. A number has one of them, or the tens and then the ones."""
     values = [int(unicodedata.numeric(sign)) for sign in signs]
-    is_tens_then_ones = len(values) == 2 and 100 > values[0] >= 10 > values[1]
-    return sum(values) if is_tens_then_ones or (len(values) < 2 and sum(values) < 100) else None
+    match values:
+        case []:
+            return 0
+        case [value] if value < 100:
+            return value
+        case [tens, ones] if 10 <= tens < 100 and ones < 10:
+            return tens + ones
+        case _:
+            return None
+
+
+# Romanization
+
+# As in "ETHIOPIC SYLLABLE MAA", or "ETHIOPIC SYLLABLE GLOTTAL A", which has no consonant.
+_SYLLABLE_NAME = re.compile(r"ETHIOPIC SYLLABLE (?:\w+ )*?(?P<consonant>\w*?)(?P<vowel>[AEIOU]+)")
+# From a vowel in Unicode's names to its everyday spelling after a consonant.
+_VOWEL_SPELLINGS = {"a": "e", "aa": "a", "ee": "e", "e": ""}
 
 
 def romanized(text: str) -> str:
     """A rough spelling in ASCII, from the letters' Unicode names: አማርኛ is amarnya. Other characters stay."""
+    return "".join(_romanized_letter(letter) for letter in text)
 
-    def spelled(letter: str) -> str:
-        name = unicodedata.name(letter, "")
-        syllable = re.fullmatch(r"ETHIOPIC SYLLABLE (?:\w+ )*?(\w*?)([AEIOU]+)", name)
-        if not syllable:
-            return letter
-        consonant, vowel = syllable[1].lower(), syllable[2].lower()
-        return consonant + (_VOWELS.get(vowel, vowel) if consonant else vowel[0])
 
-    return "".join(map(spelled, text))
+def _romanized_letter(letter: str) -> str:
+    syllable = _SYLLABLE_NAME.fullmatch(unicodedata.name(letter, ""))
+    if not syllable:
+        return letter
+    consonant = syllable["consonant"].lower()
+    vowel = syllable["vowel"].lower()
+    if not consonant:
+        return vowel[0]
+    return consonant + _VOWEL_SPELLINGS.get(vowel, vowel)

@@ -3,13 +3,28 @@
 import re
 
 UNKNOWN = "und"
-_THREE_LETTERS = {
-    "aa": "aar", "am": "amh", "ar": "ara", "de": "deu", "ee": "ewe", "en": "eng", "es": "spa", "fr": "fra",
-    "it": "ita", "om": "orm", "so": "som", "sw": "swa", "ti": "tir",
-    "amharic": "amh", "tigrinya": "tir", "geez": "gez", "ge'ez": "gez", "tigre": "tig",
-}  # fmt: skip
+_THREE_LETTER_CODES = {
+    "aa": "aar",
+    "am": "amh",
+    "ar": "ara",
+    "de": "deu",
+    "ee": "ewe",
+    "en": "eng",
+    "es": "spa",
+    "fr": "fra",
+    "it": "ita",
+    "om": "orm",
+    "so": "som",
+    "sw": "swa",
+    "ti": "tir",
+    "amharic": "amh",
+    "tigrinya": "tir",
+    "geez": "gez",
+    "ge'ez": "gez",
+    "tigre": "tig",
+}
 
 
 def canonical(code: str) -> str:
-    language = re.split("[-_]", code.lower())[0]
-    return _THREE_LETTERS.get(language, language)
+    language, *_region_or_script = re.split("[-_]", code.lower())
+    return _THREE_LETTER_CODES.get(language, language)

@@ -6,7 +6,8 @@ import polars as pl
 from fidelbpe.errors import InputError
 from fidelbpe.text import string_arrays
 
-_REPORTED = [
+# The scripts that `mix` names. The letters of any other count as "Other".
+_NAMED_SCRIPTS = [
     "Ethiopic",
     "Latin",
     "Arabic",
@@ -42,31 +43,53 @@ _REPORTED = [
     "Thaana",
     "Coptic",
 ]
+# The first four planes of Unicode hold the letters of every script.
+_CODE_POINTS = range(0x40000)
+_SURROGATES = range(0xD800, 0xE000)
 
 
 def pattern(script: str) -> str:
     """A regex for one character of the script."""
     regex = rf"\p{{Script={script}}}"
     try:
-        pl.Series([""]).str.contains(regex)
+        pl.Series([""]).str.contains(regex)  # Polars knows the scripts, and refuses a regex with any other name.
     except pl.exceptions.ComputeError:
         raise InputError(f"'{script}' is not a Unicode script. Use a name such as Ethiopic or Latin.") from None
     return regex
 
 
 def mix(texts: pl.Series) -> dict[str, int]:
-    """How many letters each script has in the texts."""
-    frequency = np.bincount(string_arrays.code_points(texts)[0])
-    points = np.flatnonzero(frequency)
-    table = pl.DataFrame({"letter": pl.Series(map(chr, points), dtype=pl.String), "count": frequency[points]})
-    script = pl.coalesce(
-        *(pl.when(pl.col("letter").str.contains(rf"\p{{{name}}}")).then(pl.lit(name)) for name in _REPORTED),
-        pl.lit("Other"),
+    """How many letters each script has in the texts, in the order of the scripts' names."""
+    character = pl.col("character")
+    is_letter = character.str.contains(r"\p{L}")
+    letter_counts = _character_counts(texts).filter(is_letter)
+    script_counts = letter_counts.group_by(script=_script_of(character)).agg(pl.col("count").sum())
+    return dict(sorted(script_counts.rows()))
+
+
+def _character_counts(texts: pl.Series) -> pl.DataFrame:
+    code_points, _ = string_arrays.code_points(texts)
+    count_by_code_point = np.bincount(code_points)
+    used_code_points = np.flatnonzero(count_by_code_point)
+    used_characters = [chr(code_point) for code_point in used_code_points]
+    return pl.DataFrame(
+        {
+            "character": pl.Series(used_characters, dtype=pl.String),
+            "count": count_by_code_point[used_code_points],
+        }
     )
-    letters = table.filter(pl.col("letter").str.contains(r"\p{L}"))
-    return dict(sorted(letters.group_by(script=script).agg(pl.col("count").sum()).rows()))
+
+
+def _script_of(character: pl.Expr) -> pl.Expr:
+    name_if_in_script = []
+    for name in _NAMED_SCRIPTS:
+        is_in_script = character.str.contains(rf"\p{{{name}}}")
+        name_if_in_script.append(pl.when(is_in_script).then(pl.lit(name)))
+    return pl.coalesce(*name_if_in_script, pl.lit("Other"))
 
 
 def characters(script: str) -> list[str]:
-    everything = pl.Series([chr(point) for point in range(0x40000) if not 0xD800 <= point < 0xE000])
-    return everything.filter(everything.str.contains(pattern(script))).to_list()
+    """Every character of the script."""
+    all_characters = pl.Series([chr(code_point) for code_point in _CODE_POINTS if code_point not in _SURROGATES])
+    is_in_script = all_characters.str.contains(pattern(script))
+    return all_characters.filter(is_in_script).to_list()
