@@ -28,10 +28,11 @@ class Normalize(Section):
 
     @property
     def detects(self) -> bool:
+        """Whether languages are detected, which keeping only some of them needs too."""
         return self.detect_language or bool(self.languages)
 
     @model_validator(mode="after")
-    def _lengths_leave_room(self) -> Self:
+    def _check_lengths(self) -> Self:
         if self.max_length is not None and self.min_length > self.max_length:
             raise ValueError("min_length is above max_length, which would drop every document")
         return self

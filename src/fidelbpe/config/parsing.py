@@ -13,46 +13,91 @@ from fidelbpe.errors import InputError
 from fidelbpe.storage import credentials
 from fidelbpe.storage.urls import without_folders
 
-_ABOUT_THE_PLACE = {"out", "publish", "runner", "scheduler", "workers"}
+# These say where a run happens and where its result goes. They have no bearing on the result.
+_PLACE_SETTINGS = {"out", "publish", "runner", "scheduler", "workers"}
+_PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,18})(?:\.[0-9]+)?")
 
 
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, of which YAML would silently keep the last."""
+# Reading
+
+
+class _StrictYamlLoader(yaml.SafeLoader):
+    """Reads YAML without its silent changes to what was written."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for at, (key, _) in enumerate(node.value):
-            if key.value in keys[:at]:
+        """Refuse a repeated key, of which YAML would keep the last."""
+        seen_keys = []
+        for key, _ in node.value:
+            if key.value in seen_keys:
                 raise yaml.MarkedYAMLError(problem=f"'{key.value}' is set twice", problem_mark=key.start_mark)
+            seen_keys.append(key.value)
         return super().construct_mapping(node, deep)
 
-    def construct_unless_changed(self, node: yaml.ScalarNode) -> Any:
+    def construct_exact_value(self, node: yaml.ScalarNode) -> Any:
         """YAML reads 1.10 as 1.1, 010 as 8 and `no` as false. Such a value stays text, for its field to convert."""
-        return _unless_changed(node.value)
+        return _exact_value(node.value)
 
 
-for _kind in ("int", "float", "bool", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.construct_unless_changed)
+for _tag in ("int", "float", "bool", "timestamp"):
+    _StrictYamlLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _StrictYamlLoader.construct_exact_value)
 
 
-def _unless_changed(text: str) -> Any:
-    """The number or truth value that is spelled exactly so, or else the text."""
-    if text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    if re.fullmatch(r"-?(?:0|[1-9][0-9]{0,18})(?:\.[0-9]+)?", text) and str(json.loads(text)) == text:
-        return json.loads(text)
+def _exact_value(text: str) -> bool | int | float | str:
+    """The truth value or the number that is spelled exactly so, or else the text."""
+    if text.lower() == "true":
+        return True
+    if text.lower() == "false":
+        return False
+    if _PLAIN_NUMBER.fullmatch(text):
+        number = json.loads(text)
+        if str(number) == text:
+            return number
     return text
 
 
+def read(location: str) -> dict[str, Any]:
+    """The settings in a YAML or JSON file."""
+    location = credentials.parted(location)
+    is_yaml = location.lower().endswith((".yaml", ".yml"))
+    is_json = location.lower().endswith(".json")
+    # Any other file may be a corpus that was given in the config's place.
+    hint = "" if is_yaml else f" To name a corpus, use --data {location}."
+    if storage.kind(location) != "file":
+        raise InputError(f"There is no config file {location}.{hint}")
+
+    data = storage.read(location)
+    try:
+        settings = json.loads(data, parse_float=_exact_value) if is_json else yaml.load(data, _StrictYamlLoader)
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{location} is not a valid config: {_problem(error)}.{hint}") from None
+    if settings is None:
+        return {}
+    if not isinstance(settings, dict):
+        raise InputError(f"{location} is not a config of `key: value` settings.{hint}")
+    return settings
+
+
+def _problem(error: Exception) -> str:
+    """What the parser found wrong. The error's full text quotes the line, which may hold a secret."""
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        line_number = error.problem_mark.line + 1
+        return f"{error.problem} at line {line_number}"
+    first_line, _, _ = str(error).partition("\n")
+    return first_line
+
+
 def assignment(text: str) -> tuple[str, Any]:
-    """KEY=VALUE, where VALUE is YAML."""
-    key, has_value, value = text.partition("=")
-    if not (key and has_value):
+    """The key and the value in KEY=VALUE. VALUE is read as YAML, or as plain text if it is not valid YAML."""
+    key, equals_sign, value = text.partition("=")
+    if not key or not equals_sign:
         raise InputError(f"--set takes KEY=VALUE, as in train.digits=single, not '{credentials.scrubbed(text)}'.")
     try:
-        return key.strip(), yaml.load(value, _Loader)
+        return key.strip(), yaml.load(value, _StrictYamlLoader)
     except (yaml.YAMLError, ValueError):
         return key.strip(), value
+
+
+# Writing
 
 
 def assignments(settings: Mapping[str, Any]) -> list[str]:
@@ -61,42 +106,27 @@ def assignments(settings: Mapping[str, Any]) -> list[str]:
 
 
 def dotted(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each of the nested settings under its full key: {"train": {"grow": 5}} gives ("train.grow", 5)."""
     for key, value in settings.items():
-        yield from dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+        if isinstance(value, dict):
+            yield from dotted(value, prefix=f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
-def to_yaml(config: Config, for_card: bool = False) -> str:
+def to_yaml(config: Config, *, for_card: bool = False) -> str:
     """The settings that shape a result, with nothing about where it ran. A card gets no full paths or defaults."""
-    settings = config.model_dump(mode="json", exclude=_ABOUT_THE_PLACE, exclude_defaults=for_card)
-    return yaml.safe_dump(_without_folders(settings) if for_card else settings, allow_unicode=True, sort_keys=False)
+    settings = config.model_dump(mode="json", exclude=_PLACE_SETTINGS, exclude_defaults=for_card)
+    if for_card:
+        settings = _without_full_paths(settings)
+    return yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
 
 
-def _without_folders(value: Any) -> Any:
+def _without_full_paths(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _without_folders(inner) for key, inner in value.items()}
+        return {key: _without_full_paths(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_without_folders, value))
-    return without_folders(value) if isinstance(value, str) else value
-
-
-def read(location: str) -> dict[str, Any]:
-    """The settings in a YAML or JSON file."""
-    location = credentials.parted(location)
-    hint = "" if location.lower().endswith((".yaml", ".yml")) else f" To name a corpus, use --data {location}."
-    if storage.kind(location) != "file":
-        raise InputError(f"There is no config file {location}.{hint}")
-    data = storage.read(location)
-    try:
-        settings = (
-            json.loads(data, parse_float=_unless_changed)
-            if location.lower().endswith(".json")
-            else yaml.load(data, _Loader)
-        )
-    except (ValueError, yaml.YAMLError, RecursionError) as error:
-        # The error's own text quotes the line, which may hold a secret.
-        mark = getattr(error, "problem_mark", None)
-        problem = f"{getattr(error, 'problem', '')} at line {mark.line + 1}" if mark else str(error).partition("\n")[0]
-        raise InputError(f"{location} is not a valid config: {problem}.{hint}") from None
-    if not isinstance(settings, dict | None):
-        raise InputError(f"{location} is not a config of `key: value` settings.{hint}")
-    return settings or {}
+        return [_without_full_paths(item) for item in value]
+    if isinstance(value, str):
+        return without_folders(value)
+    return value

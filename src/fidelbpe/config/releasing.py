@@ -1,12 +1,13 @@
 """How a tokenizer is measured, gated, compressed and published."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 from pydantic import model_validator
 
-from fidelbpe.config.section import Location, Locations, OneOrMany, Section, VocabSize, setting
+from fidelbpe.config.section import Location, Locations, Section, VocabSizes, setting
 
-_COMPRESSION_LEVELS = {"gzip": range(10), "bz2": range(1, 10), "xz": range(10), "zstd": range(1, 23)}
+# The lowest and the highest level of each format.
+_COMPRESSION_LEVELS = {"gzip": (0, 9), "bz2": (1, 9), "xz": (0, 9), "zstd": (1, 22)}
 
 
 class Evaluate(Section):
@@ -14,7 +15,7 @@ class Evaluate(Section):
     reference: Location | None = setting(None, "A parallel file to state costs against")
     baseline: bool = setting(True, "Also train the stock recipe, to compare with")
     compare: Locations = setting((), "Other tokenizers to compare with")
-    sizes: Annotated[tuple[VocabSize, ...], OneOrMany] = setting((), "Other vocabulary sizes to try")
+    sizes: VocabSizes = setting((), "Other vocabulary sizes to try")
     sample_mb: float = setting(2.0, "The most text measured from each source or file", gt=0, le=1000)
 
 
@@ -30,10 +31,12 @@ class Compress(Section):
     level: int = setting(6, "Up to 9, or 22 for `zstd`")
 
     @model_validator(mode="after")
-    def _level_exists(self) -> Self:
-        levels = _COMPRESSION_LEVELS.get(self.format)
-        if levels and self.level not in levels:
-            raise ValueError(f"level runs from {levels[0]} to {levels[-1]} for {self.format}")
+    def _check_level(self) -> Self:
+        if self.format == "none":
+            return self
+        lowest, highest = _COMPRESSION_LEVELS[self.format]
+        if not lowest <= self.level <= highest:
+            raise ValueError(f"level runs from {lowest} to {highest} for {self.format}")
         return self
 
 

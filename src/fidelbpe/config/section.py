@@ -12,31 +12,37 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
-        defer_build=True,
+        defer_build=True,  # Building the validators at import would slow the commands that read no config.
         allow_inf_nan=False,
-        coerce_numbers_to_str=True,
+        coerce_numbers_to_str=True,  # So that `name: 2024` needs no quotes.
     )
 
 
 def setting(default: Any, description: str, **limits: Any) -> Any:
-    """A field with its default, or `...` if it has none, and its row in docs/configuration.md."""
+    """A field. `default` is `...` if it is required, and `description` is its row in docs/configuration.md."""
     return Field(default, description=description, **limits)
 
 
-def _safe_name(name: str) -> str:
+def _check_name(name: str) -> str:
+    """A name becomes part of a path, so it must be safe as one."""
     if not re.fullmatch(r"\w[\w.-]{0,79}", name):
         raise ValueError("use up to 80 letters, digits, '.', '_' or '-', starting with a letter or digit")
     return name
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | int | float) else value
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str | int | float):
+        return [value]
+    return value
 
 
-OneOrMany = BeforeValidator(_listed)
-Name = Annotated[str, AfterValidator(_safe_name)]
-Location = Annotated[str, Field(min_length=1), AfterValidator(credentials.parted)]
+MAX_VOCAB_SIZE = 2_000_000
+
+OneOrMany = BeforeValidator(_as_list)  # Where a list is expected, `data: a.txt` stands for `data: [a.txt]`.
+Name = Annotated[str, AfterValidator(_check_name)]
+Location = Annotated[str, Field(min_length=1), AfterValidator(credentials.parted)]  # No Config holds a password.
 Locations = Annotated[tuple[Location, ...], OneOrMany]
 Strings = Annotated[tuple[str, ...], OneOrMany]
 Share = Annotated[float, Field(ge=0, le=1)]
-VocabSize = Annotated[int, Field(gt=0, le=2_000_000)]
+VocabSize = Annotated[int, Field(gt=0, le=MAX_VOCAB_SIZE)]
+VocabSizes = Annotated[tuple[VocabSize, ...], OneOrMany]

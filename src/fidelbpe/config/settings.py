@@ -1,6 +1,6 @@
 """The whole config: its sources, its sections, and the rules that tie them together."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -50,34 +50,50 @@ class Config(Section):
     shard_mb: float = setting(16.0, "The text in one task", ge=0.001, le=1024)
 
     @model_validator(mode="after")
-    def _settings_agree(self) -> Self:
+    def _check_settings_agree(self) -> Self:
         if self.extend and (self.evaluate.sizes or self.per_language):
             raise ValueError("evaluate.sizes and per_language don't apply when extending a tokenizer")
         for source in self.sources:
-            _check_homophones(source, source.homophones or self.normalize.homophones)
-        is_labelled = self.normalize.detects or (self.sources and all(source.lang for source in self.sources))
-        if self.per_language and not is_labelled:
+            _check_homophones(source, folding=source.homophones or self.normalize.homophones)
+        if self.per_language and not self._knows_every_language():
             raise ValueError("per_language needs `sources`, each with a `lang`, or normalize.detect_language")
         if self.scheduler and self.runner != "dask":
             raise ValueError("scheduler is a Dask address, so it needs runner: dask")
         return self
 
+    def _knows_every_language(self) -> bool:
+        if self.normalize.detects:
+            return True
+        if not self.sources:
+            return False
+        return all(source.lang for source in self.sources)
+
     def for_language(self, lang: str) -> "Config":
         """The config of one of the tokenizers that `per_language` asks for."""
-        publish = self.publish.model_copy(update={"hub": self.publish.hub and f"{self.publish.hub}-{lang}"})
-        sources = tuple(source for source in self.sources if source.lang in (lang, None))
-        own = {"name": f"{self.name}-{lang}", "sources": sources, "per_language": False, "publish": publish}
+        hub = f"{self.publish.hub}-{lang}" if self.publish.hub else None
+        # A source with no `lang` stays, since detection may find this language in it.
+        sources = [source for source in self.sources if source.lang in (lang, None)]
+        changes: dict[str, Any] = {
+            "name": f"{self.name}-{lang}",
+            "sources": tuple(sources),
+            "per_language": False,
+            "publish": self.publish.model_copy(update={"hub": hub}),
+        }
         if self.normalize.detects:
-            own["normalize"] = self.normalize.model_copy(update={"languages": (lang,)})
-        return self.model_copy(update=own)
+            changes["normalize"] = self.normalize.model_copy(update={"languages": (lang,)})
+        return self.model_copy(update=changes)
 
 
-def _check_homophones(source: Source, profile: str) -> None:
+def _check_homophones(source: Source, *, folding: Homophones) -> None:
+    """Refuse to fold letters that sound different in the source's language."""
     lang = language_codes.canonical(source.lang or "")
-    is_classical = lang == "gez" and profile != "keep"
-    if is_classical or (lang == "tir" and profile == "amharic"):
-        language = "Classical Ge'ez" if is_classical else "Tigrinya"
-        raise ValueError(
-            f"{profile} homophone folding would merge distinct {language} words in "
-            f"'{source.name or source.path}'. Set `homophones: keep` on that source"
-        )
+    if lang == "gez" and folding != "keep":
+        language = "Classical Ge'ez"
+    elif lang == "tir" and folding == "amharic":
+        language = "Tigrinya"
+    else:
+        return
+    raise ValueError(
+        f"{folding} homophone folding would merge distinct {language} words in "
+        f"'{source.name or source.path}'. Set `homophones: keep` on that source"
+    )

@@ -5,12 +5,22 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from fidelbpe.config.section import Location, Name, OneOrMany, Section, Share, Strings, VocabSize, setting
+from fidelbpe.config.section import (
+    MAX_VOCAB_SIZE,
+    Location,
+    Name,
+    OneOrMany,
+    Section,
+    Share,
+    Strings,
+    VocabSize,
+    setting,
+)
 
 Digits = Literal["thousands", "runs", "groups", "single"]
 
 
-def _compiles(pattern: str) -> str:
+def _check_regex(pattern: str) -> str:
     try:
         re.compile(pattern)
     except re.error as error:
@@ -18,9 +28,15 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
+_NonEmptyString = Annotated[str, Field(min_length=1)]
+_NonEmptyStrings = Annotated[tuple[_NonEmptyString, ...], OneOrMany]
+_Regex = Annotated[str, AfterValidator(_check_regex)]
+_Regexes = Annotated[tuple[_Regex, ...], OneOrMany]
+
+
 class Train(Section):
     grow: int = setting(
-        0, "Keep the latest release's ids, and [add up to this many tokens](retraining.md)", ge=0, le=2_000_000
+        0, "Keep the latest release's ids, and [add up to this many tokens](retraining.md)", ge=0, le=MAX_VOCAB_SIZE
     )
     min_frequency: int = setting(2, "The fewest occurrences that earn a merge", ge=0)
     special_tokens: Strings | None = setting(None, "A list, such as `['<s>', '</s>']`. Without it, the recipe's own")
@@ -32,12 +48,8 @@ class Train(Section):
     digits: Digits | None = setting(
         None, "`thousands`, the default of `phrase`; `runs`, that of `word`; `groups` or `single`"
     )
-    require: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], OneOrMany] = setting(
-        (), "Strings that must each be one token"
-    )
-    forbid: Annotated[tuple[Annotated[str, AfterValidator(_compiles)], ...], OneOrMany] = setting(
-        (), "Regular expressions that no learned token may match"
-    )
+    require: _NonEmptyStrings = setting((), "Strings that must each be one token")
+    forbid: _Regexes = setting((), "Regular expressions that no learned token may match")
     switch: Share = setting(0.7, "The share of `phrase`'s merges learned within words")
     max_words: int = setting(4, "The most words in a token", ge=1, le=16)
     respell: bool = setting(True, "Keep other spellings of `።` and `፡` cheap")
