@@ -1,4 +1,8 @@
-"""The two kinds of model behind a Tokenizer: a tokenizer.json, and a SentencePiece model."""
+"""The two kinds of model behind a Tokenizer: a tokenizer.json, and a SentencePiece model.
+
+Both have the same attributes and methods. `stock` is the object of the library that runs the model. A token's
+*spelling* is how the model's file writes it, such as "Ġa" or "▁a"; the *token* is the bytes of text behind that.
+"""
 
 import json
 import re
@@ -11,7 +15,16 @@ import tokenizers
 from fidelbpe.errors import missing_extra
 from fidelbpe.text import bytelevel
 
-JSON_FILE, SENTENCEPIECE_FILE = "tokenizer.json", "tokenizer.model"
+JSON_FILE = "tokenizer.json"
+SENTENCEPIECE_FILE = "tokenizer.model"
+
+_SPACE_MARKER = "▁"  # SentencePiece's spelling of a space.
+_BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")  # Its spelling of a single byte.
+_ID_LIMIT = 2**32  # `tokenizers` overflows on an id from here on.
+# How `tokenizers` lays out the merges, which end its file.
+_BEFORE_MERGES = '\n    "merges": [\n'
+_MERGE_INDENT = "      "
+_AFTER_MERGES = "\n    ]\n  }\n}"
 
 
 class JsonBackend:
@@ -21,47 +34,59 @@ class JsonBackend:
     def __init__(self, stock: tokenizers.Tokenizer) -> None:
         self.stock = stock
         self.size: int = stock.get_vocab_size()
-        self._added = stock.get_added_tokens_decoder()
-        self.specials = {token.content: number for number, token in sorted(self._added.items()) if token.special}
+        self._added_tokens = stock.get_added_tokens_decoder()
+        self.specials: dict[str, int] = {}
+        for token_id, token in sorted(self._added_tokens.items()):
+            if token.special:
+                self.specials[token.content] = token_id
         self.is_byte_level = isinstance(stock.decoder, tokenizers.decoders.ByteLevel)
-        takes_text_as_it_is = stock.normalizer is None and stock.pre_tokenizer is None
-        self.has_all_bytes = self.is_byte_level or (takes_text_as_it_is and stock.token_to_id("<0xFF>") is not None)
+        self.has_all_bytes = self.is_byte_level or _has_lossless_byte_fallback(stock)
+
         if stock.padding or stock.truncation:
-            self._saved = stock.to_str(pretty=True)  # The file keeps them, though our calls have their own.
-        without_limits(stock)
-        stock.encode_special_tokens = True
+            # The saved file must keep these settings, so its text is taken before they are turned off.
+            self._json_text = stock.to_str(pretty=True)
+        _turn_off_padding_and_truncation(stock)
+        stock.encode_special_tokens = True  # This makes "<s>" in a text encode as ordinary text.
 
     @cached_property
-    def _saved(self) -> str:
+    def _json_text(self) -> str:
         return self.stock.to_str(pretty=True)
-
-    @cached_property
-    def data(self) -> bytes:
-        """The tokenizer.json. Merges are strings where they can be, since tokenizers 0.19 reads no pairs."""
-        head, has_merges, _ = self._saved.partition('\n    "merges": [\n')
-        merges = [f"{left} {right}" for left, right in self.document["model"].get("merges", ())]
-        if not has_merges or any(merge.count(" ") > 1 for merge in merges):
-            return self._saved.encode()
-        listed = json.dumps(merges, ensure_ascii=False, separators=(",\n      ", ":"))[1:-1]
-        return f"{head}{has_merges}      {listed}\n    ]\n  }}\n}}".encode()
 
     @cached_property
     def document(self) -> dict[str, Any]:
         """The tokenizer.json, parsed, with its merges as pairs. It is shared, so change only a copy."""
-        return json.loads(self._saved)
+        return json.loads(self._json_text)
+
+    @cached_property
+    def data(self) -> bytes:
+        """The tokenizer.json. Merges are written "a b" where they can be, since tokenizers 0.19 reads no pairs."""
+        head, has_merges, _ = self._json_text.partition(_BEFORE_MERGES)
+        if not has_merges:
+            return self._json_text.encode()
+        merges = [f"{left} {right}" for left, right in self.document["model"]["merges"]]
+        has_token_with_space = any(merge.count(" ") > 1 for merge in merges)
+        if has_token_with_space:
+            return self._json_text.encode()
+        # Only the merges are written anew, so that the rest stays as `tokenizers` wrote it.
+        json_list = json.dumps(merges, ensure_ascii=False, separators=(f",\n{_MERGE_INDENT}", ":"))
+        merge_lines = _MERGE_INDENT + json_list.removeprefix("[").removesuffix("]")
+        return f"{head}{_BEFORE_MERGES}{merge_lines}{_AFTER_MERGES}".encode()
 
     @cached_property
     def vocabulary(self) -> list[bytes]:
-        return list(map(self.token, range(self.size)))
+        return [self.token(token_id) for token_id in range(self.size)]
 
     @cached_property
-    def _reading_specials(self) -> tokenizers.Tokenizer:
-        """A copy, since switching the flag on one object would not be safe between threads."""
-        return without_limits(tokenizers.Tokenizer.from_buffer(self.data))
+    def _stock_allowing_specials(self) -> tokenizers.Tokenizer:
+        """A copy, since switching `encode_special_tokens` back and forth would not be safe between threads."""
+        copy = tokenizers.Tokenizer.from_buffer(self.data)
+        _turn_off_padding_and_truncation(copy)
+        return copy
 
     def encode(self, texts: Sequence[str], allow_special: bool) -> list[list[int]]:
-        stock = self._reading_specials if allow_special else self.stock
-        return [encoding.ids for encoding in stock.encode_batch_fast(texts, add_special_tokens=False)]
+        stock = self._stock_allowing_specials if allow_special else self.stock
+        encodings = stock.encode_batch_fast(texts, add_special_tokens=False)
+        return [encoding.ids for encoding in encodings]
 
     def offsets(self, text: str) -> list[tuple[int, int]]:
         return self.stock.encode(text, add_special_tokens=False).offsets
@@ -69,33 +94,45 @@ class JsonBackend:
     def decode(self, ids: Sequence[int]) -> str:
         return self.stock.decode(ids, skip_special_tokens=False)
 
-    def spelling(self, number: int) -> str | None:
-        return self.stock.id_to_token(number) if 0 <= number < 2**32 else None
+    def spelling(self, token_id: int) -> str | None:
+        """None if there is no such id."""
+        if 0 <= token_id < _ID_LIMIT:
+            return self.stock.id_to_token(token_id)
+        return None
 
-    def token(self, number: int) -> bytes:
+    def token(self, token_id: int) -> bytes:
         """The bytes of text that the token stands for."""
-        spelled = self.spelling(number) or ""
+        spelling = self.spelling(token_id) or ""
         if self.is_byte_level:
-            return (None if number in self._added else bytelevel.unspell(spelled)) or spelled.encode()
-        return (
-            spelled.encode() if spelled in self.specials else _from_piece(spelled, "▁" if self.has_all_bytes else " ")
-        )
+            # An added token is written as plain text, and not in the byte alphabet.
+            if token_id in self._added_tokens:
+                return spelling.encode()
+            return bytelevel.unspell(spelling) or spelling.encode()
+        if spelling in self.specials:
+            return spelling.encode()
+        # A model with all bytes takes text as it is, so for it "▁" is a character like any other.
+        return _bytes_of_piece(spelling, marks_spaces=not self.has_all_bytes)
 
     def unreachable(self) -> int | None:
-        """How many tokens the merges never produce. Other kinds of model have no such tokens to count."""
+        """How many tokens the merges never produce. None for any model but a plain BPE."""
         model = self.stock.model
-        if not isinstance(model, tokenizers.models.BPE) or model.end_of_word_suffix or model.continuing_subword_prefix:
+        if not isinstance(model, tokenizers.models.BPE):
             return None
-        learned = self.stock.get_vocab(with_added_tokens=False)
-        return sum(
-            number not in self._added and not _BYTE_PIECE.fullmatch(token) and len(model.tokenize(token)) != 1
-            for token, number in learned.items()
-        )
+        if model.end_of_word_suffix or model.continuing_subword_prefix:
+            return None
+        count = 0
+        for spelling, token_id in self.stock.get_vocab(with_added_tokens=False).items():
+            if token_id in self._added_tokens or _BYTE_PIECE.fullmatch(spelling):
+                continue
+            if len(model.tokenize(spelling)) != 1:
+                count += 1
+        return count
 
 
 class SentencePieceBackend:
     filename = SENTENCEPIECE_FILE
-    is_byte_level = has_all_bytes = False
+    is_byte_level = False
+    has_all_bytes = False
     counts: Sequence[int | None] | None = None
 
     def __init__(self, data: bytes) -> None:
@@ -103,59 +140,87 @@ class SentencePieceBackend:
             from sentencepiece import SentencePieceProcessor
         except ImportError:
             raise missing_extra("sentencepiece", "A SentencePiece model") from None
-        self.data = data
-        self.stock = stock = SentencePieceProcessor()
+        stock = SentencePieceProcessor()
         stock.load_from_serialized_proto(data)
+        self.stock = stock
+        self.data = data
         self.size: int = stock.get_piece_size()
-        self.specials: dict[str, int] = {
-            stock.id_to_piece(number): number
-            for number in range(self.size)
-            if stock.is_control(number) or stock.is_unknown(number)
-        }
+        self.specials: dict[str, int] = {}
+        for token_id in range(self.size):
+            if stock.is_control(token_id) or stock.is_unknown(token_id):
+                self.specials[stock.id_to_piece(token_id)] = token_id
 
     @cached_property
     def vocabulary(self) -> list[bytes]:
-        return list(map(self.token, range(self.size)))
+        return [self.token(token_id) for token_id in range(self.size)]
 
     def encode(self, texts: Sequence[str], allow_special: bool) -> list[list[int]]:
         if not allow_special:
             return self.stock.encode(list(texts))
-        pattern = re.compile(f"({'|'.join(map(re.escape, self.specials))})")
-        return [[number for part in pattern.split(text) for number in self._part(part)] for text in texts]
+        return [self._encode_with_specials(text) for text in texts]
 
-    def _part(self, part: str) -> list[int]:
-        return [self.specials[part]] if part in self.specials else self.stock.encode(part)
+    def _encode_with_specials(self, text: str) -> list[int]:
+        """SentencePiece never reads a special token from text, so the text is split around them."""
+        ids = []
+        for part in self._special_token_pattern.split(text):
+            if part in self.specials:
+                ids.append(self.specials[part])
+            else:
+                ids += self.stock.encode(part)
+        return ids
+
+    @cached_property
+    def _special_token_pattern(self) -> re.Pattern[str]:
+        any_special = "|".join(re.escape(token) for token in self.specials)
+        return re.compile(f"({any_special})")  # The group makes `split` keep the tokens.
 
     def offsets(self, text: str) -> list[tuple[int, int]]:
-        return [tuple(span) for span in self.stock.encode(text, out_type="offset_mapping")["offsets"]]
+        encoding = self.stock.encode(text, out_type="offset_mapping")
+        return [(start, end) for start, end in encoding["offsets"]]
 
     def decode(self, ids: Sequence[int]) -> str:
         return self.stock.decode(list(ids))
 
-    def spelling(self, number: int) -> str | None:
-        return self.stock.id_to_piece(number) if 0 <= number < self.size else None
+    def spelling(self, token_id: int) -> str | None:
+        if 0 <= token_id < self.size:
+            return self.stock.id_to_piece(token_id)
+        return None
 
-    def token(self, number: int) -> bytes:
-        return _from_piece(self.spelling(number) or "")
+    def token(self, token_id: int) -> bytes:
+        spelling = self.spelling(token_id) or ""
+        return _bytes_of_piece(spelling, marks_spaces=True)
 
     def unreachable(self) -> int | None:
         return None
 
 
 Backend = JsonBackend | SentencePieceBackend
-_BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 
 
 def of(model: tokenizers.Tokenizer | bytes) -> Backend:
-    return SentencePieceBackend(model) if isinstance(model, bytes) else JsonBackend(model)
+    """The backend for a tokenizer of the `tokenizers` library, or for the bytes of a SentencePiece model."""
+    if isinstance(model, bytes):
+        return SentencePieceBackend(model)
+    return JsonBackend(model)
 
 
-def without_limits(stock: tokenizers.Tokenizer) -> tokenizers.Tokenizer:
+def _has_lossless_byte_fallback(stock: tokenizers.Tokenizer) -> bool:
+    takes_text_as_it_is = stock.normalizer is None and stock.pre_tokenizer is None
+    has_byte_pieces = stock.token_to_id("<0xFF>") is not None
+    return takes_text_as_it_is and has_byte_pieces
+
+
+def _turn_off_padding_and_truncation(stock: tokenizers.Tokenizer) -> None:
+    """`Tokenizer.encode` pads and cuts by its own arguments."""
     stock.no_padding()
     stock.no_truncation()
-    return stock
 
 
-def _from_piece(piece: str, for_marker: str = " ") -> bytes:
-    byte = _BYTE_PIECE.fullmatch(piece)
-    return bytes.fromhex(byte[1]) if byte else piece.replace("▁", for_marker).encode()
+def _bytes_of_piece(piece: str, *, marks_spaces: bool) -> bytes:
+    """The bytes behind a spelling in SentencePiece's style: "<0x0A>" is a newline, and "▁a" may be " a"."""
+    byte_piece = _BYTE_PIECE.fullmatch(piece)
+    if byte_piece:
+        return bytes.fromhex(byte_piece[1])
+    if marks_spaces:
+        piece = piece.replace(_SPACE_MARKER, " ")
+    return piece.encode()

@@ -10,8 +10,9 @@ import tokenizers
 
 from fidelbpe import storage
 from fidelbpe.errors import FidelError, InputError
-from fidelbpe.storage import compression, credentials, digests, manifests, versioned
+from fidelbpe.storage import compression, credentials, digests, manifests
 from fidelbpe.storage.urls import basename, is_url, join
+from fidelbpe.storage.versioned import Json
 from fidelbpe.tokenizer import backends, ready_made
 from fidelbpe.tokenizer.backends import JSON_FILE, SENTENCEPIECE_FILE
 from fidelbpe.tokenizer.forms import packed, transformers_config
@@ -20,96 +21,148 @@ from fidelbpe.tokenizer.tokenizer import Tokenizer
 
 CONFIG_FILE = transformers_config.FILE
 TEMPLATE_FILE = "chat_template.jinja"
-MAX_MODEL_BYTES = 512_000_000
-MODEL_FILES = (
-    JSON_FILE,
-    SENTENCEPIECE_FILE,
-    packed.FILE,
-    *(JSON_FILE + suffix for suffix in compression.SUFFIXES.values()),
-)
-_HUB_ID = re.compile(r"(\w[\w.-]*)/[\w.-]+(@[\w./-]+)?")
+_COMPRESSED_JSON_FILES = [JSON_FILE + suffix for suffix in compression.SUFFIXES.values()]
+# The files that can hold a model, in the order in which a folder is searched for them.
+MODEL_FILES = (JSON_FILE, SENTENCEPIECE_FILE, packed.FILE, *_COMPRESSED_JSON_FILES)
 _MODEL_SUFFIXES = (".json", ".fbpe", ".model")
+_MAX_MODEL_MB = 512
+_MAX_MODEL_BYTES = _MAX_MODEL_MB * 1_000_000
+_HUB_ID = re.compile(r"(?P<owner>\w[\w.-]*)/[\w.-]+(?P<revision>@[\w./-]+)?")
 
 
 def load(model: str) -> Tokenizer:
     model = credentials.parted(model)
-    return from_files(read_files(model), model)
+    files = read_files(model)
+    return from_files(files, name=model)
+
+
+# From a name to files
 
 
 def read_files(model: str, companions: tuple[str, ...] = (CONFIG_FILE, TEMPLATE_FILE)) -> dict[str, bytes]:
-    """The model's file, and those of `companions` that come with it, by name."""
+    """By name, the model's file and then those of `companions` that come with it."""
     model = ready_made.resolved(model)
     kind = storage.kind(model)
-    if kind == "directory" or (is_url(model) and not _is_model_file(model)):
-        if files := _from_folder(model, companions):
+    # A web server can't say whether a URL is a folder, so any URL that is not named like a model is tried as one.
+    may_be_folder = is_url(model) and not _is_named_like_a_model(model)
+    if kind == "directory" or may_be_folder:
+        files = _read_from_folder(model, companions)
+        if files:
             return files
         if kind != "file":
             raise InputError(f"{model} holds no tokenizer. Name a release, such as artifacts/releases/NAME.")
     if kind == "file":
-        beside = companions if basename(model) == JSON_FILE else ()
-        return {basename(model): storage.read(model)} | read_those_there(model.removesuffix(JSON_FILE) or ".", beside)
-    hub_id = _HUB_ID.fullmatch(model)
-    if not hub_id or os.path.exists(hub_id[1]) or _is_model_file(model):
-        raise InputError(
-            f"There is no tokenizer at {model}. Name a release folder, a file, a Hub id, or amharic or horn."
-        )
-    from fidelbpe.storage import hub
+        return _read_from_file(model, companions)
+    if _is_hub_id(model):
+        from fidelbpe.storage import hub
 
-    return hub.download(model, MODEL_FILES, companions)
+        return hub.download(model, MODEL_FILES, companions)
+    raise InputError(f"There is no tokenizer at {model}. Name a release folder, a file, a Hub id, or amharic or horn.")
+
+
+def _is_named_like_a_model(location: str) -> bool:
+    plain_name, _ = compression.split_suffix(basename(location))
+    return plain_name.endswith(_MODEL_SUFFIXES)
+
+
+def _is_hub_id(model: str) -> bool:
+    """A mistyped path has the form `owner/name` too. It starts with a folder that exists, or names a model's file."""
+    hub_id = _HUB_ID.fullmatch(model)
+    if not hub_id:
+        return False
+    return not os.path.exists(hub_id["owner"]) and not _is_named_like_a_model(model)
+
+
+def _read_from_folder(folder: str, companions: tuple[str, ...]) -> dict[str, bytes]:
+    """A folder of releases stands for the latest of them."""
+    pointer = manifests.pointer(folder)
+    manifests.warn_if_lost(folder, pointer)
+    if pointer.version:
+        folder = join(folder, pointer.version)
+    for name in MODEL_FILES:
+        data = storage.read_if_there(join(folder, name))
+        if data is not None:
+            files = {name: data} | read_those_there(folder, companions)
+            check_against_manifest(folder, files)
+            return files
+    return {}
+
+
+def _read_from_file(location: str, companions: tuple[str, ...]) -> dict[str, bytes]:
+    """The companions in a folder belong to its tokenizer.json, and to no other file there."""
+    name = basename(location)
+    files = {name: storage.read(location)}
+    if name == JSON_FILE:
+        folder = location.removesuffix(JSON_FILE) or "."
+        files |= read_those_there(folder, companions)
+    return files
+
+
+def read_those_there(folder: str, names: tuple[str, ...]) -> dict[str, bytes]:
+    files = {}
+    for name in names:
+        data = storage.read_if_there(join(folder, name))
+        if data is not None:
+            files[name] = data
+    return files
+
+
+def check_against_manifest(folder: str, files: Mapping[str, bytes]) -> None:
+    manifest = manifests.manifest(folder)
+    if not manifest:
+        return
+    listed_digests = manifest["files"]
+    for name, data in files.items():
+        if name in listed_digests and listed_digests[name] != digests.sha256(data):
+            raise InputError(f"{join(folder, name)} is damaged: it doesn't match the release's manifest.")
+
+
+# From files to a tokenizer
 
 
 def from_files(files: Mapping[str, bytes], name: str) -> Tokenizer:
     """The tokenizer in the first of the files. `name` is what messages call it."""
-    filename = next(iter(files))
+    model_file = next(iter(files))
     try:
-        settings = json.loads(files.get(CONFIG_FILE, b"{}")) if filename != CONFIG_FILE else {}
-        template = files[TEMPLATE_FILE].decode() if TEMPLATE_FILE in files else settings.get("chat_template")
-        backend = backends.of(parse(filename, files[filename]))
-        return Tokenizer(backend, _roles(settings), template if isinstance(template, str) else None)
+        config = {}
+        if CONFIG_FILE in files and model_file != CONFIG_FILE:
+            config = json.loads(files[CONFIG_FILE])
+        chat_template = _chat_template(files, config)
+        model = _parse(model_file, files[model_file])
+        return Tokenizer(backends.of(model), roles=_roles(config), chat_template=chat_template)
     except FidelError as error:
         raise InputError(f"{name}: {error}") from None
     except Exception as error:  # `tokenizers` raises no narrower type.
         raise InputError(f"{name} is damaged or is not a tokenizer ({error}).") from None
 
 
-def parse(filename: str, data: bytes) -> tokenizers.Tokenizer | bytes:
-    plain, method = compression.split_suffix(filename)
-    data = compression.opened(io.BytesIO(data), method).read(MAX_MODEL_BYTES + 1)
-    if len(data) > MAX_MODEL_BYTES:
-        raise InputError(f"it is over the limit of {MAX_MODEL_BYTES // 10**6} MB for a tokenizer.")
-    if plain.endswith(".model"):
-        return data
-    return tokenizers.Tokenizer.from_str(packed.unpack(data) if plain.endswith(".fbpe") else data.decode("utf-8-sig"))
+def _parse(filename: str, data: bytes) -> tokenizers.Tokenizer | bytes:
+    """The model in a file, whose name tells its form. A SentencePiece model stays bytes."""
+    plain_name, method = compression.split_suffix(filename)
+    stream = compression.opened(io.BytesIO(data), method)
+    content = stream.read(_MAX_MODEL_BYTES + 1)
+    if len(content) > _MAX_MODEL_BYTES:
+        raise InputError(f"it is over the limit of {_MAX_MODEL_MB} MB for a tokenizer.")
+    if plain_name.endswith(".model"):
+        return content
+    if plain_name.endswith(".fbpe"):
+        return tokenizers.Tokenizer.from_str(packed.unpack(content))
+    return tokenizers.Tokenizer.from_str(content.decode("utf-8-sig"))
 
 
-def _is_model_file(location: str) -> bool:
-    return compression.split_suffix(basename(location))[0].endswith(_MODEL_SUFFIXES)
+def _chat_template(files: Mapping[str, bytes], config: Json) -> str | None:
+    if TEMPLATE_FILE in files:
+        return files[TEMPLATE_FILE].decode()
+    template = config.get("chat_template")
+    # A config may also hold a list of named templates, which a Tokenizer has no place for.
+    return template if isinstance(template, str) else None
 
 
-def _from_folder(folder: str, companions: tuple[str, ...]) -> dict[str, bytes]:
-    pointer = manifests.pointer(folder)
-    manifests.warn_if_lost(folder, pointer)
-    if pointer.version:
-        folder = join(folder, pointer.version)
-    for name in MODEL_FILES:
-        if files := read_those_there(folder, (name,)):
-            files |= read_those_there(folder, companions)
-            check_against_manifest(folder, files)
-            return files
-    return {}
-
-
-def read_those_there(folder: str, names: tuple[str, ...]) -> dict[str, bytes]:
-    return {name: data for name in names if (data := storage.read_if_there(join(folder, name))) is not None}
-
-
-def check_against_manifest(folder: str, files: Mapping[str, bytes]) -> None:
-    listed = (manifests.manifest(folder) or {}).get("files", {})
-    for name, data in files.items():
-        if name in listed and listed[name] != digests.sha256(data):
-            raise InputError(f"{join(folder, name)} is damaged: it doesn't match the release's manifest.")
-
-
-def _roles(settings: versioned.Json) -> dict[str, str]:
-    named = {role: settings.get(f"{role}_token") for role in ROLE_NAMES}
-    return {role: token["content"] if isinstance(token, dict) else token for role, token in named.items() if token}
+def _roles(config: Json) -> dict[str, str]:
+    """The special tokens that tokenizer_config.json names, each as a string or as an object with a `content`."""
+    roles = {}
+    for role in ROLE_NAMES:
+        token = config.get(f"{role}_token")
+        if token:
+            roles[role] = token["content"] if isinstance(token, dict) else token
+    return roles

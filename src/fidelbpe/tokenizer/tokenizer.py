@@ -10,6 +10,9 @@ from fidelbpe.text import bytelevel
 from fidelbpe.tokenizer.backends import Backend
 from fidelbpe.tokenizer.roles import by_name
 
+# What decoding gives for the bytes of a character that is not yet complete.
+_REPLACEMENT_CHARACTER = "\ufffd"
+
 
 class Tokenizer:
     """Get one from `fidelbpe.train` or `fidelbpe.load`."""
@@ -17,8 +20,12 @@ class Tokenizer:
     def __init__(
         self, backend: Backend, roles: Mapping[str, str] | None = None, chat_template: str | None = None
     ) -> None:
-        self.backend, self.chat_template = backend, chat_template
-        self.roles = by_name(list(backend.specials)) | dict(roles or {})
+        self.backend = backend
+        self.chat_template = chat_template
+        # Roles that are stated win over those guessed from the tokens' names.
+        self.roles = by_name(list(backend.specials))
+        if roles:
+            self.roles.update(roles)
 
     def __repr__(self) -> str:
         return f"<fidelbpe.Tokenizer of {self.vocab_size:,} tokens>"
@@ -54,9 +61,8 @@ class Tokenizer:
         pad: bool = False,
     ) -> list[int]:
         """The ids of the text. "<s>" in it stays text unless `allow_special` is set."""
-        return self.encode_batch([text], bos=bos, eos=eos, allow_special=allow_special, max_length=max_length, pad=pad)[
-            0
-        ]
+        [ids] = self.encode_batch([text], bos=bos, eos=eos, allow_special=allow_special, max_length=max_length, pad=pad)
+        return ids
 
     def encode_batch(
         self,
@@ -69,79 +75,108 @@ class Tokenizer:
         pad: bool = False,
     ) -> list[list[int]]:
         """`max_length` cuts the text and keeps BOS and EOS. `pad` fills up to it, or else to the longest."""
-        head, tail = _asked(bos, self.bos_id, "BOS"), _asked(eos, self.eos_id, "EOS")
-        filler = _asked(pad, self.pad_id, "padding")
-        room = None if max_length is None else max_length - len(head) - len(tail)
-        if room is not None and room < 0:
-            raise InputError(f"max_length must be at least {len(head) + len(tail)}, not {max_length}.")
-        batch = [head + ids[:room] + tail for ids in self.backend.encode(_checked(texts), allow_special)]
-        width = max(map(len, batch), default=0) if max_length is None else max_length
-        return [ids + filler * (width - len(ids)) for ids in batch] if pad else batch
+        prefix = [_required(self.bos_id, "BOS")] if bos else []
+        suffix = [_required(self.eos_id, "EOS")] if eos else []
+        padding = [_required(self.pad_id, "padding")] if pad else []
+        max_text_length = _room_for_text(max_length, special_count=len(prefix) + len(suffix))
+
+        batch = self.backend.encode(_checked(texts), allow_special=allow_special)
+        batch = [prefix + ids[:max_text_length] + suffix for ids in batch]
+        if not pad:
+            return batch
+
+        width = max_length
+        if width is None:
+            width = max((len(ids) for ids in batch), default=0)
+        return [ids + padding * (width - len(ids)) for ids in batch]
 
     def decode(self, ids: Iterable[int], *, skip_special: bool = False) -> str:
-        return self.backend.decode(list(self._known(ids, skip_special)))
+        checked_ids = self._ids_to_decode(ids, skip_special=skip_special)
+        return self.backend.decode(list(checked_ids))
 
     def decode_batch(self, batch: Iterable[Iterable[int]], *, skip_special: bool = False) -> list[str]:
         return [self.decode(ids, skip_special=skip_special) for ids in batch]
 
     def decode_stream(self, ids: Iterable[int], *, skip_special: bool = False) -> Iterator[str]:
         """Text as soon as its characters are complete. The parts add up to `decode(ids)`."""
-        known = self._known(ids, skip_special)
-        if self.backend.is_byte_level:
-            return codecs.iterdecode(map(self.backend.token, known), "utf-8", "replace")
-        return self._decode_in_context(known)
+        checked_ids = self._ids_to_decode(ids, skip_special=skip_special)
+        if not self.backend.is_byte_level:
+            return self._decode_in_context(checked_ids)
+        tokens = map(self.backend.token, checked_ids)
+        return codecs.iterdecode(tokens, "utf-8", errors="replace")
 
     def tokens(self, text: str) -> list[str]:
         """The tokens as people can read them, with partial and invisible bytes as <0xE1>."""
-        return [bytelevel.readable(self.backend.token(number)) for number in self.encode(text)]
+        tokens = [self.backend.token(token_id) for token_id in self.encode(text)]
+        return [bytelevel.readable(token) for token in tokens]
 
     def offsets(self, text: str) -> list[tuple[int, int]]:
         """For each token, the start and end of the characters that it covers."""
-        return self.backend.offsets(_checked([text])[0])
+        [text] = _checked([text])
+        return self.backend.offsets(text)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write every exported form to a folder or URL."""
         from fidelbpe.tokenizer import saving
 
-        saving.save(self.backend, self.roles, self.chat_template, os.fspath(folder))
+        saving.save(self.backend, os.fspath(folder), roles=self.roles, chat_template=self.chat_template)
 
     def _id_of(self, role: str) -> int | None:
-        return self.backend.specials.get(self.roles.get(role, ""))
+        if role not in self.roles:
+            return None
+        return self.backend.specials.get(self.roles[role])
 
-    def _known(self, ids: Iterable[int], skip_special: bool) -> Iterator[int]:
-        skipped = set(self.backend.specials.values()) if skip_special else ()
-        for number in map(operator.index, ids):
-            if self.backend.spelling(number) is None:
-                raise InputError(
-                    f"Unknown token id {number}: this tokenizer's ids run from 0 to {self.vocab_size - 1}."
-                )
-            if number not in skipped:
-                yield number
+    def _ids_to_decode(self, ids: Iterable[int], *, skip_special: bool) -> Iterator[int]:
+        """Refuse an unknown id, which `tokenizers` would silently decode to nothing."""
+        skipped_ids = set(self.backend.specials.values()) if skip_special else set()
+        # `operator.index` also takes the integers of NumPy and PyTorch.
+        for token_id in map(operator.index, ids):
+            if self.backend.spelling(token_id) is None:
+                last_id = self.vocab_size - 1
+                raise InputError(f"Unknown token id {token_id}: this tokenizer's ids run from 0 to {last_id}.")
+            if token_id not in skipped_ids:
+                yield token_id
 
     def _decode_in_context(self, ids: Iterable[int]) -> Iterator[str]:
-        """These models write a token differently at the start of a text, so each follows the part before it."""
-        context: list[int] = []
-        pending: list[int] = []
-        text = ""
-        for number in ids:
-            pending.append(number)
-            text = self.backend.decode(context + pending)[len(self.backend.decode(context)) :]
-            if text and not text.endswith("\ufffd"):
-                yield text
-                context, pending, text = pending, [], ""
-        if text:
-            yield text
+        """Stream from a model that is not byte-level.
+
+        Such a model may drop a token's leading space at the start of a text. So new ids are decoded together with
+        those of the part before them, and the text of that part is then cut off.
+        """
+        context_ids: list[int] = []
+        pending_ids: list[int] = []
+        pending_text = ""
+        for token_id in ids:
+            pending_ids.append(token_id)
+            context_text = self.backend.decode(context_ids)
+            whole_text = self.backend.decode(context_ids + pending_ids)
+            pending_text = whole_text[len(context_text) :]
+            if pending_text and not pending_text.endswith(_REPLACEMENT_CHARACTER):
+                yield pending_text
+                context_ids = pending_ids
+                pending_ids = []
+                pending_text = ""
+        if pending_text:
+            yield pending_text
 
 
-def _asked(is_wanted: bool, number: int | None, role: str) -> list[int]:
-    if not is_wanted:
-        return []
-    if number is None:
+def _required(token_id: int | None, role: str) -> int:
+    if token_id is None:
         raise InputError(f"This tokenizer has no {role} token.")
-    return [number]
+    return token_id
+
+
+def _room_for_text(max_length: int | None, *, special_count: int) -> int | None:
+    """How many ids a text may keep beside its BOS and EOS. None is no limit."""
+    if max_length is None:
+        return None
+    if max_length < special_count:
+        raise InputError(f"max_length must be at least {special_count}, not {max_length}.")
+    return max_length - special_count
 
 
 def _checked(texts: Iterable[str]) -> Sequence[str]:
+    """The texts, if each is a string of valid Unicode."""
     if isinstance(texts, str):
         raise InputError("encode_batch takes a list of strings. For one string, use encode.")
     texts = list(texts)

@@ -8,12 +8,10 @@ from fidelbpe.tokenizer.forms import (
     gguf,
     model_file,
     packed,
-    readable,
-    sentencepiece_vocab,
     tiktoken,
     transformers_config,
     vocab_and_merges,
-    wordpiece_vocab,
+    vocab_lists,
 )
 from fidelbpe.tokenizer.forms.form import CannotHold, Export, Files, Form
 
@@ -25,11 +23,11 @@ FORMS: tuple[Form, ...] = (
     vocab_and_merges.FORM,
     tiktoken.FORM,
     gguf.FORM,
-    sentencepiece_vocab.FORM,
-    wordpiece_vocab.FORM,
-    readable.FORM,
+    vocab_lists.SENTENCEPIECE_FORM,
+    vocab_lists.WORDPIECE_FORM,
+    vocab_lists.READABLE_FORM,
 )
-# What a corpus may lack, and every form must still encode alike.
+# Kinds of text that a corpus may lack, and that every form must still encode alike.
 PROBES = (
     "ሰላም፡ዓለም፡፡ ጤና ይስጥልኝ::",
     "  two  spaces\tand a tab \r\n\n",
@@ -49,17 +47,23 @@ class Written:
 
 def write_all(export: Export, texts: Sequence[str] = ()) -> Written:
     """Write each form, read it back as its users would, and keep it if it encodes the probes and `texts` alike."""
-    written, texts = Written(), [*PROBES, *texts]
-    expected = model_file.ids_without_dropout(export.backend, texts)
+    texts = [*PROBES, *texts]
+    expected_ids = model_file.ids_without_dropout(export.backend, texts)
+    written = Written()
     for form in FORMS:
         try:
             files = form.write(export)
         except CannotHold as reason:
             written.left_out[form.names[0]] = str(reason)
             continue
-        if problem := files and form.problem(files, export, texts, expected):
-            is_our_fault = form.holds_any or (form.holds_ours and export.is_ours)
-            (written.broken if is_our_fault else written.left_out)[next(iter(files))] = problem
-        else:
+        if not files:
+            continue
+        first_name = next(iter(files))
+        problem = form.problem(files, export, texts, expected_ids)
+        if not problem:
             written.files |= files
+        elif form.must_hold(export):
+            written.broken[first_name] = problem
+        else:
+            written.left_out[first_name] = problem
     return written

@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from fidelbpe.config.releasing import Compress
+from fidelbpe.storage.versioned import Json
 from fidelbpe.tokenizer.backends import Backend, JsonBackend
 
-Files = dict[str, bytes]
-Ids = list[list[int]]
+Files = dict[str, bytes]  # By file name.
+Ids = list[list[int]]  # A list for each text.
 
 
 class CannotHold(Exception):
@@ -24,30 +25,47 @@ class Export:
     is_ours: bool  # Others' tokenizers may be laid out in ways that a form can't hold.
     chat_template: str | None = None
 
+    def has_model_type(self, model_type: str) -> bool:
+        """Whether it is a tokenizer.json with such a model, as "BPE" or "WordPiece"."""
+        return isinstance(self.backend, JsonBackend) and self.backend.document["model"]["type"] == model_type
+
     def bpe(self) -> JsonBackend:
         """The backend, for a form that needs a list of merges."""
-        if not isinstance(self.backend, JsonBackend) or self.backend.document["model"]["type"] != "BPE":
-            raise CannotHold("it needs a list of merges, which this kind of model lacks")
-        return self.backend
+        if isinstance(self.backend, JsonBackend) and self.has_model_type("BPE"):
+            return self.backend
+        raise CannotHold("it needs a list of merges, which this kind of model lacks")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Form:
-    """A form that is a copy of the model has `is_a_copy`; one for another encoder has `encode`."""
-
-    names: tuple[str, ...]  # Every file that it may write.
+    # Every file that it may write.
+    names: tuple[str, ...]
+    # It returns no files where nobody would look for this form, and raises CannotHold where they need a reason.
     write: Callable[[Export], Files]
+    # The check of a form that copies the model: whether the files, read back, are that model.
     is_a_copy: Callable[[Files, Export], bool] | None = None
-    encode: Callable[[Files, Export, Sequence[str]], Ids] | None = None
-    holds_any: bool = False  # A failure is a fault, whoever made the tokenizer.
-    holds_ours: bool = True
+    # The check of a form that has its own encoder: the ids that the files give for some texts.
+    encode: Callable[[Files, Sequence[str]], Ids] | None = None
+    # Which tokenizers it must hold. For those a failed check is a fault, and for others the form is just left out.
+    must_hold_ours: bool = True
+    must_hold_others: bool = False
 
-    def problem(self, files: Files, export: Export, texts: Sequence[str], expected: Ids) -> str | None:
+    def must_hold(self, export: Export) -> bool:
+        return self.must_hold_ours if export.is_ours else self.must_hold_others
+
+    def problem(self, files: Files, export: Export, texts: Sequence[str], expected_ids: Ids) -> str | None:
+        """What is wrong with the files that `write` gave, or None if they pass the form's check."""
         try:
             if self.is_a_copy and not self.is_a_copy(files, export):
                 return "it is not the same model"
-            if self.encode and self.encode(files, export, texts) != expected:
+            if self.encode and self.encode(files, texts) != expected_ids:
                 return "it gives other ids"
         except Exception as error:  # `tokenizers` raises no narrower type.
             return f"it can't be rebuilt: {error}"
         return None
+
+
+def pre_tokenizer_steps(document: Json) -> list[Json]:
+    """The steps by which a tokenizer.json splits text. With no pre-tokenizer, there is one empty step."""
+    pre_tokenizer = document["pre_tokenizer"] or {}
+    return pre_tokenizer.get("pretokenizers") or [pre_tokenizer]

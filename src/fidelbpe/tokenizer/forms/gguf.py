@@ -2,83 +2,136 @@
 
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text.bytelevel import GPT2_PATTERN, SUPERBPE_PATTERN
-from fidelbpe.tokenizer.forms.form import CannotHold, Export, Files, Form
+from fidelbpe.tokenizer.backends import JsonBackend
+from fidelbpe.tokenizer.forms.form import CannotHold, Export, Files, Form, pre_tokenizer_steps
+
+if TYPE_CHECKING:
+    from gguf import GGUFWriter
 
 FILE = "tokenizer.gguf"
 _LLAMA3_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|"
     r"\s+(?!\S)|\s+"
 )
-# llama.cpp has a fixed list of splitting rules. These are its names for the steps that a tokenizer.json may have.
-_RULES = {
+# A split is described by its regex, or else by one of these.
+_SINGLE_DIGITS = "single digits"
+_UNKNOWN_SPLIT = "unknown"
+# llama.cpp has a fixed list of splitting rules. This gives its name for each sequence of splits that we recognise.
+_RULE_NAMES: dict[tuple[str, ...], str] = {
     (SUPERBPE_PATTERN,): "superbpe",
     (GPT2_PATTERN,): "gpt-2",
-    ("single digits", GPT2_PATTERN): "smollm",
+    (_SINGLE_DIGITS, GPT2_PATTERN): "smollm",
     (_LLAMA3_PATTERN,): "llama-bpe",
 }
-_NORMAL, _CONTROL, _USER_DEFINED = 1, 3, 4
+# The types of token, as GGUF numbers them.
+_NORMAL = 1
+_CONTROL = 3
+_USER_DEFINED = 4
 
 
 def _write(export: Export) -> Files:
-    import gguf
+    from gguf import GGUFWriter
 
     backend = export.bpe()
-    document, rule = backend.document, _rule_of(backend.document)
-    added = {token["id"]: _CONTROL if token["special"] else _USER_DEFINED for token in document["added_tokens"]}
-    around = _tokens_around_a_text(export)
+    rule_name = _rule_name(backend.document)
     with tempfile.TemporaryDirectory(prefix="fidelbpe-") as folder:
-        writer = gguf.GGUFWriter(Path(folder, FILE), "llama")
-        writer.add_tokenizer_model("gpt2")
-        writer.add_tokenizer_pre(rule)
-        writer.add_token_list([backend.spelling(number) or f"[PAD{number}]" for number in range(backend.size)])
-        writer.add_token_types([added.get(number, _NORMAL) for number in range(backend.size)])
-        writer.add_token_merges([f"{left} {right}" for left, right in document["model"]["merges"]])
-        ids = {role: backend.specials.get(token) for role, token in export.roles.items()} | around
-        for role in ("bos", "eos", "unk", "pad"):
-            if ids.get(role) is not None:
-                getattr(writer, f"add_{role}_token_id")(ids[role])
-        writer.add_add_bos_token("bos" in around)
-        writer.add_add_eos_token("eos" in around)
+        path = Path(folder, FILE)
+        writer = GGUFWriter(path, arch="llama")
+        writer.add_tokenizer_model("gpt2")  # llama.cpp's name for any byte-level BPE.
+        writer.add_tokenizer_pre(rule_name)
+        _add_vocabulary(writer, backend)
+        _add_special_ids(writer, export)
         if export.chat_template:
             writer.add_chat_template(export.chat_template)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
         writer.close()
-        return {FILE: Path(folder, FILE).read_bytes()}
+        return {FILE: path.read_bytes()}
 
 
-def _rule_of(document: Json) -> str:
+def _add_vocabulary(writer: "GGUFWriter", backend: JsonBackend) -> None:
+    ids = range(backend.size)
+    # GGUF lists tokens by position, so a gap in the ids needs a filler.
+    spellings = [backend.spelling(token_id) or f"[PAD{token_id}]" for token_id in ids]
+    writer.add_token_list(spellings)
+
+    added_types = {}
+    for token in backend.document["added_tokens"]:
+        added_types[token["id"]] = _CONTROL if token["special"] else _USER_DEFINED
+    writer.add_token_types([added_types.get(token_id, _NORMAL) for token_id in ids])
+
+    merges = backend.document["model"]["merges"]
+    writer.add_token_merges([f"{left} {right}" for left, right in merges])
+
+
+def _add_special_ids(writer: "GGUFWriter", export: Export) -> None:
+    backend = export.bpe()
+    template_ids = _ids_added_by_template(backend)
+    id_by_role = {role: backend.specials.get(token) for role, token in export.roles.items()}
+    id_by_role.update(template_ids)
+    adders = {
+        "bos": writer.add_bos_token_id,
+        "eos": writer.add_eos_token_id,
+        "unk": writer.add_unk_token_id,
+        "pad": writer.add_pad_token_id,
+    }
+    for role, add_id in adders.items():
+        token_id = id_by_role.get(role)
+        if token_id is not None:
+            add_id(token_id)
+    writer.add_add_bos_token("bos" in template_ids)
+    writer.add_add_eos_token("eos" in template_ids)
+
+
+def _ids_added_by_template(backend: JsonBackend) -> dict[str, int]:
+    """What the tokenizer puts before and after every text, which llama.cpp knows as BOS and EOS."""
+    encoding = backend.stock.encode("a")
+    if len(encoding.ids) <= 1:
+        return {}
+    is_from_template = encoding.special_tokens_mask
+    id_by_role = {}
+    if is_from_template[0]:
+        id_by_role["bos"] = encoding.ids[0]
+    if is_from_template[-1]:
+        id_by_role["eos"] = encoding.ids[-1]
+    return id_by_role
+
+
+def _rule_name(document: Json) -> str:
+    """llama.cpp's name for the way that this tokenizer.json splits text."""
+    model = document["model"]
     if document["normalizer"]:
         raise CannotHold("llama.cpp applies no normalizer, such as train.lowercase adds")
-    if not document["model"]["merges"]:
+    if not model["merges"]:
         raise CannotHold("llama.cpp needs at least one merge")
-    top = document["pre_tokenizer"] or {}
-    rule = _RULES.get(tuple(filter(None, map(_step_name, top.get("pretokenizers") or [top]))))
-    if not rule or (rule == "llama-bpe") != document["model"]["ignore_merges"]:
+    splits = [_split_of(step) for step in pre_tokenizer_steps(document)]
+    real_splits = tuple(split for split in splits if split)
+    rule_name = _RULE_NAMES.get(real_splits)
+    # llama.cpp has no setting for `ignore_merges`. It is on for this one rule, and off for the others.
+    rule_ignores_merges = rule_name == "llama-bpe"
+    if not rule_name or rule_ignores_merges != model["ignore_merges"]:
         raise CannotHold(
             "llama.cpp lacks its splitting rule. It has that of recipe gpt2, and of recipe phrase with "
             "train.digits = thousands"
         )
-    return rule
+    return rule_name
 
 
-def _step_name(step: Json) -> str:
+def _split_of(step: Json) -> str | None:
+    """How one step of a pre-tokenizer splits text, or None if it only spells the bytes."""
     if step.get("type") == "ByteLevel" and not step["add_prefix_space"]:
-        return GPT2_PATTERN if step["use_regex"] else ""
+        return GPT2_PATTERN if step["use_regex"] else None
     if step.get("type") == "Digits" and step["individual_digits"]:
-        return "single digits"
-    return step.get("pattern", {}).get("Regex", "unknown") if step.get("behavior") == "Isolated" else "unknown"
+        return _SINGLE_DIGITS
+    if step.get("behavior") == "Isolated":
+        pattern = step.get("pattern", {})
+        return pattern.get("Regex", _UNKNOWN_SPLIT)
+    return _UNKNOWN_SPLIT
 
 
-def _tokens_around_a_text(export: Export) -> dict[str, int]:
-    """What the tokenizer's template adds, which llama.cpp knows as BOS and EOS."""
-    found = export.bpe().stock.encode("a")
-    ends = (("bos", 0), ("eos", -1)) if len(found.ids) > 1 else ()
-    return {role: found.ids[at] for role, at in ends if found.special_tokens_mask[at]}
-
-
-FORM = Form((FILE,), _write)
+FORM = Form(names=(FILE,), write=_write)

@@ -7,49 +7,60 @@ from collections.abc import Sequence
 from fidelbpe.storage import versioned
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text import bytelevel
-from fidelbpe.tokenizer.forms.form import CannotHold, Export, Files, Form, Ids
+from fidelbpe.tokenizer.forms.form import CannotHold, Export, Files, Form, Ids, pre_tokenizer_steps
 
-RANKS_FILE, SETTINGS_FILE = "tokenizer.tiktoken", "tiktoken.json"
+RANKS_FILE = "tokenizer.tiktoken"
+SETTINGS_FILE = "tiktoken.json"
 
 
 def _write(export: Export) -> Files:
     backend = export.bpe()
-    pattern = _pattern(backend.document)
+    pattern = _splitting_pattern(backend.document)
     if not pattern:
         raise CannotHold("tiktoken takes only byte-level BPE with one regex and no normalizer")
-    special = set(backend.specials.values())
-    ranks = b"".join(
-        b"%s %d\n" % (base64.b64encode(token), number)
-        for number, token in enumerate(backend.vocabulary)
-        if number not in special
-    )
+    special_ids = set(backend.specials.values())
+    lines = []
+    for token_id, token in enumerate(backend.vocabulary):
+        if token_id not in special_ids:
+            lines.append(b"%s %d\n" % (base64.b64encode(token), token_id))
     settings = {"pat_str": pattern, "special_tokens": backend.specials}
-    return {RANKS_FILE: ranks, SETTINGS_FILE: versioned.dumps_versioned(settings)}
+    return {RANKS_FILE: b"".join(lines), SETTINGS_FILE: versioned.dumps_versioned(settings)}
 
 
-def _pattern(document: Json) -> str | None:
-    rule = document["pre_tokenizer"] or {}
-    *splits, last = rule.get("pretokenizers") or [rule]
-    if document["normalizer"] or last.get("type") != "ByteLevel" or last["add_prefix_space"]:
+def _splitting_pattern(document: Json) -> str | None:
+    """The one regex that splits the text, or None if the tokenizer does anything else to it before merging."""
+    if document["normalizer"]:
         return None
-    if last["use_regex"]:
+    *splits, last_step = pre_tokenizer_steps(document)
+    if last_step.get("type") != "ByteLevel" or last_step["add_prefix_space"]:
+        return None
+    if last_step["use_regex"]:
         return None if splits else bytelevel.GPT2_PATTERN
-    return splits[0].get("pattern", {}).get("Regex") if len(splits) == 1 else None
+    if len(splits) != 1:
+        return None
+    pattern = splits[0].get("pattern", {})
+    return pattern.get("Regex")
 
 
-def _encode(files: Files, export: Export, texts: Sequence[str]) -> Ids:
+def _encode(files: Files, texts: Sequence[str]) -> Ids:
     import tiktoken
 
-    lines = (line.split(b" ") for line in files[RANKS_FILE].splitlines())
-    ranks = {base64.b64decode(token): int(rank) for token, rank in lines}
-    if any(bytes([byte]) not in ranks for byte in range(256)):
-        raise ValueError("tiktoken needs all 256 bytes")
+    ranks = {}
+    for line in files[RANKS_FILE].splitlines():
+        token, rank = line.split(b" ")
+        ranks[base64.b64decode(token)] = int(rank)
+    for byte in range(256):
+        if bytes([byte]) not in ranks:
+            raise ValueError("tiktoken needs all 256 bytes")
     settings = json.loads(files[SETTINGS_FILE])
     encoding = tiktoken.Encoding(
-        RANKS_FILE, pat_str=settings["pat_str"], mergeable_ranks=ranks, special_tokens=settings["special_tokens"]
+        name=RANKS_FILE,
+        pat_str=settings["pat_str"],
+        mergeable_ranks=ranks,
+        special_tokens=settings["special_tokens"],
     )
     return [encoding.encode_ordinary(text) for text in texts]
 
 
 # tiktoken has another regex engine and another way to merge, so it may differ even on a tokenizer of ours.
-FORM = Form((RANKS_FILE, SETTINGS_FILE), _write, encode=_encode, holds_ours=False)
+FORM = Form(names=(RANKS_FILE, SETTINGS_FILE), write=_write, encode=_encode, must_hold_ours=False)

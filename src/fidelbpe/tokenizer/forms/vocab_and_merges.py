@@ -4,21 +4,27 @@ import json
 
 from fidelbpe.tokenizer.forms.form import Export, Files, Form
 
-VOCAB_FILE, MERGES_FILE = "vocab.json", "merges.txt"
+VOCAB_FILE = "vocab.json"
+MERGES_FILE = "merges.txt"
+_MERGES_HEADER = "#version: 0.2\n"
 
 
 def _write(export: Export) -> Files:
     model = export.bpe().document["model"]
-    return {
-        MERGES_FILE: "".join(["#version: 0.2\n", *(f"{left} {right}\n" for left, right in model["merges"])]).encode(),
-        VOCAB_FILE: json.dumps(model["vocab"], ensure_ascii=False).encode(),
-    }
+    merge_lines = [f"{left} {right}\n" for left, right in model["merges"]]
+    merges_text = _MERGES_HEADER + "".join(merge_lines)
+    vocab_text = json.dumps(model["vocab"], ensure_ascii=False)
+    return {MERGES_FILE: merges_text.encode(), VOCAB_FILE: vocab_text.encode()}
 
 
 def _is_a_copy(files: Files, export: Export) -> bool:
+    """It is not one if a token holds a space or a newline, since those part the merges."""
     model = export.bpe().document["model"]
-    merges = [line.split(" ") for line in files[MERGES_FILE].decode().split("\n")[1:-1]]
-    return merges == model["merges"] and json.loads(files[VOCAB_FILE]) == model["vocab"]
+    merges_text = files[MERGES_FILE].decode().removesuffix("\n")
+    _header, *merge_lines = merges_text.split("\n")
+    merges = [line.split(" ") for line in merge_lines]
+    vocab = json.loads(files[VOCAB_FILE])
+    return merges == model["merges"] and vocab == model["vocab"]
 
 
-FORM = Form((MERGES_FILE, VOCAB_FILE), _write, is_a_copy=_is_a_copy)
+FORM = Form(names=(MERGES_FILE, VOCAB_FILE), write=_write, is_a_copy=_is_a_copy)
