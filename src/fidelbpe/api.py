@@ -10,6 +10,8 @@ from fidelbpe.errors import InputError
 from fidelbpe.tokenizer import Tokenizer
 
 Location = str | os.PathLike[str]
+# How many new objects start a garbage collection while training. Python's own threshold is at most a few thousand.
+_TRAINING_GC_THRESHOLD = 1_000_000
 
 
 def load(model: Location) -> Tokenizer:
@@ -20,17 +22,17 @@ def load(model: Location) -> Tokenizer:
 
 
 @contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """Loading Numba makes many lasting objects, and scanning them again and again takes a seventh of a run."""
+def _fewer_garbage_collections() -> Iterator[None]:
+    """Numba makes many lasting objects as it loads. Scanning them at each collection takes a seventh of a run."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(1_000_000)
+    gc.set_threshold(_TRAINING_GC_THRESHOLD)
     try:
         yield
     finally:
         gc.set_threshold(*thresholds)
 
 
-@_collecting_seldom()
+@_fewer_garbage_collections()
 def train(
     texts: Iterable[str] | None = None,
     *,
@@ -48,14 +50,15 @@ def train(
     from fidelbpe.bpe import standalone
     from fidelbpe.config import merging
 
-    if (texts is None) == (files is None):
+    has_texts = texts is not None
+    has_files = files is not None
+    if has_texts == has_files:
         raise InputError("Give either texts or files=[...].")
     if isinstance(texts, str | bytes):
         raise InputError("texts is one string. Give a list of strings, or files=[...] for paths.")
-    paths = [files] if isinstance(files, str | os.PathLike) else files or []
     config = merging.validated(
         {
-            "data": [os.fspath(path) for path in paths],
+            "data": _as_paths(files),
             "vocab_size": vocab_size,
             "recipe": recipe,
             "seed": seed,
@@ -64,3 +67,11 @@ def train(
         }
     )
     return standalone.train(texts, config)
+
+
+def _as_paths(files: Location | Sequence[Location] | None) -> list[str]:
+    if isinstance(files, str | os.PathLike):
+        return [os.fspath(files)]
+    if not files:
+        return []
+    return [os.fspath(file) for file in files]

@@ -16,6 +16,7 @@ from fidelbpe.tokenizer.forms.vocab_and_merges import VOCAB_FILE
 
 __all__ = ["BBPEConfig", "EthioBBPETrainer"]
 MODEL_DIR = "models"
+_BEST_GZIP_LEVEL = 9
 
 
 @dataclass
@@ -48,9 +49,14 @@ class EthioBBPETrainer:
 
     def save(self, model_name: str | None = None) -> str:
         """Write the files to `model_save_dir/NAME`, and return that folder."""
-        trained, compress = self._trained(), Compress(format="gzip" if self.config.save_compressed else "none")
-        files = forms.write_all(Export(trained.backend, trained.roles, compress, is_ours=True)).files
-        return copy_for_old_readers(files, os.fspath(self.config.model_save_dir), model_name or self.config.model_name)
+        tokenizer = self._trained()
+        compress = Compress(format="gzip" if self.config.save_compressed else "none")
+        export = Export(backend=tokenizer.backend, roles=tokenizer.roles, compress=compress, is_ours=True)
+        return copy_for_old_readers(
+            forms.write_all(export).files,
+            directory=os.fspath(self.config.model_save_dir),
+            name=model_name or self.config.model_name,
+        )
 
     def tokenize(self, text: str) -> list[str]:
         return self._trained().tokens(text)
@@ -68,9 +74,12 @@ class EthioBBPETrainer:
 
 
 def copy_for_old_readers(files: Mapping[str, bytes], directory: str, name: str) -> str:
-    """A plain folder that each run replaces, with vocab.json.gz where there is any compressed form."""
-    copied = {file: data for file, data in files.items() if file != manifests.MANIFEST}
-    if VOCAB_FILE in files and any(compression.split_suffix(file)[1] for file in files):
-        copied["vocab.json.gz"] = compression.compress(files[VOCAB_FILE], "gzip", 9)
-    saving.replace_in(join(directory, name), copied)
-    return join(directory, name)
+    """Write the files where EthioBBPE's users look for them, in a plain folder that each run replaces."""
+    copies = dict(files)
+    copies.pop(manifests.MANIFEST, None)  # With a manifest, the folder would count as a release and never be replaced.
+    has_compressed_form = any(compression.split_suffix(filename).method for filename in files)
+    if has_compressed_form and VOCAB_FILE in files:
+        copies["vocab.json.gz"] = compression.compress(files[VOCAB_FILE], "gzip", level=_BEST_GZIP_LEVEL)
+    folder = join(directory, name)
+    saving.replace_in(folder, copies)
+    return folder

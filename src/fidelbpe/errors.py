@@ -33,10 +33,14 @@ class GateError(FidelError):
 
 
 def suggestion(wrong: str, known: Iterable[str], otherwise: str = "") -> str:
+    """Advice on a wrong name: the closest known one, or else `otherwise`, or else the list of them all."""
     names = list(known)
-    if close := difflib.get_close_matches(wrong.lower(), names, n=1):
-        return f"Did you mean '{close[0]}'?"
-    return otherwise or f"Choose from: {', '.join(names)}."
+    close_names = difflib.get_close_matches(wrong.lower(), names, n=1)
+    if close_names:
+        return f"Did you mean '{close_names[0]}'?"
+    if otherwise:
+        return otherwise
+    return f"Choose from: {', '.join(names)}."
 
 
 def missing_extra(extra: str, purpose: str) -> InputError:
