@@ -12,13 +12,15 @@ from tests.support import prose, run, write
 
 
 @pytest.fixture
-def tok(trained):
+def tokenizer(trained):
     return trained["phrase"]
 
 
 def test_files_and_texts_train_the_same_and_reload():
     from_texts = fidelbpe.train(iter(prose(200)), vocab_size=900)
-    fidelbpe.train(files=[write("a.txt", prose(200))], vocab_size=900).save("out")
+    path = write("a.txt", prose(200))
+    from_files = fidelbpe.train(files=[path], vocab_size=900)
+    from_files.save("out")
     assert fidelbpe.load("out").backend.data == from_texts.backend.data
 
 
@@ -40,52 +42,65 @@ def test_bad_calls_name_the_cause(arguments, message):
         fidelbpe.train(**arguments)
 
 
-def test_special_tokens_in_text_stay_text_unless_allowed(tok):
-    assert (tok.pad_id, tok.unk_id, tok.bos_id, tok.eos_id) == (0, 1, 2, 3)
-    assert tok.bos_id not in tok.encode("a<s>b")
-    assert tok.encode("a<s>b", allow_special=True)[1] == tok.bos_id
-    ids = tok.encode("ሰላም", bos=True, eos=True)
-    assert (tok.decode(ids), tok.decode(ids, skip_special=True)) == ("<s>ሰላም</s>", "ሰላም")
+def test_special_tokens_in_text_stay_text_unless_allowed(tokenizer):
+    special_ids = [tokenizer.pad_id, tokenizer.unk_id, tokenizer.bos_id, tokenizer.eos_id]
+    assert special_ids == [0, 1, 2, 3]
+    assert tokenizer.bos_id not in tokenizer.encode("a<s>b")
+    assert tokenizer.encode("a<s>b", allow_special=True)[1] == tokenizer.bos_id
+    ids = tokenizer.encode("ሰላም", bos=True, eos=True)
+    assert tokenizer.decode(ids) == "<s>ሰላም</s>"
+    assert tokenizer.decode(ids, skip_special=True) == "ሰላም"
 
 
-def test_truncation_and_padding_apply_to_one_call(tok):
-    line = prose(1)[0]
-    whole = tok.encode(line)
-    assert tok.encode(line, bos=True, eos=True, max_length=5) == [2, *whole[:3], 3]
-    assert tok.encode_batch([line, "a"], pad=True)[1] == tok.encode("a") + [0] * (len(whole) - 1)
-    assert tok.encode("", max_length=2, pad=True) == [0, 0]
-    assert tok.encode(line) == whole
+def test_truncation_and_padding_apply_to_one_call(tokenizer):
+    [line] = prose(1)
+    whole = tokenizer.encode(line)
+    truncated = tokenizer.encode(line, bos=True, eos=True, max_length=5)
+    assert truncated == [tokenizer.bos_id, *whole[:3], tokenizer.eos_id]
+
+    _, padded = tokenizer.encode_batch([line, "a"], pad=True)
+    padding = [tokenizer.pad_id] * (len(whole) - 1)
+    assert padded == tokenizer.encode("a") + padding
+    assert tokenizer.encode("", max_length=2, pad=True) == [tokenizer.pad_id, tokenizer.pad_id]
+
+    assert tokenizer.encode(line) == whole
     with pytest.raises(InputError, match="at least 2"):
-        tok.encode(line, bos=True, eos=True, max_length=1)
+        tokenizer.encode(line, bos=True, eos=True, max_length=1)
 
 
 @given(st.text())
 def test_streaming_never_cuts_a_character(trained, text):
-    parts = list(trained["gpt2"].decode_stream(trained["gpt2"].encode(text)))
+    tokenizer = trained["gpt2"]
+    parts = tokenizer.decode_stream(tokenizer.encode(text))
     assert "".join(parts) == text
 
 
-@pytest.mark.parametrize("number", [-1, 1500, 2**40])
-def test_an_unknown_id_is_an_error(tok, number):
-    with pytest.raises(InputError, match=f"Unknown token id {number}"):
-        tok.decode([5, number])
+@pytest.mark.parametrize("token_id", [-1, 1500, 2**40])
+def test_an_unknown_id_is_an_error(tokenizer, token_id):
+    with pytest.raises(InputError, match=f"Unknown token id {token_id}"):
+        tokenizer.decode([5, token_id])
 
 
-def test_tokens_are_readable_and_offsets_are_characters(tok):
-    assert tok.tokens(" ነው\n☕") == [" ነው", "<0x0A>", "<0xE2>", "<0x98>", "<0x95>"]
-    assert tok.offsets(" ነው\n☕") == [(0, 3), (3, 4), (4, 5), (4, 5), (4, 5)]
+def test_tokens_are_readable_and_offsets_are_characters(tokenizer):
+    assert tokenizer.tokens(" ነው\n☕") == [" ነው", "<0x0A>", "<0xE2>", "<0x98>", "<0x95>"]
+    assert tokenizer.offsets(" ነው\n☕") == [(0, 3), (3, 4), (4, 5), (4, 5), (4, 5)]
 
 
 @pytest.mark.parametrize(
     "call", ["pass", "main(['--help'])", "main(['encode', 'out', 'ሰላም'])", "main(['decode', 'out', '7'])"]
 )
-def test_light_uses_load_no_heavy_library(tok, call):
-    tok.save("out")
-    script = (
-        "import atexit, sys, fidelbpe; from fidelbpe.cli import main\n"
-        "atexit.register(lambda: print({'prefect', 'polars', 'pyarrow', 'numba'} & set(sys.modules)))\n"
-    )
-    assert run(sys.executable, "-c", script + call).stdout.endswith("set()\n")
+def test_light_uses_load_no_heavy_library(tokenizer, call):
+    tokenizer.save("out")
+    # The check runs at exit, since --help ends the process.
+    script = f"""
+import atexit, sys, fidelbpe
+from fidelbpe.cli import main
+heavy_libraries = {{"prefect", "polars", "pyarrow", "numba"}}
+atexit.register(lambda: print(heavy_libraries & set(sys.modules)))
+{call}
+"""
+    printed = run(sys.executable, "-c", script).stdout
+    assert printed.endswith("set()\n")
 
 
 def test_saving_leaves_a_models_own_files_alone(trained, tmp_path):
@@ -96,23 +111,28 @@ def test_saving_leaves_a_models_own_files_alone(trained, tmp_path):
 
 
 def test_the_last_save_is_what_loads(trained, tmp_path):
-    pieces = fidelbpe.train(prose(100), vocab_size=400, recipe="sentencepiece")
+    sentencepiece = fidelbpe.train(prose(100), vocab_size=400, recipe="sentencepiece")
     trained["word"].save("ours")
-    pieces.save("ours")
+    sentencepiece.save("ours")
     assert fidelbpe.load("ours").vocab_size == 400
     (tmp_path / "tokenizer.json").write_bytes(trained["word"].backend.data)
     with pytest.raises(fidelbpe.InputError, match="would be loaded in this one's place"):
-        pieces.save(tmp_path)
+        sentencepiece.save(tmp_path)
 
 
 def test_a_tokenizer_with_dropout_is_saved_with_it(trained):
     document = trained["gpt2"].backend.document
-    Path("a.json").write_text(json.dumps(document | {"model": document["model"] | {"dropout": 0.5}}))
+    model = document["model"] | {"dropout": 0.5}
+    Path("a.json").write_text(json.dumps(document | {"model": model}))
     fidelbpe.load("a.json").save("out")
-    assert json.loads(Path("out/tokenizer.json").read_bytes())["model"]["dropout"] == 0.5
-    assert Path("out/merges.txt").exists() and Path("out/tokenizer.fbpe").exists()
+    saved = json.loads(Path("out/tokenizer.json").read_bytes())
+    assert saved["model"]["dropout"] == 0.5
+    assert Path("out/merges.txt").exists()
+    assert Path("out/tokenizer.fbpe").exists()
 
 
 def test_streaming_keeps_a_special_tokens_own_spelling():
     tokenizer = fidelbpe.train(prose(50), vocab_size=300, special_tokens=["<end▁of▁text>", "<0x41>"])
-    assert "".join(tokenizer.decode_stream([0, 1])) == tokenizer.decode([0, 1]) == "<end▁of▁text><0x41>"
+    streamed = "".join(tokenizer.decode_stream([0, 1]))
+    assert streamed == "<end▁of▁text><0x41>"
+    assert tokenizer.decode([0, 1]) == streamed

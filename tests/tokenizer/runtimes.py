@@ -16,48 +16,71 @@ import { readFileSync } from "node:fs";
 import { Tokenizer } from "@huggingface/tokenizers";
 const read = (path) => JSON.parse(readFileSync(path, "utf8"));
 const folder = process.argv[1];
+// This throws if JavaScript can't compile the pattern that we give to tiktoken.
 new RegExp(read(`${folder}/tiktoken.json`).pat_str, "gu");
 const tokenizer = new Tokenizer(read(`${folder}/tokenizer.json`), read(`${folder}/tokenizer_config.json`));
-console.log(JSON.stringify(read(0).map((text) => tokenizer.encode(text).ids)));
+const texts = read(0); // Standard input.
+const ids = texts.map((text) => tokenizer.encode(text).ids);
+console.log(JSON.stringify(ids));
 """
+_PAD_ID = 0
 
 
-def in_python(library, version, installed, folders, texts):
-    """`installed` names the folder of a version other than this environment's."""
-    python, env = (
-        ([sys.executable, "-S"], {"PYTHONPATH": str(STOCK / installed)}) if installed else ([sys.executable], {})
-    )
+def in_python(folders, texts, *, library, version, stock_folder):
+    """The ids for each folder. `stock_folder` holds a version of the library other than this environment's."""
+    python = [sys.executable]
+    env = {}
+    if stock_folder:
+        python.append("-S")  # This keeps the environment's own packages out.
+        env["PYTHONPATH"] = str(STOCK / stock_folder)
     script = ROOT / "tests/tokenizer/stock_readers.py"
-    found = json.loads(run(*python, script, library, *folders, input=json.dumps(texts), env=env).stdout)
-    assert found["version"].startswith(version)
-    return found["ids"]
+    process = run(*python, script, library, *folders, input=json.dumps(texts), env=env)
+    answer = json.loads(process.stdout)
+    assert answer["version"].startswith(version)
+    return answer["ids"]
 
 
 def in_tiktoken(folder, texts):
     settings = json.loads((folder / "tiktoken.json").read_bytes())
-    lines = map(bytes.split, (folder / "tokenizer.tiktoken").read_bytes().splitlines())
-    ranks = {base64.b64decode(token): int(rank) for token, rank in lines}
-    return tiktoken.Encoding(
-        "ours", pat_str=settings["pat_str"], mergeable_ranks=ranks, special_tokens=settings["special_tokens"]
-    ).encode_batch(texts)
+    ranks = {}
+    for line in (folder / "tokenizer.tiktoken").read_bytes().splitlines():
+        token, rank = line.split()
+        ranks[base64.b64decode(token)] = int(rank)
+    encoding = tiktoken.Encoding(
+        name="ours",
+        pat_str=settings["pat_str"],
+        mergeable_ranks=ranks,
+        special_tokens=settings["special_tokens"],
+    )
+    return encoding.encode_batch(texts)
 
 
 def from_vocab_and_merges(folder, texts):
-    stock = tokenizers.Tokenizer(tokenizers.models.BPE.from_file(f"{folder}/vocab.json", f"{folder}/merges.txt"))
+    model = tokenizers.models.BPE.from_file(f"{folder}/vocab.json", f"{folder}/merges.txt")
+    stock = tokenizers.Tokenizer(model)
+    # These two files lack the splitting rule.
     stock.pre_tokenizer = tokenizers.Tokenizer.from_file(f"{folder}/tokenizer.json").pre_tokenizer
-    return [found.ids for found in stock.encode_batch(texts)]
+    return [encoding.ids for encoding in stock.encode_batch(texts)]
 
 
 def in_javascript(folder, texts):
-    command = ("node", "--input-type=module", "-e", _JAVASCRIPT, folder)
-    return json.loads(run(*command, input=json.dumps(texts), cwd=STOCK / "js").stdout)
+    process = run("node", "--input-type=module", "-e", _JAVASCRIPT, folder, input=json.dumps(texts), cwd=STOCK / "js")
+    return json.loads(process.stdout)
 
 
 def in_llama_cpp(folder, texts):
-    """One call takes them all, with a special token between them."""
-    Path("texts.txt").write_bytes("".join(f"{text}<pad>" for text in texts).encode())
+    """One call takes all the texts, with <pad> after each."""
+    joined_texts = "".join(f"{text}<pad>" for text in texts)
+    Path("texts.txt").write_bytes(joined_texts.encode())
     options = ("--model", folder / "tokenizer.gguf", "--file", "texts.txt", "--ids", "--no-escape", "--log-disable")
-    result = [[]]
-    for token in json.loads(run(STOCK / "llama/bin/llama-tokenize", *options).stdout):
-        result[-1].append(token) if token else result.append([])
-    return result[:-1]
+    process = run(STOCK / "llama/bin/llama-tokenize", *options)
+
+    batch = []
+    ids = []
+    for token_id in json.loads(process.stdout):
+        if token_id == _PAD_ID:
+            batch.append(ids)
+            ids = []
+        else:
+            ids.append(token_id)
+    return batch

@@ -12,10 +12,12 @@ import fidelbpe
 from fidelbpe.cli import main
 from fidelbpe.tokenizer import ready_made
 from tests import needs
-from tests.support import BYTE_LEVEL, MARATHI, RUSSIAN, cases, prose, sample
+from tests.support import BYTE_LEVEL, MARATHI, RUSSIAN, cases, model_of, prose, sample
 from tests.tokenizer import runtimes
 
 NAMES = [*BYTE_LEVEL, *ready_made.NAMES]
+# Stock libraries read "<s>" in a text as the special token, and we don't.
+ROUND_TRIP_TEXTS = [case["text"] for case in cases("roundtrip.jsonl") if case["kind"] != "special_literals"]
 TEXTS = [
     *prose(50, seed=8),
     *sample("tir"),
@@ -23,12 +25,13 @@ TEXTS = [
     *RUSSIAN,
     *MARATHI,
     "በ2016 ዓ.ም 1234567 ብር፣ 12,000.50 ፲፱፻፹፯ ½",
-    *(case["text"] for case in cases("roundtrip.jsonl") if case["kind"] != "special_literals"),
+    *ROUND_TRIP_TEXTS,
 ]
 
 
 @pytest.fixture(scope="module")
 def saved(trained, tmp_path_factory):
+    """A folder with the exported forms of each of NAMES in a folder of that name."""
     folder = tmp_path_factory.mktemp("saved")
     for recipe, tokenizer in trained.items():
         tokenizer.save(folder / recipe)
@@ -39,11 +42,12 @@ def saved(trained, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def expected(saved):
+    """The ids that fidelbpe gives for TEXTS, by name."""
     return {name: fidelbpe.load(saved / name).encode_batch(TEXTS) for name in NAMES}
 
 
 @pytest.mark.parametrize(
-    ("library", "version", "installed"),
+    ("library", "version", "stock_folder"),
     [
         ("tokenizers", "0.23.", None),
         ("transformers", "5.", None),
@@ -53,9 +57,10 @@ def expected(saved):
         pytest.param("transformers", "4.", "transformers4", marks=needs.older_libraries),
     ],
 )
-def test_stock_libraries(saved, expected, library, version, installed):
-    found = runtimes.in_python(library, version, installed, [saved / name for name in NAMES], TEXTS)
-    assert found == list(expected.values())
+def test_stock_libraries(saved, expected, library, version, stock_folder):
+    folders = [saved / name for name in NAMES]
+    ids = runtimes.in_python(folders, TEXTS, library=library, version=version, stock_folder=stock_folder)
+    assert ids == [expected[name] for name in NAMES]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -74,7 +79,8 @@ def test_llama_cpp(saved, expected, name):
 
 
 def test_the_card_says_which_setting_keeps_a_release_from_llama_cpp(train, corpus):
-    release = Path(train("--data", corpus, train__digits="runs")["release"])
+    outcome = train("--data", corpus, train__digits="runs")
+    release = Path(outcome["release"])
     assert not (release / "tokenizer.gguf").exists()
     assert "train.digits = thousands" in (release / "README.md").read_text("utf-8")
 
@@ -83,23 +89,27 @@ def test_the_card_says_which_setting_keeps_a_release_from_llama_cpp(train, corpu
 def test_beside_a_models_config(saved, expected, family):
     shutil.copytree(saved / "phrase", "model")
     transformers.AutoConfig.for_model(family).save_pretrained("model")
-    assert transformers.AutoTokenizer.from_pretrained("model")(TEXTS)["input_ids"] == expected["phrase"]
+    tokenizer = transformers.AutoTokenizer.from_pretrained("model")
+    assert tokenizer(TEXTS)["input_ids"] == expected["phrase"]
 
 
 @pytest.mark.parametrize(("name", "digest"), [("amharic", "b8dd0f077fe2666c"), ("horn", "94bb6bbd369a4dc1")])
 def test_a_ready_made_names_ids_never_change(name, digest):
     tokenizer = fidelbpe.load(name)
     assert tokenizer.vocab_size == 32_000
-    assert hashlib.sha256(tokenizer.backend.data).hexdigest()[:16] == digest
+    assert hashlib.sha256(tokenizer.backend.data).hexdigest().startswith(digest)
 
 
 def test_chat_and_reserved_tokens_are_ready_for_pretraining(train, corpus):
-    options = {"train__chat_template": "chatml", "train__reserved_tokens": 3, "train__pad_to": 64}
-    tokenizer = transformers.AutoTokenizer.from_pretrained(
-        train("--data", corpus, vocab_size=50_000, **options)["release"]
+    outcome = train(
+        "--data", corpus, vocab_size=50_000, train__chat_template="chatml", train__reserved_tokens=3, train__pad_to=64
     )
-    assert len(tokenizer) % 64 == 0 and len(tokenizer) < 50_000
-    assert sum("reserved" in token for token in tokenizer.get_added_vocab()) >= 3
+    tokenizer = transformers.AutoTokenizer.from_pretrained(outcome["release"])
+    assert len(tokenizer) % 64 == 0
+    assert len(tokenizer) < 50_000
+    reserved_tokens = [token for token in tokenizer.get_added_vocab() if "reserved" in token]
+    assert len(reserved_tokens) >= 3
+
     ids = tokenizer.apply_chat_template([{"role": "user", "content": "ሰላም"}], return_dict=False)
     assert tokenizer.decode(ids) == "<|im_start|>user\nሰላም<|im_end|>\n"
     assert tokenizer.convert_ids_to_tokens(ids[0]) == "<|im_start|>"
@@ -107,7 +117,10 @@ def test_chat_and_reserved_tokens_are_ready_for_pretraining(train, corpus):
 
 def test_a_chat_template_from_a_file_gets_its_markers(train, corpus):
     Path("chat.jinja").write_text("{% for m in messages %}[INST]{{ m.content }}[/INST]{{ eos_token }}{% endfor %}")
-    release = Path(train("--data", corpus, train__chat_template="chat.jinja")["release"])
-    added = json.loads((release / "tokenizer.json").read_bytes())["added_tokens"]
-    assert {"[INST]", "[/INST]", "</s>"} <= {token["content"] for token in added}
-    assert "no file gone.jinja" in train("--data", corpus, train__chat_template="gone.jinja", code=2)
+    outcome = train("--data", corpus, train__chat_template="chat.jinja")
+    document = json.loads(model_of(outcome))
+    added_tokens = {token["content"] for token in document["added_tokens"]}
+    assert {"[INST]", "[/INST]", "</s>"} <= added_tokens
+
+    error = train("--data", corpus, train__chat_template="gone.jinja", code=2)
+    assert "no file gone.jinja" in error
