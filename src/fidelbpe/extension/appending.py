@@ -1,4 +1,4 @@
-"""What every way of adding tokens to a tokenizer.json shares."""
+"""Reading the tokens of a tokenizer.json, deciding which may be added, and adding them."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -14,96 +14,161 @@ from fidelbpe.storage.versioned import Json
 from fidelbpe.text import bytelevel, unicode_scripts
 
 ANY_SCRIPT = "any"
-
-
-class OnlyNewTokens(Vocabulary):
-    """Allows only the merges whose token is new, and is one that no text without the script can contain."""
-
-    def __init__(self, tokens: list[bytes], script: str) -> None:
-        super().__init__(tokens)
-        self._old, self._has_script = set(tokens), script_test(script)
-
-    def cost(self, left: int, right: int) -> int:
-        token = self.tokens[left] + self.tokens[right]
-        return int(self._has_script(token) and token not in self._old)
+CONTINUATION_BYTES = range(0x80, 0xC0)  # In UTF-8, these follow the first byte of a character.
+_MAX_CHARACTER_BYTES = 4
+_UNASSIGNED = r"\p{Cn}"
 
 
 def ids_of(document: Json) -> dict[str, int]:
-    """Of the model's tokens and the added ones."""
+    """The id of every token, whether it is in the model or among the added tokens."""
     vocab = document["model"]["vocab"]
-    ids = vocab if isinstance(vocab, dict) else {token: number for number, (token, _) in enumerate(vocab)}
-    return ids | {token["content"]: token["id"] for token in document["added_tokens"]}
-
-
-def with_added_in_model(document: Json) -> Json:
-    """On loading, an added token that the model lacks would be renumbered to follow the model's last."""
-    ids, vocab = ids_of(document), document["model"]["vocab"]
-    if isinstance(vocab, list):
-        lowest, tokens = min(score for _, score in vocab), {number: token for token, number in ids.items()}
-        vocab = [*vocab, *([tokens.get(n, f"<unused {n}>"), lowest] for n in range(len(vocab), max(tokens) + 1))]
-    return document | {"model": document["model"] | {"vocab": vocab if isinstance(vocab, list) else ids}}
+    if document["model"]["type"] == "Unigram":
+        ids = {token: token_id for token_id, (token, _score) in enumerate(vocab)}
+    else:
+        ids = dict(vocab)
+    for added in document["added_tokens"]:
+        ids[added["content"]] = added["id"]
+    return ids
 
 
 def merges_of(document: Json) -> list[Merge]:
     ids = document["model"]["vocab"]
-    return [(ids[left], ids[right], ids[left + right]) for left, right in document["model"]["merges"]]
+    merges = []
+    for left, right in document["model"]["merges"]:
+        merges.append((ids[left], ids[right], ids[left + right]))
+    return merges
 
 
-def tokens_of(ids: dict[str, int], as_bytes: Callable[[str], bytes | None] = bytelevel.unspell) -> list[bytes]:
-    tokens = [b""] * (max(ids.values()) + 1)
-    for token, number in ids.items():
-        tokens[number] = as_bytes(token) or b""
+def tokens_by_id(ids: dict[str, int], *, as_bytes: Callable[[str], bytes | None]) -> list[bytes]:
+    """Each id's token. It is empty if the id is unused, or if `as_bytes` can't read its spelling."""
+    tokens = [b""] * next_id(ids)
+    for token, token_id in ids.items():
+        tokens[token_id] = as_bytes(token) or b""
     return tokens
 
 
-def script_test(script: str) -> Callable[[bytes], bool]:
-    """Whether a token is one that no text without the script can contain."""
-    if script == ANY_SCRIPT:
-        return lambda _: True
-    marks = _telltale_bytes(script)
-    return lambda token: any(token[at : at + size] in marks for at in range(len(token)) for size in (2, 3, 1, 4))
+def next_id(ids: dict[str, int]) -> int:
+    """The first id after these. Ids can have gaps, so it may be more than their number."""
+    return max(ids.values()) + 1
 
 
-def finished(document: Json, vocabulary: Vocabulary, usage: np.ndarray, training: Training) -> Trained:
-    """A byte-level tokenizer with the vocabulary's merges after its own."""
+def is_byte_level(document: Json) -> bool:
+    # The step may be nested in a Sequence.
+    return '"ByteLevel"' in json.dumps(document["pre_tokenizer"])
+
+
+class NewTokenRule:
+    """A token may be added if the base lacks it, and if it can occur only in text that has the script.
+
+    So text in other scripts keeps the ids that the base gives it.
+    """
+
+    def __init__(self, old_tokens: Iterable[bytes], script: str) -> None:
+        self.old_tokens = set(old_tokens)
+        self._script_bytes = None if script == ANY_SCRIPT else _bytes_only_in(script)
+
+    def allows(self, token: bytes) -> bool:
+        return token not in self.old_tokens and self._has_script(token)
+
+    def _has_script(self, token: bytes) -> bool:
+        if self._script_bytes is None:
+            return True
+        for start in range(len(token)):
+            for length in range(1, _MAX_CHARACTER_BYTES + 1):
+                if token[start : start + length] in self._script_bytes:
+                    return True
+        return False
+
+
+class ExtendedVocabulary(Vocabulary):
+    """A base's tokens, and merges over them that keep to the `NewTokenRule`."""
+
+    def __init__(self, tokens: list[bytes], script: str) -> None:
+        super().__init__(tokens)
+        self._new_token_rule = NewTokenRule(tokens, script)
+
+    def cost(self, left: int, right: int) -> int:
+        token = self.tokens[left] + self.tokens[right]
+        return 1 if self._new_token_rule.allows(token) else 0
+
+
+def _bytes_only_in(script: str) -> set[bytes]:
+    """The script's characters in UTF-8, and those of their prefixes that no other script's character has.
+
+    Byte-level BPE builds a character of three bytes from its first two, so that prefix must be allowed as a token.
+    """
+    characters = {character.encode() for character in unicode_scripts.characters(script)}
+    prefixes = {character[:-1] for character in characters if len(character) > 2}
+
+    completions = []
+    for prefix in prefixes:
+        for last_byte in CONTINUATION_BYTES:
+            completions.append(prefix + bytes([last_byte]))
+    neighbours = pl.Series(completions, dtype=pl.Binary)
+    is_unassigned = neighbours.cast(pl.String).str.contains(_UNASSIGNED)
+    foreign_neighbours = set(neighbours.filter(~is_unassigned)) - characters
+
+    shared_prefixes = {character[:-1] for character in foreign_neighbours}
+    return characters | (prefixes - shared_prefixes)
+
+
+def with_added_tokens_in_model(document: Json) -> Json:
+    """List the added tokens in the model's vocabulary too, which pins their ids.
+
+    On loading, `tokenizers` renumbers an added token that the model lacks, to follow the model's last token.
+    """
+    model = dict(document["model"])
+    ids = ids_of(document)
+    if model["type"] == "Unigram":
+        model["vocab"] = _unigram_vocab_with(ids, model["vocab"])
+    else:
+        model["vocab"] = ids
+    return document | {"model": model}
+
+
+def _unigram_vocab_with(ids: dict[str, int], vocab: list[tuple[str, float]]) -> list[tuple[str, float]]:
+    """In Unigram a token's id is its place in the list, so a gap between ids needs a filler."""
+    lowest_score = min(score for _token, score in vocab)
+    tokens = {token_id: token for token, token_id in ids.items()}
+    longer_vocab = list(vocab)
+    for token_id in range(len(vocab), next_id(ids)):
+        token = tokens.get(token_id, f"<unused {token_id}>")
+        longer_vocab.append((token, lowest_score))
+    return longer_vocab
+
+
+def with_byte_level_merges(document: Json, vocabulary: Vocabulary, usage: np.ndarray, training: Training) -> Trained:
+    """The base with the vocabulary's merges after its own. `usage` has the count of each of the vocabulary's tokens."""
     merges = [(bytelevel.spell(left), bytelevel.spell(right)) for left, right in vocabulary.exported_merges()]
-    return with_tokens(
-        document,
-        list(map("".join, merges)),
-        vocabulary.exported(usage)[len(vocabulary) - len(vocabulary.merges) :],
-        training,
-        merges=merges,
-    )
+    tokens = [left + right for left, right in merges]
+    first_new_id = len(vocabulary) - len(vocabulary.merges)
+    counts = vocabulary.exported(usage)[first_new_id:]
+    return with_tokens(document, tokens, training, counts=counts, merges=merges)
 
 
 def with_tokens(
     document: Json,
     tokens: Sequence[str],
-    usage: Iterable[int],
     training: Training,
+    *,
+    counts: Iterable[int],
     merges: Sequence[tuple[str, str]] = (),
     scores: Sequence[float] = (),
 ) -> Trained:
-    """The tokens take the next ids. BPE needs their merges, and Unigram their scores."""
-    model = dict(with_added_in_model(document)["model"])
+    """The base with these tokens at the next ids. BPE needs their merges, and Unigram their scores."""
+    document = with_added_tokens_in_model(document)
+    model = document["model"]
     if model["type"] == "Unigram":
-        model["vocab"] = [*model["vocab"], *zip(tokens, scores, strict=True)]
+        model["vocab"].extend(zip(tokens, scores, strict=True))
     else:
-        model["vocab"] = model["vocab"] | {token: n for n, token in enumerate(tokens, max(model["vocab"].values()) + 1)}
+        for token_id, token in enumerate(tokens, start=next_id(model["vocab"])):
+            model["vocab"][token] = token_id
     if merges:
         model["merges"] = [*model["merges"], *merges]
-    tokenizer = Tokenizer.from_str(json.dumps(document | {"model": model}))
-    return training.finished(
-        tokenizer, [*[None] * (tokenizer.get_vocab_size() - len(tokens)), *training.occurrences(usage)]
-    )
+    tokenizer = Tokenizer.from_str(json.dumps(document))
 
-
-def _telltale_bytes(script: str) -> set[bytes]:
-    """The script's characters, and the starts of them that no assigned character outside it shares."""
-    own = {character.encode() for character in unicode_scripts.characters(script)}
-    starts = {data[:-1] for data in own if len(data) > 2}
-    neighbours = pl.Series(
-        [start + bytes([last]) for start in sorted(starts) for last in range(0x80, 0xC0)], dtype=pl.Binary
-    )
-    others = neighbours.filter(~neighbours.cast(pl.String).str.contains(r"\p{Cn}")).to_list()
-    return own | (starts - {data[:-1] for data in others if data not in own})
+    # The old tokens were learned from other text, so their counts are unknown.
+    old_size = tokenizer.get_vocab_size() - len(tokens)
+    old_counts = [None] * old_size
+    new_counts = training.occurrences(counts)
+    return training.finished(tokenizer, [*old_counts, *new_counts])

@@ -12,8 +12,7 @@ from fidelbpe.tokenizer.backends import JSON_FILE
 MODEL_CONFIG = "config.json"
 TEMPLATE_FOLDER = "additional_chat_templates"
 SENTENCEPIECE_FILES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "sentencepiece.model")
-VOCABULARY_FILES = ("vocab.json", "merges.txt", "vocab.txt")
-# These say how the tokenizer is used, and hold for an extension as they are.
+# These say how the tokenizer is used, so an extension keeps them as they are.
 CARRIED_OVER = (
     loading.CONFIG_FILE,
     "special_tokens_map.json",
@@ -22,8 +21,10 @@ CARRIED_OVER = (
     "chat_template.json",
     "normalizer.json",
 )
-_WANTED = (JSON_FILE, *SENTENCEPIECE_FILES, *VOCABULARY_FILES, *CARRIED_OVER, MODEL_CONFIG)
-_HUB_ID = re.compile(r"\w[\w.-]*(?:/[\w.-]+)?(?:@[\w./-]+)?")
+_VOCABULARY_FILES = (JSON_FILE, *SENTENCEPIECE_FILES, "vocab.json", "merges.txt", "vocab.txt")
+_TOKENIZER_FILES = (*_VOCABULARY_FILES, *CARRIED_OVER, MODEL_CONFIG)
+_FILE_SUFFIXES = (".json", ".model", ".fbpe", ".gz", ".txt")
+_HUB_ID = re.compile(r"\w[\w.-]*(?:/[\w.-]+)?(?:@[\w./-]+)?")  # NAME or OWNER/NAME, with an optional @REVISION.
 
 
 def is_carried_over(name: str) -> bool:
@@ -31,37 +32,64 @@ def is_carried_over(name: str) -> bool:
 
 
 def is_tokenizer_file(name: str) -> bool:
-    return is_carried_over(name) or name in _WANTED
+    return is_carried_over(name) or name in _TOKENIZER_FILES
 
 
 def is_hub_id(base: str) -> bool:
-    is_like_a_file = basename(base).endswith((".json", ".model", ".fbpe", ".gz", ".txt"))
-    return bool(_HUB_ID.fullmatch(base)) and not os.path.exists(base.partition("/")[0]) and not is_like_a_file
+    """A Hub id looks like a relative path, so anything that may be a path is taken for one."""
+    if not _HUB_ID.fullmatch(base):
+        return False
+    if basename(base).endswith(_FILE_SUFFIXES):
+        return False
+    first_folder = base.split("/")[0]
+    return not os.path.exists(first_folder)
 
 
 def read(base: str) -> dict[str, bytes]:
-    """By name, from a folder, a store's `releases/NAME`, a file or the Hub."""
+    """The base's files by name. It is a folder, a store's `releases/NAME`, a file or a Hub id."""
     base = ready_made.resolved(base)
     if is_hub_id(base):
         from fidelbpe.storage import hub
 
         return hub.download_matching(base, is_tokenizer_file)
-    is_folder = storage.kind(base) == "directory" or (is_url(base) and "." not in basename(base))
-    if is_folder or basename(base) in (JSON_FILE, *SENTENCEPIECE_FILES, *VOCABULARY_FILES):
-        folder = base if is_folder else base.removesuffix(basename(base)).rstrip("/") or "."
-        files = _of_folder(join(folder, version) if (version := manifests.latest(folder)) else folder)
-        if basename(base) in files or (
-            is_folder and files.keys() & {JSON_FILE, *SENTENCEPIECE_FILES, *VOCABULARY_FILES}
-        ):
+
+    name = basename(base)
+    if _is_folder(base):
+        files = _read_folder(base)
+        if not files.keys().isdisjoint(_VOCABULARY_FILES):
             return files
-    # One file of another name, or a packed or compressed form.
-    files = loading.read_files(base)
-    backend = loading.from_files(files, base).backend
-    return {backend.filename: backend.data} | {name: data for name, data in files.items() if is_carried_over(name)}
+    elif name in _VOCABULARY_FILES:
+        # The files beside it belong to the same tokenizer.
+        folder = base.removesuffix(name).rstrip("/")
+        files = _read_folder(folder or ".")
+        if name in files:
+            return files
+    return _read_other_form(base)
 
 
-def _of_folder(folder: str) -> dict[str, bytes]:
-    templates = [] if is_web(folder) else storage.names(join(folder, TEMPLATE_FOLDER))
-    files = loading.read_those_there(folder, (*_WANTED, *(f"{TEMPLATE_FOLDER}/{name}" for name in templates)))
+def _is_folder(location: str) -> bool:
+    if storage.kind(location) == "directory":
+        return True
+    # A web server doesn't say what is a folder, so go by the name.
+    return is_url(location) and "." not in basename(location)
+
+
+def _read_folder(folder: str) -> dict[str, bytes]:
+    latest_version = manifests.latest(folder)
+    if latest_version:
+        folder = join(folder, latest_version)
+    names = list(_TOKENIZER_FILES)
+    if not is_web(folder):  # A folder on the web can't be listed.
+        for template in storage.names(join(folder, TEMPLATE_FOLDER)):
+            names.append(f"{TEMPLATE_FOLDER}/{template}")
+    files = loading.read_those_there(folder, tuple(names))
     loading.check_against_manifest(folder, files)
     return files
+
+
+def _read_other_form(base: str) -> dict[str, bytes]:
+    """A file with an unusual name, or a packed or compressed one. It comes back unpacked, under the usual name."""
+    files = loading.read_files(base)
+    backend = loading.from_files(files, base).backend
+    carried_over = {name: data for name, data in files.items() if is_carried_over(name)}
+    return {backend.filename: backend.data} | carried_over

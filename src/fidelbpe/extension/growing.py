@@ -1,6 +1,5 @@
 """Adding tokens to one of our own `word` or `phrase` tokenizers, by that recipe's rules."""
 
-from collections.abc import Callable
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -10,7 +9,7 @@ from fidelbpe.bpe import encoder, recipes
 from fidelbpe.bpe.count import splitting
 from fidelbpe.bpe.count.counting import Counting
 from fidelbpe.bpe.learn import characters
-from fidelbpe.bpe.learn.sequences import Sequences
+from fidelbpe.bpe.learn.sequences import Merge, Sequences
 from fidelbpe.bpe.learn.vocabulary import CharacterVocabulary
 from fidelbpe.bpe.recipes.word import as_raw_text
 from fidelbpe.bpe.training import Trained, Training
@@ -19,11 +18,16 @@ from fidelbpe.extension import appending
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text import bytelevel, geez
 
-# A base that needs this many tokens for a character has not learned the corpus's words, so those come first.
-_TOKENS_PER_CHARACTER_IF_NEW = 0.75
+# A base that spends more tokens per character than this has not learned the corpus's words.
+_UNFAMILIAR_TOKENS_PER_CHARACTER = 0.75
+_LOWEST_LEAD_BYTE = 0xC0  # In UTF-8, a character of several bytes starts with this or a higher one.
+_LOWERCASE = {"type": "Lowercase"}
+_SPLITTING_PATTERNS = {"word": splitting.word_pattern, "phrase": splitting.phrase_pattern}
 
 
 class Origin(NamedTuple):
+    """The recipe and the settings that one of our tokenizers was trained with."""
+
     recipe: str
     settings: Train
 
@@ -33,64 +37,111 @@ class Origin(NamedTuple):
 
 
 def origin_of(document: Json) -> Origin | None:
-    """The recipe that made a tokenizer.json, which its splitting rule gives away. None if it is not one of these."""
-    if document["model"]["type"] != "BPE" or document["normalizer"] not in (None, {"type": "Lowercase"}):
+    """Recognise a `word` or `phrase` tokenizer.json by its splitting rule. Any other gives None."""
+    if document["model"]["type"] != "BPE":
         return None
+    if document["normalizer"] not in (None, _LOWERCASE):
+        return None
+    lowercase = document["normalizer"] == _LOWERCASE
     for digits in get_args(Digits):
-        for recipe, pattern in (("word", splitting.word_pattern(digits)), ("phrase", splitting.phrase_pattern(digits))):
-            if document["pre_tokenizer"] in map(
-                splitting.pre_tokenizer, (pattern, splitting.as_first_released(pattern))
-            ):
-                return Origin(recipe, Train(digits=digits, lowercase=bool(document["normalizer"])))
+        for recipe, pattern_for in _SPLITTING_PATTERNS.items():
+            if _splits_by(document, pattern_for(digits)):
+                return Origin(recipe, Train(digits=digits, lowercase=lowercase))
     return None
+
+
+def _splits_by(document: Json, pattern: str) -> bool:
+    as_written_now = splitting.pre_tokenizer(pattern)
+    as_first_released = splitting.pre_tokenizer(splitting.as_first_released(pattern))
+    return document["pre_tokenizer"] in (as_written_now, as_first_released)
 
 
 def grow(document: Json, origin: Origin, script: str, training: Training) -> Trained:
     """New merges come after all the old ones, so they only ever join tokens that the base would give."""
-    ids, old_merges = appending.ids_of(document), appending.merges_of(document)
-    vocabulary = _Grown(appending.tokens_of(ids), training.settings, appending.script_test(script))
-    first, size = len(vocabulary), len(vocabulary) + training.size - len(ids)
-    byte_ids = np.array([ids[bytelevel.spell(bytes([byte]))] for byte in range(256)], np.int32)
+    ids = appending.ids_of(document)
+    add = training.size - len(ids)
+    vocabulary = _GrowingVocabulary(document, training.settings, script)
+    first_new_id = len(vocabulary)
+    size = first_new_id + add
 
-    def as_bytes(pieces: pl.DataFrame) -> Sequences:
-        return characters.as_bytes(pieces, byte_ids)
+    word_counts = as_raw_text(training.words(in_bytes=True), vocabulary, training.seed)
+    words = vocabulary.as_bytes(word_counts).merged(vocabulary.old_merges)
+    if origin.recipe == "word":
+        usage = training.journal.run("word", vocabulary, words, size, training.min_count)
+        return appending.with_byte_level_merges(document, vocabulary, usage, training)
 
-    table = as_raw_text(training.words(in_bytes=True), vocabulary, training.seed)
-    words = as_bytes(table).merged(old_merges)
-    if origin.recipe == "word" or _is_new_to_the_base(words, table):
-        share = 1 if origin.recipe == "word" else training.settings.switch
-        usage = training.journal.run("word", vocabulary, words, first + int((size - first) * share), training.min_count)
-    if origin.recipe == "phrase":
-        del words, table
-        merges = [*old_merges, *vocabulary.merges]
-        within_words = encoder.merges_within_words(merges, vocabulary.tokens)
-        phrases = as_raw_text(training.phrases(), vocabulary, training.seed)
-        pieces = characters.as_word_tokens(phrases, as_bytes, merges[:within_words]).merged(merges[within_words:])
-        usage = training.journal.run("phrase", vocabulary, pieces, size, training.min_count)
-    return appending.finished(document, vocabulary, usage, training)
+    # As in training from scratch, words come before phrases, unless the base knows the words already.
+    if _is_unfamiliar(words, word_counts):
+        size_after_words = first_new_id + int(add * training.settings.switch)
+        training.journal.run("word", vocabulary, words, size_after_words, training.min_count)
+    del words, word_counts  # The phrases need their memory.
+
+    phrases = _encoded_phrases(vocabulary, training)
+    usage = training.journal.run("phrase", vocabulary, phrases, size, training.min_count)
+    return appending.with_byte_level_merges(document, vocabulary, usage, training)
 
 
-class _Grown(CharacterVocabulary):
-    """Characters that the base lacks are built from their bytes, and other merges join only whole ones."""
+class _GrowingVocabulary(CharacterVocabulary):
+    """A base's tokens. A new merge either builds a character that the base lacks, or joins whole characters."""
 
-    def __init__(self, tokens: list[bytes], settings: Train, has_script: Callable[[bytes], bool]) -> None:
+    def __init__(self, document: Json, settings: Train, script: str) -> None:
+        ids = appending.ids_of(document)
+        tokens = appending.tokens_by_id(ids, as_bytes=bytelevel.unspell)
         super().__init__(settings, tokens)
-        self._old, self._has_script = set(tokens), has_script
-        stop, with_stop = geez.FULL_STOP.encode(), [token for token in tokens if geez.FULL_STOP.encode() in token]
-        respelled = {token.replace(stop, other.encode()) for token in with_stop for other in geez.FULL_STOP_RESPELLINGS}
-        self.respells_full_stop = bool(with_stop) and respelled <= self._old
+        self.old_merges: list[Merge] = appending.merges_of(document)
+        self._new_token_rule = appending.NewTokenRule(tokens, script)
+        self.respells_full_stop = _respells_full_stop(self._new_token_rule.old_tokens)
+
+        byte_tokens = [bytelevel.spell(bytes([byte])) for byte in range(256)]
+        self._id_of_byte = np.array([ids[token] for token in byte_tokens], np.int32)
+
+    def as_bytes(self, pieces: pl.DataFrame) -> Sequences:
+        """The pieces as the base's ids for their bytes, before any merge."""
+        return characters.as_bytes(pieces, self._id_of_byte)
 
     def cost(self, left: int, right: int) -> int:
         token = self.tokens[left] + self.tokens[right]
-        is_start_of_one = token[0] >= 0xC0 and all(0x80 <= byte < 0xC0 for byte in token[1:])
-        is_whole = is_start_of_one or not bytelevel.is_partial(token)
-        is_new = all(self._has_script(one) and one not in self._old for one in self.spellings(token))
-        return super().cost(left, right) if is_whole and is_new else 0
+        if bytelevel.is_partial(token) and not _is_start_of_one_character(token):
+            return 0
+        for spelling in self.spellings(token):
+            if not self._new_token_rule.allows(spelling):
+                return 0
+        return super().cost(left, right)
 
 
-def _is_new_to_the_base(words: Sequences, table: pl.DataFrame) -> bool:
-    tokens = (np.diff(words.offsets) * words.weights.astype(float)).sum()
-    return (
-        tokens
-        > _TOKENS_PER_CHARACTER_IF_NEW * (table["piece"].str.len_chars().to_numpy() * words.weights.astype(float)).sum()
-    )
+def _is_start_of_one_character(token: bytes) -> bool:
+    if token[0] < _LOWEST_LEAD_BYTE:
+        return False
+    return all(byte in appending.CONTINUATION_BYTES for byte in token[1:])
+
+
+def _respells_full_stop(tokens: set[bytes]) -> bool:
+    """Whether the base has tokens with ።, and has each of them with ፡፡ and with :: too. New tokens must follow suit."""
+    full_stop = geez.FULL_STOP.encode()
+    with_full_stop = [token for token in tokens if full_stop in token]
+    if not with_full_stop:
+        return False
+    for token in with_full_stop:
+        for respelling in geez.FULL_STOP_RESPELLINGS:
+            if token.replace(full_stop, respelling.encode()) not in tokens:
+                return False
+    return True
+
+
+def _is_unfamiliar(words: Sequences, word_counts: pl.DataFrame) -> bool:
+    """`words` are the words of `word_counts`, as the base encodes them."""
+    frequencies = words.weights.astype(float)
+    tokens_per_word = np.diff(words.offsets)
+    characters_per_word = word_counts["piece"].str.len_chars().to_numpy()
+    total_tokens = (tokens_per_word * frequencies).sum()
+    total_characters = (characters_per_word * frequencies).sum()
+    return total_tokens > _UNFAMILIAR_TOKENS_PER_CHARACTER * total_characters
+
+
+def _encoded_phrases(vocabulary: _GrowingVocabulary, training: Training) -> Sequences:
+    """The corpus's phrases after every merge so far, old and new."""
+    merges = vocabulary.old_merges + vocabulary.merges
+    first_across_words = encoder.merges_within_words(merges, vocabulary.tokens)
+    phrase_counts = as_raw_text(training.phrases(), vocabulary, training.seed)
+    word_tokens = characters.as_word_tokens(phrase_counts, vocabulary.as_bytes, merges[:first_across_words])
+    return word_tokens.merged(merges[first_across_words:])

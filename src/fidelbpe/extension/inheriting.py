@@ -3,10 +3,9 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from fidelbpe.extension import base_files, sentencepiece_model, stock_loading
-from fidelbpe.extension.bases import ORIGINAL
+from fidelbpe.extension import base_files, completing, sentencepiece_model, stock_loading
+from fidelbpe.extension.bases import SHIPPED_FOLDER
 from fidelbpe.storage import versioned
-from fidelbpe.tokenizer import loading
 from fidelbpe.tokenizer.backends import JSON_FILE, JsonBackend
 from fidelbpe.tokenizer.forms import Written
 from fidelbpe.tokenizer.forms.form import CannotHold
@@ -17,42 +16,76 @@ _OTHER_SCRIPTS = ("Good morning,  world! It's 2016.\n", " ¿Qué tal? Ça va.", 
 
 
 def inherit(written: Written, base: Mapping[str, bytes], texts: Sequence[str], with_transformers: bool) -> None:
-    """Add the base's files to the forms that were written. `base` is a `Base.files`."""
-    old, new = (loading.from_files({JSON_FILE: side[JSON_FILE]}, JSON_FILE).backend for side in (base, written.files))
-    assert isinstance(old, JsonBackend) and isinstance(new, JsonBackend)
+    """Add the base's files to the forms that were written. `base` is a `Base.files`, and `texts` are the corpus's."""
+    old = completing.opened(base[JSON_FILE], name=JSON_FILE)
+    new = completing.opened(written.files[JSON_FILE], name=JSON_FILE)
+
     config = json.loads(base.get(CONFIG_FILE, b"{}"))
-    config = config if "tokenizer_class" in config else json.loads(written.files[CONFIG_FILE]) | config
-    written.files |= {name: data for name, data in base.items() if base_files.is_carried_over(name)}
-    parts = old_ids(old, new)
-    written.files |= {
-        CONFIG_FILE: versioned.dumps(config),
-        NEW_TOKENS_FILE: versioned.dumps_versioned({"old_ids": parts}),
-    }
-    shipped = {name.removeprefix(ORIGINAL): data for name, data in base.items() if name.startswith(ORIGINAL)}
-    for name in shipped.keys() & set(base_files.SENTENCEPIECE_FILES):
+    if "tokenizer_class" not in config:
+        # `transformers` needs a class, so our own config fills in what the base's leaves out.
+        config = json.loads(written.files[CONFIG_FILE]) | config
+    for name, data in base.items():
+        if base_files.is_carried_over(name):
+            written.files[name] = data
+    written.files[CONFIG_FILE] = versioned.dumps(config)
+
+    old_ids = _old_ids_of_new_tokens(old, new)
+    written.files[NEW_TOKENS_FILE] = versioned.dumps_versioned({"old_ids": old_ids})
+
+    shipped = _shipped_files(base)
+    for name in base_files.SENTENCEPIECE_FILES:
+        if name not in shipped:
+            continue
         try:
-            written.files[name] = sentencepiece_model.extended(shipped[name], old, new, [*_OTHER_SCRIPTS, *texts])
+            written.files[name] = sentencepiece_model.extended(
+                shipped[name], base=old, extension=new, texts=[*_OTHER_SCRIPTS, *texts]
+            )
         except CannotHold as reason:
             written.left_out[name] = str(reason)
-    if with_transformers and config.get("tokenizer_class") != "PreTrainedTokenizerFast":
-        # With extend.script set to one of theirs, some of these texts are meant to change.
-        unchanged = [text for text in _OTHER_SCRIPTS if old.encode([text], False) == new.encode([text], False)]
-        new_ids = {str(new.spelling(number)): number for number in parts}
-        if problems := list(stock_loading.differences(shipped, written.files, new_ids, unchanged)):
-            written.broken[CONFIG_FILE] = "; ".join(problems)
+
+    # The plain class only reads tokenizer.json, which was checked when it was written.
+    if with_transformers and config.get("tokenizer_class") != stock_loading.PLAIN_CLASS:
+        differences = stock_loading.differences(
+            base_files=shipped,
+            extension_files=written.files,
+            new_ids={str(new.spelling(new_id)): new_id for new_id in old_ids},
+            texts=_unchanged_texts(old, new),
+        )
+        if differences:
+            written.broken[CONFIG_FILE] = "; ".join(differences)
 
 
-def old_ids(base: JsonBackend, extended: JsonBackend) -> dict[int, list[int]]:
-    """For each new id, the ids that the base gives the same text."""
-    old, model = base.stock.get_vocab(), base.stock.model
-    prefix = base.document["model"].get("continuing_subword_prefix")
+def _shipped_files(base: Mapping[str, bytes]) -> dict[str, bytes]:
+    shipped = {}
+    for name, data in base.items():
+        if name.startswith(SHIPPED_FOLDER):
+            shipped[name.removeprefix(SHIPPED_FOLDER)] = data
+    return shipped
 
-    def parts(token: str) -> list[int]:
-        if not (prefix and token.startswith(prefix)):
-            return [part.id for part in model.tokenize(token)]
-        # WordPiece can split the rest of a word only after a start.
-        start, *rest = model.tokenize(f"0{token.removeprefix(prefix)}")
-        return [part.id for part in rest or [start]]
 
-    new = sorted((number, token) for token, number in extended.stock.get_vocab().items() if token not in old)
-    return {number: parts(token) for number, token in new}
+def _unchanged_texts(base: JsonBackend, extension: JsonBackend) -> list[str]:
+    """If `extend.script` is the script of one of these texts, its ids are meant to change, so it is left out."""
+    unchanged = []
+    for text in _OTHER_SCRIPTS:
+        if base.encode([text], allow_special=False) == extension.encode([text], allow_special=False):
+            unchanged.append(text)
+    return unchanged
+
+
+def _old_ids_of_new_tokens(base: JsonBackend, extension: JsonBackend) -> dict[int, list[int]]:
+    """For each new id, in order, the ids that the base gives to the same text."""
+    old_vocab = base.stock.get_vocab()
+    new_tokens = {token_id: token for token, token_id in extension.stock.get_vocab().items() if token not in old_vocab}
+    return {token_id: _ids_in_base(new_tokens[token_id], base) for token_id in sorted(new_tokens)}
+
+
+def _ids_in_base(token: str, base: JsonBackend) -> list[int]:
+    continuation = base.document["model"].get("continuing_subword_prefix")
+    if continuation and token.startswith(continuation):
+        # WordPiece splits only whole words, so put a digit first and then drop it. An unknown word stays one piece.
+        pieces = base.stock.model.tokenize("0" + token.removeprefix(continuation))
+        if len(pieces) > 1:
+            pieces = pieces[1:]
+    else:
+        pieces = base.stock.model.tokenize(token)
+    return [piece.id for piece in pieces]

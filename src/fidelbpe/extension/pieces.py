@@ -1,6 +1,5 @@
 """Counting a corpus in the pieces that another tokenizer's normalizer and splitting rule make of it."""
 
-import json
 from collections import Counter
 
 import numpy as np
@@ -9,51 +8,93 @@ from tokenizers import Tokenizer
 
 from fidelbpe.bpe.count import counts
 from fidelbpe.extension.appending import ANY_SCRIPT
-from fidelbpe.storage.versioned import Json
 from fidelbpe.text import bytelevel, string_arrays, unicode_scripts
 
+# Letters that have no case, such as Ethiopic ones, with at most one space before them.
+_PLAIN_WORD = r"^ ?\p{Lo}+$"
+_ANY_WORD = "a"
 
-def is_byte_level(document: Json) -> bool:
-    return '"ByteLevel"' in json.dumps(document["pre_tokenizer"])
 
+def split_chunks(chunks: pl.DataFrame, base: Tokenizer, script: str) -> pl.DataFrame:
+    """Turn chunk counts into piece counts. Pieces are spelled as the base's tokens are.
 
-def split_chunks(table: pl.DataFrame, base: Tokenizer, script: str) -> pl.DataFrame:
-    """Turn chunk counts into piece counts. Pieces are spelled as the base's tokens are."""
+    Asking the base about each chunk is slow, and most chunks are plain words. So it is first asked about one trial
+    word made of all their letters. If it keeps that word whole, it is taken to keep each of them whole.
+    """
     if script != ANY_SCRIPT:
-        table = table.filter(pl.col("piece").str.contains(unicode_scripts.pattern(script)))
-    # Asking the base about each word is slow. If it only marks a word of all their letters, it only marks any.
-    is_word, tables = table["piece"].str.contains(r"^ ?\p{Lo}+$"), []
-    points = np.flatnonzero(np.bincount(string_arrays.code_points(table["piece"].filter(is_word))[0]))
-    probe = "".join(map(chr, points)).lstrip(" ") * 2
-    for space in ("", " "):
-        is_alike, pieces = is_word & (table["piece"].str.starts_with(" ") == bool(space)), _split(base, space + probe)
-        in_bytes = len(pieces) == 1 and pieces[0].endswith(bytelevel.spell(probe.encode()))
-        if probe and len(pieces) == 1 and (in_bytes or pieces[0].endswith(probe)):
-            words = table["piece"].filter(is_alike).str.strip_prefix(space)
-            spelled = pl.Series(map(bytelevel.spell, words.cast(pl.Binary)), dtype=pl.String) if in_bytes else words
-            mark = pieces[0][: -len(probe.encode() if in_bytes else probe)]
-            tables.append(table.filter(is_alike).with_columns(piece=mark + spelled))
-            table, is_word = table.filter(~is_alike), is_word.filter(~is_alike)
-    others: Counter[str] = Counter()
-    for chunk, count in table.iter_rows():
-        for piece in _split(base, chunk):
-            others[piece] += count
-    return counts.total([*tables, pl.DataFrame({"piece": list(others), "count": list(others.values())}, counts.SCHEMA)])
+        has_script = pl.col("piece").str.contains(unicode_scripts.pattern(script))
+        chunks = chunks.filter(has_script)
+    is_word = chunks["piece"].str.contains(_PLAIN_WORD)
+    has_space = chunks["piece"].str.starts_with(" ")
+    trial_word = _trial_word(chunks["piece"].filter(is_word))
+
+    tables = []
+    is_left = pl.repeat(True, len(chunks), eager=True)
+    for space, is_in_group in (("", is_word & ~has_space), (" ", is_word & has_space)):
+        trial_pieces = _split_chunk(base, space + trial_word)
+        group = chunks.filter(is_in_group)
+        words = group["piece"].str.strip_prefix(space)
+        pieces = _spelled_like_trial(words, trial_word, trial_pieces)
+        if pieces is not None:
+            tables.append(group.with_columns(piece=pieces))
+            is_left = is_left & ~is_in_group
+    tables.append(_split_one_by_one(chunks.filter(is_left), base))
+    return counts.total(tables)
 
 
-def _split(base: Tokenizer, chunk: str) -> list[str]:
-    """A chunk that starts with a space follows a word, and some bases treat the start of a text differently."""
+def _trial_word(words: pl.Series) -> str:
+    """Every letter of the words, twice over, so that each letter occurs inside the word and not only at an end."""
+    code_points, _offsets = string_arrays.code_points(words)
+    distinct_code_points = np.flatnonzero(np.bincount(code_points))
+    letters = "".join(map(chr, distinct_code_points)).lstrip(" ")
+    return letters + letters
+
+
+def _spelled_like_trial(words: pl.Series, trial_word: str, trial_pieces: list[str]) -> pl.Series | None:
+    """The words as pieces, if all that the base did to the trial word was to spell it, after a mark such as Ġ or ▁."""
+    if not trial_word or len(trial_pieces) != 1:
+        return None
+    piece = trial_pieces[0]
+
+    in_byte_alphabet = bytelevel.spell(trial_word.encode())
+    if piece.endswith(in_byte_alphabet):
+        mark = piece.removesuffix(in_byte_alphabet)
+        spelled_words = map(bytelevel.spell, words.cast(pl.Binary))
+        return mark + pl.Series(spelled_words, dtype=pl.String)
+    if piece.endswith(trial_word):
+        mark = piece.removesuffix(trial_word)
+        return mark + words
+    return None
+
+
+def _split_one_by_one(chunks: pl.DataFrame, base: Tokenizer) -> pl.DataFrame:
+    piece_counts: Counter[str] = Counter()
+    for chunk, count in chunks.iter_rows():
+        for piece in _split_chunk(base, chunk):
+            piece_counts[piece] += count
+    columns = {"piece": list(piece_counts), "count": list(piece_counts.values())}
+    return pl.DataFrame(columns, schema=counts.SCHEMA)
+
+
+def _split_chunk(base: Tokenizer, chunk: str) -> list[str]:
     if not chunk.startswith(" "):
-        return _pieces(base, chunk)
-    rest, result = sum(map(len, _pieces(base, "a"))), []
-    for piece in _pieces(base, "a" + chunk):
-        result.append(piece[rest:])
-        rest = max(rest - len(piece), 0)
-    return list(filter(None, result))
+        return _split_text(base, chunk)
+
+    # This chunk followed a word, and some bases treat the start of a text differently. So put a word before it, and
+    # then cut that word off the pieces.
+    word_pieces = _split_text(base, _ANY_WORD)
+    left_to_cut = len("".join(word_pieces))
+    pieces = []
+    for piece in _split_text(base, _ANY_WORD + chunk):
+        if len(piece) > left_to_cut:
+            pieces.append(piece[left_to_cut:])
+        left_to_cut = max(left_to_cut - len(piece), 0)
+    return pieces
 
 
-def _pieces(base: Tokenizer, text: str) -> list[str]:
-    normalized = base.normalizer.normalize_str(text) if base.normalizer else text
-    return (
-        [piece for piece, _ in base.pre_tokenizer.pre_tokenize_str(normalized)] if base.pre_tokenizer else [normalized]
-    )
+def _split_text(base: Tokenizer, text: str) -> list[str]:
+    if base.normalizer:
+        text = base.normalizer.normalize_str(text)
+    if not base.pre_tokenizer:
+        return [text]
+    return [piece for piece, _span in base.pre_tokenizer.pre_tokenize_str(text)]

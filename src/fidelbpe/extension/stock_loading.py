@@ -4,15 +4,17 @@ import importlib.util
 import os
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from fidelbpe import storage
 from fidelbpe.storage.urls import join
 
+PLAIN_CLASS = "PreTrainedTokenizerFast"  # It adds nothing to tokenizer.json.
 _CHAT = [{"role": "user", "content": "Good morning!"}, {"role": "assistant", "content": "Good morning to you."}]
-_KEPT = ("special_tokens_map", "chat_template", "model_max_length", "padding_side", "add_prefix_space")
+_KEPT_ATTRIBUTES = ("special_tokens_map", "chat_template", "model_max_length", "padding_side", "add_prefix_space")
+_MAX_ADDED_TOKENS_TRIED = 500
 
 
 def is_installed() -> bool:
@@ -20,6 +22,7 @@ def is_installed() -> bool:
 
 
 def quiet_transformers() -> Any:
+    """Import `transformers`, with its telemetry, warnings and progress bars off."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     import transformers
@@ -30,7 +33,7 @@ def quiet_transformers() -> Any:
 
 
 def auto_tokenizer(files: Mapping[str, bytes]) -> Any:
-    """None if `AutoTokenizer` can't load them without running their code."""
+    """The files as `AutoTokenizer` loads them, or None if it can't do so without running code of theirs."""
     transformers = quiet_transformers()
     with tempfile.TemporaryDirectory(prefix="fidelbpe-") as folder, warnings.catch_warnings(action="ignore"):
         for name, data in files.items():
@@ -39,28 +42,49 @@ def auto_tokenizer(files: Mapping[str, bytes]) -> Any:
             loaded = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False, local_files_only=True)
         except Exception:  # It raises a dozen types.
             return None
-    return loaded if hasattr(loaded, "backend_tokenizer") else None
+    if not hasattr(loaded, "backend_tokenizer"):  # A class written in Python alone has no tokenizer.json.
+        return None
+    return loaded
 
 
 def differences(
-    base_files: Mapping[str, bytes], files: Mapping[str, bytes], new_ids: Mapping[str, int], texts: Sequence[str]
-) -> Iterator[str]:
-    """How an extension differs from its base, as `AutoTokenizer` loads them. `texts` are in other scripts."""
-    old, new = auto_tokenizer(base_files), auto_tokenizer(files)
-    if old is None:
-        return
-    if new is None:
-        yield "AutoTokenizer loads the base and not the extension"
-        return
-    ids = new.get_vocab()
-    if moved := [token for token, number in (old.get_vocab() | new_ids).items() if ids.get(token) != number]:
-        yield f"under AutoTokenizer, {len(moved):,} tokens such as {moved[0]!r} don't have their ids"
-    for name in _KEPT:
-        if getattr(old, name, None) != getattr(new, name, None):
-            yield f"under AutoTokenizer, {name} differs from the base's"
-    texts = [*texts, " ".join(["a", *old.all_special_tokens, *list(old.get_added_vocab())[:500], "b"])]
-    if isinstance(old.chat_template, str):
-        with suppress(Exception):  # A template may refuse such a chat.
-            texts.append(old.apply_chat_template(_CHAT, tokenize=False))
-    if text := next((text for text in texts if old(text)["input_ids"] != new(text)["input_ids"]), None):
-        yield f"under AutoTokenizer, {text[:40]!r} gets other ids than with the base"
+    *,
+    base_files: Mapping[str, bytes],
+    extension_files: Mapping[str, bytes],
+    new_ids: Mapping[str, int],
+    texts: Sequence[str],
+) -> list[str]:
+    """How an extension differs from its base, as `AutoTokenizer` loads them. `texts` ought to keep their ids."""
+    base = auto_tokenizer(base_files)
+    if base is None:
+        return []
+    extension = auto_tokenizer(extension_files)
+    if extension is None:
+        return ["AutoTokenizer loads the base and not the extension"]
+
+    problems = []
+    expected_ids = base.get_vocab() | new_ids
+    actual_ids = extension.get_vocab()
+    moved = [token for token, token_id in expected_ids.items() if actual_ids.get(token) != token_id]
+    if moved:
+        problems.append(f"under AutoTokenizer, {len(moved):,} tokens such as {moved[0]!r} don't have their ids")
+
+    for attribute in _KEPT_ATTRIBUTES:
+        if getattr(base, attribute, None) != getattr(extension, attribute, None):
+            problems.append(f"under AutoTokenizer, {attribute} differs from the base's")
+
+    for text in [*texts, *_texts_with_special_tokens(base)]:
+        if base(text)["input_ids"] != extension(text)["input_ids"]:
+            problems.append(f"under AutoTokenizer, {text[:40]!r} gets other ids than with the base")
+            break
+    return problems
+
+
+def _texts_with_special_tokens(tokenizer: Any) -> list[str]:
+    added_tokens = list(tokenizer.get_added_vocab())[:_MAX_ADDED_TOKENS_TRIED]
+    words = ["a", *tokenizer.all_special_tokens, *added_tokens, "b"]
+    texts = [" ".join(words)]
+    if isinstance(tokenizer.chat_template, str):
+        with suppress(Exception):  # A template may refuse a chat, such as one with no system message.
+            texts.append(tokenizer.apply_chat_template(_CHAT, tokenize=False))
+    return texts
