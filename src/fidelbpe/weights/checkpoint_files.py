@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,13 +16,17 @@ from fidelbpe.errors import InputError
 from fidelbpe.extension import base_files
 from fidelbpe.extension.base_files import MODEL_CONFIG
 from fidelbpe.storage.versioned import Json
+from fidelbpe.tokenizer.loading import CONFIG_FILE
 
-_SINGLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
-_OTHER_WEIGHTS = re.compile(
+_SINGLE_SHARD = "model.safetensors"
+_SHARD_INDEX = "model.safetensors.index.json"
+_SHARD_OR_INDEX = re.compile(r"model(?:-\d+-of-\d+)?\.safetensors(?:\.index\.json)?")
+_ANY_WEIGHTS = re.compile(
     r".*\.(?:bin|pt|pth|ckpt|pkl|h5|msgpack|ot|onnx|onnx_data|gguf|tflite|safetensors)(?:\.index\.json)?"
 )
-# These hold the old vocabulary in a form that we don't rewrite.
-_STALE = re.compile(
+_PICKLE_SUFFIXES = (".bin", ".pt", ".pth", ".ckpt")
+# These hold the old vocabulary in a form that we don't rewrite, so a copy would be out of date.
+_OLD_VOCABULARY = re.compile(
     r"tokenizer\.model\.v\d+|tekken\.json|.*\.tiktoken|tokenizer\.(?:fbpe|json\..*)|vocab\.tsv|manifest\.json"
 )
 
@@ -33,122 +37,171 @@ class ModelFolder:
 
     @property
     def config(self) -> Json:
-        return json.loads((self.path / MODEL_CONFIG).read_bytes())
+        return self._read_json(MODEL_CONFIG)
+
+    @property
+    def index(self) -> Json:
+        """Only a model in several shards has one."""
+        return self._read_json(_SHARD_INDEX)
 
     def shards(self) -> list[str]:
-        if (self.path / _SINGLE).exists():
-            return [_SINGLE]
-        return sorted(set(json.loads((self.path / _INDEX).read_bytes())["weight_map"].values()))
+        if (self.path / _SINGLE_SHARD).exists():
+            return [_SINGLE_SHARD]
+        shards = set(self.index["weight_map"].values())
+        return sorted(shards)
 
-    def shapes(self) -> dict[str, tuple[str, list[int]]]:
-        """Each tensor's shard and shape, from the headers alone."""
-        found: dict[str, tuple[str, list[int]]] = {}
+    def shard_of_each_tensor(self) -> dict[str, str]:
+        """This reads only the shards' headers."""
+        shard_of = {}
         for shard in self.shards():
-            with safe_open(self.path / shard, "pt") as tensors:
-                found |= {name: (shard, tensors.get_slice(name).get_shape()) for name in tensors.offset_keys()}
-        return found
+            with safe_open(self.path / shard, "pt") as file:
+                for name in file.offset_keys():
+                    shard_of[name] = shard
+        return shard_of
 
     def tensor(self, name: str) -> torch.Tensor:
-        with safe_open(self.path / self.shapes()[name][0], "pt") as tensors:
-            return tensors.get_tensor(name)
+        shard = self.shard_of_each_tensor()[name]
+        with safe_open(self.path / shard, "pt") as file:
+            return file.get_tensor(name)
+
+    def _read_json(self, name: str) -> Json:
+        return json.loads((self.path / name).read_bytes())
 
 
 def find(base: str) -> ModelFolder:
-    """The folder itself, or the Hub's model in its cache. No weights are fetched for one that would be refused."""
-    if base_files.is_hub_id(base):
-        from fidelbpe.storage import hub
-
-        names = hub.file_names(base)
-        _check(base, names, hub.download_matching(base, lambda name: name.endswith("config.json") and "/" not in name))
-        is_shard = re.compile(r"model(?:-\d+-of-\d+)?\.safetensors(?:\.index\.json)?").fullmatch
-        path = hub.download_folder(base, [name for name in names if is_shard(name) or _is_small_file(name)])
-    elif (local := storage.local_path(base)) and local.is_dir():
-        path, files = local, [file for file in local.iterdir() if file.is_file()]
-        _check(
-            base,
-            [file.name for file in files],
-            {file.name: file.read_bytes() for file in files if file.name.endswith("config.json")},
-        )
-    else:
-        raise InputError(f"There is no model folder {base}. Name a folder on this machine, or a Hub id.")
+    """The folder that `base` names, or for a Hub id the model's folder in the Hub's cache."""
+    path = _downloaded(base) if base_files.is_hub_id(base) else _local_folder(base)
     folder = ModelFolder(path)
     try:
-        if any("/" in shard or "\\" in shard for shard in folder.shards()) or not folder.shapes():
-            raise ValueError("its index names no shards in its own folder")
+        _check_shards(folder)
     except (SafetensorError, OSError, ValueError, KeyError) as error:
         raise InputError(f"The weights of {base} are damaged or incomplete ({error}).") from None
     return folder
 
 
+def _downloaded(hub_id: str) -> Path:
+    from fidelbpe.storage import hub
+
+    # The configs come first, so that no weights are fetched for a model that is then refused.
+    names = hub.file_names(hub_id)
+    configs = hub.download_matching(hub_id, _is_config)
+    _check_adaptable(hub_id, names, configs)
+    wanted = [name for name in names if _SHARD_OR_INDEX.fullmatch(name) or _is_companion(name)]
+    return hub.download_folder(hub_id, wanted)
+
+
+def _local_folder(base: str) -> Path:
+    path = storage.local_path(base)
+    if path is None or not path.is_dir():
+        raise InputError(f"There is no model folder {base}. Name a folder on this machine, or a Hub id.")
+    names = [file.name for file in path.iterdir() if file.is_file()]
+    configs = {name: (path / name).read_bytes() for name in names if _is_config(name)}
+    _check_adaptable(base, names, configs)
+    return path
+
+
+def _is_config(name: str) -> bool:
+    return name.endswith("config.json") and "/" not in name
+
+
+def _is_companion(name: str) -> bool:
+    """Whether the file goes with the weights, as the tokenizer, the generation config and the licence do."""
+    if base_files.is_tokenizer_file(name):
+        return True
+    if "/" in name or name.startswith("."):
+        return False
+    return not _ANY_WEIGHTS.fullmatch(name) and not _OLD_VOCABULARY.fullmatch(name)
+
+
+def _check_adaptable(base: str, names: list[str], configs: Mapping[str, bytes]) -> None:
+    reason = _reason_to_refuse(names, configs)
+    if reason:
+        raise InputError(f"{base} can't be adapted: {reason}")
+
+
+def _reason_to_refuse(names: list[str], configs: Mapping[str, bytes]) -> str | None:
+    if MODEL_CONFIG not in names:
+        return "it has no config.json, so it is not a model. For a tokenizer alone, use `fidelbpe extend`."
+    try:
+        model_config = dict(json.loads(configs.get(MODEL_CONFIG, b"{}")))
+        tokenizer_config = dict(json.loads(configs.get(CONFIG_FILE, b"{}")))
+    except (ValueError, TypeError):
+        return "its config is not valid JSON."
+    if model_config.get("auto_map") or tokenizer_config.get("auto_map"):
+        return "it needs its own remote code, which fidelbpe never runs."
+    if _SINGLE_SHARD not in names and _SHARD_INDEX not in names:
+        if any(name.endswith(_PICKLE_SUFFIXES) for name in names):
+            return (
+                "its weights are pickled, and loading them could run code. "
+                "If you trust it, load it yourself and call save_pretrained, which writes safetensors."
+            )
+        return "it has no safetensors weights."
+    if model_config.get("quantization_config"):
+        return "it is quantized. Adapt the model that it was made from."
+    return None
+
+
+def _check_shards(folder: ModelFolder) -> None:
+    """Open every shard. One that is named by a path is refused unopened, since its copy would be written there."""
+    names_a_path = any("/" in shard or "\\" in shard for shard in folder.shards())
+    if names_a_path or not folder.shard_of_each_tensor():
+        raise ValueError("its index names no shards in its own folder")
+
+
 def write(base: ModelFolder, target: Path, tensors: Mapping[str, torch.Tensor], vocab_size: int) -> None:
-    """Copy the model, with these tensors in place of its own. Only the shards that hold them are rewritten."""
-    shapes, added_bytes, added_values = base.shapes(), 0, 0
+    """Copy the model, with these tensors in place of its own. The caller adds the tokenizer's files."""
+    shard_of = base.shard_of_each_tensor()
+    changed_shards = {shard_of[name] for name in tensors}
     for shard in base.shards():
-        if not any(shapes[name][0] == shard for name in tensors):
+        if shard in changed_shards:
+            _rewrite_shard(source=base.path / shard, target=target / shard, replacements=tensors)
+        else:
             shutil.copyfile(base.path / shard, target / shard)
-            continue
-        with safe_open(base.path / shard, "pt") as opened:
-            metadata = opened.metadata()
-        content = load_file(base.path / shard)
-        for name in content.keys() & tensors.keys():
-            added_bytes += tensors[name].nbytes - content[name].nbytes
-            added_values += tensors[name].numel() - content[name].numel()
-            content[name] = tensors[name].contiguous()
-        save_file(content, target / shard, metadata)
+    if base.shards() != [_SINGLE_SHARD]:
+        _write_json(target / _SHARD_INDEX, _index_with(base, tensors))
+
     for file in base.path.iterdir():
-        if file.is_file() and _is_small_file(file.name) and not base_files.is_tokenizer_file(file.name):
+        if file.is_file() and _is_companion(file.name) and not base_files.is_tokenizer_file(file.name):
             shutil.copyfile(file, target / file.name)
-    (target / MODEL_CONFIG).write_text(json.dumps(with_vocab_size(base.config, vocab_size), indent=2) + "\n")
-    if base.shards() != [_SINGLE]:
-        index = json.loads((base.path / _INDEX).read_bytes())
-        totals = index.get("metadata") or {}
-        totals |= {
-            key: totals[key] + more
-            for key, more in (("total_size", added_bytes), ("total_parameters", added_values))
-            if key in totals
-        }
-        (target / _INDEX).write_text(json.dumps(index, indent=2) + "\n")
+    _write_json(target / MODEL_CONFIG, with_vocab_size(base.config, vocab_size))
+
+
+def _rewrite_shard(*, source: Path, target: Path, replacements: Mapping[str, torch.Tensor]) -> None:
+    with safe_open(source, "pt") as file:
+        metadata = file.metadata()
+    tensors = load_file(source)
+    for name, replacement in replacements.items():
+        if name in tensors:
+            tensors[name] = replacement.contiguous()
+    save_file(tensors, target, metadata)
+
+
+def _index_with(base: ModelFolder, replacements: Mapping[str, torch.Tensor]) -> Json:
+    """The base's index, with whichever totals it has brought up to date."""
+    index = base.index
+    totals = index.get("metadata") or {}
+    for name, new in replacements.items():
+        old = base.tensor(name)
+        if "total_size" in totals:
+            totals["total_size"] += new.nbytes - old.nbytes
+        if "total_parameters" in totals:
+            totals["total_parameters"] += new.numel() - old.numel()
+    return index
+
+
+def _write_json(path: Path, document: Json) -> None:
+    path.write_text(json.dumps(document, indent=2) + "\n")
 
 
 def with_vocab_size(config: Json, size: int) -> Json:
-    """A model that also sees or hears keeps its vocabulary size in `text_config`."""
+    """A model's config.json, with this size in each place where it keeps the size of its vocabulary."""
+    config = dict(config)
+    size_keys = [key for key in ("vocab_size", "decoder_vocab_size") if config.get(key)]
+    for key in size_keys:
+        config[key] = size
     if "text_config" in config:
-        config = config | {"text_config": config["text_config"] | {"vocab_size": size}}
-    sized = [key for key in ("vocab_size", "decoder_vocab_size") if config.get(key)]
-    return config | dict.fromkeys(sized or ([] if "text_config" in config else ["vocab_size"]), size)
-
-
-def _is_small_file(name: str) -> bool:
-    is_tokenizers = base_files.is_tokenizer_file(name)
-    return is_tokenizers or not (
-        "/" in name or name.startswith(".") or _OTHER_WEIGHTS.fullmatch(name) or _STALE.fullmatch(name)
-    )
-
-
-def _check(base: str, names: list[str], configs: Mapping[str, bytes]) -> None:
-    if problem := next(_problems(names, configs), None):
-        raise InputError(f"{base} can't be adapted: {problem}")
-
-
-def _problems(names: list[str], configs: Mapping[str, bytes]) -> Iterator[str]:
-    if MODEL_CONFIG not in names:
-        yield "it has no config.json, so it is not a model. For a tokenizer alone, use `fidelbpe extend`."
-    try:
-        config, tokenizer = (
-            dict(json.loads(configs.get(name, b"{}"))) for name in (MODEL_CONFIG, "tokenizer_config.json")
-        )
-    except (ValueError, TypeError):
-        yield "its config is not valid JSON."
-        return
-    if config.get("auto_map") or tokenizer.get("auto_map"):
-        yield "it needs its own remote code, which fidelbpe never runs."
-    if _SINGLE not in names and _INDEX not in names:
-        is_pickled = any(name.endswith((".bin", ".pt", ".pth", ".ckpt")) for name in names)
-        advice = "If you trust it, load it yourself and call save_pretrained, which writes safetensors."
-        yield (
-            f"its weights are pickled, and loading them could run code. {advice}"
-            if is_pickled
-            else "it has no safetensors weights."
-        )
-    if config.get("quantization_config"):
-        yield "it is quantized. Adapt the model that it was made from."
+        # A model that also takes images or sound has a config of its own for text.
+        config["text_config"] = config["text_config"] | {"vocab_size": size}
+    elif not size_keys:
+        config["vocab_size"] = size
+    return config

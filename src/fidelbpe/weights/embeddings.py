@@ -19,79 +19,155 @@ AUTO_CLASSES: dict[Kind, str] = {
     "masked": "AutoModelForMaskedLM",
     "encoder-decoder": "AutoModelForSeq2SeqLM",
 }
-# Tokens that the base has no pieces for would otherwise all start the same.
+# New tokens that the base reads as unknown would all start the same, so they get noise: this share of the old rows'
+# spread, which is estimated from the first few thousand.
 _NOISE_IF_UNKNOWN = 0.3
+_ROWS_FOR_SPREAD = 4096
 
 
 @dataclass(frozen=True)
-class Layout:
+class EmbeddingLayout:
+    """Which of a model's tensors have a row for each token, and what each is for."""
+
     kind: Kind
-    rows: int
-    roles: dict[str, Role]  # By the tensors' names in the loaded model.
-    stored: dict[str, Role]  # By their names in the files.
+    rows: int  # It may be more than the tokenizer has tokens.
+    loaded_roles: dict[str, Role]  # By the tensors' names in the loaded model.
+    stored_roles: dict[str, Role]  # By their names in the files.
     is_tied: bool
-    has_head: bool  # Without one, as in an embedding model, there is nothing to calibrate.
+
+    def stored_names(self, role: Role) -> list[str]:
+        return [name for name in self.stored_roles if self.stored_roles[name] == role]
+
+    def source_of(self, loaded_name: str) -> str | None:
+        """The stored tensor from which a loaded one takes its values, if there is any."""
+        for stored_name in self.stored_roles:
+            if _is_same_tensor(loaded_name=loaded_name, stored_name=stored_name):
+                return stored_name
+        # Tensors that are tied to each other are stored once, under one of their names.
+        same_role = self.stored_names(self.loaded_roles[loaded_name])
+        return same_role[-1] if same_role else None
+
+    @property
+    def has_head(self) -> bool:
+        """Whether the files hold a head that predicts tokens. Without one there is nothing to calibrate."""
+        if not self.stored_names("output"):
+            return False
+        # An embedding model is built here as a masked one with a tied head. What gives it away is the missing bias.
+        if self.kind == "masked" and "bias" in self.loaded_roles.values():
+            return bool(self.stored_names("bias"))
+        return True
 
 
-def layout_of(folder: ModelFolder) -> Layout:
-    """Build the model twice with no weights, and see which tensors change with the vocabulary's size."""
+def layout_of(folder: ModelFolder) -> EmbeddingLayout:
+    """Build the model twice with no weights, once with one more token, and see which tensors change their shape."""
     transformers = stock_loading.quiet_transformers()
     try:
         config = transformers.AutoConfig.from_pretrained(folder.path, trust_remote_code=False)
-        kind, rows = _kind_of(config, transformers), config.get_text_config().vocab_size
-        larger = type(config).from_dict(checkpoint_files.with_vocab_size(folder.config, rows + 1))
+        kind = _kind_of(config, transformers)
+        rows = config.get_text_config().vocab_size
+        larger_settings = checkpoint_files.with_vocab_size(folder.config, rows + 1)
+        larger_config = type(config).from_dict(larger_settings)
+        auto_class = getattr(transformers, AUTO_CLASSES[kind])
         with torch.device("meta"):
-            model, other = (getattr(transformers, AUTO_CLASSES[kind]).from_config(one) for one in (config, larger))
+            model = auto_class.from_config(config)
+            larger_model = auto_class.from_config(larger_config)
     except (ValueError, KeyError, OSError, AttributeError) as error:
-        reason = str(error).partition("\n")[0]
+        first_line = str(error).split("\n")[0]
         raise InputError(
-            f"transformers can't build this as a causal, masked or encoder-decoder model: {reason}"
+            f"transformers can't build this as a causal, masked or encoder-decoder model: {first_line}"
         ) from None
-    tensors, other_tensors = model.state_dict(keep_vars=True), other.state_dict()
-    head = model.get_output_embeddings().weight
-    roles: dict[str, Role] = {
-        name: "output" if tensor is head else "bias" if tensor.numel() == rows else "input"
-        for name, tensor in tensors.items()
-        if tensor.shape != other_tensors[name].shape
-    }
-    # A checkpoint may lack the prefix that the model's class adds.
-    stored = {key: role for key in folder.shapes() for name, role in roles.items() if f".{name}".endswith(f".{key}")}
-    is_tied = head is model.get_input_embeddings().weight
-    if not {"input", "output"} & set(stored.values()):
+
+    loaded_roles = _roles_in_model(model, larger_model, rows)
+    stored_roles = _roles_in_files(folder, loaded_roles)
+    if all(role == "bias" for role in stored_roles.values()):
         raise InputError("The model's files hold no embeddings under the names that transformers expects.")
-    has_head = "output" in stored.values() and (
-        "bias" in stored.values() or kind != "masked" or "bias" not in roles.values()
-    )
-    return Layout(kind, rows, roles, stored, is_tied, has_head)
-
-
-def mean_of_pieces(old: torch.Tensor, pieces: Sequence[Sequence[int]], unknown: int | None) -> torch.Tensor:
-    """For each new token, the mean of the rows of the old tokens that spell it. `old` is a matrix, or a bias."""
-    old = old.reshape(-1) if old.shape[0] == 1 else old
-    rows = torch.stack([old[list(some)].float().mean(0) if some else old.float().mean(0) for some in pieces])
-    if rows.dim() == 1:
-        return rows
-    is_unknown = torch.tensor([unknown in some or not some for some in pieces])
-    noise = torch.randn(rows.shape, generator=torch.Generator().manual_seed(0)) * old[:4096].float().std(0).cpu()
-    return rows + (_NOISE_IF_UNKNOWN * noise * is_unknown[:, None]).to(rows.device)
-
-
-def with_rows(old: torch.Tensor, first: int, rows: torch.Tensor) -> torch.Tensor:
-    """The tensor with these rows from `first` on. They take the place of any spare rows before it grows."""
-    if old.shape[0] == 1:
-        return with_rows(old[0], first, rows)[None]
-    if first > len(old):
-        raise InputError(f"The tokenizer has {first:,} tokens, and the model has rows for only {len(old):,}.")
-    return torch.cat([old[:first], rows.to(old), old[first + len(rows) :]])
-
-
-def stored_tensors(folder: ModelFolder, first: int, new_rows: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    return {name: with_rows(folder.tensor(name), first, rows) for name, rows in new_rows.items()}
+    is_tied = model.get_output_embeddings().weight is model.get_input_embeddings().weight
+    return EmbeddingLayout(kind=kind, rows=rows, loaded_roles=loaded_roles, stored_roles=stored_roles, is_tied=is_tied)
 
 
 def _kind_of(config: Any, transformers: Any) -> Kind:
     if config.is_encoder_decoder:
         return "encoder-decoder"
-    is_named_causal = any("CausalLM" in name or "LMHead" in name for name in config.architectures or [])
-    is_masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not is_named_causal
-    return "masked" if is_masked else "causal"
+    # Some architectures, such as BERT's, come in both kinds, so the name of the saved class decides first.
+    for class_name in config.architectures or []:
+        if "CausalLM" in class_name or "LMHead" in class_name:
+            return "causal"
+    if type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING:
+        return "masked"
+    return "causal"
+
+
+def _roles_in_model(model: Any, larger_model: Any, rows: int) -> dict[str, Role]:
+    head = model.get_output_embeddings().weight
+    larger_tensors = larger_model.state_dict()
+    roles: dict[str, Role] = {}
+    for name, tensor in model.state_dict(keep_vars=True).items():
+        if tensor.shape == larger_tensors[name].shape:
+            continue
+        if tensor is head:
+            roles[name] = "output"
+        elif tensor.numel() == rows:
+            roles[name] = "bias"
+        else:
+            roles[name] = "input"
+    return roles
+
+
+def _roles_in_files(folder: ModelFolder, loaded_roles: dict[str, Role]) -> dict[str, Role]:
+    roles = {}
+    for stored_name in folder.shard_of_each_tensor():
+        for loaded_name, role in loaded_roles.items():
+            if _is_same_tensor(loaded_name=loaded_name, stored_name=stored_name):
+                roles[stored_name] = role
+    return roles
+
+
+def _is_same_tensor(*, loaded_name: str, stored_name: str) -> bool:
+    """The files may lack a prefix that the model's class adds, as GPT-2's lack `transformer`."""
+    return loaded_name == stored_name or loaded_name.endswith(f".{stored_name}")
+
+
+def mean_of_pieces(old: torch.Tensor, pieces: Sequence[list[int]], *, unknown_id: int | None) -> torch.Tensor:
+    """For each new token, the mean of the rows of the old tokens that spell it. `old` is a matrix, or a bias."""
+    if _is_bias_in_one_row(old):
+        old = old.reshape(-1)
+    means = []
+    for old_ids in pieces:
+        old_rows = old[old_ids] if old_ids else old
+        means.append(old_rows.float().mean(dim=0))
+    rows = torch.stack(means)
+    is_bias = rows.dim() == 1
+    if is_bias:
+        return rows
+
+    is_unknown = torch.tensor([not old_ids or unknown_id in old_ids for old_ids in pieces])
+    spread = old[:_ROWS_FOR_SPREAD].float().std(dim=0)
+    generator = torch.Generator().manual_seed(0)
+    noise = torch.randn(rows.shape, generator=generator) * spread
+    rows[is_unknown] += _NOISE_IF_UNKNOWN * noise[is_unknown]
+    return rows
+
+
+def stored_tensors(folder: ModelFolder, first: int, new_rows: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """The folder's tensors of these names, each with its new rows from the id `first` on."""
+    tensors = {}
+    for name, rows in new_rows.items():
+        old = folder.tensor(name)
+        if _is_bias_in_one_row(old):
+            tensors[name] = _with_rows(old.squeeze(0), first, rows).unsqueeze(0)
+        else:
+            tensors[name] = _with_rows(old, first, rows)
+    return tensors
+
+
+def _with_rows(old: torch.Tensor, first: int, rows: torch.Tensor) -> torch.Tensor:
+    """Some models have spare rows after their last token. New rows take the place of those before the tensor grows."""
+    if first > len(old):
+        raise InputError(f"The tokenizer has {first:,} tokens, and the model has rows for only {len(old):,}.")
+    still_spare = old[first + len(rows) :]
+    return torch.cat([old[:first], rows.to(old), still_spare])
+
+
+def _is_bias_in_one_row(tensor: torch.Tensor) -> bool:
+    """BART keeps its bias in the shape (1, tokens)."""
+    return tensor.shape[0] == 1

@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,134 +14,226 @@ import torch
 from fidelbpe.errors import InputError
 from fidelbpe.extension import stock_loading
 from fidelbpe.extension.inheriting import NEW_TOKENS_FILE
-from fidelbpe.storage.versioned import Json
 from fidelbpe.weights import calibration, embeddings
 from fidelbpe.weights.checkpoint_files import ModelFolder
-from fidelbpe.weights.embeddings import Layout
+from fidelbpe.weights.embeddings import EmbeddingLayout
 from fidelbpe.weights.probing import Probe, Readings
 
-# Model-written passages in other languages. Every fourth is measured on, and the rest keep new tokens out of them.
-_OTHER_LANGUAGES = Path(__file__).with_suffix(".txt")
-_ROUNDS, _PASSAGES_PER_ROUND, _MEASURED_PASSAGES = 3, 64, 40
-# A fit on few states holds only on those, so the model writes more text of its own.
-_SAMPLES_PER_PASSAGE, _SAMPLED_TOKENS = 2, 48
-PIECES, CALIBRATED = "mean of pieces", "calibrated"
+# The new tokens' rows, for each stored tensor that has a row for each token.
+Rows = dict[str, torch.Tensor]
+
+MEAN_OF_PIECES = "mean of pieces"
+CALIBRATED = "calibrated"
+_HELD_OUT = "held-out"
+
+# Model-written passages in other languages. Every fourth is measured on, and the rest are fitted on.
+_OTHER_LANGUAGES_FILE = Path(__file__).with_suffix(".txt")
+_MEASURE_EVERY = 4
+_MEASURED_HELD_OUT_PASSAGES = 40
+
+_ROUNDS = 3
+_PASSAGES_PER_ROUND = 64
+# A fit on few states holds only on those, so the model writes more text in other languages itself.
+_CONTINUATIONS_PER_PASSAGE = 2
+_CONTINUATION_TOKENS = 48
+# A chat model meets other languages inside its template too, so some passages are also made into short chats.
+_PASSAGES_PER_CHAT = 6
+_QUESTION_CHARACTERS = 80
+_ANSWER_CHARACTERS = 120
+
+_WORD_MARKS = ("Ġ", "▁", "##")
+# These are added to every token's count, so that no token is impossible.
+_CALIBRATION_SMOOTHING = 0.5
+_UNIGRAM_SMOOTHING = 0.05
+_DECIMALS = 4
 
 
 @dataclass(frozen=True)
-class Start:
-    first: int
-    rows: dict[str, torch.Tensor]  # For each stored tensor that has a row for each token.
+class StartingRows:
+    first: int  # The id of the first new token.
+    rows: Rows
     method: str
-    figures: dict[str, Json]  # Bits per byte, by method and then by text.
+    figures: dict[str, dict[str, float]]  # Bits per byte, by method and then by text. Empty if the model was not run.
 
 
 def initialize(
     folder: ModelFolder, release: Mapping[str, bytes], training: Sequence[str], held_out: Sequence[str], calibrate: bool
-) -> Start:
+) -> StartingRows:
     """`release` has the extended tokenizer's files. The texts are passages of about a sentence."""
-    layout, tokenizer = embeddings.layout_of(folder), stock_loading.auto_tokenizer(release)
-    pieces = json.loads(release[NEW_TOKENS_FILE])["old_ids"]
-    first = min(map(int, pieces))
+    layout = embeddings.layout_of(folder)
+    tokenizer = stock_loading.auto_tokenizer(release)
+    old_ids = json.loads(release[NEW_TOKENS_FILE])["old_ids"]
+    first = min(int(new_id) for new_id in old_ids)
     if first > layout.rows:
         raise InputError(f"The base's tokenizer has {first:,} tokens, and its model has rows for only {layout.rows:,}.")
-    unknown = tokenizer.unk_token_id
-    rows = {
-        name: embeddings.mean_of_pieces(folder.tensor(name), list(pieces.values()), unknown) for name in layout.stored
-    }
-    if not (calibrate and layout.has_head):
-        return Start(first, rows, PIECES, {})
-    return _Trial(folder, layout, tokenizer, first, rows).best(training, held_out[:_MEASURED_PASSAGES])
+
+    pieces = list(old_ids.values())
+    mean_rows = {}
+    for name in layout.stored_roles:
+        mean_rows[name] = embeddings.mean_of_pieces(folder.tensor(name), pieces, unknown_id=tokenizer.unk_token_id)
+    if not calibrate or not layout.has_head:
+        return StartingRows(first=first, rows=mean_rows, method=MEAN_OF_PIECES, figures={})
+
+    calibrator = _Calibrator(folder, layout, tokenizer, new_ids=range(first, first + len(pieces)))
+    return calibrator.best_rows(mean_rows, training=training, held_out=held_out[:_MEASURED_HELD_OUT_PASSAGES])
 
 
-class _Trial:
-    def __init__(
-        self, folder: ModelFolder, layout: Layout, tokenizer: Any, first: int, rows: dict[str, torch.Tensor]
-    ) -> None:
-        self._layout, self._tokenizer, self._first, self._pieces = layout, tokenizer, first, rows
-        transformers, device = (
-            stock_loading.quiet_transformers(),
-            torch.accelerator.current_accelerator(check_available=True),
-        )
-        loader = getattr(transformers, embeddings.AUTO_CLASSES[layout.kind])
-        model = loader.from_pretrained(folder.path, dtype="auto" if device else torch.float32, use_safetensors=True)
-        self._probe = Probe(model.to(device or "cpu").eval(), layout.kind, first)
+class _Calibrator:
+    """Holds the loaded model, to try rows for the new tokens in it."""
+
+    def __init__(self, folder: ModelFolder, layout: EmbeddingLayout, tokenizer: Any, *, new_ids: range) -> None:
+        self._layout = layout
+        self._tokenizer = tokenizer
+        self._new_ids = new_ids
+        self._model = _load_model(folder, layout)
+        self._probe = Probe(self._model, layout.kind, old_size=new_ids.start)
+        transformers = stock_loading.quiet_transformers()
         self._old_tokenizer = transformers.AutoTokenizer.from_pretrained(folder.path, trust_remote_code=False)
-        self._head = next(name for name, role in layout.stored.items() if role == "output")
-        self._dtype = folder.tensor(self._head).dtype
+        self._head_name = layout.stored_names("output")[0]
+        self._stored_dtype = folder.tensor(self._head_name).dtype
 
-    def best(self, training: Sequence[str], held_out: Sequence[str]) -> Start:
-        passages = [text.strip() for text in _OTHER_LANGUAGES.read_text("utf-8").split("\n\n")]
-        texts = {"held-out": held_out, "other languages": passages[::4]}
-        counts = Counter(
-            itertools.chain.from_iterable(self._tokenizer(list(training), add_special_tokens=False)["input_ids"])
-        )
+    def best_rows(self, mean_rows: Rows, *, training: Sequence[str], held_out: Sequence[str]) -> StartingRows:
+        """The calibrated rows if they predict the held-out text better than the mean of pieces does."""
+        others_to_measure, others_to_fit = _other_languages()
+        texts = {_HELD_OUT: held_out, "other languages": others_to_measure}
+        counts = Counter(self._token_ids(training))
+
         figures = {"base": self._measure(self._old_tokenizer, texts)}
-        self._probe.model.resize_token_embeddings(
-            max(self._layout.rows, self._first + len(self._pieces[self._head])), mean_resizing=False
-        )
-        self._install(self._pieces)
-        figures[PIECES] = self._measure(self._tokenizer, texts)
-        figures["unigram table"] = {name: self._unigram_bits(counts, some) for name, some in texts.items()}
-        rows = self._calibrated(training, [text for at, text in enumerate(passages) if at % 4], counts)
-        figures[CALIBRATED] = self._measure(self._tokenizer, texts)
-        is_better = figures[CALIBRATED]["held-out"] < figures[PIECES]["held-out"]
-        return Start(self._first, rows if is_better else self._pieces, CALIBRATED if is_better else PIECES, figures)
 
-    def _calibrated(self, training: Sequence[str], others: list[str], counts: Counter[int]) -> dict[str, torch.Tensor]:
-        """Tied rows are inputs too, so each fit moves the states that it was made for. A few rounds settle that."""
-        new_ids = range(self._first, self._first + len(self._pieces[self._head]))
-        frequency = torch.tensor([counts[number] + 0.5 for number in new_ids])
-        spelled = self._tokenizer.convert_ids_to_tokens(list(new_ids))
-        starts_word = torch.tensor([float(token.startswith(("Ġ", "▁", "##"))) for token in spelled])
-        sampled = self._probe.continuations(self._old_tokenizer, others * _SAMPLES_PER_PASSAGE, _SAMPLED_TOKENS)
-        other = self._probe.read(self._tokenizer, [*others, *sampled, *self._as_chats(others)], vary_start=True)
-        # With no bias, a row alone makes its logit.
-        rows = self._pieces | {
-            name: torch.zeros(len(new_ids)) for name, role in self._layout.stored.items() if role == "bias"
-        }
-        own: list[Readings] = []
-        for number in range(_ROUNDS):
-            some = list(
-                itertools.islice(
-                    itertools.cycle(training), number * _PASSAGES_PER_ROUND, (number + 1) * _PASSAGES_PER_ROUND
-                )
-            )
-            own.append(self._probe.read(self._tokenizer, some, vary_start=True))
-            # After the first fit, the states from before it are no longer typical.
-            recent = own[1:] if self._layout.is_tied and number else own
-            fitted = calibration.fit(recent, other, self._first, self._pieces[self._head], frequency, starts_word)
-            rows |= {name: fitted.to(self._dtype) for name, role in self._layout.stored.items() if role == "output"}
+        size = max(self._layout.rows, self._new_ids.stop)
+        self._model.resize_token_embeddings(size, mean_resizing=False)
+        self._install(mean_rows)
+        figures[MEAN_OF_PIECES] = self._measure(self._tokenizer, texts)
+
+        figures["unigram table"] = {name: self._unigram_bits(counts, passages) for name, passages in texts.items()}
+
+        calibrated_rows = self._calibrate(mean_rows, counts, training=training, other_languages=others_to_fit)
+        figures[CALIBRATED] = self._measure(self._tokenizer, texts)
+
+        first = self._new_ids.start
+        if figures[CALIBRATED][_HELD_OUT] < figures[MEAN_OF_PIECES][_HELD_OUT]:
+            return StartingRows(first=first, rows=calibrated_rows, method=CALIBRATED, figures=figures)
+        return StartingRows(first=first, rows=mean_rows, method=MEAN_OF_PIECES, figures=figures)
+
+    def _calibrate(
+        self, mean_rows: Rows, counts: Counter[int], *, training: Sequence[str], other_languages: list[str]
+    ) -> Rows:
+        """Fit the output rows, and leave them in the model.
+
+        Tied rows are inputs too, so each fit moves the states that it was made for. A few rounds settle that.
+        """
+        new_tokens = self._new_tokens(mean_rows, counts)
+        other_readings = self._read_other_languages(other_languages)
+
+        rows = dict(mean_rows)
+        # The fit takes a logit to come from the row alone.
+        for name in self._layout.stored_names("bias"):
+            rows[name] = torch.zeros(len(self._new_ids))
+
+        corpus_readings: list[Readings] = []
+        for round_number in range(_ROUNDS):
+            if round_number == 1 and self._layout.is_tied:
+                corpus_readings.clear()  # These states came from the mean of pieces, and are no longer typical.
+            passages = _passages_of_round(training, round_number)
+            corpus_readings.append(self._probe.read(self._tokenizer, passages, vary_start=True))
+            fitted = calibration.fit(new_tokens, corpus=corpus_readings, other_languages=other_readings)
+            for name in self._layout.stored_names("output"):
+                rows[name] = fitted.to(self._stored_dtype)
             self._install(rows)
         return rows
 
-    def _as_chats(self, passages: list[str]) -> list[str]:
-        if not isinstance(self._tokenizer.chat_template, str) or self._layout.kind != "causal":
-            return []
-        turns = zip(passages[::6], passages[1::6], strict=False)
-        chats = (
-            [{"role": "user", "content": asked[:80]}, {"role": "assistant", "content": answer[:120]}]
-            for asked, answer in turns
+    def _new_tokens(self, mean_rows: Rows, counts: Counter[int]) -> calibration.NewTokens:
+        smoothed_counts = [counts[token_id] + _CALIBRATION_SMOOTHING for token_id in self._new_ids]
+        spellings = self._tokenizer.convert_ids_to_tokens(list(self._new_ids))
+        has_word_mark = [spelling.startswith(_WORD_MARKS) for spelling in spellings]
+        return calibration.NewTokens(
+            first_id=self._new_ids.start,
+            mean_of_pieces=mean_rows[self._head_name],
+            counts=torch.tensor(smoothed_counts),
+            has_word_mark=torch.tensor(has_word_mark, dtype=torch.float32),
         )
-        return [self._tokenizer.apply_chat_template(chat, tokenize=False) for chat in chats]
+
+    def _read_other_languages(self, passages: list[str]) -> Readings:
+        prompts = passages * _CONTINUATIONS_PER_PASSAGE
+        continuations = self._probe.continuations(self._old_tokenizer, prompts, max_new_tokens=_CONTINUATION_TOKENS)
+        chats = self._as_chats(passages)
+        return self._probe.read(self._tokenizer, passages + continuations + chats, vary_start=True)
+
+    def _as_chats(self, passages: list[str]) -> list[str]:
+        if self._layout.kind != "causal" or not isinstance(self._tokenizer.chat_template, str):
+            return []
+        questions = passages[::_PASSAGES_PER_CHAT]
+        answers = passages[1::_PASSAGES_PER_CHAT]
+        chats = []
+        for question, answer in zip(questions, answers, strict=False):
+            messages = [
+                {"role": "user", "content": question[:_QUESTION_CHARACTERS]},
+                {"role": "assistant", "content": answer[:_ANSWER_CHARACTERS]},
+            ]
+            chats.append(self._tokenizer.apply_chat_template(messages, tokenize=False))
+        return chats
 
     @torch.no_grad()
-    def _install(self, rows: Mapping[str, torch.Tensor]) -> None:
-        by_role = {role: rows[name] for name, role in self._layout.stored.items()}
-        tensors = self._probe.model.state_dict(keep_vars=True)
-        for name, role in self._layout.roles.items():
-            if role in by_role:
-                stored = next((key for key in rows if f".{name}".endswith(f".{key}")), None)
-                new, target = rows[stored] if stored else by_role[role], tensors[name]
-                (target.view(-1) if role == "bias" else target)[self._first : self._first + len(new)] = new.to(target)
+    def _install(self, rows: Rows) -> None:
+        """Put the rows into the loaded model."""
+        tensors = self._model.state_dict(keep_vars=True)
+        for loaded_name, role in self._layout.loaded_roles.items():
+            stored_name = self._layout.source_of(loaded_name)
+            if stored_name is None:
+                continue
+            tensor = tensors[loaded_name]
+            if role == "bias":
+                tensor = tensor.view(-1)
+            tensor[self._new_ids.start : self._new_ids.stop] = rows[stored_name].to(tensor)
 
-    def _measure(self, tokenizer: Any, texts: Mapping[str, Sequence[str]]) -> Json:
-        return {name: round(self._probe.read(tokenizer, some).bits_per_byte, 4) for name, some in texts.items()}
+    def _measure(self, tokenizer: Any, texts: Mapping[str, Sequence[str]]) -> dict[str, float]:
+        """The model's bits per byte on each text."""
+        figures = {}
+        for name, passages in texts.items():
+            readings = self._probe.read(tokenizer, passages)
+            figures[name] = round(readings.bits_per_byte, _DECIMALS)
+        return figures
 
     def _unigram_bits(self, counts: Counter[int], passages: Sequence[str]) -> float:
-        """What the corpus's token frequencies alone can do, with no model."""
-        total = counts.total() + 0.05 * len(self._tokenizer)
-        ids = itertools.chain.from_iterable(self._tokenizer(list(passages), add_special_tokens=False)["input_ids"])
-        return round(
-            -sum(math.log2((counts[token] + 0.05) / total) for token in ids) / len("".join(passages).encode()), 4
-        )
+        """The bits per byte that the corpus's token frequencies reach alone, with no model."""
+        total = counts.total() + _UNIGRAM_SMOOTHING * len(self._tokenizer)
+        bits = 0.0
+        for token_id in self._token_ids(passages):
+            probability = (counts[token_id] + _UNIGRAM_SMOOTHING) / total
+            bits -= math.log2(probability)
+        text_bytes = sum(len(passage.encode()) for passage in passages)
+        return round(bits / text_bytes, _DECIMALS)
+
+    def _token_ids(self, passages: Sequence[str]) -> Iterator[int]:
+        encoded = self._tokenizer(list(passages), add_special_tokens=False)
+        return itertools.chain.from_iterable(encoded["input_ids"])
+
+
+def _load_model(folder: ModelFolder, layout: EmbeddingLayout) -> Any:
+    transformers = stock_loading.quiet_transformers()
+    auto_class = getattr(transformers, embeddings.AUTO_CLASSES[layout.kind])
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    # Most CPUs are slow in half precision.
+    dtype = "auto" if accelerator else torch.float32
+    model = auto_class.from_pretrained(folder.path, dtype=dtype, use_safetensors=True)
+    return model.to(accelerator or "cpu").eval()
+
+
+def _other_languages() -> tuple[list[str], list[str]]:
+    """The passages to measure on, and those to fit on."""
+    passages = _OTHER_LANGUAGES_FILE.read_text("utf-8").split("\n\n")
+    to_measure = []
+    to_fit = []
+    for number, passage in enumerate(passages):
+        if number % _MEASURE_EVERY == 0:
+            to_measure.append(passage.strip())
+        else:
+            to_fit.append(passage.strip())
+    return to_measure, to_fit
+
+
+def _passages_of_round(training: Sequence[str], round_number: int) -> list[str]:
+    """Each round takes the next passages, and a small corpus is gone through again."""
+    start = round_number * _PASSAGES_PER_ROUND
+    passages = itertools.islice(itertools.cycle(training), start, start + _PASSAGES_PER_ROUND)
+    return list(passages)

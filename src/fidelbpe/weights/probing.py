@@ -3,27 +3,32 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import transformers
 
 from fidelbpe.weights.embeddings import Kind
 
-_TOKENS_PER_BATCH, _LOGITS_PER_BATCH = 1024, 50_000_000
+_TOKENS_PER_BATCH = 1024
+_LOGITS_PER_BATCH = 50_000_000
+_MAX_POSITIONS = 512
+_POSITIONS_FOR_SPECIAL_TOKENS = 4
 _MASK_EVERY = 5
+_ENCODER_SHARE = 0.25
+_NO_OPENING: list[int] = []
 
 
 @dataclass(frozen=True)
 class Readings:
-    """One row for each predicted token."""
+    """What a model made of some passages. Each tensor has a row for each token that it predicted."""
 
-    states: torch.Tensor
-    targets: torch.Tensor
-    is_first: torch.Tensor  # Nothing before it shows the language.
+    states: torch.Tensor  # What the head was given.
+    targets: torch.Tensor  # The id of the right token.
+    is_first: torch.Tensor  # It starts its text, so nothing has shown the language yet.
     target_logits: torch.Tensor
     old_totals: torch.Tensor  # The log-sum-exp of the old tokens' logits.
-    bits: float  # Scaled up to the whole text, where only some tokens are masked.
+    bits: float  # The cost of the passages. If only some tokens were masked, it is scaled up to stand for all.
     text_bytes: int
 
     @property
@@ -33,119 +38,230 @@ class Readings:
 
 @dataclass(frozen=True)
 class _Example:
+    """One passage, as a model is fed it."""
+
     inputs: list[int]
-    targets: dict[int, int]  # By position.
+    targets: dict[int, int]  # The id to predict at each position that is scored.
     text_bytes: int
-    weight: float = 1
+    weight: float = 1  # How many of the passage's tokens each target stands for.
     encoder_inputs: Sequence[int] = ()
 
 
+class _Predictions(NamedTuple):
+    """The outcome of one batch, with a row for each target."""
+
+    states: torch.Tensor
+    target_logits: torch.Tensor
+    old_totals: torch.Tensor
+    nats: torch.Tensor  # The cost of the target.
+
+
 class Probe:
-    def __init__(self, model: Any, kind: Kind, old_size: int) -> None:
-        self.model, self._kind, self._old_size = model, kind, old_size
+    """Runs a model whose ids below `old_size` are its base's."""
+
+    def __init__(self, model: Any, kind: Kind, *, old_size: int) -> None:
+        self._model = model
+        self._kind = kind
+        self._old_size = old_size
         config = model.config.get_text_config()
-        self._longest = min(getattr(config, "max_position_embeddings", None) or 512, 512) - 4
+        positions = getattr(config, "max_position_embeddings", None) or _MAX_POSITIONS
+        self._max_tokens = min(positions, _MAX_POSITIONS) - _POSITIONS_FOR_SPECIAL_TOKENS
 
     @torch.inference_mode()
-    def read(self, tokenizer: Any, passages: Sequence[str], vary_start: bool = False) -> Readings:
-        """`vary_start` begins the passages in the several ways that texts are fed to a causal model."""
-        examples = [self._example(tokenizer, text, number * vary_start) for number, text in enumerate(passages)]
-        examples = sorted((one for one in examples if one.targets), key=lambda one: len(one.inputs))
-        parts = [self._forward(batch, tokenizer.pad_token_id or 0) for batch in self._batches(examples)]
-        states, target_logits, old_totals, totals = (torch.cat(column).cpu() for column in zip(*parts, strict=True))
-        targets = torch.tensor([token for one in examples for token in one.targets.values()])
-        is_first = torch.tensor([at == 0 and self._kind == "causal" for one in examples for at in one.targets])
-        weights = torch.tensor([one.weight for one in examples for _ in one.targets])
-        bits = float(((totals - target_logits) * weights).sum()) / math.log(2)
+    def read(self, tokenizer: Any, passages: Sequence[str], *, vary_start: bool = False) -> Readings:
+        """With `vary_start`, passages take turns at the ways to open a text, or at which token is masked first."""
+        examples = []
+        for number, passage in enumerate(passages):
+            example = self._example(tokenizer, passage, variant=number if vary_start else 0)
+            if example.targets:
+                examples.append(example)
+        examples.sort(key=lambda example: len(example.inputs))  # So that a batch needs little padding.
+
+        targets = []
+        is_first = []
+        weights = []
+        for example in examples:
+            for position, target in example.targets.items():
+                targets.append(target)
+                is_first.append(self._kind == "causal" and position == 0)
+                weights.append(example.weight)
+
+        batches = [self._predict(batch, pad_id=_pad_id(tokenizer)) for batch in self._batches(examples)]
+        nats = torch.cat([batch.nats for batch in batches]).cpu()
+        total_nats = (nats * torch.tensor(weights)).sum()
         return Readings(
-            states, targets, is_first, target_logits, old_totals, bits, sum(one.text_bytes for one in examples)
+            states=torch.cat([batch.states for batch in batches]).cpu(),
+            targets=torch.tensor(targets),
+            is_first=torch.tensor(is_first),
+            target_logits=torch.cat([batch.target_logits for batch in batches]).cpu(),
+            old_totals=torch.cat([batch.old_totals for batch in batches]).cpu(),
+            bits=float(total_nats) / math.log(2),
+            text_bytes=sum(example.text_bytes for example in examples),
         )
 
     @torch.inference_mode()
-    def continuations(self, tokenizer: Any, openings: Sequence[str], length: int) -> list[str]:
-        """Text that the model itself finds ordinary: each opening with up to `length` sampled tokens after it."""
+    def continuations(self, tokenizer: Any, passages: Sequence[str], *, max_new_tokens: int) -> list[str]:
+        """Text that a causal model finds ordinary: the start of each passage, with sampled old tokens after it."""
         if self._kind != "causal":
             return []
-        prompts = [tokenizer.encode(text, add_special_tokens=False) for text in openings]
-        width = min(map(len, prompts))
-        ids = torch.tensor([prompt[:width] for prompt in prompts], device=self.model.device)
+        # Prompts of one length need no padding.
+        encoded = [_plain_ids(tokenizer, passage) for passage in passages]
+        prompt_length = min(len(ids) for ids in encoded)
+        prompts = torch.tensor([ids[:prompt_length] for ids in encoded], device=self._model.device)
         sampling = transformers.GenerationConfig(
             do_sample=True,
             top_k=0,
-            max_new_tokens=min(length, self._longest - width),
-            suppress_tokens=list(range(self._old_size, self.model.get_output_embeddings().weight.shape[0])),
-            pad_token_id=tokenizer.pad_token_id or 0,
+            max_new_tokens=min(max_new_tokens, self._max_tokens - prompt_length),
+            suppress_tokens=list(range(self._old_size, self._head_rows())),
+            pad_token_id=_pad_id(tokenizer),
         )
         torch.manual_seed(0)
-        ids = self.model.generate(ids, attention_mask=torch.ones_like(ids), generation_config=sampling)
-        return tokenizer.batch_decode(ids)
+        generated = self._model.generate(prompts, attention_mask=torch.ones_like(prompts), generation_config=sampling)
+        return tokenizer.batch_decode(generated)
 
-    def _example(self, tokenizer: Any, text: str, variant: int) -> _Example:
-        def plain(some: str) -> list[int]:
-            return tokenizer.encode(some, add_special_tokens=False)
+    def _head_rows(self) -> int:
+        return self._model.get_output_embeddings().weight.shape[0]
 
-        # The same text is scored under either tokenizer, so it is cut by its bytes.
-        text = text.encode()[: self._longest].decode(errors="ignore")
+    def _example(self, tokenizer: Any, passage: str, *, variant: int) -> _Example:
+        # The old and the new tokenizer must be scored on the same text, so it is cut by bytes and not by tokens.
+        text = passage.encode()[: self._max_tokens].decode(errors="ignore")
         if self._kind == "masked":
-            ids = tokenizer.encode(text)
-            inner = [
-                at
-                for at, token in enumerate(ids)
-                if token == tokenizer.unk_token_id or token not in tokenizer.all_special_ids
-            ]
-            masked = {
-                at: ids[at] for at in inner[(len(text) + variant) % min(_MASK_EVERY, len(inner) or 1) :: _MASK_EVERY]
-            }
-            inputs = [tokenizer.mask_token_id if at in masked else token for at, token in enumerate(ids)]
-            return _Example(inputs, masked, len(text.encode()), len(inner) / max(len(masked), 1))
+            return _masked_example(tokenizer, text, variant)
         if self._kind == "encoder-decoder":
-            given, rest = text[: len(text) // 4], text[len(text) // 4 :]
-            config = self.model.config
-            ids = [getattr(config, "decoder_start_token_id", None) or tokenizer.pad_token_id or 0, *plain(rest)]
-            return _Example(
-                ids[:-1], dict(enumerate(ids[1:])), len(rest.encode()), encoder_inputs=tokenizer.encode(given)
-            )
-        starts = [[token] for token in (tokenizer.bos_token_id, tokenizer.eos_token_id) if token is not None]
-        start = [*(starts or [plain("\n")]), []][variant % (len(starts) + 1 or 2)]
-        ids = [*start, *plain(text)]
-        return _Example(ids[:-1], dict(enumerate(ids[1:])), len(text.encode()))
+            return _encoder_decoder_example(tokenizer, text, self._model.config)
+        return _causal_example(tokenizer, text, variant)
 
     def _batches(self, examples: list[_Example]) -> Iterator[list[_Example]]:
-        most_targets = _LOGITS_PER_BATCH // self.model.get_output_embeddings().weight.shape[0]
+        """The examples are sorted by length, so the one that joins a batch sets its padded width."""
+        max_targets = _LOGITS_PER_BATCH // self._head_rows()
         batch: list[_Example] = []
+        targets_in_batch = 0
         for example in examples:
-            targets = sum(len(one.targets) for one in (*batch, example))
-            if batch and ((len(batch) + 1) * len(example.inputs) > _TOKENS_PER_BATCH or targets > most_targets):
+            tokens_with_it = (len(batch) + 1) * len(example.inputs)
+            targets_with_it = targets_in_batch + len(example.targets)
+            fits = tokens_with_it <= _TOKENS_PER_BATCH and targets_with_it <= max_targets
+            if batch and not fits:
                 yield batch
                 batch = []
+                targets_in_batch = 0
             batch.append(example)
+            targets_in_batch += len(example.targets)
         yield batch
 
-    def _forward(self, batch: list[_Example], padding: int) -> tuple[torch.Tensor, ...]:
-        """The head is given only the states that predict something, which saves most of a large vocabulary's cost."""
-        rows = [row for row, one in enumerate(batch) for _ in one.targets]
-        columns, seen = [at for one in batch for at in one.targets], []
+    def _predict(self, batch: list[_Example], *, pad_id: int) -> _Predictions:
+        rows = []
+        positions = []
+        targets = []
+        for row, example in enumerate(batch):
+            for position, target in example.targets.items():
+                rows.append(row)
+                positions.append(position)
+                targets.append(target)
 
-        def keep_wanted(_: Any, arguments: tuple[torch.Tensor, ...]) -> torch.Tensor:
-            seen.append(arguments[0][rows, columns])
-            return seen[0][None]
+        # With a large vocabulary the head is most of the work, so it is given only the states that are scored.
+        head_inputs = []
 
-        inputs = self._padded([one.inputs for one in batch], padding)
-        if self._kind == "encoder-decoder":
-            decoder = {f"decoder_{name}": tensor for name, tensor in inputs.items()}
-            inputs = self._padded([one.encoder_inputs or [padding] for one in batch], padding) | decoder
-        with self.model.get_output_embeddings().register_forward_pre_hook(keep_wanted):
-            logits = self.model(**inputs).logits[0].float()
-        targets = [token for one in batch for token in one.targets.values()]
-        old_totals = logits[:, : self._old_size].logsumexp(1)
-        totals = torch.logaddexp(old_totals, logits[:, self._old_size :].logsumexp(1))
-        return seen[0].float(), logits[range(len(targets)), targets], old_totals, totals
+        def keep_scored_states(_head: Any, arguments: tuple[torch.Tensor, ...]) -> torch.Tensor:
+            all_states = arguments[0]
+            head_inputs.append(all_states[rows, positions])
+            return head_inputs[0].unsqueeze(0)
 
-    def _padded(self, sequences: Sequence[Sequence[int]], padding: int) -> dict[str, torch.Tensor]:
-        width = max(map(len, sequences))
-        ids = [[*one, *[padding] * (width - len(one))] for one in sequences]
-        mask = [[1] * len(one) + [0] * (width - len(one)) for one in sequences]
+        with self._model.get_output_embeddings().register_forward_pre_hook(keep_scored_states):
+            output = self._model(**self._model_inputs(batch, pad_id=pad_id))
+        logits = output.logits[0].float()
+
+        target_logits = logits[range(len(targets)), targets]
+        old_totals = logits[:, : self._old_size].logsumexp(dim=1)
+        new_totals = logits[:, self._old_size :].logsumexp(dim=1)
+        nats = torch.logaddexp(old_totals, new_totals) - target_logits
+        return _Predictions(
+            states=head_inputs[0].float(), target_logits=target_logits, old_totals=old_totals, nats=nats
+        )
+
+    def _model_inputs(self, batch: list[_Example], *, pad_id: int) -> dict[str, torch.Tensor]:
+        ids, mask = self._padded([example.inputs for example in batch], pad_id)
+        if self._kind != "encoder-decoder":
+            return {"input_ids": ids, "attention_mask": mask}
+        # An encoder can't read nothing.
+        encoder_inputs = [example.encoder_inputs or [pad_id] for example in batch]
+        encoder_ids, encoder_mask = self._padded(encoder_inputs, pad_id)
         return {
-            name: torch.tensor(rows, device=self.model.device)
-            for name, rows in (("input_ids", ids), ("attention_mask", mask))
+            "input_ids": encoder_ids,
+            "attention_mask": encoder_mask,
+            "decoder_input_ids": ids,
+            "decoder_attention_mask": mask,
         }
+
+    def _padded(self, sequences: Sequence[Sequence[int]], pad_id: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """The ids, padded on the right, and their attention mask."""
+        width = max(len(sequence) for sequence in sequences)
+        ids = []
+        mask = []
+        for sequence in sequences:
+            padding = width - len(sequence)
+            ids.append(list(sequence) + [pad_id] * padding)
+            mask.append([1] * len(sequence) + [0] * padding)
+        device = self._model.device
+        return torch.tensor(ids, device=device), torch.tensor(mask, device=device)
+
+
+def _causal_example(tokenizer: Any, text: str, variant: int) -> _Example:
+    """Users open a text with BOS, with EOS or with nothing. A newline stands in if there is neither marker."""
+    marker_ids = (tokenizer.bos_token_id, tokenizer.eos_token_id)
+    marker_openings = [[marker_id] for marker_id in marker_ids if marker_id is not None]
+    newline = _plain_ids(tokenizer, "\n")
+    openings = [*marker_openings, _NO_OPENING] if marker_openings else [newline, _NO_OPENING]
+    opening = openings[variant % len(openings)]
+
+    ids = opening + _plain_ids(tokenizer, text)
+    return _Example(inputs=ids[:-1], targets=_next_tokens(ids), text_bytes=len(text.encode()))
+
+
+def _masked_example(tokenizer: Any, text: str, variant: int) -> _Example:
+    ids = tokenizer.encode(text)
+    # The unknown token is special, but it stands for text, so it is scored.
+    marker_ids = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
+    text_positions = [position for position, token_id in enumerate(ids) if token_id not in marker_ids]
+    if not text_positions:
+        return _Example(inputs=ids, targets={}, text_bytes=len(text.encode()))
+
+    # The text's length is a cheap way to start the masks at different places in different passages.
+    first_masked = (len(text) + variant) % min(_MASK_EVERY, len(text_positions))
+    inputs = list(ids)
+    targets = {}
+    for position in text_positions[first_masked::_MASK_EVERY]:
+        inputs[position] = tokenizer.mask_token_id
+        targets[position] = ids[position]
+    weight = len(text_positions) / len(targets)
+    return _Example(inputs=inputs, targets=targets, text_bytes=len(text.encode()), weight=weight)
+
+
+def _encoder_decoder_example(tokenizer: Any, text: str, config: Any) -> _Example:
+    """The encoder reads the start of the text, and the decoder predicts the rest."""
+    cut = int(len(text) * _ENCODER_SHARE)
+    given = text[:cut]
+    rest = text[cut:]
+    start_id = getattr(config, "decoder_start_token_id", None)
+    if start_id is None:
+        start_id = _pad_id(tokenizer)
+    ids = [start_id, *_plain_ids(tokenizer, rest)]
+    return _Example(
+        inputs=ids[:-1],
+        targets=_next_tokens(ids),
+        text_bytes=len(rest.encode()),
+        encoder_inputs=tokenizer.encode(given),
+    )
+
+
+def _next_tokens(ids: list[int]) -> dict[int, int]:
+    """For each position but the last, the id that follows it."""
+    return dict(enumerate(ids[1:]))
+
+
+def _plain_ids(tokenizer: Any, text: str) -> list[int]:
+    return tokenizer.encode(text, add_special_tokens=False)
+
+
+def _pad_id(tokenizer: Any) -> int:
+    """Padding is masked out, so any id will do for a tokenizer that has none."""
+    return tokenizer.pad_token_id or 0
