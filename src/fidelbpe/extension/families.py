@@ -158,7 +158,8 @@ def _unigram_scores(
         least_to_be_picked = _best_split_score(token, scores) + _SCORE_LEAD
         score = max(math.log(probability), lowest_score, least_to_be_picked)
         # Libraries break ties differently, so avoid ties. No two multiples of pi have the same fractional part.
-        tie_breaker = (rank * math.pi) % 1 * _SCORE_LEAD
+        unique_fraction = (rank * math.pi) % 1
+        tie_breaker = unique_fraction * _SCORE_LEAD
         # A SentencePiece model holds 32-bit scores, and tokenizer.json must have the same ones.
         scores[token] = float(np.float32(score + tie_breaker))
     return [scores[token] for token in new_tokens]

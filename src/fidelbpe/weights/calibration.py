@@ -79,7 +79,8 @@ class _RowFit:
         self._active = centred @ active_projection
         self._inert = centred - self._active
 
-        # A total over all new tokens would be slow, so it is estimated from a sample of them.
+        # A total over all new tokens would be slow, so it is estimated from a sample of them. Each token's part in it
+        # is divided by how often the token is expected to be drawn, which in logits is a subtraction.
         sample, expected_draws = _sample_tokens(shares)
         self._sample_inert_logits = states @ self._inert[sample].T - expected_draws.log()
         self._sample_active_logits = states @ self._active[sample].T
@@ -93,7 +94,7 @@ class _RowFit:
         self._target_active_logits = (target_states * self._active[target_rows]).sum(dim=1)
         self._target_features = self._features[target_rows]
 
-        # The directions are in the whitened basis, where the optimizer needs far fewer steps.
+        # The directions are in the whitened basis, where the loss is better conditioned.
         self.directions = torch.zeros(states.shape[1], self._features.shape[1], requires_grad=True)
         self.factor = torch.zeros((), requires_grad=True)
 

@@ -88,13 +88,16 @@ class Probe:
 
         batches = [self._predict(batch, pad_id=_pad_id(tokenizer)) for batch in self._batches(examples)]
         nats = torch.cat([batch.nats for batch in batches]).cpu()
+        states = torch.cat([batch.states for batch in batches])
+        target_logits = torch.cat([batch.target_logits for batch in batches])
+        old_totals = torch.cat([batch.old_totals for batch in batches])
         total_nats = (nats * torch.tensor(weights)).sum()
         return Readings(
-            states=torch.cat([batch.states for batch in batches]).cpu(),
+            states=states.cpu(),
             targets=torch.tensor(targets),
             is_first=torch.tensor(is_first),
-            target_logits=torch.cat([batch.target_logits for batch in batches]).cpu(),
-            old_totals=torch.cat([batch.old_totals for batch in batches]).cpu(),
+            target_logits=target_logits.cpu(),
+            old_totals=old_totals.cpu(),
             bits=float(total_nats) / math.log(2),
             text_bytes=sum(example.text_bytes for example in examples),
         )
