@@ -100,8 +100,10 @@ class _RowFit:
 
     def loss(self) -> torch.Tensor:
         feature_strengths = self._white_states @ self.directions
-        sample_logits = self._sample_inert_logits + self.factor * self._sample_active_logits
-        sample_logits = sample_logits + feature_strengths @ self._sample_features.T
+        # This matrix is large, so its three parts are added in place.
+        sample_logits = self.factor * self._sample_active_logits
+        sample_logits += self._sample_inert_logits
+        sample_logits += feature_strengths @ self._sample_features.T
         new_totals = sample_logits.logsumexp(dim=1)
 
         cross_entropy = self._cross_entropy_on_corpus(feature_strengths, new_totals)
