@@ -1,79 +1,162 @@
-const byId = (id) => document.getElementById(id);
-const element = (tag, textContent = "") => Object.assign(document.createElement(tag), { textContent });
-const number = (value) => value.toLocaleString("en");
+// `page.py` writes this data. `model` is null if the playground can't encode with this kind of tokenizer.
 const { tokens, counts, filters, model } = JSON.parse(byId("data").textContent);
-const utf8 = new TextEncoder();
-const asBytes = (text) => Array.from(utf8.encode(text), (byte) => model.bytes[byte]).filter((id) => id !== null);
 
-// The playground
+function byId(id) {
+  return document.getElementById(id);
+}
 
+function element(tag, text = "") {
+  const created = document.createElement(tag);
+  created.textContent = text;
+  return created;
+}
+
+function withCommas(value) {
+  return value.toLocaleString("en");
+}
+
+// Encoding
+
+function byteIds(text) {
+  const bytes = new TextEncoder().encode(text);
+  const ids = Array.from(bytes, (byte) => model.bytes[byte]);
+  return ids.filter((id) => id !== null);
+}
+
+// Each match is a piece, and so is the text between two matches.
 function split(text, pattern) {
   const pieces = [];
   let end = 0;
   for (const match of text.matchAll(pattern)) {
-    pieces.push(text.slice(end, match.index), match[0]);
+    pieces.push(text.slice(end, match.index));
+    pieces.push(match[0]);
     end = match.index + match[0].length;
   }
-  return [...pieces, text.slice(end)].filter(Boolean);
+  pieces.push(text.slice(end));
+  return pieces.filter((piece) => piece !== "");
 }
 
-function mergeEncoder() {
-  const patterns = model.patterns.map((pattern) => new RegExp(pattern, "gu"));
-  const ranks = new Map();
-  for (let at = 0; at < model.merges.length; at += 3) ranks.set(model.merges[at] * tokens.length + model.merges[at + 1], at);
-  const rankOf = (ids, at) => ranks.get(ids[at] * tokens.length + ids[at + 1]) ?? Infinity;
-
-  function merged(piece) {
-    const ids = asBytes(piece);
-    const pairs = ids.map((_, at) => rankOf(ids, at));
-    for (;;) {
-      const at = pairs.reduce((best, rank, place) => (rank < pairs[best] ? place : best), 0);
-      if (!(pairs[at] < Infinity)) return ids;
-      ids.splice(at, 2, model.merges[pairs[at] + 2]);
-      pairs.splice(at, 2, rankOf(ids, at));
-      if (at) pairs[at - 1] = rankOf(ids, at - 1);
+class MergeEncoder {
+  constructor() {
+    this.patterns = model.patterns.map((pattern) => new RegExp(pattern, "gu"));
+    this.merges = new Map();
+    for (let start = 0; start < model.merges.length; start += 3) {
+      const [left, right, merged] = model.merges.slice(start, start + 3);
+      this.merges.set(this.pairKey(left, right), { rank: start / 3, merged });
     }
   }
-  return (text) => patterns.reduce((pieces, pattern) => pieces.flatMap((piece) => split(piece, pattern)), [text]).flatMap(merged);
+
+  pairKey(left, right) {
+    return left * tokens.length + right;
+  }
+
+  encode(text) {
+    let pieces = [text];
+    for (const pattern of this.patterns) {
+      pieces = pieces.flatMap((piece) => split(piece, pattern));
+    }
+    return pieces.flatMap((piece) => this.encodePiece(piece));
+  }
+
+  encodePiece(piece) {
+    const ids = byteIds(piece);
+    // For each position, the merge of its id with the next one, if there is such a merge.
+    const merges = ids.map((_, position) => this.mergeAt(ids, position));
+    while (true) {
+      const position = this.firstLearned(merges);
+      if (position === null) return ids;
+      ids.splice(position, 2, merges[position].merged);
+      merges.splice(position, 2, this.mergeAt(ids, position));
+      if (position > 0) merges[position - 1] = this.mergeAt(ids, position - 1);
+    }
+  }
+
+  mergeAt(ids, position) {
+    return this.merges.get(this.pairKey(ids[position], ids[position + 1]));
+  }
+
+  firstLearned(merges) {
+    let best = null;
+    for (let position = 0; position < merges.length; position++) {
+      if (!merges[position]) continue;
+      if (best === null || merges[position].rank < merges[best].rank) best = position;
+    }
+    return best;
+  }
 }
 
-function shortestPathEncoder() {
-  const scores = new Map(Object.entries(model.scores));
-  const longest = [...scores.keys()].reduce((most, token) => Math.max(most, token.length), 1);
-  const UNKNOWN = -1010;
-  return (text) => {
+// What `tokenizers` scores a character that has no token: ten below the lowest score in the vocabulary.
+const UNKNOWN_SCORE = -1010;
+
+class ShortestPathEncoder {
+  constructor() {
+    this.vocabulary = new Map();
+    this.longestToken = 1;
+    for (const [token, [id, score]] of Object.entries(model.scores)) {
+      this.vocabulary.set(token, { ids: [id], score });
+      this.longestToken = Math.max(this.longestToken, token.length);
+    }
+  }
+
+  encode(text) {
     const characters = [...text];
-    const best = [{ score: 0 }];
-    characters.forEach((character, start) => {
+    const bestPaths = this.bestPaths(characters);
+    const steps = [];
+    for (let end = characters.length; end > 0; end = bestPaths[end].start) {
+      steps.push(bestPaths[end].ids);
+    }
+    return steps.reverse().flat();
+  }
+
+  // For each position, the score of the best path up to it, and that path's last step.
+  bestPaths(characters) {
+    const paths = [{ score: 0 }];
+    for (let start = 0; start < characters.length; start++) {
+      const lastEnd = Math.min(start + this.longestToken, characters.length);
       let token = "";
-      for (let end = start + 1; end <= Math.min(start + longest, characters.length); end++) {
+      for (let end = start + 1; end <= lastEnd; end++) {
         token += characters[end - 1];
-        const [id, own] = scores.get(token) ?? (end === start + 1 ? [null, UNKNOWN] : []);
-        const score = best[start].score + own;
-        if (id !== undefined && !(best[end]?.score >= score)) best[end] = { score, start, ids: id === null ? asBytes(character) : [id] };
+        let step = this.vocabulary.get(token);
+        if (!step && end === start + 1) step = { ids: byteIds(token), score: UNKNOWN_SCORE };
+        if (!step) continue;
+        const score = paths[start].score + step.score;
+        if (!paths[end] || score > paths[end].score) paths[end] = { score, start, ids: step.ids };
       }
-    });
-    const path = [];
-    for (let end = characters.length; end; end = best[end].start) path.push(best[end].ids);
-    return path.reverse().flat();
-  };
+    }
+    return paths;
+  }
+}
+
+function normalized(text) {
+  if (!model.normalizer) return text;
+  if (model.normalizer === "NFC") return text.normalize();
+  // One character at a time, as `tokenizers` does it, so that a final sigma is not special.
+  return [...text].map((character) => character.toLowerCase()).join("");
+}
+
+// The playground
+
+function describeEncoding(tokenCount, characterCount) {
+  const noun = tokenCount === 1 ? "token" : "tokens";
+  const counted = `${withCommas(tokenCount)} ${noun} for ${withCommas(characterCount)} characters`;
+  if (tokenCount === 0) return `${counted}.`;
+  const density = (characterCount / tokenCount).toFixed(2);
+  return `${counted}, or ${density} characters per token.`;
+}
+
+function tokenWithId(id) {
+  const token = element("span", tokens[id]);
+  token.append(element("small", id));
+  return token;
 }
 
 function startPlayground() {
-  const encode = model.scores ? shortestPathEncoder() : mergeEncoder();
-  const normalized = (text) =>
-    model.normalizer === "NFC" ? text.normalize() : model.normalizer ? [...text].map((one) => one.toLowerCase()).join("") : text;
+  const encoder = model.scores ? new ShortestPathEncoder() : new MergeEncoder();
   function show() {
     const text = byId("playground").value;
-    const ids = encode(normalized(text));
-    const size = [...text].length;
-    const density = ids.length ? `, or ${(size / ids.length).toFixed(2)} characters per token` : "";
-    byId("playground-count").textContent = `${number(ids.length)} token${ids.length === 1 ? "" : "s"} for ${number(size)} characters${density}.`;
-    byId("playground-tokens").replaceChildren(...ids.map((id) => {
-      const token = element("span", tokens[id]);
-      token.append(element("small", id));
-      return token;
-    }));
+    const ids = encoder.encode(normalized(text));
+    byId("playground-count").textContent = describeEncoding(ids.length, [...text].length);
+    byId("playground-tokens").replaceChildren(...ids.map(tokenWithId));
   }
   byId("playground").addEventListener("input", show);
   show();
@@ -81,47 +164,61 @@ function startPlayground() {
 
 // The vocabulary
 
-const PAGE = 120;
+const PAGE_SIZE = 120;
+// A token with no count comes last in both orders by frequency.
 const ORDERS = {
   frequent: (a, b) => (counts[b] ?? -1) - (counts[a] ?? -1),
-  rarest: (a, b) => (counts[a] ?? 1e15) - (counts[b] ?? 1e15),
+  rarest: (a, b) => (counts[a] ?? Number.MAX_SAFE_INTEGER) - (counts[b] ?? Number.MAX_SAFE_INTEGER),
   longest: (a, b) => tokens[b].length - tokens[a].length,
   id: (a, b) => a - b,
 };
-let found = [];
+let foundIds = [];
 
 function search() {
   const query = byId("search").value.trim();
   const isExact = (id) => tokens[id].trim() === query || String(id) === query;
-  found = (filters[byId("filter").value] ?? [...tokens.keys()]).filter((id) => tokens[id].includes(query) || isExact(id));
-  found.sort(ORDERS[byId("order").value]);
-  if (query) found.sort((a, b) => isExact(b) - isExact(a));
+  const filteredIds = filters[byId("filter").value] ?? [...tokens.keys()];
+  foundIds = filteredIds.filter((id) => tokens[id].includes(query) || isExact(id));
+  foundIds.sort(ORDERS[byId("order").value]);
+  if (query) {
+    const exact = foundIds.filter(isExact);
+    const others = foundIds.filter((id) => !isExact(id));
+    foundIds = exact.concat(others);
+  }
   byId("found").replaceChildren();
-  showMore(PAGE);
+  showMore();
 }
 
-function showMore(count) {
+// Each click doubles the list.
+function showMore() {
   const list = byId("found");
-  for (const id of found.slice(list.children.length, list.children.length + count)) {
+  const start = list.children.length;
+  const end = start + Math.max(PAGE_SIZE, start);
+  for (const id of foundIds.slice(start, end)) {
+    const count = counts[id] === null ? "" : `×${withCommas(counts[id])}`;
     const item = element("li");
-    item.append(element("small", id), element("bdi", tokens[id]), element("small", counts[id] === null ? "" : `×${number(counts[id])}`));
+    item.append(element("small", id), element("bdi", tokens[id]), element("small", count));
     list.append(item);
   }
-  byId("count").textContent = `Showing ${number(list.children.length)} of ${number(found.length)}, each with its id and its count in the training text.`;
-  byId("more").hidden = list.children.length === found.length;
+  const shown = `${withCommas(list.children.length)} of ${withCommas(foundIds.length)}`;
+  byId("count").textContent = `Showing ${shown}, each with its id and its count in the training text.`;
+  byId("more").hidden = list.children.length === foundIds.length;
 }
 
 // A missing font draws every letter as the same box.
 function hasEthiopicFont() {
-  const canvas = Object.assign(document.createElement("canvas"), { width: 40, height: 40 });
-  const context = canvas.getContext("2d");
+  const context = document.createElement("canvas").getContext("2d");
   context.font = `24px ${getComputedStyle(document.body).fontFamily}`;
-  const widths = new Set([..."ሀጠጨበመ"].map((letter) => context.measureText(letter).width));
-  return widths.size > 1;
+  const widths = [..."ሀጠጨበመ"].map((letter) => context.measureText(letter).width);
+  return new Set(widths).size > 1;
 }
 
-for (const control of ["search", "filter", "order"]) byId(control).addEventListener("input", search);
-byId("more").addEventListener("click", () => showMore(Math.max(PAGE, byId("found").children.length)));
+for (const control of ["search", "filter", "order"]) {
+  byId(control).addEventListener("input", search);
+}
+byId("more").addEventListener("click", showMore);
 search();
-byId("font-hint").hidden = hasEthiopicFont() || !/[\u1200-\u137f]/.test(document.querySelector("main").textContent);
+
+const hasEthiopicText = /[\u1200-\u137f]/.test(document.querySelector("main").textContent);
+byId("font-hint").hidden = !hasEthiopicText || hasEthiopicFont();
 if (model) startPlayground();
