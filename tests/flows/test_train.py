@@ -1,7 +1,11 @@
 import shutil
 
+import pytest
+
 import fidelbpe
+from fidelbpe.config import merging
 from fidelbpe.flows.train import train_tokenizer
+from fidelbpe.release import repeating
 from fidelbpe.storage import manifests
 from tests.support import prose, write
 
@@ -22,3 +26,19 @@ def test_with_no_parameters_it_reads_data_and_later_repeats_the_latest_release(t
 def test_settings_set_any_key_and_named_parameters_win(corpus):
     outcome = train_tokenizer.fn(data=[str(corpus)], vocab_size=900, settings=["name=1.10", "vocab_size=5"])
     assert (outcome["name"], fidelbpe.load(outcome["release"]).vocab_size) == ("1.10", 900)
+
+
+@pytest.fixture
+def with_a_scheduler():
+    return write("config.yaml", ["runner: dask", "scheduler: tcp://127.0.0.1:1", "workers: 1"])
+
+
+def test_a_null_on_the_command_line_takes_back_what_the_file_set(train, corpus, with_a_scheduler):
+    assert train(with_a_scheduler, "--data", corpus, runner="threads", scheduler=None)["published"]
+
+
+def test_the_parameters_that_a_command_records_give_its_config_and_not_the_files(with_a_scheduler):
+    config = merging.load(str(with_a_scheduler), {"runner": "threads", "scheduler": None, "name": "a", "out": "b"})
+    parameters = repeating.parameters_for(config, named=["name", "out"])
+    settings = parameters.pop("settings")
+    assert merging.of_parameters(parameters.pop("config", None), parameters, settings) == config

@@ -1,4 +1,6 @@
+import importlib.util
 import json
+from importlib import metadata
 
 import pytest
 
@@ -40,3 +42,24 @@ def test_a_key_covers_the_modules_that_its_task_runs(task, runs, does_not_run):
     covered = {module.removeprefix("fidelbpe.") for module in keys.reachable(f"fidelbpe.tasks.{task}")}
     assert covered >= {module.removeprefix("fidelbpe.") for module in runs}
     assert covered.isdisjoint(does_not_run)
+
+
+def test_an_upgraded_library_redoes_the_stages_that_use_it(train, corpus, monkeypatch):
+    train("--data", corpus)
+    real_version = keys._installed_version
+    with monkeypatch.context() as patch:
+        patch.setattr(keys, "_installed_version", lambda name: "99" if name == "tokenizers" else real_version(name))
+        patch.setattr(keys, "library_versions", keys.library_versions.__wrapped__)
+        upgraded = train("--data", corpus)
+    assert redone(upgraded) == ["count", "train", "evaluate", "compress"]
+    assert f"train was not reused: tokenizers went from {metadata.version('tokenizers')} to 99" in upgraded["log"]
+
+
+@pytest.mark.parametrize(
+    "task", ["ingest", "normalize", "dedupe", "count", "train", "evaluate", "compress", "tokenize"]
+)
+def test_a_key_has_the_version_of_every_installed_library_that_its_task_imports(task):
+    module = f"fidelbpe.tasks.{task}"
+    installed = [library for library in keys.libraries_of(module) if importlib.util.find_spec(library)]
+    versions = keys.library_versions(module)
+    assert len(versions) == len(installed) + 1 and {"Python", "polars"} <= versions.keys()
