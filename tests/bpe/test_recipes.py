@@ -1,8 +1,9 @@
+import itertools
 import json
 import random
 import warnings
+from collections import Counter
 
-import polars as pl
 import pytest
 import tiktoken
 from hypothesis import given
@@ -16,29 +17,36 @@ from tests.support import BYTE_LEVEL, MARATHI, cases, prose
 
 TRICKY = st.text("ab's1234፲ \t\n\r\u00a0\u2028\u3000ሀለ፡።\u135f\u200d,<>|ा🌧", max_size=30)
 DIGITS = st.sampled_from(["thousands", "runs", "groups", "single"])
+MARATHI_WORDS = " ".join(MARATHI).replace(".", "").split()
 
 
 def pieces(pattern, text):
-    return [piece for piece, _ in pre_tokenizers.Split(Regex(pattern), "isolated").pre_tokenize_str(text)]
+    splitter = pre_tokenizers.Split(Regex(pattern), "isolated")
+    return [piece for piece, _ in splitter.pre_tokenize_str(text)]
 
 
 def pattern_of(recipe, digits):
-    patterns = {"word": splitting.word_pattern(digits), "phrase": splitting.phrase_pattern(digits)}
-    return patterns.get(recipe, bytelevel.GPT2_PATTERN)
+    if recipe == "word":
+        return splitting.word_pattern(digits)
+    if recipe == "phrase":
+        return splitting.phrase_pattern(digits)
+    return bytelevel.GPT2_PATTERN
 
 
 def vocabulary(tokenizer):
+    """Every token but the four special ones."""
     return [tokenizer.backend.token(number) for number in range(4, tokenizer.vocab_size)]
 
 
-def cost(tokenizer, lines):
-    return sum(map(len, tokenizer.encode_batch(lines)))
+def token_count(tokenizer, lines):
+    return sum(len(ids) for ids in tokenizer.encode_batch(lines))
 
 
 @pytest.mark.parametrize("recipe", BYTE_LEVEL)
 def test_known_hard_texts_round_trip(trained, recipe):
     texts = [case["text"] for case in cases("roundtrip.jsonl")]
-    assert trained[recipe].decode_batch(trained[recipe].encode_batch(texts)) == texts
+    tokenizer = trained[recipe]
+    assert tokenizer.decode_batch(tokenizer.encode_batch(texts)) == texts
 
 
 @given(st.text() | TRICKY)
@@ -50,32 +58,40 @@ def test_any_text_round_trips(trained, text):
 @given(st.lists(TRICKY), st.sampled_from(["word", "gpt2"]), DIGITS)
 def test_counting_splits_as_the_tokenizer_does(texts, recipe, digits):
     pattern = pattern_of(recipe, digits)
-    counted = counts.split_chunks(counts.count_chunks(string_arrays.as_arrow(texts)), pattern)
-    expected = pl.Series([piece for text in texts for piece in pieces(pattern, text)], dtype=pl.String)
-    assert dict(counted.rows()) == dict(expected.value_counts().rows())
+    chunks = counts.count_chunks(string_arrays.as_arrow(texts))
+    counted = counts.split_chunks(chunks, pattern)
+    expected = Counter()
+    for text in texts:
+        expected.update(pieces(pattern, text))
+    assert dict(counted.rows()) == dict(expected)
 
 
 @given(TRICKY, st.sampled_from(BYTE_LEVEL), DIGITS)
 def test_tiktoken_splits_as_tokenizers_does(text, recipe, digits):
-    pattern, data = pattern_of(recipe, digits), text.encode()
+    pattern = pattern_of(recipe, digits)
+    data = text.encode()
     # With every substring a token, tiktoken gives one token for each piece.
-    spans = {bytes([byte]) for byte in range(256)} | {data[a:b] for b in range(len(data) + 1) for a in range(b)}
-    ranks = {span: rank for rank, span in enumerate(sorted(spans))}
+    tokens = {bytes([byte]) for byte in range(256)}
+    for start, end in itertools.combinations(range(len(data) + 1), 2):
+        tokens.add(data[start:end])
+    ranks = {token: rank for rank, token in enumerate(sorted(tokens))}
     encoding = tiktoken.Encoding("every", pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
-    assert [piece.decode() for piece in encoding.decode_tokens_bytes(encoding.encode(text))] == pieces(pattern, text)
+    tiktoken_pieces = encoding.decode_tokens_bytes(encoding.encode(text))
+    assert [piece.decode() for piece in tiktoken_pieces] == pieces(pattern, text)
 
 
-@pytest.mark.parametrize(
-    "word", [*" ".join(MARATHI).replace(".", "").split(), "አለ\u135fች", "ɖɔ\u0301kpɔ\u0300", "می\u200cروم"]
-)
+@pytest.mark.parametrize("word", [*MARATHI_WORDS, "አለ\u135fች", "ɖɔ\u0301kpɔ\u0300", "می\u200cروم"])
 def test_marks_and_joiners_stay_with_their_word(word):
     assert pieces(splitting.word_pattern("runs"), word) == [word]
 
 
 @pytest.mark.parametrize("recipe", ["word", "phrase"])
 def test_tokens_are_whole_characters_or_the_start_of_one(trained, recipe):
-    for token in filter(bytelevel.is_partial, vocabulary(trained[recipe])):
-        assert all(0x80 <= byte < 0xC0 for byte in token[1:]) and len(token) < 4
+    continuation_bytes = range(0x80, 0xC0)
+    for token in vocabulary(trained[recipe]):
+        if bytelevel.is_partial(token):
+            assert all(byte in continuation_bytes for byte in token[1:])
+            assert len(token) < 4
 
 
 @pytest.mark.parametrize("recipe", ["word", "phrase"])
@@ -87,12 +103,17 @@ def test_every_sign_of_the_ethiopic_block_is_one_token(trained, recipe):
 @pytest.mark.parametrize("spelling", geez.FULL_STOP_RESPELLINGS)
 def test_respelled_full_stops_cost_the_same(trained, recipe, spelling):
     lines = prose(200, seed=9)
-    assert cost(trained[recipe], [line.replace("።", spelling) for line in lines]) == cost(trained[recipe], lines)
+    respelled = [line.replace("።", spelling) for line in lines]
+    assert token_count(trained[recipe], respelled) == token_count(trained[recipe], lines)
 
 
 def test_a_corpus_with_wordspaces_also_suits_spaces():
-    tokenizer, lines = fidelbpe.train([line.replace(" ", "፡") for line in prose(3000)], vocab_size=2500), prose(99, 9)
-    assert cost(tokenizer, lines) < 1.2 * cost(tokenizer, [line.replace(" ", "፡") for line in lines])
+    def with_wordspaces(lines):
+        return [line.replace(" ", "፡") for line in lines]
+
+    tokenizer = fidelbpe.train(with_wordspaces(prose(3000)), vocab_size=2500)
+    lines = prose(99, seed=9)
+    assert token_count(tokenizer, lines) < 1.2 * token_count(tokenizer, with_wordspaces(lines))
 
 
 @pytest.mark.parametrize("max_words", [2, 3])
@@ -105,8 +126,10 @@ def test_phrases_keep_to_the_cap_and_to_one_line(max_words):
 
 def test_only_phrase_crosses_words_and_only_after_the_switch(trained):
     assert all(len(token.split()) < 2 for token in vocabulary(trained["word"]))
-    crossing = [at for at, token in enumerate(vocabulary(trained["phrase"])) if len(token.split()) > 1]
-    assert crossing and crossing[0] > 0.7 * 1500
+    tokens = vocabulary(trained["phrase"])
+    crossing = [number for number, token in enumerate(tokens) if len(token.split()) > 1]
+    assert crossing
+    assert crossing[0] > 0.7 * 1500
 
 
 @pytest.mark.parametrize("recipe", ["word", "phrase"])
@@ -116,7 +139,8 @@ def test_only_phrase_crosses_words_and_only_after_the_switch(trained):
 )
 def test_digits_are_settable(recipe, digits, expected):
     with pytest.warns(UserWarning, match="too small for 300 tokens"):
-        assert fidelbpe.train(["20161"] * 9, vocab_size=300, recipe=recipe, digits=digits).tokens("20161") == expected
+        tokenizer = fidelbpe.train(["20161"] * 9, vocab_size=300, recipe=recipe, digits=digits)
+    assert tokenizer.tokens("20161") == expected
 
 
 def test_a_size_below_the_minimum_is_refused_with_the_minimum():
@@ -136,18 +160,19 @@ def test_past_the_memory_budget_a_seeded_sample_is_used_and_named():
         assert "Lines were sampled" in str(caught[0].message)
         return data
 
-    assert model(prose(2000)) == model(prose(2000)[::-1])
+    texts = prose(2000)
+    assert model(texts) == model(texts[::-1])
 
 
 @pytest.mark.parametrize("recipe", BYTE_LEVEL)
 def test_one_word_of_a_million_letters_trains(recipe):
     word = "".join(random.Random(0).choices("ሀለሐመሠረሰሸ", k=1_000_000))
-    assert (
-        len(json.loads(fidelbpe.train([word], vocab_size=2000, recipe=recipe).backend.data)["model"]["vocab"]) == 2000
-    )
+    tokenizer = fidelbpe.train([word], vocab_size=2000, recipe=recipe)
+    model = json.loads(tokenizer.backend.data)["model"]
+    assert len(model["vocab"]) == 2000
 
 
 def test_temperature_evens_out_sources():
-    assert mixing.weights([1, 1], [100, 10_000], 1) == [1, 1]
-    assert mixing.weights([1, 1], [100, 10_000], 2) == [10, 1]
-    assert mixing.weights([1, 3], [100, 100], 2) == [1, 3]
+    assert mixing.tempered_weights([1, 1], sizes=[100, 10_000], temperature=1) == [1, 1]
+    assert mixing.tempered_weights([1, 1], sizes=[100, 10_000], temperature=2) == [10, 1]
+    assert mixing.tempered_weights([1, 3], sizes=[100, 100], temperature=2) == [1, 3]

@@ -1,6 +1,5 @@
 """Special tokens: the defaults, which ones are unsafe, and the templates that put them around a text."""
 
-import itertools
 import re
 from collections.abc import Sequence
 
@@ -14,7 +13,11 @@ from fidelbpe.tokenizer import roles
 
 DEFAULT = ("<pad>", "<unk>", "<s>", "</s>")
 BERT_STYLE = ("[UNK]", "[CLS]", "[SEP]", "[PAD]", "[MASK]")
+
+# For each value of `train.template`, the roles of the tokens that open and close a text.
 _TEMPLATE_ROLES = {"none": (), "bos_eos": ("bos", "eos"), "cls_sep": ("cls", "sep")}
+# Where one token closes and the next opens, as in "<s>, </s>".
+_SEVERAL_TOKENS = re.compile(r"[>\]][, ]+[<\[]")
 
 
 def check(tokens: Sequence[str], template: str) -> None:
@@ -22,15 +25,15 @@ def check(tokens: Sequence[str], template: str) -> None:
     for position, token in enumerate(tokens):
         if not token or token != token.strip() or not token.isprintable():
             raise InputError(f"Special token {token!r} is empty or has blank or control characters.")
-        if re.search(r"[>\]][, ]+[<\[]", token):
+        if _SEVERAL_TOKENS.search(token):
             raise InputError(f"Special token {token!r} looks like several. Write a list, as in ['<s>', '</s>'].")
         if token in tokens[:position]:
             raise InputError(f"Special token {token!r} is listed twice.")
     for role in _TEMPLATE_ROLES[template]:
-        require(tokens, role)
+        check_has_role(tokens, role)
 
 
-def require(tokens: Sequence[str], role: str) -> None:
+def check_has_role(tokens: Sequence[str], role: str) -> None:
     if role not in roles.by_name(tokens):
         raise InputError(f"train.special_tokens lacks a token for {role}, such as <{role}>.")
 
@@ -38,7 +41,8 @@ def require(tokens: Sequence[str], role: str) -> None:
 def check_byte_level(tokens: Sequence[str], pattern: str) -> None:
     """Refuse the tokens that a byte-level tokenizer with this splitting rule would mistake for text."""
     for token in tokens:
-        if bytelevel.unspell(token) not in (None, token.encode()):
+        read_as_bytes = bytelevel.unspell(token)
+        if read_as_bytes is not None and read_as_bytes != token.encode():
             raise InputError(
                 f"Special token {token!r} would decode wrongly, as its letters stand for bytes. Use ASCII."
             )
@@ -46,32 +50,42 @@ def check_byte_level(tokens: Sequence[str], pattern: str) -> None:
 
 
 def check_not_learnable(tokens: Sequence[str], pattern: str) -> None:
+    """A token that the splitting rule cuts in two can never be learned from text, so only those are safe."""
     for token in tokens:
-        if splitting.is_one_piece(token, pattern):
+        if splitting.is_one_piece(token, pattern=pattern):
             raise InputError(f"Special token {token!r} could collide with a learned token. Use a form such as <name>.")
 
 
 def reserve(tokenizer: Tokenizer, settings: Train) -> int:
     """Add the reserved tokens at the last ids, and more up to a multiple of `pad_to`. Returns how many in all."""
-    count = settings.reserved_tokens + -(tokenizer.get_vocab_size() + settings.reserved_tokens) % settings.pad_to
-    names = (f"<|reserved_{number}|>" for number in itertools.count())
-    return tokenizer.add_special_tokens(
-        list(itertools.islice((name for name in names if tokenizer.token_to_id(name) is None), count))
-    )
-
-
-def unknown_id(tokens: Sequence[str], otherwise: int) -> int:
-    unknown = roles.by_name(tokens).get("unk")
-    return tokens.index(unknown) if unknown else otherwise
+    unpadded_size = tokenizer.get_vocab_size() + settings.reserved_tokens
+    padding = -unpadded_size % settings.pad_to
+    names: list[str] = []
+    number = 0
+    while len(names) < settings.reserved_tokens + padding:
+        name = f"<|reserved_{number}|>"
+        if tokenizer.token_to_id(name) is None:
+            names.append(name)
+        number += 1
+    return tokenizer.add_special_tokens(names)
 
 
 def add_template(tokenizer: Tokenizer, tokens: Sequence[str], template: str) -> None:
+    """Have stock libraries put tokens around each text. `tokens` are the special ones, which have the first ids."""
     if template == "none":
         return
-    first, last = (roles.by_name(tokens)[role] for role in _TEMPLATE_ROLES[template])
-    second = f"{first}:1 $B:1" if template == "bos_eos" else "$B:1"
+    opening_role, closing_role = _TEMPLATE_ROLES[template]
+    token_by_role = roles.by_name(tokens)
+    opening = token_by_role[opening_role]
+    closing = token_by_role[closing_role]
+
+    # $A and $B stand for the two texts of a pair, and :1 gives a part the second text's type id.
+    first_text = f"{opening} $A {closing}"
+    second_text = f"$B:1 {closing}:1"
+    if template == "bos_eos":
+        second_text = f"{opening}:1 {second_text}"
     tokenizer.post_processor = processors.TemplateProcessing(
-        single=f"{first} $A {last}",
-        pair=f"{first} $A {last} {second} {last}:1",
-        special_tokens=[(token, tokens.index(token)) for token in (first, last)],
+        single=first_text,
+        pair=f"{first_text} {second_text}",
+        special_tokens=[(opening, tokens.index(opening)), (closing, tokens.index(closing))],
     )

@@ -1,6 +1,5 @@
 """The trainer alone: count a stream of texts on all cores, and train, with no pipeline around it."""
 
-import functools
 import itertools
 import logging
 import warnings
@@ -26,103 +25,139 @@ from fidelbpe.tokenizer import Tokenizer
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
-# One reader can feed no more, and each worker holds a table of its own.
+
+# One reader can't keep more workers busy, and each worker holds a tally of its own.
 _MAX_WORKERS = 8
-_BATCH_CHARACTERS = 4_000_000
+_CHARACTERS_PER_BATCH = 4_000_000
+# The sample of lines is thinned each time that its rate has fallen to this share of what it was.
+_THINNING_STEP = 0.7
+# A warning names the user's line, which is above this module, `api.train` and its decorator.
+_USERS_STACK_LEVEL = 4
 
 
 def train(texts: Iterable[str] | None, config: Config) -> Tokenizer:
     """Train on the texts, or else on the config's `data`."""
-    recipe, settings = recipes.named(config.recipe), chat.with_template_read(config.train)
+    recipe = recipes.named(config.recipe)
+    settings = chat.with_template_read(config.train)
     recipe.check(settings, config.vocab_size)
     if settings.grow:
         raise InputError("grow starts from a name's latest release, so it needs the pipeline: `fidelbpe train`.")
-    counting = recipe.counting(settings)
-    batches = map(counting.prepared, _from_files(config) if texts is None else _from_texts(texts))
-    sample = _LineSample(counting.takes_lines, settings.memory_gb, config.seed)
-    chunks = _count_in_parallel(map(sample.add, batches), counting)
-    if not sample.size:
-        raise InputError("There is no text to train on.")
-    source = Counted(_once(counting.words, [chunks]), _once(counting.phrases, sample.finish()), rate=sample.rate)
-    del chunks
-    trained = recipe.learn(
-        Training([source], config.vocab_size, settings, recipe.special_tokens(settings), config.seed)
+
+    batches = _batches_from_files(config) if texts is None else _batches_from_texts(texts)
+    source = _count(batches, recipe.counting(settings), memory_gb=settings.memory_gb, seed=config.seed)
+    training = Training(
+        sources=[source],
+        size=config.vocab_size,
+        settings=settings,
+        special_tokens=recipe.special_tokens(settings),
+        seed=config.seed,
     )
-    for note in [*recipe.ignored(settings), *trained.notes]:
-        warnings.warn(note, stacklevel=4)
+    trained = recipe.learn(training)
+
+    for note in recipe.ignored(settings) + trained.notes:
+        warnings.warn(note, stacklevel=_USERS_STACK_LEVEL)
     return Tokenizer(trained.backend, chat_template=chat.template_of(settings))
 
 
-def _once(convert: Callable[[T], pl.DataFrame], tables: list[T]) -> Iterator[pl.DataFrame]:
-    """Lets go of each table as it is used."""
-    while tables:
-        yield convert(tables.pop())
-    pa.default_memory_pool().release_unused()
-
-
-def _from_files(config: Config) -> Iterator[string_arrays.Texts]:
+def _batches_from_files(config: Config) -> Iterator[string_arrays.Texts]:
+    # Every location is listed first, so that a wrong one is refused before any work.
     listings = [listing.list_files(location, config.input) for location in config.data]
-    for found in listings:
-        for name in found.passed_over:
+    for file_listing in listings:
+        for name in file_listing.passed_over:
             log.warning("Passed over %s", name)
-        yield from reading.texts(found.files, config.input)
+        yield from reading.texts(file_listing.files, config.input)
 
 
-def _from_texts(texts: Iterable[str]) -> Iterator[string_arrays.Texts]:
-    batch, size = [], 0
+def _batches_from_texts(texts: Iterable[str]) -> Iterator[string_arrays.Texts]:
+    batch = []
+    characters = 0
     try:
         for number, text in enumerate(texts):
             if not isinstance(text, str):
                 raise InputError(f"Item {number} of texts is {type(text).__name__}, not a string.")
             batch.append(text)
-            if (size := size + len(text) + 1) > _BATCH_CHARACTERS:
+            characters += len(text) + 1  # So that empty texts fill a batch too.
+            if characters > _CHARACTERS_PER_BATCH:
                 yield string_arrays.as_arrow(batch)
-                batch, size = [], 0
+                batch = []
+                characters = 0
         yield string_arrays.as_arrow(batch)
     except UnicodeEncodeError:
         raise InputError("A text holds half of a surrogate pair, which UTF-8 can't store.") from None
 
 
-def _count_in_parallel(batches: Iterable[string_arrays.Texts], counting: Counting) -> Tally:
-    """Each worker has a tally of its own. Reading stays on this thread, and only a little ahead of the counting."""
-    tallies = [Tally() for _ in range(min(pl.thread_pool_size(), _MAX_WORKERS))]
-    pending: deque[Future[object]] = deque()
-    with ThreadPoolExecutor(len(tallies)) as pool:
+def _count(batches: Iterable[string_arrays.Texts], counting: Counting, *, memory_gb: float, seed: int) -> Counted:
+    """Chunks are counted by workers, each into its own tally. Reading and the sampling of lines stay on this thread."""
+    worker_count = min(pl.thread_pool_size(), _MAX_WORKERS)
+    tallies = [Tally() for _ in range(worker_count)]
+    sample = _LineSample(memory_gb=memory_gb, seed=seed)
+    bytes_read = 0
+    pending: deque[Future[None]] = deque()
+    with ThreadPoolExecutor(worker_count) as pool:
         for batch, tally in zip(batches, itertools.cycle(tallies)):
-            if len(pending) == len(tallies):
-                pending.popleft().result()
+            batch = string_arrays.as_arrow(counting.prepared(batch))
+            bytes_read += _byte_count(batch)
+            if counting.takes_lines:
+                sample.add(batch, bytes_read=bytes_read)
             if counting.word_pattern:
+                if len(pending) == worker_count:
+                    # The oldest job has this tally. Waiting for it also keeps reading from running far ahead.
+                    pending.popleft().result()
                 pending.append(pool.submit(counts.add_chunks, tally, batch))
-        for future in pending:
-            future.result()
-    return functools.reduce(Tally.absorb, tallies)
+        for job in pending:
+            job.result()
+    if bytes_read == 0:
+        raise InputError("There is no text to train on.")
+
+    chunks = tallies[0]
+    for tally in tallies[1:]:
+        chunks.absorb(tally)
+    return Counted(
+        words=_converted_lazily([chunks], counting.words),
+        phrases=_converted_lazily(sample.finish(), counting.phrases),
+        rate=sample.rate,
+    )
+
+
+def _byte_count(texts: string_arrays.Texts) -> int:
+    data, _ = string_arrays.buffers(texts)
+    return len(data)
+
+
+def _converted_lazily(tables: list[T], convert: Callable[[T], pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Empties the list as it goes, so that each table's memory is free once the recipe has read it."""
+    while tables:
+        yield convert(tables.pop())
+    pa.default_memory_pool().release_unused()
 
 
 class _LineSample:
-    """The lines that the pipeline would sample, found without knowing the corpus's size beforehand."""
+    """The lines that the pipeline would sample, found without knowing the corpus's size beforehand.
 
-    def __init__(self, is_wanted: bool, memory_gb: float, seed: int) -> None:
-        self._is_wanted, self._memory_gb, self._seed = is_wanted, memory_gb, seed
+    The rate falls as more text is read. A lower rate keeps a subset, so earlier batches can be thinned to match.
+    """
+
+    def __init__(self, *, memory_gb: float, seed: int) -> None:
+        self.rate = 1.0
+        self._memory_gb = memory_gb
+        self._seed = seed
         self._tables: list[pl.DataFrame] = []
-        self._thinned_at = self.rate = 1.0
-        self.size = 0
+        self._rate_when_last_thinned = 1.0
 
-    def add(self, batch: string_arrays.Texts) -> string_arrays.Texts:
-        batch = string_arrays.as_arrow(batch)
-        self.size += len(string_arrays.buffers(batch)[0])
-        if self._is_wanted:
-            [self.rate] = mixing.line_rates([1], [self.size], self._memory_gb)
-            self._tables.append(counts.sample_lines(batch, self.rate, self._seed))
-            if self.rate < 0.7 * self._thinned_at:
-                self._thin()
-        return batch
+    def add(self, batch: string_arrays.Texts, *, bytes_read: int) -> None:
+        """`bytes_read` is the size of all the batches so far, with this one."""
+        [self.rate] = mixing.line_rates([1], sizes=[bytes_read], memory_gb=self._memory_gb)
+        self._tables.append(counts.sample_lines(batch, rate=self.rate, seed=self._seed))
+        if self.rate < _THINNING_STEP * self._rate_when_last_thinned:
+            self._thin()
 
     def finish(self) -> list[pl.DataFrame]:
-        if self.rate < self._thinned_at:
+        if self.rate < self._rate_when_last_thinned:
             self._thin()
         return self._tables
 
     def _thin(self) -> None:
+        # In place, so that no more than one table is in memory twice.
         for number, table in enumerate(self._tables):
-            self._tables[number] = counts.resample(table, self.rate, self._seed)
-        self._thinned_at = self.rate
+            self._tables[number] = counts.resample(table, rate=self.rate, seed=self._seed)
+        self._rate_when_last_thinned = self.rate

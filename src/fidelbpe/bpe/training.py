@@ -1,6 +1,7 @@
 """What a recipe is given to learn from, and what it gives back."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,13 +10,13 @@ from tokenizers import Tokenizer
 
 from fidelbpe.bpe import special_tokens
 from fidelbpe.bpe.count import counts, mixing
-from fidelbpe.bpe.learn import vocabulary
 from fidelbpe.bpe.learn.journal import Journal
-from fidelbpe.bpe.learn.vocabulary import Vocabulary
+from fidelbpe.bpe.learn.vocabulary import Vocabulary, export
 from fidelbpe.config.training import Train
 from fidelbpe.tokenizer import backends
 from fidelbpe.tokenizer.backends import Backend
 
+# A model can hardly learn a token that occurs fewer times than this.
 RARE_BELOW = 10
 # With unequal weights, this count stands for one occurrence, so that fractions survive in integers.
 _WEIGHTED_UNIT = 64
@@ -23,33 +24,39 @@ _WEIGHTED_UNIT = 64
 
 @dataclass(frozen=True)
 class Counted:
-    """The tables of one source, which are read once, and the share of its lines that `phrases` holds."""
+    """The tables of piece counts for one source. They can be read only once."""
 
     words: Iterable[pl.DataFrame]
     phrases: Iterable[pl.DataFrame]
-    weight: float = 1.0
-    rate: float = 1.0
+    weight: float = 1.0  # What one occurrence counts for.
+    rate: float = 1.0  # The share of the source's lines that `phrases` is made from.
 
 
 @dataclass(frozen=True)
 class Trained:
     backend: Backend
-    notes: list[str]
+    notes: list[str]  # For the user.
 
     @property
     def rare_tokens(self) -> int | None:
         """How many tokens a model would hardly meet. Special ones are not in the text to begin with."""
         if self.backend.counts is None:
             return None
-        special = set(self.backend.specials.values())
-        return sum(
-            count is not None and count < RARE_BELOW for n, count in enumerate(self.backend.counts) if n not in special
-        )
+        special_ids = set(self.backend.specials.values())
+        rare = 0
+        for number, count in enumerate(self.backend.counts):
+            if count is not None and count < RARE_BELOW and number not in special_ids:
+                rare += 1
+        return rare
 
 
 @dataclass
 class Training:
-    """The making of one tokenizer. The pipeline and `fidelbpe.train` both hand one to a recipe."""
+    """The making of one tokenizer. The pipeline and `fidelbpe.train` both hand one to a recipe.
+
+    The recipe reads `words`, `phrases` or `lines`, learns through the `journal`, and ends by calling `finished` or
+    `finished_byte_level`.
+    """
 
     sources: Sequence[Counted]
     size: int
@@ -60,67 +67,99 @@ class Training:
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if (rate := min(source.rate for source in self.sources)) < 1:
+        lowest_rate = min(source.rate for source in self.sources)
+        if lowest_rate < 1:
             self.notes.append(
-                f"Lines were sampled, down to {rate:.1%} of a source, by weight and to stay within "
+                f"Lines were sampled, down to {lowest_rate:.1%} of a source, by weight and to stay within "
                 f"train.memory_gb = {self.settings.memory_gb:g}."
             )
 
     @property
     def room(self) -> int:
+        """The ids that are left for ordinary tokens."""
         return self.size - len(self.special_tokens) - self.settings.reserved_tokens
 
     @property
     def unit(self) -> int:
         """The count that stands for one occurrence."""
-        return 1 if all(source.weight == source.rate == 1 for source in self.sources) else _WEIGHTED_UNIT
+        is_unweighted = all(source.weight == 1 and source.rate == 1 for source in self.sources)
+        return 1 if is_unweighted else _WEIGHTED_UNIT
 
     @property
     def min_count(self) -> int:
+        """The lowest weighted count that earns a merge."""
         return self.settings.min_frequency * self.unit
 
-    def words(self, in_bytes: bool = False) -> pl.DataFrame:
-        """The weighted counts of all sources' words, thinned if they don't fit the memory budget."""
-        tables = (self._scaled(table, source.weight) for source in self.sources for table in source.words)
+    def words(self, *, in_bytes: bool = False) -> pl.DataFrame:
+        """The weighted counts of all sources' words, thinned if they don't fit the memory budget.
+
+        `in_bytes` says that merging will start from bytes, which take more of the budget than characters do.
+        """
+        words = counts.total(self._weighted_words(), are_distinct=True)
         budget = mixing.max_symbols(self.settings.memory_gb)
-        words, threshold = counts.thin(counts.total(tables, are_distinct=True), budget, in_bytes, self.seed)
+        words, threshold = counts.thin(words, max_symbols=budget, in_bytes=in_bytes, seed=self.seed)
         if threshold > 1:
             self.notes.append(
                 f"To stay within train.memory_gb = {self.settings.memory_gb:g}, words seen under "
-                f"{-(-threshold // self.unit)} times were sampled."
+                f"{math.ceil(threshold / self.unit)} times were sampled."
             )
         return words
 
     def phrases(self) -> pl.DataFrame:
         """The weighted counts of the sampled lines' phrases, scaled up to stand for all the lines."""
-        return counts.total_with_documents(
-            self._scaled(table, source.weight / source.rate) for source in self.sources for table in source.phrases
-        )
+        return counts.total_with_documents(self._weighted_phrases())
 
     def lines(self) -> pl.DataFrame:
         """The sampled lines, for a library that takes no weights."""
-        return counts.total(table for source in self.sources for table in source.phrases)
-
-    def byte_level(self, learned: Vocabulary, usage: np.ndarray, pattern: str) -> Trained:
-        """Finish a byte-level vocabulary, given how often each token occurs and the rule that splits text."""
-        tokenizer = vocabulary.export(learned, pattern, self.special_tokens, self.settings.lowercase)
-        special_tokens.add_template(tokenizer, self.special_tokens, self.settings.template)
-        return self.finished(tokenizer, [*[0] * len(self.special_tokens), *self.occurrences(learned.exported(usage))])
+        return counts.total(self._unweighted_lines())
 
     def occurrences(self, usage: Iterable[int]) -> list[int]:
-        return [round(int(count) / self.unit) for count in usage]
+        """Weighted counts as numbers of occurrences."""
+        unit = self.unit
+        return [round(int(count) / unit) for count in usage]
+
+    def finished_byte_level(self, vocabulary: Vocabulary, usage: np.ndarray, *, pattern: str) -> Trained:
+        """`usage` says how often each token occurs, and `pattern` is the rule that the tokenizer splits text by."""
+        tokenizer = export(
+            vocabulary, pattern=pattern, special_tokens=self.special_tokens, lowercase=self.settings.lowercase
+        )
+        special_tokens.add_template(tokenizer, self.special_tokens, self.settings.template)
+        special_counts = [0] * len(self.special_tokens)
+        learned_counts = self.occurrences(vocabulary.exported(usage))
+        return self.finished(tokenizer, special_counts + learned_counts)
 
     def finished(self, model: Tokenizer | bytes, token_counts: Sequence[int | None] | None = None) -> Trained:
         """`bytes` are a SentencePiece model. `token_counts` has each id's count in the training text, where known."""
-        reserved = 0 if isinstance(model, bytes) else special_tokens.reserve(model, self.settings)
+        reserved = 0
+        if not isinstance(model, bytes):
+            reserved = special_tokens.reserve(model, self.settings)
         backend = backends.of(model)
-        backend.counts = token_counts and [*token_counts, *[0] * reserved]
-        if (reached := backend.size - reserved + self.settings.reserved_tokens) < self.size:
-            padded = f", and {backend.size:,} with train.pad_to" if reached < backend.size else ""
-            self.notes.append(
-                f"The corpus is too small for {self.size:,} tokens, so the vocabulary has {reached:,}{padded}."
-            )
+        if token_counts is not None:
+            backend.counts = list(token_counts) + [0] * reserved
+
+        padding = reserved - self.settings.reserved_tokens
+        unpadded_size = backend.size - padding
+        if unpadded_size < self.size:
+            note = f"The corpus is too small for {self.size:,} tokens, so the vocabulary has {unpadded_size:,}"
+            if padding > 0:
+                note += f", and {backend.size:,} with train.pad_to"
+            self.notes.append(f"{note}.")
         return Trained(backend, self.notes)
 
+    def _weighted_words(self) -> Iterator[pl.DataFrame]:
+        for source in self.sources:
+            for table in source.words:
+                yield self._scaled(table, source.weight)
+
+    def _weighted_phrases(self) -> Iterator[pl.DataFrame]:
+        for source in self.sources:
+            for table in source.phrases:
+                yield self._scaled(table, source.weight / source.rate)
+
+    def _unweighted_lines(self) -> Iterator[pl.DataFrame]:
+        for source in self.sources:
+            yield from source.phrases
+
     def _scaled(self, table: pl.DataFrame, weight: float) -> pl.DataFrame:
-        return table.with_columns(pl.col("count") * round(weight * self.unit))
+        factor = round(weight * self.unit)
+        return table.with_columns(pl.col("count") * factor)

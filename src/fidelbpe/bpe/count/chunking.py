@@ -1,7 +1,10 @@
 """Cut texts into *chunks*: a word with the space before it and any marks around it.
 
 That needs no regex and no copy. The splitting rule then runs once for each distinct chunk, to make its pieces.
+The loops here read UTF-8 that Arrow has validated, so a lead byte always has its continuation bytes after it.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,78 +12,149 @@ import pyarrow as pa
 from fidelbpe.text import geez, string_arrays
 from fidelbpe.text.compiled import hot_helper, hot_loop
 
-# By the low 12 bits of the characters whose first byte is 0xE1.
-_IS_LETTER = np.zeros(0x1000, bool)
-_IS_LETTER[[ord(sign) - 0x1000 for sign in geez.MAIN_BLOCK if sign.isalpha()]] = True
+_SPACE = ord(" ")
+_TAB = ord("\t")
+_CARRIAGE_RETURN = ord("\r")
+_LOWERCASE_A = ord("a")
+_LOWERCASE_Z = ord("z")
+_LOWERCASE_BIT = 0x20
+# The lead byte of U+1000 to U+1FFF, which take three bytes and include the main Ethiopic block.
+_ETHIOPIC_LEAD = 0xE1
+_FIRST_POINT_OF_LEAD = 0x1000
+# The only whitespace with that lead is the Ogham space, E1 9A 80.
+_OGHAM_SECOND_BYTE = 0x9A
+_NO_CUT = -1
 
 
-def chunks(texts: string_arrays.Texts, whole_runs: bool = False) -> tuple[pa.LargeStringArray, np.ndarray]:
+def _ethiopic_letter_table() -> np.ndarray:
+    is_letter = np.zeros(0x1000, bool)
+    for sign in geez.MAIN_BLOCK:
+        is_letter[ord(sign) - _FIRST_POINT_OF_LEAD] = sign.isalpha()
+    return is_letter
+
+
+# By the low 12 bits of a character that starts with _ETHIOPIC_LEAD.
+_IS_ETHIOPIC_LETTER = _ethiopic_letter_table()
+
+
+class _Cuts(NamedTuple):
+    chunk_offsets: np.ndarray  # The byte at which each chunk starts, and then the end of the last.
+    first_chunks: np.ndarray  # The number of each text's first chunk, and then the number of chunks.
+
+
+def chunks(texts: string_arrays.Texts, *, whole_runs: bool = False) -> tuple[pa.LargeStringArray, np.ndarray]:
     """Cut before the last character of each run of whitespace that text follows, as every word rule does.
 
-    With `whole_runs`, cut before the first one. Returns the chunks and where each text's chunks begin.
+    With `whole_runs`, cut before the first one. Returns the chunks, and offsets such that text i has the chunks
+    offsets[i]:offsets[i + 1].
     """
     data, offsets = string_arrays.buffers(texts)
-    cuts, groups = np.empty(len(data) // 2 + len(offsets) + 1, np.int64), np.zeros(len(offsets), np.int64)
-    _cut(data, offsets, whole_runs, cuts, groups)
-    return string_arrays.from_buffers(data, cuts[: groups[-1] + 1]), groups
+    # A chunk has two bytes or more, unless it is the first of its text.
+    most_chunks = len(data) // 2 + len(offsets)
+    cuts = _Cuts(
+        chunk_offsets=np.empty(most_chunks + 1, np.int64),
+        first_chunks=np.zeros(len(offsets), np.int64),
+    )
+    chunk_count = _cut(data, offsets, whole_runs, cuts)
+    return string_arrays.from_buffers(data, cuts.chunk_offsets[: chunk_count + 1]), cuts.first_chunks
 
 
 def are_plain_words(texts: string_arrays.Texts) -> np.ndarray:
     """Which chunks are only ASCII or common Ethiopic letters after at most one space. No word rule cuts those."""
     data, offsets = string_arrays.buffers(texts)
-    result = np.empty(len(offsets) - 1, bool)
-    _mark_plain(data, offsets, result)
-    return result
+    is_plain = np.empty(len(offsets) - 1, bool)
+    _mark_plain_words(data, offsets, is_plain)
+    return is_plain
 
 
 @hot_loop
-def _mark_plain(data: np.ndarray, offsets: np.ndarray, result: np.ndarray) -> None:
-    for text in range(len(result)):
-        at, end = offsets[text] + (data[offsets[text]] == 0x20), offsets[text + 1]
-        while at < end:
-            if data[at] == 0xE1 and _IS_LETTER[(data[at + 1] & 0x3F) << 6 | data[at + 2] & 0x3F]:
-                at += 3
-            elif 0x61 <= data[at] | 0x20 <= 0x7A:
-                at += 1
-            else:
-                break
-        result[text] = at == end
+def _cut(data: np.ndarray, offsets: np.ndarray, whole_runs: bool, cuts: _Cuts) -> int:
+    """Fill `cuts`, and return the number of chunks."""
+    chunk_count = 0
+    for text in range(len(offsets) - 1):
+        start = offsets[text]
+        end = offsets[text + 1]
+        if start < end:
+            cuts.chunk_offsets[chunk_count] = start
+            chunk_count += 1
+
+        # Within a run of whitespace, this is where to cut if text follows.
+        pending_cut = _NO_CUT
+        position = start
+        while position < end:
+            if pending_cut == _NO_CUT and _is_surely_not_space(data, position):
+                position += 3
+                continue
+            if _is_space(data, position):
+                if pending_cut == _NO_CUT or not whole_runs:
+                    pending_cut = position
+            elif pending_cut != _NO_CUT:
+                if pending_cut > start:
+                    cuts.chunk_offsets[chunk_count] = pending_cut
+                    chunk_count += 1
+                pending_cut = _NO_CUT
+            position += _character_length(data[position])
+        cuts.first_chunks[text + 1] = chunk_count
+    cuts.chunk_offsets[chunk_count] = len(data)
+    return chunk_count
 
 
 @hot_helper
-def _is_space(data: np.ndarray, at: int) -> bool:
-    """Whether the character at `at` is Unicode White_Space."""
-    lead = data[at]
-    if lead <= 0x20:
-        return lead == 0x20 or 0x09 <= lead <= 0x0D
+def _is_surely_not_space(data: np.ndarray, position: int) -> bool:
+    """A quick test that passes any Ethiopic letter, which is where most of the time goes. What passes has 3 bytes."""
+    # An unsigned index spares Numba its test for a negative one.
+    return data[np.uint64(position)] == _ETHIOPIC_LEAD and data[np.uint64(position + 1)] != _OGHAM_SECOND_BYTE
+
+
+@hot_helper
+def _is_space(data: np.ndarray, position: int) -> bool:
+    """Whether the character there is Unicode White_Space."""
+    lead = data[position]
+    if lead <= _SPACE:
+        return lead == _SPACE or _TAB <= lead <= _CARRIAGE_RETURN
     if lead == 0xC2:
-        return data[at + 1] == 0x85 or data[at + 1] == 0xA0
-    if not 0xE1 <= lead <= 0xE3 or (data[at + 1] > 0x81 and data[at + 1] != 0x9A):
+        second = data[position + 1]
+        return second == 0x85 or second == 0xA0  # U+0085 and U+00A0.
+    # The others start with E1 9A, E2 80, E2 81 or E3 80.
+    if not 0xE1 <= lead <= 0xE3:
         return False
-    point = (lead & 0xF) << 12 | (data[at + 1] & 0x3F) << 6 | data[at + 2] & 0x3F
+    second = data[position + 1]
+    if second > 0x81 and second != _OGHAM_SECOND_BYTE:
+        return False
+    point = ((lead & 0xF) << 12) | _low_12_bits(data, position)
     return 0x2000 <= point <= 0x200A or point in (0x1680, 0x2028, 0x2029, 0x202F, 0x205F, 0x3000)
 
 
+@hot_helper
+def _low_12_bits(data: np.ndarray, position: int) -> int:
+    """Of the code point of a three-byte character. Its second and third bytes hold six each."""
+    return ((data[position + 1] & 0x3F) << 6) | (data[position + 2] & 0x3F)
+
+
+@hot_helper
+def _character_length(lead: int) -> int:
+    if lead < 0x80:
+        return 1
+    if lead < 0xE0:
+        return 2
+    if lead < 0xF0:
+        return 3
+    return 4
+
+
 @hot_loop
-def _cut(data: np.ndarray, offsets: np.ndarray, whole_runs: bool, cuts: np.ndarray, groups: np.ndarray) -> None:
-    """`pending` is where to cut if text follows the current run of whitespace, or -1 outside a run."""
-    size = 0
-    for text in range(len(offsets) - 1):
-        at, end, pending = offsets[text], offsets[text + 1], -1
-        if at < end:
-            cuts[size] = at
-            size += 1
-        while at < end:
-            if pending < 0 and data[np.uint64(at)] == 0xE1 and data[np.uint64(at + 1)] != 0x9A:
-                at += 3  # Within an Ethiopic word, which is where most of the time goes.
-                continue
-            if _is_space(data, at):
-                pending = pending if whole_runs and pending >= 0 else at
-            elif pending >= 0:
-                if pending > offsets[text]:
-                    cuts[size] = pending
-                    size += 1
-                pending = -1
-            at += 1 if data[at] < 0x80 else 2 if data[at] < 0xE0 else 3 if data[at] < 0xF0 else 4
-        groups[text + 1] = size
-    cuts[size] = len(data)
+def _mark_plain_words(data: np.ndarray, offsets: np.ndarray, is_plain: np.ndarray) -> None:
+    for text in range(len(is_plain)):
+        position = offsets[text]
+        end = offsets[text + 1]
+        if data[position] == _SPACE:
+            position += 1
+        while position < end:
+            lead = data[position]
+            if lead == _ETHIOPIC_LEAD and _IS_ETHIOPIC_LETTER[_low_12_bits(data, position)]:
+                position += 3
+            elif _LOWERCASE_A <= (lead | _LOWERCASE_BIT) <= _LOWERCASE_Z:
+                position += 1
+            else:
+                break
+        is_plain[text] = position == end

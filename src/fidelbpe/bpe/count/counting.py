@@ -14,24 +14,31 @@ from fidelbpe.text.string_arrays import Texts
 class Counting:
     """Words are counted in all the text. Lines take far more memory, so they are sampled."""
 
-    word_pattern: str | None = None
+    word_pattern: str | None = None  # Without it, no words are counted.
     phrase_pattern: str | None = None  # Without it, lines stay whole.
     takes_lines: bool = False
     lowercase: bool = False
 
     def prepared(self, texts: Texts) -> Texts:
-        return pl.Series(texts).str.to_lowercase() if self.lowercase else texts
+        """The texts as the tokenizer's normalizer will leave them."""
+        if self.lowercase:
+            return pl.Series(texts).str.to_lowercase()
+        return texts
 
     def words(self, chunks: Tally) -> pl.DataFrame:
-        return counts.split_chunks(chunks, self.word_pattern) if self.word_pattern else counts.SCHEMA.to_frame()
+        if self.word_pattern:
+            return counts.split_chunks(chunks, self.word_pattern)
+        return counts.SCHEMA.to_frame()
 
     def phrases(self, lines: pl.DataFrame) -> pl.DataFrame:
-        return counts.extract(lines, self.phrase_pattern) if self.phrase_pattern else lines
+        if self.phrase_pattern:
+            return counts.extract(lines, self.phrase_pattern)
+        return lines
 
 
 @dataclass(frozen=True)
 class Counts(Result):
-    """The tables of (`piece`, `count`) for one pack of text."""
+    """The stored tables of (`piece`, `count`) for one shard of text. A table that the recipe doesn't need is None."""
 
     words: Ref | None
     phrases: Ref | None

@@ -1,4 +1,8 @@
-"""Tables of piece counts: all that the learner needs to know of a corpus."""
+"""Tables of piece counts: all that the learner needs to know of a corpus.
+
+A table has the columns `piece` and `count`. One that is made from lines also has `document`, a hash of the text that
+the line is from.
+"""
 
 import itertools
 from collections.abc import Iterable
@@ -7,43 +11,56 @@ import numpy as np
 import polars as pl
 import pyarrow.compute as pc
 
-from fidelbpe.bpe.count import splitting
-from fidelbpe.bpe.count.chunking import are_plain_words, chunks
+from fidelbpe.bpe.count import chunking, splitting
 from fidelbpe.bpe.count.tally import Tally
 from fidelbpe.text import string_arrays
 from fidelbpe.text.compiled import grown
 
-_REGEX_BATCH_ROWS = 500_000
 SCHEMA = pl.Schema({"piece": pl.String, "count": pl.Int64})
-
-
-def add_chunks(tally: Tally, texts: string_arrays.Texts) -> Tally:
-    tally.add(chunks(texts)[0])
-    return tally
+_ROWS_PER_REGEX_BATCH = 500_000
 
 
 def count_chunks(texts: string_arrays.Texts) -> Tally:
-    return add_chunks(Tally(), texts)
+    tally = Tally()
+    add_chunks(tally, texts)
+    return tally
+
+
+def add_chunks(tally: Tally, texts: string_arrays.Texts) -> None:
+    chunks, _ = chunking.chunks(texts)
+    tally.add(chunks)
 
 
 def split_chunks(tally: Tally, pattern: str) -> pl.DataFrame:
-    """Turn chunk counts into piece counts. The regex sees only distinct chunks that are more than a plain word."""
-    texts, counted = tally.texts(), tally.counts()
-    is_mixed = ~are_plain_words(texts)
-    mixed = pl.DataFrame({"piece": texts.filter(is_mixed), "count": counted[is_mixed]})
-    counted[is_mixed] = 0
-    for part in mixed.iter_slices(_REGEX_BATCH_ROWS):
-        pieces = extract(part, splitting.for_chunks(pattern))
-        pieces = _in_thousands(pieces) if splitting.groups_thousands(pattern) else pieces
-        tally.add(pieces["piece"], pieces["count"].to_numpy())
+    """Turn a tally of chunks into a table of pieces. This uses the tally up.
+
+    A plain word is a piece already. Each other chunk is split by the pattern, and its count goes to its pieces.
+    """
+    chunks = tally.texts()
+    chunk_counts = tally.counts()
+    needs_splitting = ~chunking.are_plain_words(chunks)
+    to_split = pl.DataFrame({"piece": chunks.filter(needs_splitting), "count": chunk_counts[needs_splitting]})
+    chunk_counts[needs_splitting] = 0
+
+    for batch in to_split.iter_slices(_ROWS_PER_REGEX_BATCH):
+        pieces = extract(batch, splitting.for_chunks(pattern))
+        if splitting.groups_thousands(pattern):
+            pieces = _with_numbers_in_thousands(pieces)
+        _add_table(tally, pieces)
     return tally.table().filter(pl.col("count") > 0)
 
 
-def _in_thousands(pieces: pl.DataFrame) -> pl.DataFrame:
-    is_long = pieces["piece"].str.contains(r"^\p{N}{4}")
-    numbers = pieces.filter(is_long).group_by("piece", maintain_order=True).sum()
-    groups = pl.Series(map(splitting.in_thousands, numbers["piece"]), dtype=pl.List(pl.String))
-    return pl.concat([pieces.filter(~is_long), numbers.with_columns(piece=groups).explode("piece").drop_nulls("piece")])
+def _with_numbers_in_thousands(pieces: pl.DataFrame) -> pl.DataFrame:
+    is_long_number = pieces["piece"].str.contains(splitting.LONG_NUMBER)
+    numbers = pieces.filter(is_long_number).group_by("piece", maintain_order=True).sum()
+    numbers = numbers.with_columns(piece=each_in_thousands(numbers["piece"]))
+    digit_groups = numbers.explode("piece").drop_nulls("piece")
+    return pl.concat([pieces.filter(~is_long_number), digit_groups])
+
+
+def each_in_thousands(numbers: pl.Series) -> pl.Series:
+    """A list of its digit groups for each number. This runs in Python, so give it each distinct number once."""
+    return pl.Series(map(splitting.in_thousands, numbers), dtype=pl.List(pl.String))
 
 
 def extract(table: pl.DataFrame, pattern: str) -> pl.DataFrame:
@@ -53,52 +70,78 @@ def extract(table: pl.DataFrame, pattern: str) -> pl.DataFrame:
 
 
 def sample_lines(texts: string_arrays.Texts, rate: float, seed: int) -> pl.DataFrame:
-    """About `rate` of the lines, each with a hash of its `document`. A lower rate gives a subset, in any batching."""
+    """About `rate` of the lines. A lower rate gives a subset of them, however the texts are batched."""
     documents = string_arrays.as_arrow(texts)
-    lines = pc.split_pattern(documents, "\n")
-    hashes = np.repeat(string_arrays.hashes(documents).astype(np.uint32), pc.list_value_length(lines).to_numpy())
-    table = pl.DataFrame({"piece": lines.flatten(), "count": np.ones(len(hashes), np.int64), "document": hashes})
-    return resample(table, rate, seed)
+    document_hashes = string_arrays.hashes(documents).astype(np.uint32)
+    lines_by_document = pc.split_pattern(documents, "\n")
+    line_counts = pc.list_value_length(lines_by_document).to_numpy()
+    lines = lines_by_document.flatten()
+    table = pl.DataFrame(
+        {
+            "piece": lines,
+            "count": np.ones(len(lines), np.int64),
+            "document": np.repeat(document_hashes, line_counts),
+        }
+    )
+    return resample(table, rate=rate, seed=seed)
 
 
-def resample(lines: pl.DataFrame, rate: float, seed: int) -> pl.DataFrame:
-    return lines.filter(string_arrays.draws(lines["piece"], seed) < rate) if rate < 1 else lines
+def resample(lines: pl.DataFrame, *, rate: float, seed: int) -> pl.DataFrame:
+    """The lines that `sample_lines` keeps at this rate."""
+    if rate >= 1:
+        return lines
+    return lines.filter(string_arrays.draws(lines["piece"], seed) < rate)
 
 
-def total_with_documents(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """Like `total`. A piece that many documents repeat keeps only one of them, so that a template counts as one."""
-    tally, documents = Tally(), np.zeros(0, np.uint32)
-    for table in tables:
-        numbers = tally.add(table["piece"], table["count"].to_numpy())
-        documents = grown(documents, len(documents), max(int(numbers.max(initial=-1)) + 1 - len(documents), 0))
-        np.maximum.at(documents, numbers, table["document"].to_numpy())
-    return tally.table().with_columns(document=documents[: len(tally.counts())])
-
-
-def total(tables: Iterable[pl.DataFrame], are_distinct: bool = False) -> pl.DataFrame:
+def total(tables: Iterable[pl.DataFrame], *, are_distinct: bool = False) -> pl.DataFrame:
     """Add tables up as they come, so that memory follows the distinct pieces.
 
     `are_distinct` says that no table repeats a piece, so that a single table is its own total.
     """
-    tally, remaining = Tally(), iter(tables)
-    first = list(itertools.islice(remaining, 2))
-    if len(first) == 1 and are_distinct:
-        return first[0]
-    for table in itertools.chain(first, remaining):
-        tally.add(table["piece"], table["count"].to_numpy())
+    remaining = iter(tables)
+    first_two = list(itertools.islice(remaining, 2))
+    if are_distinct and len(first_two) == 1:
+        return first_two[0]
+    tally = Tally()
+    for table in itertools.chain(first_two, remaining):
+        _add_table(tally, table)
     return tally.table()
 
 
-def thin(table: pl.DataFrame, max_symbols: int, in_bytes: bool, seed: int) -> tuple[pl.DataFrame, int]:
+def total_with_documents(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Like `total`. A piece that many documents repeat keeps only one of them, so that a template counts as one."""
+    tally = Tally()
+    documents = np.zeros(0, np.uint32)
+    for table in tables:
+        numbers = _add_table(tally, table)
+        if tally.size > len(documents):
+            documents = grown(documents, len(documents), tally.size - len(documents))
+        # The highest hash is kept, since that doesn't depend on the order of the tables.
+        np.maximum.at(documents, numbers, table["document"].to_numpy())
+    return tally.table().with_columns(document=documents[: tally.size])
+
+
+def _add_table(tally: Tally, table: pl.DataFrame) -> np.ndarray:
+    return tally.add(table["piece"], table["count"].to_numpy())
+
+
+def thin(table: pl.DataFrame, *, max_symbols: int, in_bytes: bool, seed: int) -> tuple[pl.DataFrame, int]:
     """Fit the table into `max_symbols` by sampling its rarest pieces, keeping expected counts as they are.
 
-    Returns it with the count below which pieces were sampled, which is 1 if none were.
+    A piece whose count is below a threshold stays with the chance count / threshold, and then gets the threshold as its
+    count. Returns the table and that threshold, which is 1 if everything fits.
     """
-    pieces = table["piece"].str
-    lengths = (pieces.len_bytes() if in_bytes else pieces.len_chars()).to_numpy().astype(np.int64) + 1
-    if lengths.sum() <= max_symbols:
+    pieces = table["piece"]
+    lengths = pieces.str.len_bytes() if in_bytes else pieces.str.len_chars()
+    symbols = lengths.to_numpy().astype(np.int64) + 1  # With the boundary that follows each piece.
+    if symbols.sum() <= max_symbols:
         return table, 1
-    odds = table["count"].to_numpy() / (1 - string_arrays.draws(table["piece"], seed))
-    ranked = np.argsort(-odds)
-    threshold = int(odds[ranked[np.searchsorted(np.cumsum(lengths[ranked]), max_symbols, "right")]]) + 1
-    return table.filter(odds >= threshold).with_columns(pl.col("count").clip(threshold)), threshold
+
+    # A piece's priority is the highest threshold at which it stays.
+    priorities = table["count"].to_numpy() / (1 - string_arrays.draws(pieces, seed))
+    highest_first = np.argsort(-priorities)
+    fitting_count = np.searchsorted(np.cumsum(symbols[highest_first]), max_symbols, side="right")
+    first_left_out = highest_first[fitting_count]
+    threshold = int(priorities[first_left_out]) + 1
+    kept = table.filter(priorities >= threshold)
+    return kept.with_columns(pl.col("count").clip(lower_bound=threshold)), threshold

@@ -1,6 +1,7 @@
 """The rules that cut text into pieces. No token spans two pieces.
 
 Four regex engines run these patterns (tokenizers, tiktoken, JavaScript and Polars), so they keep to common syntax.
+`digits` is always a value of `train.digits`.
 """
 
 import itertools
@@ -11,46 +12,78 @@ from tokenizers import Regex, pre_tokenizers
 
 from fidelbpe.text.bytelevel import GPT2_PATTERN, SUPERBPE_PATTERN, THOUSANDS_PATTERN
 
-# The joiners are written out, since no escape for them works in every engine.
-_LETTER = r"\p{L}\p{M}" + "\u200c\u200d"
-_NUMBER = r"\p{N}+"
-_DIGITS = {"thousands": THOUSANDS_PATTERN, "runs": r" ?\p{N}+", "groups": r" ?\p{N}{1,3}", "single": r" ?\p{N}"}
+# Matches the runs of numerals that are long enough for `in_thousands` to cut.
+LONG_NUMBER = r"^\p{N}{4}"
+
+# These go inside a character class. The joiners are written out, since no escape for them works in every engine.
+_JOINERS = "\u200c\u200d"
+_LETTERS = r"\p{L}\p{M}" + _JOINERS
+_SENTENCE_ENDS = "።!?፧"
+_CLOSING_MARKS = r"»”’\x22')"
 # Brackets and bars never join a word, so that "<s>" or "[CLS]" can't be learned as a token.
 _BRACKETS = r"<>\[\]|"
+
+_WHOLE_NUMBER = r"\p{N}+"
+_NUMBER_BY_DIGITS = {
+    "thousands": THOUSANDS_PATTERN,
+    "runs": r" ?\p{N}+",
+    "groups": r" ?\p{N}{1,3}",
+    "single": r" ?\p{N}",
+}
 # Leaves the last space of a run to the word that follows.
 _SPACES = r"\s+(?!\S)|\s+"
-_SENTENCE_END = "።!?፧"
 
 
 def word_pattern(digits: str) -> str:
-    return rf"[ ፡]?[{_LETTER}]+|{_DIGITS[digits]}| ?[^\s{_LETTER}\p{{N}}]+|{_SPACES}"
+    word = f"[ ፡]?[{_LETTERS}]+"
+    number = _NUMBER_BY_DIGITS[digits]
+    punctuation = rf" ?[^\s{_LETTERS}\p{{N}}]+"
+    return f"{word}|{number}|{punctuation}|{_SPACES}"
 
 
 def phrase_pattern(digits: str) -> str:
     """The rule that a `phrase` tokenizer encodes by."""
-    return SUPERBPE_PATTERN if digits == "thousands" else learned_phrase_pattern(digits)
+    if digits == "thousands":
+        return SUPERBPE_PATTERN
+    return learned_phrase_pattern(digits)
 
 
 def learned_phrase_pattern(digits: str) -> str:
     """The pieces within which `phrase` learns."""
-    joinable = f"[^{_not_in_a_phrase(digits)}]"
-    return rf" *{joinable}+(?: +{joinable}+)*|{_DIGITS[digits]}| ?[{_BRACKETS}]+|{_SPACES}"
+    word = f"[^{_not_in_a_phrase(digits)}]+"
+    phrase = f" *{word}(?: +{word})*"
+    number = _NUMBER_BY_DIGITS[digits]
+    brackets = f" ?[{_BRACKETS}]+"
+    return f"{phrase}|{number}|{brackets}|{_SPACES}"
 
 
 def sentence_pattern(digits: str) -> str:
     """Matches the stretches of a line in which words may be joined. Each ends where its sentence does."""
-    word, end = f"[^{_not_in_a_phrase(digits)}{_SENTENCE_END}]+", rf" ?[{_SENTENCE_END}]+[»”’\x22')]*"
-    # Under `thousands` a number doesn't take the space before it, so the word before may.
-    return rf" *{word}(?: +{word})*(?:{end}{'| ' * (digits == 'thousands')})?|{end}"
+    word = f"[^{_not_in_a_phrase(digits)}{_SENTENCE_ENDS}]+"
+    phrase = f" *{word}(?: +{word})*"
+    sentence_end = f" ?[{_SENTENCE_ENDS}]+[{_CLOSING_MARKS}]*"
+    phrase_end = sentence_end
+    if digits == "thousands":
+        # Here a number doesn't take the space before it, so the word before may.
+        phrase_end = f"{sentence_end}| "
+    return f"{phrase}(?:{phrase_end})?|{sentence_end}"
 
 
-def is_one_piece(text: str, pattern: str) -> bool:
-    return len(pre_tokenizers.Split(Regex(pattern), "isolated").pre_tokenize_str(text)) == 1
+def _not_in_a_phrase(digits: str) -> str:
+    """For a character class. Only `runs` lets numbers join words."""
+    if digits == "runs":
+        return rf"\s{_BRACKETS}"
+    return rf"\s\p{{N}}{_BRACKETS}"
+
+
+def is_one_piece(text: str, *, pattern: str) -> bool:
+    splitter = pre_tokenizers.Split(Regex(pattern), "isolated")
+    return len(splitter.pre_tokenize_str(text)) == 1
 
 
 def for_chunks(pattern: str) -> str:
     """The pattern without look-ahead, which Polars lacks. On chunks it splits the same, but leaves numbers whole."""
-    return pattern.replace(_SPACES, r"\s+").replace(THOUSANDS_PATTERN, _NUMBER)
+    return pattern.replace(_SPACES, r"\s+").replace(THOUSANDS_PATTERN, _WHOLE_NUMBER)
 
 
 def groups_thousands(pattern: str) -> bool:
@@ -58,25 +91,29 @@ def groups_thousands(pattern: str) -> bool:
 
 
 def in_thousands(number: str) -> list[str]:
-    """What `for_chunks` leaves undone, for a run of numerals."""
-    runs = re.finditer("[0-9]+", number)
-    cuts = {0, len(number), *(at for run in runs for at in range(run.end() - 3, run.start() - 1, -3))}
+    """Cut a run of numerals as THOUSANDS_PATTERN does: "1234567" into "1", "234" and "567".
+
+    Only ASCII digits are grouped. Other numerals stay with what comes before them.
+    """
+    cuts = {0, len(number)}
+    for digits in re.finditer("[0-9]+", number):
+        cut = digits.end() - 3
+        while cut >= digits.start():
+            cuts.add(cut)
+            cut -= 3
     return [number[start:end] for start, end in itertools.pairwise(sorted(cuts))]
 
 
 def pre_tokenizer(pattern: str) -> dict[str, Any]:
     """The pattern as the `pre_tokenizer` entry of a tokenizer.json."""
-    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
-    if pattern == GPT2_PATTERN:
-        return byte_level | {"use_regex": True}
+    is_built_in = pattern == GPT2_PATTERN
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": is_built_in}
+    if is_built_in:
+        return byte_level
     split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
-    return {"type": "Sequence", "pretokenizers": [split, byte_level | {"use_regex": False}]}
+    return {"type": "Sequence", "pretokenizers": [split, byte_level]}
 
 
 def as_first_released(pattern: str) -> str:
-    """Release 0.1.0 wrote the joiners as escapes."""
-    return pattern.replace("\u200c\u200d", r"\x{200C}\x{200D}")
-
-
-def _not_in_a_phrase(digits: str) -> str:
-    return rf"\s{_BRACKETS}" if digits == "runs" else rf"\s\p{{N}}{_BRACKETS}"
+    """Release 0.1.0 wrote the joiners as escapes, and its tokenizers can still be grown."""
+    return pattern.replace(_JOINERS, r"\x{200C}\x{200D}")

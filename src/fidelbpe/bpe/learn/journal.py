@@ -7,22 +7,18 @@ from typing import Any
 import numpy as np
 
 from fidelbpe.bpe.learn.learner import learn
-from fidelbpe.bpe.learn.sequences import Sequences
+from fidelbpe.bpe.learn.sequences import Merge, Sequences
 from fidelbpe.bpe.learn.vocabulary import Vocabulary
 
 
 @dataclass
 class Journal:
+    """A recipe learns in named *passes*. Whoever makes the journal decides where and how often they are saved."""
+
+    # By name, ready to be written as JSON: (left id, right id) for each merge of a `run`, or the tokens of a `step`.
     passes: dict[str, list[Any]] = field(default_factory=dict)
     on_merge: Callable[[Vocabulary], None] = lambda _: None
     save: Callable[[], None] = lambda: None
-
-    def step(self, name: str, compute: Callable[[], list[str]]) -> list[str]:
-        """The tokens after a step that is not made of merges."""
-        if name not in self.passes:
-            self.passes[name] = compute()
-            self.save()
-        return self.passes[name]
 
     def run(
         self,
@@ -33,12 +29,25 @@ class Journal:
         min_count: int,
         symbols_per_token: float = 1,
     ) -> np.ndarray:
-        """One pass of `learn`, which first replays what the journal has under that name."""
-        done = self.passes.setdefault(name, [])
-        replayed = [(left, right, vocabulary.merge(left, right)) for left, right in done]
+        """One pass of `learn`, which first replays the merges that the journal has under that name."""
+        recorded = self.passes.setdefault(name, [])
+        replayed: list[Merge] = []
+        for left, right in recorded:
+            merged = vocabulary.merge(left, right)
+            replayed.append((left, right, merged))
+        if replayed:
+            symbols_per_token = 1  # The first merges shrink the pieces the most, and those are behind us.
 
-        def record() -> None:
-            done.append(vocabulary.merges[-1][:2])
+        def record_merge() -> None:
+            left, right, _ = vocabulary.merges[-1]
+            recorded.append((left, right))
             self.on_merge(vocabulary)
 
-        return learn(vocabulary, pieces.merged(replayed), size, min_count, 1 if replayed else symbols_per_token, record)
+        return learn(vocabulary, pieces.merged(replayed), size, min_count, symbols_per_token, record_merge)
+
+    def step(self, name: str, compute: Callable[[], list[str]]) -> list[str]:
+        """The tokens after a pass that is not made of merges. They are computed only if the journal lacks them."""
+        if name not in self.passes:
+            self.passes[name] = compute()
+            self.save()
+        return self.passes[name]

@@ -1,184 +1,300 @@
 """Every way to spell a corpus with some tokens, and the shortest.
 
 The tokens that start at a character are all prefixes of the longest one that does. So the lattice is one id for each
-character, and for each token its longest prefix that is a token too.
+character, and for each token its longest prefix that is a token too. With the tokens ሰ, ሰላ and ሰላም, the first character
+of ሰላምታ notes only ሰላም, whose prefixes lead on to ሰላ and then to ሰ.
+
+A *path* is one way to spell a piece. A character at which no token starts takes one step of the path, as a barrier.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
-from fidelbpe.bpe.learn.sequences import BARRIER, Sequences
+from fidelbpe.bpe.learn.sequences import BARRIER, Sequences, concatenated
 from fidelbpe.text import string_arrays
-from fidelbpe.text.compiled import compiled, hot_helper
+from fidelbpe.text.compiled import compiled, hot_helper, hot_loop
 
 T = TypeVar("T")
-_NONE = -1
-_PARTS = 16
+
+_NO_TOKEN = -1
+_BATCH_COUNT = 16
+
+# The trie of the tokens is a hash table with linear probing. A node's key is made of its parent's row and a character.
+_NODE = np.dtype([("key", np.int64), ("token", np.int64)], align=True)
+_ROOT = -1
+_EMPTY_KEY = -1
+_ROWS_PER_CHARACTER = 1.25
+_CODE_POINT_BITS = 21
+_HASH_MULTIPLIER = 0x2545F4914F6CDD1D
+
+
+class _PieceBatch(NamedTuple):
+    """The pieces that one thread takes. Piece i has the characters offsets[i]:offsets[i + 1]."""
+
+    longest: np.ndarray  # For each character of the whole corpus, the longest token that starts there.
+    offsets: np.ndarray
+    weights: np.ndarray
+
+
+class _KeptTokens(NamedTuple):
+    """The tokens that a path may use. Each array is indexed by token, and may hold _NO_TOKEN."""
+
+    longest_within: np.ndarray  # The token itself if it is kept, or else its longest kept prefix.
+    next_shorter: np.ndarray  # Its longest kept prefix, itself aside.
+    lengths: np.ndarray  # In characters.
+
+
+class _PathNotes(NamedTuple):
+    """Scratch space for one piece at a time. Each array is indexed by position in the piece."""
+
+    to_end: np.ndarray  # The fewest tokens from here to the end.
+    first_token: np.ndarray  # The first of those.
+    from_start: np.ndarray  # The fewest tokens from the start to here.
+    next_step: np.ndarray  # The first position, here or later, at which a token of the shortest path starts.
+    detour: np.ndarray  # Where such a token starts, the length of the shortest path that does without it.
 
 
 class Lattice:
     def __init__(self, pieces: pl.Series, weights: np.ndarray) -> None:
         self._points, self._offsets = string_arrays.code_points(pieces)
-        self._weights, self._longest = weights.copy(), np.empty(len(self._points), np.int32)
+        self._weights = weights.copy()
+        self._longest = np.empty(len(self._points), np.int32)
         self._tokens: Sequence[str] = ()
+        self._token_lengths = np.empty(0, np.int32)
+        self._prefixes = np.empty(0, np.int32)
 
     def match(self, tokens: Sequence[str]) -> None:
-        """Find these tokens, which the other methods then go by."""
+        """Find these tokens in the pieces. `losses` and `paths` then go by them."""
         if tokens == self._tokens:
             return
-        points, offsets = string_arrays.code_points(pl.Series(tokens, dtype=pl.String))
-        trie, self._prefix = _trie_of(points, offsets)
-        self._tokens, self._length = tokens, np.diff(offsets).astype(np.int32)
-        self._in_parts(lambda bounds, _: _match(self._points, bounds, trie, self._longest))
+        token_points, token_offsets = string_arrays.code_points(pl.Series(tokens, dtype=pl.String))
+        trie = _empty_trie(len(token_points))
+        _insert_tokens(trie, token_points, token_offsets)
+        self._tokens = tokens
+        self._token_lengths = np.diff(token_offsets).astype(np.int32)
+        self._prefixes = _longest_prefixes(trie, token_points, token_offsets)
+        self._map_batches(lambda batch: _match_pieces(batch, self._points, trie))
 
     def losses(self, is_kept: np.ndarray) -> np.ndarray:
         """For each kept token, how many more the corpus would need without it, taking each of its uses alone."""
-        nearest, prefix = _kept_prefixes(self._prefix, np.argsort(self._length), is_kept)
-        parts = self._in_parts(
-            lambda bounds, weights: _losses(self._longest, bounds, weights, nearest, prefix, self._length)
-        )
-        return np.sum(parts, axis=0)
+        kept = self._kept_tokens(is_kept)
+        by_batch = self._map_batches(lambda batch: _losses(batch, kept, _notes_for(batch)))
+        return np.sum(by_batch, axis=0)
 
     def paths(self) -> Sequences:
-        """Each piece's shortest path. A character that has no token is a barrier."""
-        nearest, prefix = _kept_prefixes(self._prefix, np.argsort(self._length), np.ones(len(self._length), bool))
-        parts = self._in_parts(lambda bounds, _: _paths(self._longest, bounds, nearest, prefix, self._length))
-        ids, sizes = map(np.concatenate, zip(*parts, strict=True))
-        return Sequences(ids, np.concatenate([[0], np.cumsum(sizes)]), self._weights)
+        """Each piece's shortest path."""
+        kept = self._kept_tokens(np.ones(len(self._tokens), bool))
+        by_batch = self._map_batches(lambda batch: _shortest_paths(batch, kept, _notes_for(batch)))
+        ids, offsets = concatenated(by_batch)
+        return Sequences(ids, offsets, self._weights)
 
-    def _in_parts(self, work: Callable[[np.ndarray, np.ndarray], T]) -> list[T]:
-        """`work` is given the offsets and the weights of some pieces."""
-        cuts = np.linspace(0, len(self._weights), _PARTS + 1).astype(int)
-        with ThreadPoolExecutor(min(pl.thread_pool_size(), _PARTS)) as pool:
-            return list(pool.map(lambda a, b: work(self._offsets[a : b + 1], self._weights[a:b]), cuts[:-1], cuts[1:]))
+    def _kept_tokens(self, is_kept: np.ndarray) -> _KeptTokens:
+        token_count = len(self._tokens)
+        kept = _KeptTokens(
+            # With one entry to spare, the index _NO_TOKEN (-1) gives _NO_TOKEN, and the loops need no test for it.
+            longest_within=np.full(token_count + 1, _NO_TOKEN, np.int32),
+            next_shorter=np.empty(token_count, np.int32),
+            lengths=self._token_lengths,
+        )
+        shortest_first = np.argsort(self._token_lengths)
+        _link_kept_tokens(kept, is_kept, self._prefixes, shortest_first)
+        return kept
+
+    def _map_batches(self, work: Callable[[_PieceBatch], T]) -> list[T]:
+        cuts = np.linspace(0, len(self._weights), _BATCH_COUNT + 1).astype(int)
+        batches = [
+            _PieceBatch(self._longest, self._offsets[first : end + 1], self._weights[first:end])
+            for first, end in itertools.pairwise(cuts)
+        ]
+        with ThreadPoolExecutor(min(pl.thread_pool_size(), _BATCH_COUNT)) as pool:
+            return list(pool.map(work, batches))
+
+
+def _empty_trie(character_count: int) -> np.ndarray:
+    row_count = 4
+    while row_count < character_count * _ROWS_PER_CHARACTER:
+        row_count *= 2
+    trie = np.empty(row_count, _NODE)
+    trie["key"] = _EMPTY_KEY
+    trie["token"] = _NO_TOKEN
+    return trie
+
+
+@hot_loop
+def _insert_tokens(trie: np.ndarray, points: np.ndarray, offsets: np.ndarray) -> None:
+    for token in range(len(offsets) - 1):
+        row = _ROOT
+        for position in range(offsets[token], offsets[token + 1]):
+            key = _child_key(row, points[position])
+            row = _find_row(trie, key)
+            trie[row].key = key
+        trie[row].token = token
 
 
 @hot_helper
-def _node(trie: np.ndarray, parent: int, point: int) -> tuple[int, int]:
-    """A node is a row of the table, holding its key and its token. Returns where this child is or belongs."""
-    key, mask = np.int64(parent + 1) << 21 | point, len(trie) - 1
-    row = (key * 0x2545F4914F6CDD1D >> 32) & mask
-    while trie[row, 0] != key and trie[row, 0] != _NONE:
+def _child_key(parent_row: int, point: int) -> np.int64:
+    return (np.int64(parent_row + 1) << _CODE_POINT_BITS) | point
+
+
+@hot_loop
+def _find_row(trie: np.ndarray, key: int) -> int:
+    """Where the node is, or the empty row where it belongs."""
+    mask = len(trie) - 1
+    row = ((key * _HASH_MULTIPLIER) >> 32) & mask
+    while trie[row].key != key and trie[row].key != _EMPTY_KEY:
         row = (row + 1) & mask
-    return int(row), int(key)
+    return row
+
+
+@hot_loop
+def _longest_token(trie: np.ndarray, points: np.ndarray, start: int, end: int) -> int:
+    """The longest token that points[start:end] starts with."""
+    longest = _NO_TOKEN
+    row = _ROOT
+    for position in range(start, end):
+        row = _find_row(trie, _child_key(row, points[position]))
+        node = trie[row]
+        if node.key == _EMPTY_KEY:
+            break
+        if node.token != _NO_TOKEN:
+            longest = node.token
+    return longest
 
 
 @compiled
-def _trie_of(points: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    size = 4
-    while size < len(points) * 1.25:
-        size *= 2
-    trie, prefix = np.full((size, 2), _NONE, np.int64), np.full(len(offsets) - 1, _NONE, np.int32)
-    for is_built in (False, True):
-        for token in range(len(prefix)):
-            row = _NONE
-            for at in range(offsets[token], offsets[token + 1]):
-                if is_built and row != _NONE and trie[row, 1] != _NONE:
-                    prefix[token] = trie[row, 1]
-                row, key = _node(trie, row, points[at])
-                trie[row, 0] = key
-            trie[row, 1] = token
-    return trie, prefix
+def _longest_prefixes(trie: np.ndarray, points: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """For each token, the longest other token that it starts with."""
+    prefixes = np.empty(len(offsets) - 1, np.int32)
+    for token in range(len(prefixes)):
+        last_character = offsets[token + 1] - 1
+        prefixes[token] = _longest_token(trie, points, offsets[token], last_character)
+    return prefixes
 
 
-@compiled
-def _match(points: np.ndarray, offsets: np.ndarray, trie: np.ndarray, longest: np.ndarray) -> None:
-    for piece in range(len(offsets) - 1):
-        for start in range(offsets[piece], offsets[piece + 1]):
-            row, found = _NONE, _NONE
-            for at in range(start, offsets[piece + 1]):
-                row, _ = _node(trie, row, points[at])
-                if trie[row, 0] == _NONE:
-                    break
-                found = trie[row, 1] if trie[row, 1] != _NONE else found
-            longest[start] = found
+@hot_loop
+def _match_pieces(batch: _PieceBatch, points: np.ndarray, trie: np.ndarray) -> None:
+    for piece in range(len(batch.weights)):
+        end = batch.offsets[piece + 1]
+        for start in range(batch.offsets[piece], end):
+            batch.longest[start] = _longest_token(trie, points, start, end)
 
 
-@compiled
-def _kept_prefixes(
-    prefix: np.ndarray, shortest_first: np.ndarray, is_kept: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each token, its longest kept prefix with and without itself. The last entry answers for _NONE."""
-    nearest, shorter = np.full(len(prefix) + 1, _NONE, np.int32), np.empty(len(prefix), np.int32)
+@hot_loop
+def _link_kept_tokens(kept: _KeptTokens, is_kept: np.ndarray, prefixes: np.ndarray, shortest_first: np.ndarray) -> None:
+    """Going from short to long, a token's prefix is always linked before the token itself."""
     for token in shortest_first:
-        shorter[token] = nearest[prefix[token]]
-        nearest[token] = token if is_kept[token] else shorter[token]
-    return nearest, shorter
+        shorter = kept.longest_within[prefixes[token]]
+        kept.next_shorter[token] = shorter
+        kept.longest_within[token] = token if is_kept[token] else shorter
+
+
+def _notes_for(batch: _PieceBatch) -> _PathNotes:
+    longest_piece = np.diff(batch.offsets).max(initial=0)
+    arrays = [np.empty(longest_piece + 1, np.int32) for _ in _PathNotes._fields]
+    return _PathNotes(*arrays)
+
+
+@compiled
+def _shortest_paths(batch: _PieceBatch, kept: _KeptTokens, notes: _PathNotes) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the tokens of all the paths, and each path's length."""
+    ids = np.empty(batch.offsets[-1] - batch.offsets[0], np.int32)
+    lengths = np.empty(len(batch.weights), np.int64)
+    written = 0
+    for piece in range(len(lengths)):
+        longest = batch.longest[batch.offsets[piece] : batch.offsets[piece + 1]]
+        _note_shortest_path(longest, kept, notes)
+        lengths[piece] = notes.to_end[0]
+        position = 0
+        while position < len(longest):
+            token = notes.first_token[position]
+            ids[written] = token
+            written += 1
+            position += _step_length(token, kept)
+    return ids[:written].copy(), lengths
+
+
+@compiled
+def _losses(batch: _PieceBatch, kept: _KeptTokens, notes: _PathNotes) -> np.ndarray:
+    losses = np.zeros(len(kept.lengths), np.int64)
+    for piece in range(len(batch.weights)):
+        longest = batch.longest[batch.offsets[piece] : batch.offsets[piece + 1]]
+        _note_shortest_path(longest, kept, notes)
+        _note_steps(len(longest), kept, notes)
+        _note_detours(longest, kept, notes)
+        position = 0
+        while position < len(longest):
+            token = notes.first_token[position]
+            if token != BARRIER:
+                extra_tokens = notes.detour[position] - notes.to_end[0]
+                losses[token] += batch.weights[piece] * extra_tokens
+            position += _step_length(token, kept)
+    return losses
 
 
 @hot_helper
-def _fewest_to_end(
-    longest: np.ndarray,
-    nearest: np.ndarray,
-    prefix: np.ndarray,
-    length: np.ndarray,
-    to_end: np.ndarray,
-    chosen: np.ndarray,
-) -> None:
-    """For each character of a piece, the fewest tokens from there on, and the first of them."""
-    to_end[len(longest)] = 0
-    for at in range(len(longest) - 1, -1, -1):
-        token = nearest[longest[at]]
-        fewest, best = to_end[at + 1] if token == _NONE else len(longest), BARRIER
-        while token != _NONE:
-            if to_end[at + length[token]] < fewest:
-                fewest, best = to_end[at + length[token]], token
-            token = prefix[token]
-        to_end[at], chosen[at] = fewest + 1, best
+def _step_length(token: int, kept: _KeptTokens) -> int:
+    return 1 if token == BARRIER else kept.lengths[token]
 
 
-@compiled
-def _paths(
-    longest: np.ndarray, offsets: np.ndarray, nearest: np.ndarray, prefix: np.ndarray, length: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    widths = np.diff(offsets)
-    to_end, chosen = np.empty((2, (widths.max() if len(widths) else 0) + 1), np.int32)
-    ids, sizes, size = np.empty(widths.sum(), np.int32), np.empty(len(widths), np.int64), 0
-    for piece in range(len(widths)):
-        _fewest_to_end(longest[offsets[piece] : offsets[piece + 1]], nearest, prefix, length, to_end, chosen)
-        at, sizes[piece] = 0, to_end[0]
-        while at < widths[piece]:
-            ids[size] = chosen[at]
-            size += 1
-            at += length[chosen[at]] if chosen[at] != BARRIER else 1
-    return ids[:size].copy(), sizes
+@hot_loop
+def _note_shortest_path(longest: np.ndarray, kept: _KeptTokens, notes: _PathNotes) -> None:
+    """Fill `to_end` and `first_token`, from the piece's end backwards. Among equals, the longer token wins."""
+    width = len(longest)
+    notes.to_end[width] = 0
+    for position in range(width - 1, -1, -1):
+        token = kept.longest_within[longest[position]]
+        best_token = BARRIER
+        fewest_after = notes.to_end[position + 1] if token == _NO_TOKEN else width
+        while token != _NO_TOKEN:
+            tokens_after = notes.to_end[position + kept.lengths[token]]
+            if tokens_after < fewest_after:
+                fewest_after = tokens_after
+                best_token = token
+            token = kept.next_shorter[token]
+        notes.to_end[position] = fewest_after + 1
+        notes.first_token[position] = best_token
 
 
-@compiled
-def _losses(
-    longest: np.ndarray,
-    offsets: np.ndarray,
-    weights: np.ndarray,
-    nearest: np.ndarray,
-    prefix: np.ndarray,
-    length: np.ndarray,
-) -> np.ndarray:
-    """Every path has one token that covers a given character. So without a token of the shortest path, the best is
-    the best through any other token that covers its first character."""
-    widths, losses = np.diff(offsets), np.zeros(len(length), np.int64)
-    to_end, chosen, from_start, next_used, detour = np.empty((5, (widths.max() if len(widths) else 0) + 2), np.int32)
-    for piece in range(len(widths)):
-        own, width = longest[offsets[piece] : offsets[piece + 1]], widths[piece]
-        _fewest_to_end(own, nearest, prefix, length, to_end, chosen)
-        used = 0
-        for at in range(width + 1):
-            used += 0 if at <= used else length[chosen[used]] if chosen[used] != BARRIER else 1
-            next_used[at], from_start[at], detour[at] = used, at, width + 1
-        for at in range(width):
-            token = nearest[own[at]]
-            from_start[at + 1] = min(from_start[at + 1], from_start[at] + 1)
-            while token != _NONE:
-                end = at + length[token]
-                from_start[end] = min(from_start[end], from_start[at] + 1)
-                covered = next_used[at] if next_used[at] != at or token != chosen[at] else width
+@hot_loop
+def _note_steps(width: int, kept: _KeptTokens, notes: _PathNotes) -> None:
+    """Fill `next_step`."""
+    step = 0
+    for position in range(width + 1):
+        if position > step:
+            step += _step_length(notes.first_token[step], kept)
+        notes.next_step[position] = step
+
+
+@hot_loop
+def _note_detours(longest: np.ndarray, kept: _KeptTokens, notes: _PathNotes) -> None:
+    """Fill `from_start` and `detour`.
+
+    Every path has one token that covers a given character. So the best way to do without a token of the shortest path
+    is the best path through any other token that covers its first character.
+    """
+    width = len(longest)
+    for position in range(width + 1):
+        notes.from_start[position] = position
+        notes.detour[position] = width + 1  # Longer than any path.
+
+    for position in range(width):
+        # The tokens so far, with one more that starts here.
+        path_so_far = notes.from_start[position] + 1
+        notes.from_start[position + 1] = min(notes.from_start[position + 1], path_so_far)
+        next_step = notes.next_step[position]
+        token = kept.longest_within[longest[position]]
+        while token != _NO_TOKEN:
+            end = position + kept.lengths[token]
+            notes.from_start[end] = min(notes.from_start[end], path_so_far)
+            is_on_shortest_path = next_step == position and token == notes.first_token[position]
+            if not is_on_shortest_path:
+                covered = next_step
                 while covered < end:
-                    detour[covered] = min(detour[covered], from_start[at] + 1 + to_end[end])
-                    covered = next_used[covered + 1]
-                token = prefix[token]
-            if next_used[at] == at and chosen[at] != BARRIER:
-                losses[chosen[at]] += weights[piece] * (detour[at] - to_end[0])
-    return losses
+                    notes.detour[covered] = min(notes.detour[covered], path_so_far + notes.to_end[end])
+                    covered = notes.next_step[covered + 1]
+            token = kept.next_shorter[token]

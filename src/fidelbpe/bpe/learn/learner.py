@@ -22,9 +22,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fidelbpe.bpe.learn import token_rules
 from fidelbpe.bpe.learn.pairs import PairIndex
+from fidelbpe.bpe.learn.ranking import RankedPair
 from fidelbpe.bpe.learn.sequences import Sequences
-from fidelbpe.bpe.learn.vocabulary import Vocabulary
+from fidelbpe.bpe.learn.vocabulary import NOT_ALLOWED, Vocabulary
 
 # The last merge of a run tends to have a count near tokens / (6 * vocabulary). A threshold well below that
 # still leaves most pairs out of the index. A wrong guess costs a rebuild and never changes the result.
@@ -46,30 +48,43 @@ def learn(
     so a run resumed from any prefix of the merges ends the same.
     `symbols_per_token` guesses how far the sequences will shrink, and affects speed only.
     """
-    id_limit = len(vocabulary) + max(size - vocabulary.size, 0)
-    tokens = (np.diff(sequences.offsets) * sequences.weights.astype(float)).sum() / symbols_per_token
-    threshold = max(min_count, int(tokens / (_THRESHOLD_DIVISOR * size)), 1)
+    most_merges = max(size - vocabulary.size, 0)
+    id_limit = len(vocabulary) + most_merges
+    lowest_threshold = max(min_count, 1)
+    expected_tokens = sequences.token_count() / symbols_per_token
+    threshold = max(int(expected_tokens / (_THRESHOLD_DIVISOR * size)), lowest_threshold)
+
     while True:
-        known = len(vocabulary.merges)
-        index = PairIndex(sequences, id_limit, threshold)
-        has_every_pair = threshold <= max(min_count, 1)
-        while vocabulary.size < size and (best := index.best()):
-            pair, left, right, assumed_cost, score = best
-            cost = vocabulary.cost(left, right)
-            if score < threshold and not has_every_pair:
+        first_new_merge = len(vocabulary.merges)
+        index = PairIndex(sequences, id_limit=id_limit, threshold=threshold)
+        has_every_pair = threshold == lowest_threshold
+        while vocabulary.size < size:
+            best = index.best()
+            if best is None:
+                break
+            if best.score < threshold and not has_every_pair:
                 break  # A pair that was too rare for the index might be better.
-            needs_documents = sequences.documents is not None and cost > 0
-            if needs_documents and not index.is_widespread(pair) and vocabulary.joins_words(left, right):
-                cost = 0
-            if cost > size - vocabulary.size:
-                index.set_cost(pair, 0)
-            elif cost != assumed_cost:
-                index.set_cost(pair, cost)
-            else:
-                index.merge(pair, vocabulary.merge(left, right))
+            # Costs are slow to work out, so the index takes each to be 1 until its pair comes out on top.
+            cost = _true_cost(best, vocabulary, index, free_ids=size - vocabulary.size)
+            if cost == best.cost:
+                token = vocabulary.merge(best.left, best.right)
+                index.merge(best.number, token)
                 on_merge()
+            else:
+                index.set_cost(best.number, cost)
+
         if has_every_pair or vocabulary.size >= size:
             return index.usage()[: len(vocabulary)]
-        del index
-        sequences = sequences.merged(vocabulary.merges[known:])
-        threshold = max(min_count, threshold // _THRESHOLD_STEP, 1)
+        del index  # So that two are never in memory at once.
+        sequences = sequences.merged(vocabulary.merges[first_new_merge:])
+        threshold = max(threshold // _THRESHOLD_STEP, lowest_threshold)
+
+
+def _true_cost(pair: RankedPair, vocabulary: Vocabulary, index: PairIndex, *, free_ids: int) -> int:
+    cost = vocabulary.cost(pair.left, pair.right)
+    if cost == NOT_ALLOWED or cost > free_ids:
+        return NOT_ALLOWED
+    if not index.has_documents or index.occurs_in_documents(pair.number, at_least=token_rules.LEAST_DOCUMENTS):
+        return cost
+    # A phrase that only a few documents have is likely to be from a template.
+    return NOT_ALLOWED if vocabulary.joins_words(pair.left, pair.right) else cost

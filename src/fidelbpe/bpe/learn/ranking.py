@@ -1,62 +1,120 @@
 """A lazy heap over the pairs of an index: the highest score first, then the smallest (left id, right id).
 
-A row is (score, left << 32 | right, pair). Scores only fall, so a row's score is an upper bound that needs
-correcting only when the row reaches the top.
+A pair's score is its count divided by its cost. Scores only fall, so the score in the heap is an upper bound, and needs
+correcting only when its pair reaches the top.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from fidelbpe.text.compiled import hot_helper, hot_loop
-
-_SCORE, _IDS, _PAIR = 0, 1, 2
+from fidelbpe.text.compiled import hot_loop
 
 
-@hot_helper
-def _beats(heap: np.ndarray, row: int, other: int) -> bool:
-    if heap[row, _SCORE] != heap[other, _SCORE]:
-        return heap[row, _SCORE] > heap[other, _SCORE]
-    return heap[row, _IDS] < heap[other, _IDS]
+class RankedPair(NamedTuple):
+    score: int
+    number: int  # Its row in the index's table of pairs.
+    left: int
+    right: int
+    cost: int
 
 
-@hot_helper
-def _swap(heap: np.ndarray, row: int, other: int) -> None:
-    for column in range(3):
-        heap[row, column], heap[other, column] = heap[other, column], heap[row, column]
+# A RankedPair as the heap stores it.
+_HEAP_ENTRY = np.dtype(
+    [("score", np.int64), ("number", np.int32), ("left", np.int32), ("right", np.int32), ("cost", np.int32)], align=True
+)
+
+
+class Ranking:
+    """Pairs leave it for good when their count falls below `threshold`, or their cost is set to 0."""
+
+    def __init__(self, threshold: int) -> None:
+        self._threshold = threshold
+        self._heap = np.zeros(0, _HEAP_ENTRY)
+        self._size = 0
+        self._pairs_seen = 0
+
+    def make_room(self, capacity: int) -> None:
+        """Call this whenever the index's table of pairs grows, with its new length."""
+        larger = np.zeros(capacity, _HEAP_ENTRY)
+        larger[: self._size] = self._heap[: self._size]
+        self._heap = larger
+
+    def best(self, pairs: np.ndarray, pair_count: int) -> RankedPair | None:
+        """`pairs` is the index's table. It is the same at each call, with newer counts and perhaps more rows in use."""
+        self._size = _update(self._heap, self._size, pairs, self._pairs_seen, pair_count, self._threshold)
+        self._pairs_seen = pair_count
+        if self._size == 0:
+            return None
+        return RankedPair._make(self._heap.item(0))
 
 
 @hot_loop
-def _sink_top(heap: np.ndarray, rows: int) -> None:
-    row = 0
-    while 2 * row + 1 < rows:
-        left, right = 2 * row + 1, min(2 * row + 2, rows - 1)
-        child = right if _beats(heap, right, left) else left
-        if not _beats(heap, child, row):
+def _update(heap: np.ndarray, size: int, pairs: np.ndarray, first: int, end: int, threshold: int) -> int:
+    """Add pairs[first:end], then drop or rescore the top entry until it is up to date. Returns the new size."""
+    for number in range(first, end):
+        entry = heap[size]
+        entry.score = pairs[number].count
+        entry.number = number
+        entry.left = pairs[number].left
+        entry.right = pairs[number].right
+        _sift_up(heap, size)
+        size += 1
+
+    while size > 0:
+        top = heap[0]
+        pair = pairs[top.number]
+        if pair.count < threshold or pair.cost == 0:
+            size -= 1
+            _swap(top, heap[size])
+        else:
+            top.cost = pair.cost
+            score = pair.count // pair.cost
+            if score == top.score:
+                break
+            top.score = score
+        _sift_top_down(heap, size)
+    return size
+
+
+@hot_loop
+def _sift_up(heap: np.ndarray, row: int) -> None:
+    while row > 0:
+        parent = (row - 1) // 2
+        if not _beats(heap[row], heap[parent]):
             return
-        _swap(heap, row, child)
+        _swap(heap[row], heap[parent])
+        row = parent
+
+
+@hot_loop
+def _sift_top_down(heap: np.ndarray, size: int) -> None:
+    row = 0
+    while 2 * row + 1 < size:
+        child = 2 * row + 1
+        sibling = child + 1
+        if sibling < size and _beats(heap[sibling], heap[child]):
+            child = sibling
+        if not _beats(heap[child], heap[row]):
+            return
+        _swap(heap[row], heap[child])
         row = child
 
 
 @hot_loop
-def settle(heap: np.ndarray, rows: int, pairs: np.ndarray, first: int, end: int, threshold: int) -> tuple[int, ...]:
-    """Add pairs[first:end] and bring the best pair to the top, dropping those that are rare or have cost 0.
+def _beats(entry: np.record, other: np.record) -> bool:
+    if entry.score != other.score:
+        return entry.score > other.score
+    if entry.left != other.left:
+        return entry.left < other.left
+    return entry.right < other.right
 
-    Returns the number of rows, then the best pair's number, left id, right id, cost and score.
-    """
-    for pair in range(first, end):
-        row, rows = rows, rows + 1
-        heap[row, _SCORE], heap[row, _PAIR] = pairs[pair]["count"], pair
-        heap[row, _IDS] = np.int64(pairs[pair]["left"]) << 32 | pairs[pair]["right"]
-        while row and _beats(heap, row, (row - 1) // 2):
-            _swap(heap, row, (row - 1) // 2)
-            row = (row - 1) // 2
-    while rows:
-        top = pairs[heap[0, _PAIR]]
-        if top["count"] < threshold or top["cost"] == 0:
-            rows -= 1
-            _swap(heap, 0, rows)
-        elif top["count"] // top["cost"] != heap[0, _SCORE]:
-            heap[0, _SCORE] = top["count"] // top["cost"]
-        else:
-            return rows, heap[0, _PAIR], heap[0, _IDS] >> 32, heap[0, _IDS] & 0xFFFFFFFF, top["cost"], heap[0, _SCORE]
-        _sink_top(heap, rows)
-    return 0, 0, 0, 0, 0, 0
+
+@hot_loop
+def _swap(entry: np.record, other: np.record) -> None:
+    """Field by field, since an entry is a view into the heap and not a copy."""
+    entry.score, other.score = other.score, entry.score
+    entry.number, other.number = other.number, entry.number
+    entry.left, other.left = other.left, entry.left
+    entry.right, other.right = other.right, entry.right
+    entry.cost, other.cost = other.cost, entry.cost

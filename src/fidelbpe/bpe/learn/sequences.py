@@ -3,18 +3,38 @@
 import heapq
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from fidelbpe.text.compiled import compiled, hot_loop, prefetch
+from fidelbpe.text.compiled import compiled, hot_helper, hot_loop, prefetch
 
 # Stands for text that takes part in no merge, such as a character too rare to be a token.
 BARRIER = -1
-_PIECES_PER_THREAD = 50_000
 
 Merge = tuple[int, int, int]  # left id, right id, merged id
+
+_PIECES_PER_BATCH = 50_000
+_PREFETCH_DISTANCE = 8
+_HASH_MULTIPLIER = 0x2545F4914F6CDD1D
+_SLOTS_PER_MERGE = 4
+_LOW_32_BITS = 0xFFFFFFFF
+
+# A merge's *rank* is its place in the list of merges. This is the rank of a pair that has none, and of an empty slot.
+_NO_MERGE = -1
+_SLOT = np.dtype([("pair", np.int64), ("rank", np.int64)], align=True)
+# While a piece is being merged, it is a *chain*: a linked list of its tokens, with a barrier at each end.
+_LINK = np.dtype(
+    [
+        ("token", np.int32),
+        ("rank", np.int32),  # Of the merge of this token with the next.
+        ("previous", np.int32),
+        ("next", np.int32),
+    ],
+    align=True,
+)
 
 
 @dataclass(frozen=True)
@@ -26,132 +46,208 @@ class Sequences:
     weights: np.ndarray  # int64
     documents: np.ndarray | None = None  # Where pieces have several words, a hash of the document that each is from.
 
-    def merged(self, merges: Sequence[Merge]) -> "Sequences":
-        """What a BPE encoder makes of each piece: the earliest merge first, and the leftmost among equals."""
-        if not merges:
-            return self
-        table = np.array(merges, np.int64)
-        slots, count = _hash_table(table), len(self.weights)
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
 
-        def merged_from(first: int) -> tuple[np.ndarray, np.ndarray]:
-            bounds = self.offsets[first : first + _PIECES_PER_THREAD + 1]
-            ids, offsets = _apply(self.ids[bounds[0] : bounds[-1]], bounds - bounds[0], table, slots)
-            return ids.copy(), np.diff(offsets)
-
-        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-            ids, lengths = zip(*pool.map(merged_from, range(0, max(count, 1), _PIECES_PER_THREAD)), strict=True)
-        return Sequences(np.concatenate(ids), np.cumsum(np.concatenate([[0], *lengths])), self.weights, self.documents)
-
-    def joined(self, order: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> "Sequences":
-        """New pieces, where piece i strings together the pieces order[groups[i]:groups[i + 1]]."""
-        ids, offsets = _join(self.ids, self.offsets, order, groups)
-        return Sequences(ids, offsets, weights)
+    def token_count(self) -> float:
+        """How many ids the whole corpus has. It is a float, since large weights could overflow an integer."""
+        return (self.lengths() * self.weights.astype(float)).sum()
 
     def usage(self, size: int) -> np.ndarray:
         """How often each id below `size` occurs."""
         return _usage(self.ids, self.offsets, self.weights, size)
 
+    def merged(self, merges: Sequence[Merge]) -> "Sequences":
+        """What a BPE encoder makes of each piece: the earliest merge first, and the leftmost among equals."""
+        piece_count = len(self.weights)
+        if not merges or piece_count == 0:
+            return self
+        table = _merge_table(merges)
+
+        def merge_batch(first_piece: int) -> tuple[np.ndarray, np.ndarray]:
+            offsets = self.offsets[first_piece : first_piece + _PIECES_PER_BATCH + 1]
+            longest_piece = np.diff(offsets).max()
+            chain = np.empty(longest_piece + 2, _LINK)
+            return _apply_merges(self.ids, offsets, table, chain)
+
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            batches = list(pool.map(merge_batch, range(0, piece_count, _PIECES_PER_BATCH)))
+        ids, offsets = concatenated(batches)
+        return replace(self, ids=ids, offsets=offsets)
+
+    def joined(self, *, members: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> "Sequences":
+        """New pieces, where piece i strings together the pieces members[groups[i]:groups[i + 1]]."""
+        ids, offsets = _join(self.ids, self.offsets, members, groups)
+        return Sequences(ids, offsets, weights)
+
+
+def concatenated(batches: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """The `ids` and `offsets` of a Sequences, from batches of (ids, the length of each piece)."""
+    ids = np.concatenate([batch_ids for batch_ids, _ in batches])
+    lengths = [batch_lengths for _, batch_lengths in batches]
+    offsets = np.concatenate([[0], *lengths]).cumsum()
+    return ids, offsets
+
+
+class _MergeTable(NamedTuple):
+    slots: np.ndarray  # Of _SLOT: a hash table from a pair to its rank, with linear probing.
+    merged_ids: np.ndarray  # By rank.
+
+
+def _merge_table(merges: Sequence[Merge]) -> _MergeTable:
+    slot_count = 1
+    while slot_count < _SLOTS_PER_MERGE * len(merges):
+        slot_count *= 2
+    slots = np.full(slot_count, _NO_MERGE, _SLOT)
+    left_ids, right_ids, merged_ids = np.array(merges, np.int64).T.copy()
+    _fill_slots(slots, left_ids, right_ids)
+    return _MergeTable(slots, merged_ids)
+
 
 @hot_loop
-def _slot(slots: np.ndarray, key: int) -> int:
-    """Where `key` is, or the empty slot where it belongs. The table is never over a quarter full."""
+def _fill_slots(slots: np.ndarray, left_ids: np.ndarray, right_ids: np.ndarray) -> None:
+    for rank in range(len(left_ids)):
+        pair = _packed(left_ids[rank], right_ids[rank])
+        slot = slots[_find_slot(slots, pair)]
+        slot.pair = pair
+        slot.rank = rank
+
+
+@hot_loop
+def _find_slot(slots: np.ndarray, pair: int) -> int:
+    """Where the pair is, or the empty slot where it belongs."""
     mask = len(slots) - 1
-    slot = (key * 0x2545F4914F6CDD1D >> 32) & mask
-    while slots[slot, 0] != key and slots[slot, 1] >= 0:
-        slot = (slot + 1) & mask
-    return slot
+    row = ((pair * _HASH_MULTIPLIER) >> 32) & mask
+    while slots[row].pair != pair and slots[row].rank != _NO_MERGE:
+        row = (row + 1) & mask
+    return row
 
 
 @hot_loop
-def _rank(slots: np.ndarray, left: int, right: int) -> int:
-    if left < 0 or right < 0:
-        return -1
-    return slots[_slot(slots, np.int64(left) << 32 | right), 1]
+def _rank_of(table: _MergeTable, left: int, right: int) -> int:
+    if left == BARRIER or right == BARRIER:
+        return _NO_MERGE
+    row = _find_slot(table.slots, _packed(left, right))
+    return table.slots[row].rank
+
+
+@hot_helper
+def _packed(high: int, low: int) -> np.int64:
+    """Two numbers of 32 bits as one, which sorts as (high, low) would."""
+    return (np.int64(high) << 32) | low
 
 
 @compiled
-def _hash_table(merges: np.ndarray) -> np.ndarray:
-    size = 4
-    while size < 4 * len(merges):
-        size *= 2
-    slots = np.full((size, 2), -1, np.int64)
-    for rank in range(len(merges)):
-        key = merges[rank, 0] << 32 | merges[rank, 1]
-        slot = _slot(slots, key)
-        slots[slot, 0], slots[slot, 1] = key, rank
-    return slots
-
-
-@compiled
-def _apply(
-    ids: np.ndarray, offsets: np.ndarray, merges: np.ndarray, slots: np.ndarray
+def _apply_merges(
+    ids: np.ndarray, offsets: np.ndarray, table: _MergeTable, chain: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each piece is a linked list with a heap of (rank, position), so a long piece takes n log n.
+    """Returns the merged ids, and each piece's new length. With a heap, even a very long piece takes only n log n."""
+    merged_ids = np.empty(offsets[-1] - offsets[0], np.int32)
+    lengths = np.empty(len(offsets) - 1, np.int64)
+    written = np.int64(0)
+    # It holds (rank, position), packed. It is written this way since Numba must see the type of an empty list.
+    heap = [0 for _ in range(0)]
+    for piece in range(len(lengths)):
+        chain_end = _start_chain(chain, ids, offsets[piece], offsets[piece + 1])
+        for position in range(1, chain_end):
+            rank = _update_rank(chain, position, table)
+            if rank != _NO_MERGE:
+                heapq.heappush(heap, _packed(rank, position))
 
-    ranks[p] is the rank of the pair that starts at p now; a heap entry that disagrees is stale.
-    """
-    result = ids.copy()
-    result_offsets = np.zeros(len(offsets), np.int64)
-    longest = 0
-    for piece in range(len(offsets) - 1):
-        longest = max(longest, offsets[piece + 1] - offsets[piece])
-    after, before, ranks = np.empty((3, longest + 1), np.int64)
-    heap = [0 for _ in range(0)]  # Numba needs to see the type of an empty list.
-    size = 0
-    for piece in range(len(offsets) - 1):
-        start, length = offsets[piece], offsets[piece + 1] - offsets[piece]
-        for at in range(length):
-            after[at], before[at] = at + 1, at - 1
-            ranks[at] = _rank(slots, result[start + at], result[start + at + 1]) if at + 1 < length else -1
-            if ranks[at] >= 0:
-                heapq.heappush(heap, ranks[at] << 32 | at)
         while heap:
             entry = heapq.heappop(heap)
-            rank, at = entry >> 32, entry & 0xFFFFFFFF
-            if ranks[at] != rank:
-                continue
-            result[start + at] = merges[rank, 2]
-            ranks[after[at]] = ranks[at] = -1
-            after[at] = after[after[at]]
-            before[after[at]] = at
-            for left in (before[at], at):
-                if left >= 0 and after[left] < length:
-                    ranks[left] = _rank(slots, result[start + left], result[start + after[left]])
-                    if ranks[left] >= 0:
-                        heapq.heappush(heap, ranks[left] << 32 | left)
-        at = 0
-        while at < length:
-            result[size] = result[start + at]
-            size += 1
-            at = after[at]
-        result_offsets[piece + 1] = size
-    return result[:size], result_offsets
+            rank = entry >> 32
+            position = entry & _LOW_32_BITS
+            if chain[position].rank != rank:
+                continue  # An earlier merge has changed the pair here.
+            _merge_with_next(chain, position, table.merged_ids[rank])
+            previous = np.int64(chain[position].previous)
+            for changed in (previous, position):
+                new_rank = _update_rank(chain, changed, table)
+                if new_rank != _NO_MERGE:
+                    heapq.heappush(heap, _packed(new_rank, changed))
+
+        lengths[piece] = _write_chain(chain, chain_end, merged_ids, written)
+        written += lengths[piece]
+    return merged_ids[:written].copy(), lengths
+
+
+@hot_loop
+def _start_chain(chain: np.ndarray, ids: np.ndarray, start: int, end: int) -> int:
+    """Link ids[start:end] between two barriers. The first is at position 0. Returns the position of the second."""
+    chain_end = end - start + 1
+    for position in range(chain_end + 1):
+        link = chain[position]
+        is_inside = 0 < position < chain_end
+        link.token = ids[start + position - 1] if is_inside else BARRIER
+        link.previous = position - 1
+        link.next = position + 1
+    return chain_end
+
+
+@hot_loop
+def _update_rank(chain: np.ndarray, position: int, table: _MergeTable) -> int:
+    link = chain[position]
+    link.rank = _rank_of(table, link.token, chain[link.next].token)
+    return link.rank
+
+
+@hot_loop
+def _merge_with_next(chain: np.ndarray, position: int, token: int) -> None:
+    link = chain[position]
+    absorbed = chain[link.next]
+    absorbed.rank = _NO_MERGE
+    link.token = token
+    link.next = absorbed.next
+    chain[link.next].previous = position
+
+
+@hot_loop
+def _write_chain(chain: np.ndarray, chain_end: int, ids: np.ndarray, start: int) -> int:
+    """Copy the chain's tokens to ids[start:], and return how many they are."""
+    length = 0
+    position = chain[0].next
+    while position < chain_end:
+        ids[start + length] = chain[position].token
+        length += 1
+        position = chain[position].next
+    return length
 
 
 @compiled
-def _join(ids: np.ndarray, offsets: np.ndarray, order: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    size = 0
-    for piece in order:
-        size += offsets[piece + 1] - offsets[piece]
-    result = np.empty(size, np.int32)
-    result_offsets = np.zeros(len(groups), np.int64)
-    size = 0
+def _join(
+    ids: np.ndarray, offsets: np.ndarray, members: np.ndarray, groups: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    total_length = 0
+    for piece in members:
+        total_length += offsets[piece + 1] - offsets[piece]
+    joined_ids = np.empty(total_length, np.int32)
+    joined_offsets = np.zeros(len(groups), np.int64)
+
+    written = 0
+    last_row = len(members) - 1
     for group in range(len(groups) - 1):
-        for member in range(groups[group], groups[group + 1]):
-            prefetch(offsets, order[min(member + 16, len(order) - 1)])
-            prefetch(ids, offsets[order[min(member + 8, len(order) - 1)]])
-            for at in range(offsets[order[member]], offsets[order[member] + 1]):
-                result[size] = ids[at]
-                size += 1
-        result_offsets[group + 1] = size
-    return result, result_offsets
+        for row in range(groups[group], groups[group + 1]):
+            # A piece's ids are found through its offset, so the offset is fetched a step sooner.
+            far_piece = members[min(row + 2 * _PREFETCH_DISTANCE, last_row)]
+            near_piece = members[min(row + _PREFETCH_DISTANCE, last_row)]
+            prefetch(offsets, far_piece)
+            prefetch(ids, offsets[near_piece])
+
+            piece = members[row]
+            for position in range(offsets[piece], offsets[piece + 1]):
+                joined_ids[written] = ids[position]
+                written += 1
+        joined_offsets[group + 1] = written
+    return joined_ids, joined_offsets
 
 
 @compiled
 def _usage(ids: np.ndarray, offsets: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
     usage = np.zeros(size, np.int64)
     for piece in range(len(weights)):
-        for at in range(offsets[piece], offsets[piece + 1]):
-            if ids[at] >= 0:
-                usage[ids[at]] += weights[piece]
+        for position in range(offsets[piece], offsets[piece + 1]):
+            token = ids[position]
+            if token >= 0:  # Not a barrier.
+                usage[token] += weights[piece]
     return usage

@@ -1,106 +1,140 @@
 """A byte-level vocabulary while it grows, and its export as a tokenizer.json."""
 
 import json
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from fidelbpe.bpe.count import splitting
 from fidelbpe.bpe.learn import token_rules
-from fidelbpe.bpe.learn.sequences import Merge
+from fidelbpe.bpe.learn.sequences import Merge, Sequences
 from fidelbpe.bpe.learn.token_rules import TokenRules
 from fidelbpe.config.training import Train
 from fidelbpe.errors import InputError
 from fidelbpe.text import bytelevel, geez
 
-_STOP = geez.FULL_STOP.encode()
+# The cost of a merge that may not be made.
+NOT_ALLOWED = 0
+
+_BYTE_COUNT = 256
+_FULL_STOP = geez.FULL_STOP.encode()
 _RESPELLINGS = [spelling.encode() for spelling in geez.FULL_STOP_RESPELLINGS]
 _WORDSPACE = geez.WORDSPACE.encode()
 
 
 class Vocabulary:
-    """The 256 bytes and the merges over them. Without `rules`, any merge is allowed."""
+    """The starting tokens, which are the 256 bytes unless others are given, and the merges over them.
+
+    Without `rules`, any merge is allowed.
+    """
 
     def __init__(self, tokens: Sequence[bytes] | None = None, rules: TokenRules | None = None) -> None:
+        if not tokens:
+            tokens = [bytes([byte]) for byte in bytelevel.BYTE_ORDER]
         self._rules = rules
-        self.tokens = list(tokens or (bytes([byte]) for byte in bytelevel.BYTE_ORDER))
+        self.tokens = list(tokens)
         self.merges: list[Merge] = []
-        self.size = len(self.tokens)  # As exported, where a merge may take several ids.
+        # The number of ids once exported. It passes len(self) when a token is exported in several spellings.
+        self.size = len(self.tokens)
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def cost(self, left: int, right: int) -> int:
-        """How many ids of the exported vocabulary this merge takes, or 0 if it is not allowed."""
-        return int(not self._rules or self._rules.allows(self.tokens[left] + self.tokens[right]))
+        """How many ids of the exported vocabulary this merge takes, or NOT_ALLOWED."""
+        if self._rules and not self._rules.allows(self.tokens[left] + self.tokens[right]):
+            return NOT_ALLOWED
+        return 1
 
     def joins_words(self, left: int, right: int) -> bool:
-        return token_rules.words_in((self.tokens[left] + self.tokens[right]).decode(errors="ignore")) > 1
+        token = self.tokens[left] + self.tokens[right]
+        return token_rules.words_in(token.decode(errors="ignore")) > 1
 
-    def symbols_of(self, text: str) -> list[int]:
+    def merge(self, left: int, right: int) -> int:
+        """Add the token that joins these two, and return its id."""
+        merged = len(self.tokens)
+        self.tokens.append(self.tokens[left] + self.tokens[right])
+        self.merges.append((left, right, merged))
+        self.size += 1
+        return merged
+
+    def add_required(self, texts: Iterable[str], *, size: int) -> list[Merge]:
+        """Make each text one token, by merges that come before any that could split it.
+
+        Returns those merges, which the pieces must go through before any more are learned.
+        """
+        first_new_merge = len(self.merges)
+        for text in sorted(texts, key=len):
+            self._merge_into_one_token(text)
+            if self.size > size:
+                raise token_rules.cannot_require(text, reason="vocab_size leaves no room for it")
+        return self.merges[first_new_merge:]
+
+    def exported_merges(self) -> Iterator[tuple[bytes, bytes]]:
+        """Each merge's two halves, in the order of the exported ids."""
+        for left, right, _ in self.merges:
+            yield self.tokens[left], self.tokens[right]
+
+    def exported(self, usage: np.ndarray) -> list[int]:
+        """The counts in `usage`, by exported id."""
+        return usage.tolist()
+
+    def _symbols_of(self, text: str) -> list[int]:
         """The ids from which a text's merging starts."""
         return [bytelevel.BYTE_ORDER.index(byte) for byte in text.encode()]
 
-    def spellings(self, token: bytes) -> list[bytes]:
-        """The tokens that are exported for this one."""
-        return [token]
-
-    def exported(self, usage: np.ndarray) -> list[int]:
-        """Each token's count, and then a 0 for each of its other spellings, in the order of the exported ids."""
-        first = len(self) - len(self.merges)
-        counts = usage[:first].tolist()
-        for (left, right, merged), count in zip(self.merges, usage[first:].tolist(), strict=True):
-            is_respelled = _STOP in self.tokens[left] or _STOP in self.tokens[right]
-            counts += [count, *[0] * (len(self.spellings(self.tokens[merged])) - 1)] if is_respelled else [count]
-        return counts
-
-    def merge(self, left: int, right: int) -> int:
-        self.merges.append((left, right, len(self.tokens)))
-        self.tokens.append(self.tokens[left] + self.tokens[right])
-        self.size += 1
-        return len(self.tokens) - 1
-
-    def exported_merges(self) -> Iterator[tuple[bytes, bytes]]:
-        return ((self.tokens[left], self.tokens[right]) for left, right, _ in self.merges)
+    def _merge_into_one_token(self, text: str) -> None:
+        symbols = self._symbols_of(text)
+        piece = Sequences(
+            ids=np.array(symbols, np.int32),
+            offsets=np.array([0, len(symbols)]),
+            weights=np.ones(1, np.int64),
+        )
+        while True:
+            # A new merge may apply further on in the text too, so the text is encoded again after each.
+            tokens = piece.merged(self.merges).ids.tolist()
+            if len(tokens) == 1:
+                return
+            left, right = tokens[:2]
+            if self.cost(left, right) == NOT_ALLOWED:
+                raise token_rules.cannot_require(text, reason="it would be built from a token that is not allowed")
+            self.merge(left, right)
 
 
 class CharacterVocabulary(Vocabulary):
     """Whole characters come first, and later merges join only those.
 
-    After `add_full_stops`, each token that holds ። is exported again with ፡፡ and with ::, so the three spellings
-    cost the same. Such a merge takes three ids and has to earn them.
+    After `add_full_stops`, a token that holds ። is also exported with ፡፡ and with ::, so that text takes as many tokens
+    in any of the three spellings. Such a token costs three ids, and must be three times as frequent to be chosen.
     """
+
+    _rules: TokenRules
 
     def __init__(self, settings: Train, tokens: Sequence[bytes] | None = None) -> None:
         super().__init__(tokens, TokenRules(settings))
-        self.characters: dict[str, int] = {}
+        self.characters: dict[str, int] = {}  # The id of each character that has a token.
         self.respells_full_stop = False
-        self._parts = {token: number for number, token in enumerate(self.tokens)}
+        # The starting tokens, and those from which characters have been built.
+        self._part_ids = {token: number for number, token in enumerate(self.tokens)}
 
     def is_forbidden(self, character: str) -> bool:
-        return bool(self._rules and self._rules.forbids(character))
-
-    def symbols_of(self, text: str) -> list[int]:
-        text = text.replace("፡፡", geez.FULL_STOP).replace("::", geez.FULL_STOP) if self.respells_full_stop else text
-        for character in text:
-            self.add_character(character)
-        return [self.characters[character] for character in text]
+        return bool(self._rules.forbidding_pattern(character))
 
     def character_cost(self, character: str) -> int:
-        data = character.encode()
-        return sum(data[:end] not in self._parts for end in range(2, len(data) + 1))
+        """How many ids `add_character` would take."""
+        return len(self._missing_parts(character))
 
     def add_character(self, character: str) -> None:
-        """Build it from the left. Each step starts with a lead byte, so none can join two characters."""
-        data = character.encode()
-        for end in range(2, len(data) + 1):
-            if data[:end] not in self._parts:
-                self._parts[data[:end]] = self.merge(self._parts[data[: end - 1]], self._parts[data[end - 1 : end]])
-        self.characters[character] = self._parts[data]
+        """Build it from the left, a byte at a time. Each part starts with a lead byte, so none spans two characters."""
+        for part in self._missing_parts(character):
+            beginning = self._part_ids[part[:-1]]
+            last_byte = self._part_ids[part[-1:]]
+            self._part_ids[part] = self.merge(beginning, last_byte)
+        self.characters[character] = self._part_ids[character.encode()]
 
     def add_full_stops(self) -> None:
+        """Add ።, ፡፡ and ::, and export later tokens in all three spellings."""
         for character in (geez.FULL_STOP, geez.WORDSPACE, ":"):
             self.add_character(character)
         for half in (geez.WORDSPACE, ":"):
@@ -111,39 +145,86 @@ class CharacterVocabulary(Vocabulary):
         return self.cost_of(self.tokens[left] + self.tokens[right])
 
     def cost_of(self, token: bytes) -> int:
-        if self._rules and not all(map(self._rules.allows, self.spellings(token))):
-            return 0
-        if not self.respells_full_stop or _STOP not in token:
-            return 1
-        # "።፡" respelled is "፡፡፡", which an encoder reads from the left, and "፡።" would be the same token.
-        is_ambiguous = token.count(_STOP) > 1 or _WORDSPACE + _STOP in token or b":" + _STOP in token
-        return 0 if is_ambiguous else 1 + len(_RESPELLINGS)
+        """How many ids of the exported vocabulary this token takes, or NOT_ALLOWED."""
+        spellings = self.spellings(token)
+        for spelling in spellings:
+            if not self._rules.allows(spelling):
+                return NOT_ALLOWED
+        if len(spellings) > 1 and _is_ambiguous_when_respelled(token):
+            return NOT_ALLOWED
+        return len(spellings)
 
     def spellings(self, token: bytes) -> list[bytes]:
-        others = _RESPELLINGS if self.respells_full_stop and _STOP in token else []
-        return [token, *(token.replace(_STOP, spelling) for spelling in others)]
+        """The tokens that are exported for this one, itself first."""
+        spellings = [token]
+        if self.respells_full_stop and _FULL_STOP in token:
+            for respelling in _RESPELLINGS:
+                spellings.append(token.replace(_FULL_STOP, respelling))
+        return spellings
 
     def merge(self, left: int, right: int) -> int:
         merged = super().merge(left, right)
-        self.size += len(self.spellings(self.tokens[merged])) - 1
+        if self._is_respelled(left, right):
+            self.size += len(_RESPELLINGS)
         return merged
 
     def exported_merges(self) -> Iterator[tuple[bytes, bytes]]:
-        for left, right in super().exported_merges():
-            yield left, right
-            if self.respells_full_stop and (_STOP in left or _STOP in right):
-                for spelling in _RESPELLINGS:
-                    yield left.replace(_STOP, spelling), right.replace(_STOP, spelling)
+        """A merge is followed by its other spellings."""
+        for left, right, _ in self.merges:
+            left_token = self.tokens[left]
+            right_token = self.tokens[right]
+            yield left_token, right_token
+            if self._is_respelled(left, right):
+                for respelling in _RESPELLINGS:
+                    yield left_token.replace(_FULL_STOP, respelling), right_token.replace(_FULL_STOP, respelling)
+
+    def exported(self, usage: np.ndarray) -> list[int]:
+        """A token's other spellings get the count 0."""
+        first_merged = len(self.tokens) - len(self.merges)
+        counts = usage[:first_merged].tolist()
+        for (left, right, _), count in zip(self.merges, usage[first_merged:].tolist(), strict=True):
+            counts.append(count)
+            if self._is_respelled(left, right):
+                counts += [0] * len(_RESPELLINGS)
+        return counts
+
+    def _is_respelled(self, left: int, right: int) -> bool:
+        # Each half is tested alone, which leaves out the merge that builds ። itself from its bytes.
+        return self.respells_full_stop and (_FULL_STOP in self.tokens[left] or _FULL_STOP in self.tokens[right])
+
+    def _symbols_of(self, text: str) -> list[int]:
+        """This also adds the characters that the text needs."""
+        if self.respells_full_stop:
+            for respelling in geez.FULL_STOP_RESPELLINGS:
+                text = text.replace(respelling, geez.FULL_STOP)
+        for character in text:
+            self.add_character(character)
+        return [self.characters[character] for character in text]
+
+    def _missing_parts(self, character: str) -> list[bytes]:
+        """Its first two bytes, its first three and so on, where those are not tokens yet."""
+        data = character.encode()
+        parts = [data[:length] for length in range(2, len(data) + 1)]
+        return [part for part in parts if part not in self._part_ids]
 
 
-def export(vocabulary: Vocabulary, pattern: str, special_tokens: Sequence[str], lowercase: bool) -> Tokenizer:
+def _is_ambiguous_when_respelled(token: bytes) -> bool:
+    """Both "፡።" and "።፡" are respelled "፡፡፡". An encoder merges that from the left, so only "።፡" can have it."""
+    has_several_stops = token.count(_FULL_STOP) > 1
+    return has_several_stops or _WORDSPACE + _FULL_STOP in token or b":" + _FULL_STOP in token
+
+
+def export(vocabulary: Vocabulary, *, pattern: str, special_tokens: Sequence[str], lowercase: bool) -> Tokenizer:
     """Ids run special tokens, bytes, merges, as the stock trainer lays them out."""
     merges = [(bytelevel.spell(left), bytelevel.spell(right)) for left, right in vocabulary.exported_merges()]
-    learned = [*map(bytelevel.spell, vocabulary.tokens[:256]), *(left + right for left, right in merges)]
-    if collisions := set(special_tokens).intersection(learned):
+    learned = [bytelevel.spell(token) for token in vocabulary.tokens[:_BYTE_COUNT]]
+    learned += [left + right for left, right in merges]
+    collisions = set(special_tokens).intersection(learned)
+    if collisions:
         raise InputError(f"Special token {min(collisions)!r} is also learned from the text. Choose another.")
+
     ids = {token: number for number, token in enumerate([*special_tokens, *learned])}
-    document: dict[str, Any] = {
+    document = {
         "version": "1.0",
         "normalizer": {"type": "Lowercase"} if lowercase else None,
         "pre_tokenizer": splitting.pre_tokenizer(pattern),

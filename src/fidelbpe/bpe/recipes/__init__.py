@@ -8,7 +8,7 @@ from fidelbpe.errors import InputError, suggestion
 if TYPE_CHECKING:
     from fidelbpe.bpe.recipes.recipe import Recipe
 
-# By name, so that `--help` can list them without loading the learner.
+# The modules are named and not imported, so that `--help` can list the recipes without loading the learner.
 RECIPES = {
     "phrase": "fidelbpe.bpe.recipes.phrase",
     "compact": "fidelbpe.bpe.recipes.compact",
@@ -22,4 +22,5 @@ RECIPES = {
 def named(name: str) -> "Recipe":
     if name not in RECIPES:
         raise InputError(f"recipe can't be {name!r}. {suggestion(name, RECIPES)}")
-    return importlib.import_module(RECIPES[name]).RECIPE
+    module = importlib.import_module(RECIPES[name])
+    return module.RECIPE

@@ -6,80 +6,130 @@ The result is a stock Unigram model whose scores are nearly equal, so that its b
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 from tokenizers import Tokenizer, decoders, models, normalizers
 
 from fidelbpe.bpe import special_tokens
 from fidelbpe.bpe.count import splitting
-from fidelbpe.bpe.learn import characters, pruning, token_rules
+from fidelbpe.bpe.count.counting import Counting
+from fidelbpe.bpe.learn import token_rules
+from fidelbpe.bpe.learn.pruning import Pruner
+from fidelbpe.bpe.learn.vocabulary import CharacterVocabulary
 from fidelbpe.bpe.recipes import phrase, word
 from fidelbpe.bpe.recipes.recipe import Recipe
 from fidelbpe.bpe.training import Trained, Training
 from fidelbpe.config.training import Train
-from fidelbpe.text import bytelevel
+from fidelbpe.text import bytelevel, geez
+from fidelbpe.tokenizer import roles
 
-_OVERSIZE = 4
+_CANDIDATES_PER_ID = 4
 _SWAP_ROUNDS = 2
 _DIGITS = "runs"
+# These spell the characters that have no token. Every ASCII character has one, so its byte needs none.
 _BYTE_TOKENS = [f"<0x{byte:02X}>" for byte in range(128, 256)]
-# So low that text which spells a byte token or a special token is cheaper as text.
-_NEVER = -1000.0
+# So low that text which spells a byte token or a special token is cheaper as ordinary tokens.
+_SHUNNED_SCORE = -1000.0
+# A token's score is -1, less up to this many steps for being rare. With a power of two as the step, sums are exact.
+_MAX_RARITY_STEPS = 2**10
+_SCORE_STEP = 2**-20
 
 
-def _check_settings(settings: Train, tokens: Sequence[str]) -> None:
-    special_tokens.check_not_learnable(tokens, splitting.learned_phrase_pattern(_DIGITS))
-    token_rules.check(settings, None, [*tokens, *_BYTE_TOKENS])
+def _counting(settings: Train) -> Counting:
+    return phrase.words_and_phrases(settings, digits=_DIGITS)
+
+
+def _check_settings(settings: Train, specials: Sequence[str]) -> None:
+    special_tokens.check_not_learnable(specials, splitting.learned_phrase_pattern(_DIGITS))
+    token_rules.check(settings, pattern=None, special_tokens=[*specials, *_BYTE_TOKENS])
 
 
 def _learn(training: Training) -> Trained:
-    words, settings = training.words(), training.settings
+    words = training.words()
     # This says which characters have tokens, and whether full stops are respelled.
-    start = characters.starting_vocabulary(words, training.room, training.min_count, settings)
-    phrases = word.as_raw_text(training.phrases(), start, training.seed)
-    outside = words.filter(~pl.col("piece").str.contains(splitting.sentence_pattern(_DIGITS)))
-    pieces = pl.concat([phrases, outside.with_columns(document=pl.lit(0, pl.UInt32))])
-
-    def too_many() -> list[str]:
-        larger = replace(training, size=training.size * _OVERSIZE, notes=[])
-        vocabulary, _ = word.learn_words(larger, (), settings.switch, words)
-        phrase.learn_phrases(larger, vocabulary, phrases)
-        return [token.decode() for token in vocabulary.tokens if not bytelevel.is_partial(token)]
-
-    respellings = start.spellings("።".encode())[1:]
-    fixed = [*map(chr, range(128)), *start.characters, *map(bytes.decode, respellings), *settings.require]
-    pruner = pruning.Pruner(
-        pieces, start, list(dict.fromkeys(fixed)), training.room - len(_BYTE_TOKENS), training.min_count
+    alphabet = word.starting_vocabulary(training, words)
+    phrases = word.as_raw_text(training.phrases(), alphabet, training.seed)
+    pruner = Pruner(
+        _all_pieces(words=words, phrases=phrases),
+        rules=alphabet,
+        fixed=_fixed_tokens(alphabet, training.settings),
+        room=training.room - len(_BYTE_TOKENS),
+        min_count=training.min_count,
     )
-    tokens = training.journal.step("pruned", lambda: pruner.pruned(too_many()))
+
+    def learn_and_prune() -> list[str]:
+        candidates = _learn_candidates(training, words=words, phrases=phrases)
+        return pruner.pruned(candidates)
+
+    tokens = training.journal.step("pruned", learn_and_prune)
     for number in range(_SWAP_ROUNDS):
-        tokens = training.journal.step(f"swapped {number}", lambda: pruner.swapped(tokens))  # noqa: B023
-    counted = dict(zip(tokens, training.occurrences(pruner.usage(tokens)), strict=True))
-    exported = {other.decode(): 0 for token in tokens for other in start.spellings(token.encode())} | counted
-    return _exported(dict(sorted(exported.items(), key=lambda item: (-item[1], item[0]))), training)
+        tokens = training.journal.step(f"swapped {number}", partial(pruner.swapped, tokens))
+
+    occurrences = training.occurrences(pruner.usage(tokens))
+    token_counts = dict(zip(tokens, occurrences, strict=True))
+    for token in tokens:
+        for spelling in alphabet.spellings(token.encode()):
+            token_counts.setdefault(spelling.decode(), 0)
+    return _finished(training, token_counts)
 
 
-def _exported(counts: dict[str, int], training: Training) -> Trained:
+def _all_pieces(*, words: pl.DataFrame, phrases: pl.DataFrame) -> pl.DataFrame:
+    """The phrases, and the words that are in none, such as brackets and whitespace."""
+    has_phrase = pl.col("piece").str.contains(splitting.sentence_pattern(_DIGITS))
+    other_words = words.filter(~has_phrase).with_columns(document=pl.lit(0, pl.UInt32))
+    return pl.concat([phrases, other_words])
+
+
+def _fixed_tokens(alphabet: CharacterVocabulary, settings: Train) -> list[str]:
+    """The tokens that pruning must keep."""
+    tokens = [*token_rules.ASCII_CHARACTERS, *alphabet.characters]
+    if alphabet.respells_full_stop:
+        tokens += geez.FULL_STOP_RESPELLINGS
+    tokens += settings.require
+    return list(dict.fromkeys(tokens))
+
+
+def _learn_candidates(training: Training, *, words: pl.DataFrame, phrases: pl.DataFrame) -> list[str]:
+    """The tokens of a `phrase` vocabulary that is several times too large."""
+    oversized = replace(training, size=training.size * _CANDIDATES_PER_ID, notes=[])
+    vocabulary, _ = word.learn_words(oversized, share_of_merges=training.settings.switch, words=words)
+    phrase.learn_phrases(oversized, vocabulary, phrases=phrases)
+    return [token.decode() for token in vocabulary.tokens if not bytelevel.is_partial(token)]
+
+
+def _finished(training: Training, token_counts: dict[str, int]) -> Trained:
+    """Ids run special tokens, byte tokens, and then the others from the commonest down."""
     specials = training.special_tokens
-    # Among paths of one length, the one with the more frequent tokens wins. Sums of these scores are exact.
-    scored = [(token, -1 - round(2**10 / math.log2(count + 2)) / 2**20) for token, count in counts.items()]
-    unused = [(token, _NEVER) for token in (*specials, *_BYTE_TOKENS)]
-    # Byte fallback needs an id for unknown text, though it never gives it.
-    tokenizer = Tokenizer(
-        models.Unigram([*unused, *scored], special_tokens.unknown_id(specials, len(unused) - 1), True)
-    )
+    shunned = [*specials, *_BYTE_TOKENS]
+    commonest_first = sorted(token_counts, key=lambda token: (-token_counts[token], token))
+    scored = [(token, _SHUNNED_SCORE) for token in shunned]
+    scored += [(token, _score(token_counts[token])) for token in commonest_first]
+    # Byte fallback needs an id for unknown text but never gives it, so any token will do if there is no <unk>.
+    unknown_token = roles.by_name(specials).get("unk", _BYTE_TOKENS[-1])
+
+    tokenizer = Tokenizer(models.Unigram(scored, unk_id=shunned.index(unknown_token), byte_fallback=True))
     tokenizer.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse()])
     if training.settings.lowercase:
         tokenizer.normalizer = normalizers.Lowercase()
     tokenizer.add_special_tokens(list(specials))
     special_tokens.add_template(tokenizer, specials, training.settings.template)
-    return training.finished(tokenizer, [*[0] * len(unused), *counts.values()])
+
+    counts_by_id = [0] * len(shunned)
+    counts_by_id += [token_counts[token] for token in commonest_first]
+    return training.finished(tokenizer, counts_by_id)
+
+
+def _score(count: int) -> float:
+    """Among paths of one length, the one with the more frequent tokens wins."""
+    rarity_steps = round(_MAX_RARITY_STEPS / math.log2(count + 2))
+    return -1 - rarity_steps * _SCORE_STEP
 
 
 RECIPE = Recipe(
-    "compact",
-    counting=lambda settings: phrase.counting(settings, _DIGITS),
+    name="compact",
+    counting=_counting,
     learn=_learn,
     check_settings=_check_settings,
-    own_settings=("switch", "max_words", "respell", "min_frequency"),
+    settings_read=("switch", "max_words", "respell", "min_frequency"),
 )

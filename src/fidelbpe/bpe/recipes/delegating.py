@@ -1,5 +1,6 @@
 """What the recipes that another library trains have in common."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,35 +8,48 @@ import polars as pl
 
 from fidelbpe.bpe.count import counts
 from fidelbpe.bpe.count.counting import Counting
-from fidelbpe.bpe.training import Trained
 from fidelbpe.config.training import Train
 from fidelbpe.errors import InputError
+from fidelbpe.tokenizer.backends import Backend
 
-# SentencePiece skips lines over 4,192 bytes, and the stock trainer is quadratic in a word's length.
+# Up to 1,000 characters, ending at a space where there is one. SentencePiece skips lines over 4,192 bytes, and the
+# stock trainer is quadratic in a word's length.
 _SEGMENT = r"(?s).{1,1000}(?: |$)|.{1000}"
-_COUNTED_BYTES = 4e6
+_BYTES_TO_ENCODE = 4e6
 
 
-def whole_lines(settings: Train) -> Counting:
+def counting(settings: Train) -> Counting:
+    """These libraries do their own splitting, so they get whole lines."""
     return Counting(takes_lines=True, lowercase=settings.lowercase)
+
+
+def refuse_require_and_forbid(settings: Train, recipe: str) -> None:
+    for key, values in {"require": settings.require, "forbid": settings.forbid}.items():
+        if values:
+            raise InputError(
+                f"Recipe {recipe} is trained by another library, and can't honour train.{key}: {values[0]!r}."
+            )
+
+
+def below_minimum(size: int, *, minimum: int) -> InputError:
+    return InputError(f"vocab_size {size} is below the minimum of {minimum} that this corpus's characters need.")
 
 
 def segments(lines: pl.DataFrame) -> Iterator[str]:
     """The lines, each as often as it was counted, in lengths that the libraries take."""
-    for batch in counts.extract(lines, _SEGMENT).sort("piece").iter_slices():
-        for segment, count in batch.iter_rows():
-            yield from [segment.removesuffix(" ")] * count
+    # Sorted, so that the library sees the same stream in whatever order the corpus was read.
+    table = counts.extract(lines, _SEGMENT).sort("piece")
+    for segment, count in table.iter_rows():
+        yield from itertools.repeat(segment.removesuffix(" "), count)
 
 
-def below_minimum(size: int, minimum: int | str) -> InputError:
-    return InputError(f"vocab_size {size} is below the minimum of {minimum} that this corpus's characters need.")
-
-
-def with_counts(trained: Trained, lines: pl.DataFrame) -> Trained:
-    """These libraries don't say how often each token occurs, so some of the lines are encoded to see."""
-    rate = min(_COUNTED_BYTES / max(int(lines["piece"].str.len_bytes().sum()), 1), 1)
-    some, totals = counts.resample(lines, rate, 0), np.zeros(trained.backend.size)
-    for ids, count in zip(trained.backend.encode(some["piece"].to_list(), False), some["count"], strict=True):
+def estimated_counts(backend: Backend, lines: pl.DataFrame) -> list[int]:
+    """These libraries don't say how often each token occurs, so a sample of the lines is encoded to see."""
+    total_bytes = int(lines["piece"].str.len_bytes().sum())
+    rate = _BYTES_TO_ENCODE / total_bytes if total_bytes > _BYTES_TO_ENCODE else 1
+    sample = counts.resample(lines, rate=rate, seed=0)
+    encoded = backend.encode(sample["piece"].to_list(), allow_special=False)
+    totals = np.zeros(backend.size)
+    for ids, count in zip(encoded, sample["count"], strict=True):
         np.add.at(totals, ids, count / rate)
-    trained.backend.counts = totals.round().astype(int).tolist()
-    return trained
+    return totals.round().astype(int).tolist()

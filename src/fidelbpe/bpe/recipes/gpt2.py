@@ -3,48 +3,54 @@
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 
 from fidelbpe.bpe import special_tokens
 from fidelbpe.bpe.count.counting import Counting
-from fidelbpe.bpe.learn import characters, requiring, token_rules
-from fidelbpe.bpe.learn.journal import Journal
+from fidelbpe.bpe.learn import characters, token_rules
 from fidelbpe.bpe.learn.token_rules import TokenRules
 from fidelbpe.bpe.learn.vocabulary import Vocabulary
 from fidelbpe.bpe.recipes.recipe import Recipe
 from fidelbpe.bpe.training import Trained, Training
 from fidelbpe.config.training import Train
-from fidelbpe.text import bytelevel
-from fidelbpe.text.bytelevel import GPT2_PATTERN
+from fidelbpe.text.bytelevel import BYTE_ORDER, GPT2_PATTERN
 
-_BYTES_PER_TOKEN = 9
+_TYPICAL_BYTES_PER_TOKEN = 9
+# BYTE_ORDER gives the byte of each id, and this is its inverse.
+_ID_OF_BYTE = np.argsort(BYTE_ORDER).astype(np.int32)
 
 
-def learn_merges(
-    words: pl.DataFrame, size: int, min_count: int, journal: Journal, settings: Train
-) -> tuple[Vocabulary, np.ndarray]:
-    """The vocabulary, and how often each of its tokens occurs."""
-    vocabulary = Vocabulary(rules=TokenRules(settings, is_strict=False) if settings.forbid else None)
-    pieces = characters.as_bytes(words, np.argsort(bytelevel.BYTE_ORDER).astype(np.int32))
-    pieces = pieces.merged(requiring.add(vocabulary, settings.require, size))
-    return vocabulary, journal.run("bytes", vocabulary, pieces, size, min_count, _BYTES_PER_TOKEN)
+def _counting(settings: Train) -> Counting:
+    return Counting(word_pattern=GPT2_PATTERN, lowercase=settings.lowercase)
+
+
+def _check_settings(settings: Train, specials: Sequence[str]) -> None:
+    special_tokens.check_byte_level(specials, GPT2_PATTERN)
+    token_rules.check(settings, pattern=GPT2_PATTERN, special_tokens=specials, is_strict=False)
 
 
 def _learn(training: Training) -> Trained:
-    words = training.words(in_bytes=True)
-    learned = learn_merges(words, training.room, training.min_count, training.journal, training.settings)
-    return training.byte_level(*learned, GPT2_PATTERN)
-
-
-def _check_settings(settings: Train, tokens: Sequence[str]) -> None:
-    special_tokens.check_byte_level(tokens, GPT2_PATTERN)
-    token_rules.check(settings, GPT2_PATTERN, tokens, is_strict=False)
+    settings = training.settings
+    rules = TokenRules(settings, is_strict=False) if settings.forbid else None
+    vocabulary = Vocabulary(rules=rules)
+    required_merges = vocabulary.add_required(settings.require, size=training.room)
+    pieces = characters.as_bytes(training.words(in_bytes=True), _ID_OF_BYTE)
+    pieces = pieces.merged(required_merges)
+    usage = training.journal.run(
+        "bytes",
+        vocabulary,
+        pieces,
+        size=training.room,
+        min_count=training.min_count,
+        symbols_per_token=_TYPICAL_BYTES_PER_TOKEN,
+    )
+    del pieces  # Exporting needs memory too.
+    return training.finished_byte_level(vocabulary, usage, pattern=GPT2_PATTERN)
 
 
 RECIPE = Recipe(
-    "gpt2",
-    counting=lambda settings: Counting(GPT2_PATTERN, lowercase=settings.lowercase),
+    name="gpt2",
+    counting=_counting,
     learn=_learn,
     check_settings=_check_settings,
-    own_settings=("min_frequency",),
+    settings_read=("min_frequency",),
 )

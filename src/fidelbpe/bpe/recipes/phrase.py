@@ -1,7 +1,6 @@
 """`word` for most of the vocabulary, then a second pass whose merges may join words."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -9,7 +8,8 @@ import polars as pl
 from fidelbpe.bpe import special_tokens
 from fidelbpe.bpe.count import splitting
 from fidelbpe.bpe.count.counting import Counting
-from fidelbpe.bpe.learn import characters, requiring, token_rules
+from fidelbpe.bpe.learn import characters, token_rules
+from fidelbpe.bpe.learn.sequences import Sequences
 from fidelbpe.bpe.learn.vocabulary import CharacterVocabulary
 from fidelbpe.bpe.recipes import word
 from fidelbpe.bpe.recipes.recipe import Recipe
@@ -17,51 +17,82 @@ from fidelbpe.bpe.training import Trained, Training
 from fidelbpe.config.training import Train
 
 
-def counting(settings: Train, digits: str) -> Counting:
-    words, phrases = splitting.word_pattern(digits), splitting.sentence_pattern(digits)
-    return Counting(words, phrases, takes_lines=True, lowercase=settings.lowercase)
+def words_and_phrases(settings: Train, *, digits: str) -> Counting:
+    return Counting(
+        word_pattern=splitting.word_pattern(digits),
+        phrase_pattern=splitting.sentence_pattern(digits),
+        takes_lines=True,
+        lowercase=settings.lowercase,
+    )
 
 
 def learn_phrases(
-    training: Training, vocabulary: CharacterVocabulary, phrases: pl.DataFrame, required: Sequence[str] = ()
+    training: Training,
+    vocabulary: CharacterVocabulary,
+    *,
+    required: Sequence[str] = (),
+    phrases: pl.DataFrame | None = None,
 ) -> np.ndarray:
-    """The second pass. Returns how often each token occurs within the phrases."""
-    as_symbols = partial(characters.as_ids, characters=vocabulary.characters)
-    pieces = characters.as_word_tokens(phrases, as_symbols, vocabulary.merges)
+    """The second pass, which fills the room. Returns how often each token occurs within the phrases.
+
+    `phrases` is for a caller that has read the training's phrases already, and put them through `word.as_raw_text`.
+    """
+
+    def as_characters(words: pl.DataFrame) -> Sequences:
+        return characters.as_ids(words, vocabulary.characters)
+
+    if phrases is None:
+        phrases = word.as_raw_text(training.phrases(), vocabulary, training.seed)
+    pieces = characters.as_word_tokens(phrases, as_characters, vocabulary.merges)
     del phrases  # Memory peaks in the merge loop.
-    pieces = pieces.merged(requiring.add(vocabulary, required, training.room))
-    return training.journal.run("phrase", vocabulary, pieces, training.room, training.min_count)
+    required_merges = vocabulary.add_required(required, size=training.room)
+    pieces = pieces.merged(required_merges)
+    return training.journal.run("phrase", vocabulary, pieces, size=training.room, min_count=training.min_count)
 
 
 def _digits(settings: Train) -> str:
     return settings.digits or "thousands"
 
 
-def _check_settings(settings: Train, tokens: Sequence[str]) -> None:
+def _counting(settings: Train) -> Counting:
+    return words_and_phrases(settings, digits=_digits(settings))
+
+
+def _check_settings(settings: Train, specials: Sequence[str]) -> None:
     pattern = splitting.learned_phrase_pattern(_digits(settings))
-    special_tokens.check_byte_level(tokens, pattern)
-    token_rules.check(settings, pattern, tokens)
+    special_tokens.check_byte_level(specials, pattern)
+    token_rules.check(settings, pattern=pattern, special_tokens=specials)
 
 
 def _learn(training: Training) -> Trained:
-    digits, required = _digits(training.settings), training.settings.require
-    within_words = [text for text in required if splitting.is_one_piece(text, splitting.word_pattern(digits))]
-    vocabulary, word_usage = word.learn_words(training, within_words, training.settings.switch)
-    across_words = [text for text in required if text not in within_words]
-    usage = learn_phrases(
-        training, vocabulary, word.as_raw_text(training.phrases(), vocabulary, training.seed), across_words
-    )
+    settings = training.settings
+    digits = _digits(settings)
+    word_pattern = splitting.word_pattern(digits)
+    required_words = [text for text in settings.require if splitting.is_one_piece(text, pattern=word_pattern)]
+    required_phrases = [text for text in settings.require if text not in required_words]
+
+    vocabulary, word_usage = word.learn_words(training, required=required_words, share_of_merges=settings.switch)
+    usage = learn_phrases(training, vocabulary, required=required_phrases)
+
     # Numbers, whitespace and brackets are in no phrase, so they keep their counts from the first pass.
-    tokens = pl.Series([token.decode(errors="ignore") for token in vocabulary.tokens[: len(word_usage)]])
-    outside = np.flatnonzero(~tokens.str.contains(splitting.sentence_pattern(digits)).to_numpy())
-    usage[outside] = np.where(usage[outside] > 0, usage[outside], word_usage[outside])
-    return training.byte_level(vocabulary, usage, splitting.phrase_pattern(digits))
+    first_pass_tokens = vocabulary.tokens[: len(word_usage)]
+    for token in _outside_phrases(first_pass_tokens, digits):
+        if usage[token] == 0:
+            usage[token] = word_usage[token]
+    return training.finished_byte_level(vocabulary, usage, pattern=splitting.phrase_pattern(digits))
+
+
+def _outside_phrases(tokens: Sequence[bytes], digits: str) -> np.ndarray:
+    """The ids of the tokens that have nothing that a phrase could be made of."""
+    texts = pl.Series([token.decode(errors="ignore") for token in tokens])
+    has_phrase = texts.str.contains(splitting.sentence_pattern(digits)).to_numpy()
+    return np.flatnonzero(~has_phrase)
 
 
 RECIPE = Recipe(
-    "phrase",
-    counting=lambda settings: counting(settings, _digits(settings)),
+    name="phrase",
+    counting=_counting,
     learn=_learn,
     check_settings=_check_settings,
-    own_settings=("digits", "switch", "max_words", "respell", "min_frequency"),
+    settings_read=("digits", "switch", "max_words", "respell", "min_frequency"),
 )

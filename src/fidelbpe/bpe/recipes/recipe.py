@@ -9,7 +9,8 @@ from fidelbpe.bpe.training import Trained, Training
 from fidelbpe.config.training import Train
 from fidelbpe.errors import InputError
 
-_NOT_FOR_EVERY_RECIPE = {
+# The keys of `train` that only some recipes read.
+_OPTIONAL_SETTINGS = {
     "digits",
     "switch",
     "max_words",
@@ -20,29 +21,44 @@ _NOT_FOR_EVERY_RECIPE = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Recipe:
     name: str
-    counting: Callable[[Train], Counting]  # What it needs counted in the corpus.
+    # What it needs counted in the corpus.
+    counting: Callable[[Train], Counting]
     learn: Callable[[Training], Trained]
-    check_settings: Callable[[Train, Sequence[str]], None]  # Given the special tokens; raises an InputError.
-    own_settings: tuple[str, ...]  # Those of _NOT_FOR_EVERY_RECIPE that it reads.
-    alphabet_size: Callable[[Train], int] = lambda _: 256  # The fewest tokens that it can have, special ones aside.
-    loses: Callable[[Train], Sequence[str]] = lambda _: ()  # What decoding can't give back.
-    usual_special_tokens: tuple[str, ...] = special_tokens.DEFAULT
+    # Given the settings and the special tokens, it raises an InputError for what this recipe can't do.
+    check_settings: Callable[[Train, Sequence[str]], None]
+    # Those of _OPTIONAL_SETTINGS that it reads.
+    settings_read: tuple[str, ...]
+    # The fewest tokens that it can have, special ones aside. As a rule, those are the bytes.
+    alphabet_size: Callable[[Train], int] = lambda _: 256
+    # What its kind of model can't give back when it decodes.
+    model_losses: Callable[[Train], Sequence[str]] = lambda _: ()
+    default_special_tokens: tuple[str, ...] = special_tokens.DEFAULT
 
     def special_tokens(self, settings: Train) -> tuple[str, ...]:
         """Those that take the first ids."""
-        usual = special_tokens.BERT_STYLE if settings.template == "cls_sep" else self.usual_special_tokens
-        asked = usual if settings.special_tokens is None else settings.special_tokens
-        return (*asked, *(marker for marker in chat.markers_of(settings) if marker not in asked))
+        if settings.special_tokens is not None:
+            tokens = tuple(settings.special_tokens)
+        elif settings.template == "cls_sep":
+            tokens = special_tokens.BERT_STYLE
+        else:
+            tokens = self.default_special_tokens
+        markers = tuple(marker for marker in chat.markers_of(settings) if marker not in tokens)
+        return tokens + markers
 
     def losses(self, settings: Train) -> list[str]:
-        return [*self.loses(settings), *(["letter case, since it lowercases text"] if settings.lowercase else [])]
+        """All that decoding can't give back. A lossless tokenizer has none."""
+        losses = list(self.model_losses(settings))
+        if settings.lowercase:
+            losses.append("letter case, since it lowercases text")
+        return losses
 
     def ignored(self, settings: Train) -> list[str]:
         """A note for each setting that was changed and means nothing here."""
-        changed = settings.model_dump(exclude_defaults=True, include=_NOT_FOR_EVERY_RECIPE - set(self.own_settings))
+        unread = _OPTIONAL_SETTINGS.difference(self.settings_read)
+        changed = settings.model_dump(exclude_defaults=True, include=unread)
         return [f"Recipe {self.name} does not use train.{key}, so it had no effect." for key in changed]
 
     def check(self, settings: Train, vocab_size: int) -> None:
@@ -50,7 +66,8 @@ class Recipe:
         tokens = self.special_tokens(settings)
         special_tokens.check(tokens, settings.template)
         for role in chat.roles_of(settings):
-            special_tokens.require(tokens, role)
+            special_tokens.check_has_role(tokens, role)
         self.check_settings(settings, tokens)
-        if vocab_size < (minimum := len(tokens) + settings.reserved_tokens + self.alphabet_size(settings)):
+        minimum = len(tokens) + settings.reserved_tokens + self.alphabet_size(settings)
+        if vocab_size < minimum:
             raise InputError(f"vocab_size {vocab_size} is below the minimum of {minimum} for {self.name}.")

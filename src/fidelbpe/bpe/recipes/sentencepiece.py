@@ -5,19 +5,24 @@ import re
 from collections.abc import Sequence
 
 from fidelbpe.bpe import special_tokens
-from fidelbpe.bpe.learn import token_rules
 from fidelbpe.bpe.recipes import delegating
 from fidelbpe.bpe.recipes.recipe import Recipe
 from fidelbpe.bpe.training import Trained, Training
 from fidelbpe.config.training import Train
 from fidelbpe.errors import InputError, missing_extra
 
+# Pad, unk, bos and eos, which always have the ids 0 to 3.
+_FIXED_SPECIALS = len(special_tokens.DEFAULT)
+_TOO_SMALL_ERROR = re.compile(r"smaller than required_chars\. \d+ vs (?P<minimum>\d+)")
+_LOG_ERRORS_ONLY = 2
 
-def _check_settings(settings: Train, tokens: Sequence[str]) -> None:
-    if tuple(tokens[:4]) != special_tokens.DEFAULT or settings.template != "none":
-        usual = " ".join(special_tokens.DEFAULT)
-        raise InputError(f"sentencepiece takes no template, and special tokens that start {usual}.")
-    token_rules.refuse_lists(settings, "sentencepiece")
+
+def _check_settings(settings: Train, specials: Sequence[str]) -> None:
+    starts_with_defaults = tuple(specials[:_FIXED_SPECIALS]) == special_tokens.DEFAULT
+    if not starts_with_defaults or settings.template != "none":
+        defaults = " ".join(special_tokens.DEFAULT)
+        raise InputError(f"sentencepiece takes no template, and special tokens that start {defaults}.")
+    delegating.refuse_require_and_forbid(settings, "sentencepiece")
     if settings.chat_template or settings.reserved_tokens or settings.pad_to > 1:
         raise InputError("A .model file can't hold train.chat_template, train.reserved_tokens or train.pad_to.")
     if settings.lowercase:
@@ -25,48 +30,64 @@ def _check_settings(settings: Train, tokens: Sequence[str]) -> None:
 
 
 def _learn(training: Training) -> Trained:
-    size, settings = training.size, training.settings
     try:
         from sentencepiece import SentencePieceTrainer
     except ImportError:
         raise missing_extra("sentencepiece", "Recipe sentencepiece") from None
-    model, lines = io.BytesIO(), training.lines()
+
+    lines = training.lines()
+    model = io.BytesIO()
     try:
         SentencePieceTrainer.train(
             sentence_iterator=delegating.segments(lines),
             model_writer=model,
             model_type="bpe",
-            vocab_size=size,
+            vocab_size=training.size,
             hard_vocab_limit=False,
             pad_id=0,
             unk_id=1,
             bos_id=2,
             eos_id=3,
-            control_symbols=list(training.special_tokens[4:]),
-            # It is given lines, so it never sees their ends, and it makes no piece of a tab.
+            control_symbols=list(training.special_tokens[_FIXED_SPECIALS:]),
+            # It would learn neither: it is given lines without their ends, and it makes no piece of a tab.
             user_defined_symbols=["\n", "\t"],
             normalization_rule_name="identity",
             remove_extra_whitespaces=False,
             character_coverage=1.0,
             split_digits=True,
-            max_sentencepiece_length=settings.max_piece_length,
-            byte_fallback=settings.byte_fallback,
-            num_threads=1,  # The model records it, so it must not follow the machine.
-            minloglevel=2,
+            max_sentencepiece_length=training.settings.max_piece_length,
+            byte_fallback=training.settings.byte_fallback,
+            num_threads=1,  # The model file records this, and must be the same on every machine.
+            minloglevel=_LOG_ERRORS_ONLY,
         )
     except RuntimeError as error:
-        if needed := re.search(r"smaller than required_chars\. \d+ vs (\d+)", str(error)):
-            raise delegating.below_minimum(size, needed[1]) from None
+        too_small = _TOO_SMALL_ERROR.search(str(error))
+        if too_small:
+            raise delegating.below_minimum(training.size, minimum=int(too_small["minimum"])) from None
         raise InputError(f"SentencePiece could not train on this text: {error}") from None
-    return delegating.with_counts(training.finished(model.getvalue()), lines)
+
+    trained = training.finished(model.getvalue())
+    trained.backend.counts = delegating.estimated_counts(trained.backend, lines)
+    return trained
+
+
+def _alphabet_size(settings: Train) -> int:
+    return 256 if settings.byte_fallback else 1
+
+
+def _model_losses(settings: Train) -> list[str]:
+    losses = ["a literal ▁"]
+    if not settings.byte_fallback:
+        losses.append("unseen characters")
+    return losses
 
 
 RECIPE = Recipe(
-    "sentencepiece",
-    counting=delegating.whole_lines,
+    name="sentencepiece",
+    counting=delegating.counting,
     learn=_learn,
     check_settings=_check_settings,
-    own_settings=("max_piece_length", "byte_fallback"),
-    alphabet_size=lambda settings: 256 if settings.byte_fallback else 1,
-    loses=lambda settings: ["a literal ▁", *([] if settings.byte_fallback else ["unseen characters"])],
+    settings_read=("max_piece_length", "byte_fallback"),
+    alphabet_size=_alphabet_size,
+    model_losses=_model_losses,
 )

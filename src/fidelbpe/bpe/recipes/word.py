@@ -1,4 +1,4 @@
-"""Whole characters first, then merges within words."""
+"""Whole characters first, then merges within words. `phrase` and `compact` start with these steps too."""
 
 from collections.abc import Sequence
 
@@ -8,52 +8,125 @@ import polars as pl
 from fidelbpe.bpe import special_tokens
 from fidelbpe.bpe.count import splitting
 from fidelbpe.bpe.count.counting import Counting
-from fidelbpe.bpe.learn import characters, requiring, respelling, token_rules
+from fidelbpe.bpe.learn import characters, respelling, token_rules
 from fidelbpe.bpe.learn.vocabulary import CharacterVocabulary
 from fidelbpe.bpe.recipes.recipe import Recipe
-from fidelbpe.bpe.training import Training
+from fidelbpe.bpe.training import Trained, Training
 from fidelbpe.config.training import Train
+from fidelbpe.text import geez
 
-_CHARACTERS_PER_TOKEN = 3.3
+_TYPICAL_CHARACTERS_PER_TOKEN = 3.3
+_ETHIOPIC_BLOCK = slice(0x1200, 0x1380)
+# A corpus counts as Ethiopic if over this share of its characters are.
+_ETHIOPIC_SHARE = 0.02
+# A character gets a token if it is about as frequent as the last merge will be: characters / (room * this).
+_RARE_CHARACTER_DIVISOR = 32
+# What `add_full_stops` may take: two ids each for ። and ፡, and one each for ፡፡ and ::.
+_IDS_FOR_FULL_STOPS = 6
+# A merge takes three ids at most, and a required text takes under one merge for each of its characters.
+_IDS_PER_REQUIRED_CHARACTER = 3
+
+
+def starting_vocabulary(training: Training, words: pl.DataFrame) -> CharacterVocabulary:
+    """The bytes, the frequent characters, then the rest of the Ethiopic block, while there is room."""
+    settings = training.settings
+    vocabulary = CharacterVocabulary(settings)
+    frequencies = characters.frequencies(words)
+    is_ethiopic = frequencies[_ETHIOPIC_BLOCK].sum() > _ETHIOPIC_SHARE * frequencies.sum()
+    if is_ethiopic and _may_respell(training, vocabulary):
+        vocabulary.add_full_stops()
+
+    required_characters = "".join(settings.require)
+    for character in required_characters:
+        vocabulary.add_character(character)
+    room = training.room - _IDS_PER_REQUIRED_CHARACTER * len(required_characters)
+
+    candidates = set(token_rules.ASCII_CHARACTERS)
+    candidates.update(_frequent_characters(training, frequencies))
+    if is_ethiopic:
+        candidates.update(geez.MAIN_BLOCK)
+    commonest_first = sorted(candidates, key=lambda character: (-frequencies[ord(character)], character))
+    for character in commonest_first:
+        cost = vocabulary.character_cost(character)
+        fits = cost == 0 or vocabulary.size + cost <= room
+        if fits and not vocabulary.is_forbidden(character):
+            vocabulary.add_character(character)
+    return vocabulary
+
+
+def _may_respell(training: Training, vocabulary: CharacterVocabulary) -> bool:
+    if not training.settings.respell or vocabulary.size + _IDS_FOR_FULL_STOPS > training.room:
+        return False
+    marks = (geez.FULL_STOP, geez.WORDSPACE, *geez.FULL_STOP_RESPELLINGS)
+    return not any(vocabulary.is_forbidden(mark) for mark in marks)
+
+
+def _frequent_characters(training: Training, frequencies: np.ndarray) -> list[str]:
+    last_merge_count = frequencies.sum() // (training.room * _RARE_CHARACTER_DIVISOR)
+    least_count = max(training.min_count, last_merge_count, 1)
+    return [chr(point) for point in np.flatnonzero(frequencies >= least_count)]
 
 
 def learn_words(
-    training: Training, required: Sequence[str], share_of_merges: float = 1, words: pl.DataFrame | None = None
+    training: Training, *, required: Sequence[str] = (), share_of_merges: float = 1, words: pl.DataFrame | None = None
 ) -> tuple[CharacterVocabulary, np.ndarray]:
-    """Fill that share of the room that the characters leave. Also returns how often each token occurs."""
-    words = training.words() if words is None else words
-    vocabulary = characters.starting_vocabulary(words, training.room, training.min_count, training.settings)
-    first_merges = requiring.add(vocabulary, required, training.room)
-    size = vocabulary.size + int((training.room - vocabulary.size) * share_of_merges)
-    pieces = characters.as_ids(as_raw_text(words, vocabulary, training.seed), vocabulary.characters).merged(
-        first_merges
-    )
+    """Fill that share of the room that the characters leave. Also returns how often each token occurs.
+
+    `words` is for a caller that has read the training's words already, which can be done only once.
+    """
+    if words is None:
+        words = training.words()
+    vocabulary = starting_vocabulary(training, words)
+    required_merges = vocabulary.add_required(required, size=training.room)
+    free_ids = training.room - vocabulary.size
+    size = vocabulary.size + int(free_ids * share_of_merges)
+
+    words = as_raw_text(words, vocabulary, training.seed)
+    pieces = characters.as_ids(words, vocabulary.characters)
     del words  # Memory peaks in the merge loop.
-    return vocabulary, training.journal.run("word", vocabulary, pieces, size, training.min_count, _CHARACTERS_PER_TOKEN)
+    pieces = pieces.merged(required_merges)
+    usage = training.journal.run(
+        "word",
+        vocabulary,
+        pieces,
+        size=size,
+        min_count=training.min_count,
+        symbols_per_token=_TYPICAL_CHARACTERS_PER_TOKEN,
+    )
+    return vocabulary, usage
 
 
 def as_raw_text(pieces: pl.DataFrame, vocabulary: CharacterVocabulary, seed: int) -> pl.DataFrame:
     """The pieces with the mix of spellings that the tokenizer will meet."""
     if not vocabulary.respells_full_stop:
         return pieces
-    return respelling.vary_separators(respelling.unify_full_stops(pieces), seed)
+    unified = respelling.unify_full_stops(pieces)
+    return respelling.vary_separators(unified, seed)
 
 
 def _pattern(settings: Train) -> str:
     return splitting.word_pattern(settings.digits or "runs")
 
 
-def _check_settings(settings: Train, tokens: Sequence[str]) -> None:
-    special_tokens.check_byte_level(tokens, _pattern(settings))
-    token_rules.check(settings, _pattern(settings), tokens)
+def _counting(settings: Train) -> Counting:
+    return Counting(word_pattern=_pattern(settings), lowercase=settings.lowercase)
+
+
+def _check_settings(settings: Train, specials: Sequence[str]) -> None:
+    pattern = _pattern(settings)
+    special_tokens.check_byte_level(specials, pattern)
+    token_rules.check(settings, pattern=pattern, special_tokens=specials)
+
+
+def _learn(training: Training) -> Trained:
+    vocabulary, usage = learn_words(training, required=training.settings.require)
+    return training.finished_byte_level(vocabulary, usage, pattern=_pattern(training.settings))
 
 
 RECIPE = Recipe(
-    "word",
-    counting=lambda settings: Counting(_pattern(settings), lowercase=settings.lowercase),
-    learn=lambda training: training.byte_level(
-        *learn_words(training, training.settings.require), _pattern(training.settings)
-    ),
+    name="word",
+    counting=_counting,
+    learn=_learn,
     check_settings=_check_settings,
-    own_settings=("digits", "respell", "min_frequency"),
+    settings_read=("digits", "respell", "min_frequency"),
 )
