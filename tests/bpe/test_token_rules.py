@@ -1,5 +1,6 @@
 import csv
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -9,39 +10,45 @@ from tests.support import everything_in, prose, write
 
 CLEAN_RECIPES = ["phrase", "word", "compact"]
 CONTACTS = "ይደውሉ +251 911 234 567 abebe@example.com www.example.org/ዜና"
+CONTACT_OR_PAST_A_SENTENCE = re.compile(r"\w@\w|www\.\w|\w\.(com|org)|\d[\d ]{6}|። *\w")
 
 
 def learned(tokenizer):
+    """The tokens of two or more characters."""
     texts = (tokenizer.decode([number], skip_special=True) for number in range(tokenizer.vocab_size))
     return [text for text in texts if len(text) > 1]
 
 
 @pytest.mark.parametrize("recipe", CLEAN_RECIPES)
 def test_no_token_holds_a_contact_or_runs_past_a_sentence(recipe):
-    tokens = learned(
-        fidelbpe.train([f"{line} ነው። እና {CONTACTS}" for line in prose(400)], vocab_size=3000, recipe=recipe)
-    )
+    texts = [f"{line} ነው። እና {CONTACTS}" for line in prose(400)]
+    tokens = learned(fidelbpe.train(texts, vocab_size=3000, recipe=recipe))
     assert any("example" in token for token in tokens)
-    assert [token for token in tokens if re.search(r"\w@\w|www\.\w|\w\.(com|org)|\d[\d ]{6}|። *\w", token)] == []
+    assert [token for token in tokens if CONTACT_OR_PAST_A_SENTENCE.search(token)] == []
 
 
 def test_phrase_groups_digits_in_threes_from_the_right():
     tokenizer = fidelbpe.train([f"{line} በ1234567 ብር" for line in prose(300)], vocab_size=1500)
-    assert [token for token in tokenizer.tokens("በ1234567 ብር") if re.search(r"\d", token)] == ["1", "234", "567"]
+    tokens = tokenizer.tokens("በ1234567 ብር")
+    assert [token for token in tokens if re.search(r"\d", token)] == ["1", "234", "567"]
 
 
 @pytest.mark.parametrize("recipe", ["phrase", "compact"])
 def test_one_document_cannot_teach_a_phrase(recipe):
-    template = " ".join(f"ቆቆቅ ጬጬጭ {word}" for word in prose(40)[0].split() * 20)
+    words = prose(40)[0].split()
+    template = " ".join(f"ቆቆቅ ጬጬጭ {word}" for word in words * 20)
     tokens = learned(fidelbpe.train([*prose(500), template], vocab_size=2500, recipe=recipe))
-    assert " ጬጬጭ" in tokens and not any("ቅ ጬ" in token for token in tokens)
+    assert " ጬጬጭ" in tokens
+    assert not any("ቅ ጬ" in token for token in tokens)
 
 
 @pytest.mark.parametrize("recipe", [*CLEAN_RECIPES, "gpt2"])
 def test_required_and_forbidden_tokens(recipe):
     tokenizer = fidelbpe.train(prose(500), vocab_size=1200, recipe=recipe, require=["ዎች", "ፐፑፒፐፑ"], forbid=["ነው"])
-    assert [len(tokenizer.encode(text)) for text in ("ዎች", "ፐፑፒፐፑ")] == [1, 1]
-    assert tokenizer.vocab_size == 1200 and not any("ነው" in token for token in learned(tokenizer))
+    assert len(tokenizer.encode("ዎች")) == 1
+    assert len(tokenizer.encode("ፐፑፒፐፑ")) == 1
+    assert tokenizer.vocab_size == 1200
+    assert not any("ነው" in token for token in learned(tokenizer))
 
 
 @pytest.mark.parametrize(
@@ -63,22 +70,24 @@ def test_an_ignored_setting_is_named(train, corpus):
     assert "train.byte_fallback" in outcome["log"]
 
 
-def test_a_release_has_each_tokens_count_and_quotes_no_contact(train):
-    lines = [f"{CONTACTS} ፡፡ {line}" for line in prose(400)]
-    release = train(
-        "--data", write("a.txt", lines), recipe="gpt2", train__forbid=["[a-z0-9]{3}"], dedupe__remove="none"
-    )["release"]
-    assert b"abebe@example.com" not in everything_in(release) and b"911 234 567" not in everything_in(release)
+def test_a_release_quotes_no_contact(train):
+    data = write("a.txt", [f"{CONTACTS} ፡፡ {line}" for line in prose(400)])
+    outcome = train("--data", data, recipe="gpt2", train__forbid=["[a-z0-9]{3}"], dedupe__remove="none")
+    released = everything_in(outcome["release"])
+    assert b"abebe@example.com" not in released
+    assert b"911 234 567" not in released
 
-    release = train(
-        "--data",
-        write("b.txt", prose(400)),
-        name="b",
-        recipe="gpt2",
-        dedupe={"remove": "none", "heldout": 0},
-        normalize__defaults=False,
-    )["release"]
+
+def test_a_release_has_each_tokens_count(train):
+    lines = prose(400)
+    data = write("b.txt", lines)
+    dedupe = {"remove": "none", "heldout": 0}
+    release = train("--data", data, name="b", recipe="gpt2", dedupe=dedupe, normalize__defaults=False)["release"]
     with Path(release, "vocab.tsv").open(encoding="utf-8", newline="") as file:
-        counts = [int(row[-1]) for row in list(csv.reader(file, delimiter="\t"))[1:]]
-    ids = [token for row in fidelbpe.load(release).encode_batch(prose(400)) for token in row]
-    assert counts == [ids.count(number) for number in range(len(counts))]
+        _header, *rows = csv.reader(file, delimiter="\t")
+    listed = [int(row[-1]) for row in rows]
+
+    actual = Counter()
+    for ids in fidelbpe.load(release).encode_batch(lines):
+        actual.update(ids)
+    assert listed == [actual[number] for number in range(len(listed))]
