@@ -1,77 +1,170 @@
-"""Finding near copies. A task holds only its own bands' keys, and keeps the signatures that it needs on disk."""
+"""Finding near copies, by locality-sensitive hashing.
 
+Documents with the same key in a band share a *bucket*. Only documents that share a bucket have their MinHashes
+compared. To bound its memory, a task takes only some of the bands, and keeps the MinHashes that it needs on disk.
+"""
+
+import math
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
 from fidelbpe.corpus.dedupe.signatures import BANDS, PERMUTATIONS
-from fidelbpe.text.compiled import compiled
+from fidelbpe.text.compiled import hot_helper, hot_loop
 
-_DOCUMENTS_PER_TASK, _MOST_TASKS = 2_000_000, 21
-# In a crowded bucket, a document meets only the first that stayed and the last few, which keeps time linear.
-_NEIGHBOURS = 8
+_DOCUMENTS_PER_TASK = 2_000_000
+# In a crowded bucket, a document is compared only with the first member and the latest few, which keeps time linear.
+_LATEST_MEMBERS_COMPARED = 8
+_NO_BUCKET = -1
+_NO_DOCUMENT = -1
+
+
+class _BucketMembers(NamedTuple):
+    """The documents that have joined each bucket so far, as a list that is linked from the latest to the first."""
+
+    first: np.ndarray  # By bucket.
+    latest: np.ndarray  # By bucket.
+    previous: np.ndarray  # By document and band: the member that joined the same bucket just before.
 
 
 def band_groups(documents: int) -> list[list[int]]:
-    """The bands that each match task takes. A larger corpus gets more tasks."""
-    tasks = min(documents // _DOCUMENTS_PER_TASK + 1, _MOST_TASKS)
-    return [list(range(first, BANDS, tasks)) for first in range(tasks)]
+    """The bands that each match task takes. A larger corpus gets more tasks, up to one for each band."""
+    tasks = min(documents // _DOCUMENTS_PER_TASK + 1, BANDS)
+    return [list(range(task, BANDS, tasks)) for task in range(tasks)]
 
 
 def buckets_of(keys: np.ndarray, is_first_copy: np.ndarray) -> np.ndarray:
-    """Turn each document's key in each band into the number of its bucket, or -1 if it is alone there."""
-    buckets, taken, distinct = np.full(keys.shape, -1, np.int32), 0, np.flatnonzero(is_first_copy)
+    """Turn each document's key in each band into the number of its bucket, or -1 if no other document has that key.
+
+    A later exact copy gets no bucket. Buckets are numbered on from band to band, so no two bands share one.
+    """
+    buckets = np.full(keys.shape, _NO_BUCKET, np.int32)
+    documents = np.flatnonzero(is_first_copy)
+    next_bucket = 0
     for band in range(keys.shape[1]):
-        _, bucket, sizes = np.unique(keys[distinct, band], return_inverse=True, return_counts=True)
-        numbers = np.where(sizes > 1, np.cumsum(sizes > 1) - 1 + taken, -1)
-        buckets[distinct, band], taken = numbers[bucket], taken + int((sizes > 1).sum())
+        _, key_of_document, uses_of_key = np.unique(keys[documents, band], return_inverse=True, return_counts=True)
+        shared_keys = np.flatnonzero(uses_of_key > 1)
+        bucket_of_key = np.full(len(uses_of_key), _NO_BUCKET, np.int32)
+        bucket_of_key[shared_keys] = next_bucket + np.arange(len(shared_keys))
+        buckets[documents, band] = bucket_of_key[key_of_document]
+        next_bucket += len(shared_keys)
     return buckets
 
 
 def near_copies(buckets: np.ndarray, minhashes: Iterable[np.ndarray], threshold: float, protected: int) -> np.ndarray:
-    """Rows of (later, earlier) whose signatures agree enough. The first `protected` documents always stay."""
-    is_suspect = np.asarray(buckets.max(axis=1) >= 0)
+    """A row of (copy, original) for each document whose MinHash agrees with an earlier one's on `threshold` of it.
+
+    `minhashes` has every document's, a batch at a time. The first `protected` documents never count as copies.
+    """
+    is_suspect = np.asarray(buckets.max(axis=1) != _NO_BUCKET)
     suspects = np.flatnonzero(is_suspect)
-    if not len(suspects):
+    if len(suspects) == 0:
         return np.empty((0, 2), np.int64)
+
+    # Within this block, the suspects are the only documents, and are numbered from 0.
+    with _on_disk(minhashes, is_suspect) as suspect_minhashes:
+        originals = _originals(
+            buckets[suspects],
+            suspect_minhashes,
+            least_agreement=math.ceil(threshold * PERMUTATIONS),
+            protected=int(np.searchsorted(suspects, protected)),
+        )
+
+    is_copy = originals != _NO_DOCUMENT
+    copy_numbers = suspects[is_copy]
+    original_numbers = suspects[originals[is_copy]]
+    return np.column_stack([copy_numbers, original_numbers])
+
+
+@contextmanager
+def _on_disk(minhashes: Iterable[np.ndarray], is_wanted: np.ndarray) -> Iterator[np.ndarray]:
+    """The wanted documents' MinHashes, as one array that is mapped from a temporary file."""
     with tempfile.TemporaryFile(prefix="fidelbpe-") as file:
         start = 0
-        for pack in minhashes:
-            file.write(pack[is_suspect[start : start + len(pack)]].tobytes())
-            start += len(pack)
+        for batch in minhashes:
+            end = start + len(batch)
+            wanted_rows = batch[is_wanted[start:end]]
+            file.write(wanted_rows.tobytes())
+            start = end
         file.flush()
-        signatures = np.asarray(np.memmap(file, np.uint16, "r", shape=(len(suspects), PERMUTATIONS)))
-        least_agreement, kept = int(np.ceil(threshold * PERMUTATIONS)), int(np.searchsorted(suspects, protected))
-        originals = _originals(buckets[suspects], signatures, least_agreement, kept)
-    return np.stack([suspects[originals >= 0], suspects[originals[originals >= 0]]], axis=1)
+        mapped = np.memmap(file, dtype=np.uint16, mode="r")
+        yield np.asarray(mapped).reshape(-1, PERMUTATIONS)
 
 
-@compiled
-def _originals(buckets: np.ndarray, signatures: np.ndarray, least_agreement: int, protected: int) -> np.ndarray:
-    """For each document in turn, the earlier one that it copies, or -1. Only those that stay join their buckets."""
-    first, last = np.full((2, buckets.max() + 1), -1, np.int32)
-    before, originals = np.full(buckets.shape, -1, np.int32), np.full(len(buckets), -1, np.int32)
-    for later in range(len(buckets)):
-        for band in range(buckets.shape[1]):
-            bucket = buckets[later, band]
-            if bucket < 0 or later < protected or originals[later] >= 0:
-                continue
-            earlier, following = first[bucket], last[bucket]
-            for _ in range(_NEIGHBOURS + 1):
-                if earlier < 0:
-                    break
-                agreement = 0
-                for number in range(PERMUTATIONS):
-                    agreement += signatures[later, number] == signatures[earlier, number]
-                if agreement >= least_agreement:
-                    originals[later] = earlier
-                    break
-                earlier = following if following != first[bucket] else -1
-                following = before[earlier, band] if earlier >= 0 else -1
-        for band in range(buckets.shape[1]):
-            bucket = buckets[later, band]
-            if bucket >= 0 and originals[later] < 0:
-                before[later, band], last[bucket] = last[bucket], later
-                first[bucket] = later if first[bucket] < 0 else first[bucket]
+def _originals(buckets: np.ndarray, minhashes: np.ndarray, *, least_agreement: int, protected: int) -> np.ndarray:
+    """For each document, the earlier one that it copies, or -1."""
+    bucket_count = buckets.max() + 1
+    members = _BucketMembers(
+        first=np.full(bucket_count, _NO_DOCUMENT, np.int32),
+        latest=np.full(bucket_count, _NO_DOCUMENT, np.int32),
+        previous=np.full(buckets.shape, _NO_DOCUMENT, np.int32),
+    )
+    originals = np.full(len(buckets), _NO_DOCUMENT, np.int32)
+    _match_in_order(originals, buckets, members, minhashes, least_agreement=least_agreement, protected=protected)
     return originals
+
+
+@hot_loop
+def _match_in_order(
+    originals: np.ndarray,
+    buckets: np.ndarray,
+    members: _BucketMembers,
+    minhashes: np.ndarray,
+    least_agreement: int,
+    protected: int,
+) -> None:
+    """Fill in `originals`. A copy joins no bucket, so it can't become the original of another document."""
+    for document in range(len(buckets)):
+        if document >= protected:
+            originals[document] = _find_original(document, buckets, members, minhashes, least_agreement)
+        if originals[document] == _NO_DOCUMENT:
+            _join_buckets(document, buckets, members)
+
+
+@hot_loop
+def _find_original(
+    document: int, buckets: np.ndarray, members: _BucketMembers, minhashes: np.ndarray, least_agreement: int
+) -> int:
+    """A member of one of the document's buckets that is similar enough to it, or -1."""
+    for band in range(buckets.shape[1]):
+        bucket = buckets[document, band]
+        if bucket == _NO_BUCKET or members.first[bucket] == _NO_DOCUMENT:
+            continue
+
+        first_member = members.first[bucket]
+        if _agreement(minhashes, document, first_member) >= least_agreement:
+            return first_member
+
+        member = members.latest[bucket]
+        for _ in range(_LATEST_MEMBERS_COMPARED):
+            if member == first_member:
+                break
+            if _agreement(minhashes, document, member) >= least_agreement:
+                return member
+            member = members.previous[member, band]
+    return _NO_DOCUMENT
+
+
+@hot_helper
+def _agreement(minhashes: np.ndarray, document: int, other_document: int) -> int:
+    """On how many permutations the two documents have the same value."""
+    agreement = 0
+    for permutation in range(PERMUTATIONS):
+        if minhashes[document, permutation] == minhashes[other_document, permutation]:
+            agreement += 1
+    return agreement
+
+
+@hot_helper
+def _join_buckets(document: int, buckets: np.ndarray, members: _BucketMembers) -> None:
+    for band in range(buckets.shape[1]):
+        bucket = buckets[document, band]
+        if bucket == _NO_BUCKET:
+            continue
+        if members.first[bucket] == _NO_DOCUMENT:
+            members.first[bucket] = document
+        members.previous[document, band] = members.latest[bucket]
+        members.latest[bucket] = document

@@ -1,10 +1,14 @@
-"""What duplicates are judged on: a key that ignores spelling style, its fingerprint and its MinHash.
+"""What duplicates are judged on: a text's fingerprint for exact copies, and its MinHash for near ones.
 
-The *strict* key folds only the letters that sound alike in both Amharic and Tigrinya, since ሓደ and ሃደ are two words in
-Tigrinya. The *loose* key folds all of Amharic's. It is for near copies of texts that are longer than a word or two.
+Both are made from the *folded* text, which has lost its punctuation and has one letter for those that sound alike.
+*Strict* folding joins only the letters that sound alike in both Amharic and Tigrinya, since ሓደ and ሃደ are two words in
+Tigrinya. *Loose* folding joins all of Amharic's. It is for the MinHash of a text that is longer than a word or two.
+
+Releases store these values, and later runs compare their own with them, so no value may ever change.
 """
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,126 +16,203 @@ import polars as pl
 from fidelbpe.text import geez, string_arrays
 from fidelbpe.text.compiled import compiled, hot_helper
 
+# A MinHash has a value for each permutation, and is cut into bands of a few values each.
 PERMUTATIONS = 128
-BAND_ROWS = 6
-SHINGLE = 5
-BANDS = PERMUTATIONS // BAND_ROWS
+_VALUES_PER_BAND = 6
+BANDS = PERMUTATIONS // _VALUES_PER_BAND
 SKETCH_BANDS = 8
-_LOOSE_FROM = 20
-_SEPARATOR, _IGNORED = 0x20, -1
-_GOLDEN = 0x9E3779B97F4A7C15
+_SHINGLE_LENGTH = 5
+
+_SHORTEST_LOOSE_TEXT = 20
+# In Amharic, the first and fourth orders also sound the same in the rows of ሀ and አ.
+_FOURTH_TO_FIRST_ORDER = {"ሃ": "ሀ", "ኣ": "አ"}
+_BASIC_PLANE = range(0x10000)
+_SURROGATES = range(0xD800, 0xE000)
+_SPACE = ord(" ")
+_DROPPED = -1
+
+# 2⁶⁴ divided by the golden ratio. The top bits of a product with it depend on every bit of the other factor.
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_MIXING_SHIFT = np.uint64(29)
+_TO_TOP_32_BITS = np.uint64(32)
+_TO_TOP_16_BITS = np.uint64(48)
+_LARGEST_32_BITS = 0xFFFFFFFF
 
 
-@cache
-def _key_tables() -> np.ndarray:
-    """What each character of the Basic Multilingual Plane becomes in a strict key, and in a loose one."""
-    strict = np.arange(0x10000, dtype=np.int32)
-    characters = pl.Series([chr(point) if not 0xD800 <= point < 0xE000 else "?" for point in range(0x10000)])
-    strict[characters.str.contains(r"[\p{P}\p{Z}\p{Cc}]").to_numpy()] = _SEPARATOR
-    strict[characters.str.contains(r"\p{Cf}").to_numpy()] = _IGNORED
-    loose = strict.copy()
-    for letter, plain in geez.HOMOPHONES["tigrinya"].items():
-        strict[ord(letter)] = ord(plain)
-    # In Amharic, first and fourth orders also sound the same in the rows of ሀ and አ.
-    same_sound = {"ሃ": "ሀ", "ኣ": "አ"}
-    for letter, plain in (geez.HOMOPHONES["amharic"] | same_sound).items():
-        loose[ord(letter)] = ord(same_sound.get(plain, plain))
-    return np.stack([strict, loose])
+class _FoldedTexts(NamedTuple):
+    """The code points of text i are points[offsets[i]:offsets[i + 1]]."""
+
+    points: np.ndarray
+    offsets: np.ndarray
 
 
-def _keys(texts: pl.Series, loose_from: int = 2**62) -> tuple[np.ndarray, np.ndarray]:
-    return _fold(*string_arrays.code_points(texts), _key_tables(), loose_from)
+class _Permutations(NamedTuple):
+    """Permutation i takes a 32-bit number x to x * factors[i] + addends[i]."""
+
+    factors: np.ndarray
+    addends: np.ndarray
 
 
 def fingerprints(texts: pl.Series) -> np.ndarray:
-    """64 bits that are equal for texts with the same strict key."""
-    return _fingerprints(*_keys(texts))
+    """For each text, 64 bits that are equal for texts that are equal after strict folding."""
+    strict = _strict_table()
+    return _hash_each(_folded(texts, short_table=strict, long_table=strict))
 
 
 def line_fingerprints(texts: pl.Series, min_characters: int) -> pl.DataFrame:
     """The `fingerprint` of each line that is long enough, with its document's `row`."""
-    lines = texts.str.split("\n").to_frame("text").with_row_index("row").explode("text")
-    lines = lines.filter(pl.col("text").str.len_chars() >= min_characters)
-    return lines.select("row", fingerprint=pl.Series(fingerprints(lines["text"])))
+    documents = texts.str.split("\n").to_frame("text").with_row_index("row")
+    lines = documents.explode("text")
+    long_lines = lines.filter(pl.col("text").str.len_chars() >= min_characters)
+    return long_lines.select("row", fingerprint=pl.Series(fingerprints(long_lines["text"])))
 
 
 def minhashes(texts: pl.Series, bands: int) -> np.ndarray:
-    """For each text, enough of its MinHash for that many bands, or all of it for all of them."""
-    permutations = PERMUTATIONS if bands == BANDS else bands * BAND_ROWS
-    seeds = string_arrays.hashes(pl.Series([str(number) for number in range(permutations)]))
-    return _minhash(*_keys(texts, _LOOSE_FROM), seeds.astype(np.uint32) | 1, (seeds >> np.uint64(32)).astype(np.uint32))
+    """A row for each text, with as much of its MinHash as that many bands need."""
+    # The last few values belong to no band, but they count when two whole MinHashes are compared.
+    length = PERMUTATIONS if bands == BANDS else bands * _VALUES_PER_BAND
+    folded = _folded(texts, short_table=_strict_table(), long_table=_loose_table())
+    return _minhash_each(folded, _permutations(length))
 
 
 def band_keys(minhash: np.ndarray) -> np.ndarray:
-    """One number for each text and band, equal for texts that agree on the whole band."""
-    bands = minhash.shape[1] // BAND_ROWS
+    """A number for each text and band, which is equal for texts that agree on the whole band."""
+    bands = minhash.shape[1] // _VALUES_PER_BAND
+    end_of_bands = bands * _VALUES_PER_BAND
     keys = np.zeros((len(minhash), bands), np.uint64)
-    for row in range(BAND_ROWS):
-        keys = (keys + minhash[:, row : bands * BAND_ROWS : BAND_ROWS]) * np.uint64(_GOLDEN)
-    return (keys >> np.uint64(32)).astype(np.uint32)
+    for place_in_band in range(_VALUES_PER_BAND):
+        keys += minhash[:, place_in_band:end_of_bands:_VALUES_PER_BAND]
+        keys *= _GOLDEN
+    return (keys >> _TO_TOP_32_BITS).astype(np.uint32)
 
 
 def sketches(texts: pl.Series) -> np.ndarray:
-    """Each text's first few band keys, of which a near copy is likely to share one. Releases keep them as evidence."""
+    """Each text's first few band keys. A near copy is likely to share at least one of them."""
     return band_keys(minhashes(texts, SKETCH_BANDS))
 
 
+def _folded(texts: pl.Series, *, short_table: np.ndarray, long_table: np.ndarray) -> _FoldedTexts:
+    """Fold the texts of a word or two by one table, and the rest by the other."""
+    points, offsets = string_arrays.code_points(texts)
+    return _fold_each(points, offsets, short_table, long_table)
+
+
+@cache
+def _strict_table() -> np.ndarray:
+    table = _punctuation_table().copy()
+    for letter, plain_letter in geez.HOMOPHONES["tigrinya"].items():
+        table[ord(letter)] = ord(plain_letter)
+    return table
+
+
+@cache
+def _loose_table() -> np.ndarray:
+    table = _punctuation_table().copy()
+    homophones = geez.HOMOPHONES["amharic"] | _FOURTH_TO_FIRST_ORDER
+    for letter, plain_letter in homophones.items():
+        plainest_letter = _FOURTH_TO_FIRST_ORDER.get(plain_letter, plain_letter)
+        table[ord(letter)] = ord(plainest_letter)
+    return table
+
+
+@cache
+def _punctuation_table() -> np.ndarray:
+    """What each code point of the Basic Multilingual Plane is folded to, with every letter left as it is."""
+    # A surrogate can't be put in a string column, and so can't turn up in a text either.
+    characters = pl.Series(["?" if point in _SURROGATES else chr(point) for point in _BASIC_PLANE])
+    parts_words = characters.str.contains(r"[\p{Punctuation}\p{Separator}\p{Control}]").to_numpy()
+    is_invisible = characters.str.contains(r"\p{Format}").to_numpy()
+
+    table = np.arange(len(_BASIC_PLANE), dtype=np.int32)
+    table[parts_words] = _SPACE
+    table[is_invisible] = _DROPPED
+    return table
+
+
+def _permutations(count: int) -> _Permutations:
+    names = pl.Series([str(number) for number in range(count)])
+    seeds = string_arrays.hashes(names)
+    low_halves = seeds.astype(np.uint32)
+    high_halves = (seeds >> _TO_TOP_32_BITS).astype(np.uint32)
+    # Only an odd factor takes no two numbers to the same one.
+    return _Permutations(factors=low_halves | 1, addends=high_halves)
+
+
 @compiled
-def _fold(
-    points: np.ndarray, offsets: np.ndarray, tables: np.ndarray, loose_from: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Words parted by single spaces. A text that has only punctuation is its own key."""
-    keys = np.empty(len(points), np.int32)
-    key_offsets = np.zeros(len(offsets), np.int64)
-    size = 0
+def _fold_each(
+    points: np.ndarray, offsets: np.ndarray, short_table: np.ndarray, long_table: np.ndarray
+) -> _FoldedTexts:
+    """Each text as folded words that are parted by single spaces."""
+    folded_points = np.empty(len(points), np.int32)
+    folded_offsets = np.zeros(len(offsets), np.int64)
+    end = 0
     for text in range(len(offsets) - 1):
-        start, in_gap, table = size, False, tables[int(offsets[text + 1] - offsets[text] >= loose_from)]
-        for point in points[offsets[text] : offsets[text + 1]]:
-            folded = table[point] if point < len(table) else point
-            if folded == _SEPARATOR:
-                in_gap = size > start
-            elif folded != _IGNORED:
-                keys[size] = _SEPARATOR
-                size += in_gap
-                keys[size] = folded
-                size, in_gap = size + 1, False
-        if size == start:
-            for point in points[offsets[text] : offsets[text + 1]]:
-                keys[size] = point
-                size += 1
-        key_offsets[text + 1] = size
-    return keys, key_offsets
+        text_points = points[offsets[text] : offsets[text + 1]]
+        table = long_table if len(text_points) >= _SHORTEST_LOOSE_TEXT else short_table
+        start = end
+        # A space is written only with the letter after it, so that none leads, trails or repeats.
+        owes_space = False
+        for point in text_points:
+            folded_point = table[point] if point < len(table) else point
+            if folded_point == _SPACE:
+                owes_space = end > start
+            elif folded_point != _DROPPED:
+                if owes_space:
+                    folded_points[end] = _SPACE
+                    end += 1
+                    owes_space = False
+                folded_points[end] = folded_point
+                end += 1
+
+        # A text of nothing but punctuation stays as it is. Otherwise all such texts would be copies of each other.
+        if end == start:
+            for point in text_points:
+                folded_points[end] = point
+                end += 1
+        folded_offsets[text + 1] = end
+    return _FoldedTexts(folded_points, folded_offsets)
+
+
+@compiled
+def _hash_each(texts: _FoldedTexts) -> np.ndarray:
+    hashes = np.empty(len(texts.offsets) - 1, np.uint64)
+    for text in range(len(hashes)):
+        hashes[text] = _hash(texts.points, texts.offsets[text], texts.offsets[text + 1])
+    return hashes
+
+
+@compiled
+def _minhash_each(texts: _FoldedTexts, permutations: _Permutations) -> np.ndarray:
+    """For each text and permutation, the least value that it gives any of the text's shingles, hashed to 16 bits."""
+    points, offsets = texts
+    factors, addends = permutations
+    minhash = np.empty((len(offsets) - 1, len(factors)), np.uint16)
+    least = np.empty(len(factors), np.uint32)
+    for text in range(len(minhash)):
+        start = offsets[text]
+        end = offsets[text + 1]
+        # A text that is shorter than a shingle is one shingle.
+        last_shingle_start = max(end - _SHINGLE_LENGTH, start)
+
+        least[:] = _LARGEST_32_BITS
+        for shingle_start in range(start, last_shingle_start + 1):
+            shingle_end = min(shingle_start + _SHINGLE_LENGTH, end)
+            shingle = np.uint32(_hash(points, shingle_start, shingle_end) >> _TO_TOP_32_BITS)
+            for permutation in range(len(factors)):
+                permuted = np.uint32(shingle * factors[permutation] + addends[permutation])
+                least[permutation] = min(least[permutation], permuted)
+
+        for permutation in range(len(factors)):
+            mixed = np.uint64(least[permutation]) * _GOLDEN
+            minhash[text, permutation] = mixed >> _TO_TOP_16_BITS
+    return minhash
 
 
 @hot_helper
-def _hash(keys: np.ndarray, start: int, end: int) -> np.uint64:
-    state = np.uint64(_GOLDEN)
-    for at in range(start, end):
-        state = (state ^ np.uint64(keys[at])) * np.uint64(_GOLDEN)
-        state ^= state >> np.uint64(29)
-    return state * np.uint64(_GOLDEN)
-
-
-@compiled
-def _fingerprints(keys: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    result = np.empty(len(offsets) - 1, np.uint64)
-    for text in range(len(result)):
-        result[text] = _hash(keys, offsets[text], offsets[text + 1])
-    return result
-
-
-@compiled
-def _minhash(keys: np.ndarray, offsets: np.ndarray, factors: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    """The least value of each permutation over a text's shingles, mixed down to 16 bits."""
-    result = np.empty((len(offsets) - 1, len(factors)), np.uint16)
-    least = np.empty(len(factors), np.uint32)
-    for text in range(len(result)):
-        start, end = offsets[text], offsets[text + 1]
-        least[:] = 0xFFFFFFFF
-        for at in range(start, max(end - SHINGLE, start) + 1):
-            shingle = np.uint32(_hash(keys, at, min(at + SHINGLE, end)) >> np.uint64(32))
-            for number in range(len(factors)):
-                least[number] = min(least[number], np.uint32(shingle * factors[number] + shifts[number]))
-        for number in range(len(factors)):
-            result[text, number] = np.uint64(least[number]) * np.uint64(_GOLDEN) >> np.uint64(48)
-    return result
+def _hash(points: np.ndarray, start: int, end: int) -> np.uint64:
+    state = _GOLDEN
+    for position in range(start, end):
+        state ^= np.uint64(points[position])
+        state *= _GOLDEN
+        state ^= state >> _MIXING_SHIFT
+    return state * _GOLDEN
