@@ -9,37 +9,76 @@ import polars as pl
 
 from benchmarks import harness
 from fidelbpe.corpus.clean import languages
+from fidelbpe.text import string_arrays
+from fidelbpe.text.compiled import compiled
+from fidelbpe.text.language_codes import UNKNOWN
 
-# Counts are scaled to the smallest language, in whose text a run is then taken to occur once more than it does.
-_SMOOTHING = 1.0
 # The open Tigre text is a little old verse, so it borrows this share from Tigrinya for modern words.
-_BORROWED = 0.15
+_BORROWED_SHARE = 0.15
+_LARGEST_BYTE = 255
+_TIMED_REPEATS = 100
 
 
 def learn(folder: Path) -> None:
-    """`folder` has a folder of Parquet files for each language."""
-    texts = (
-        pl.read_parquet(folder / lang / "*.parquet")["text"].unique(maintain_order=True) for lang in languages.PROFILED
-    )
-    counts = np.stack(list(map(languages.run_counts, texts))).astype(float)
-    scaled = counts / counts.sum(axis=1, keepdims=True) * counts.sum(axis=1).min()
-    tigre, tigrinya = map(languages.PROFILED.index, ("tig", "tir"))
-    scaled[tigre] = (1 - _BORROWED) * scaled[tigre] + _BORROWED * scaled[tigrinya]
-    weights = np.log1p(scaled / _SMOOTHING) * languages.STEPS_PER_NAT
-    np.savez_compressed(languages.PROFILE, weights=weights.round().clip(0, 255).astype(np.uint8))
+    """Write the profile. `folder` has a folder of Parquet files for each language."""
+    counts = np.stack([_count_ngrams(folder / lang) for lang in languages.PROFILED])
+
+    # Every language is scaled down to the smallest, so that none wins by having more text.
+    totals = counts.sum(axis=1, keepdims=True)
+    scaled = counts / totals * totals.min()
+
+    tigre = languages.PROFILED.index("tig")
+    tigrinya = languages.PROFILED.index("tir")
+    scaled[tigre] = (1 - _BORROWED_SHARE) * scaled[tigre] + _BORROWED_SHARE * scaled[tigrinya]
+
+    # Add-one smoothing: an n-gram that a language's text lacks is rare in it, and not impossible.
+    steps = np.log1p(scaled) * languages.STEPS_PER_NAT
+    weights = steps.round().clip(0, _LARGEST_BYTE).astype(np.uint8)
+    np.savez_compressed(languages.PROFILE, weights=weights)
+
+
+def _count_ngrams(folder: Path) -> np.ndarray:
+    """How many n-grams of the folder's distinct texts fall in each bucket."""
+    texts = pl.read_parquet(folder / "*.parquet")["text"].unique()
+    points, offsets = string_arrays.code_points(texts)
+    return np.bincount(_hash_all_ngrams(points, offsets), minlength=languages.BUCKETS)
+
+
+@compiled
+def _hash_all_ngrams(points: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    most_symbols = len(points) + len(offsets)  # Each text ends in a word boundary.
+    buckets = np.empty(languages.LONGEST_NGRAM * most_symbols, np.int32)
+    count = 0
+    for text in range(len(offsets) - 1):
+        text_points = points[offsets[text] : offsets[text + 1]]
+        count += languages.hash_ngrams(text_points, buckets[count:])
+    return buckets[:count]
 
 
 def measure(labelled: Path) -> None:
-    table = pl.read_csv(labelled, separator="\t", quote_char=None)
-    table = table.with_columns(found=languages.detect(table["text"]))
-    rows = [
-        (lang, f"{len(some):,}", f"{(some['found'] == lang).mean():.1%}", f"{(some['found'] == 'und').mean():.1%}")
-        for (lang,), some in sorted(table.group_by("lang"))
-    ]
+    sentences = pl.read_csv(labelled, separator="\t", quote_char=None)
+    _show_accuracy(sentences)
+    _show_speed(sentences["text"])
+
+
+def _show_accuracy(sentences: pl.DataFrame) -> None:
+    detected = languages.detect(sentences["text"])
+    rows = []
+    for lang in sentences["lang"].unique().sort():
+        answers = detected.filter(sentences["lang"] == lang)
+        right = (answers == lang).mean()
+        unsure = (answers == UNKNOWN).mean()
+        rows.append((lang, f"{len(answers):,}", f"{right:.1%}", f"{unsure:.1%}"))
     harness.show(("Language", "Sentences", "Right", "Unsure"), rows)
-    many, start = pl.concat([table["text"]] * 100).rechunk(), time.perf_counter()
-    languages.detect(many)
-    print(f"{many.str.len_bytes().sum() / 1e6 / (time.perf_counter() - start):.0f} MB/s on one core")
+
+
+def _show_speed(texts: pl.Series) -> None:
+    repeated = pl.concat([texts] * _TIMED_REPEATS).rechunk()
+    megabytes = repeated.str.len_bytes().sum() / 1e6
+    start = time.perf_counter()
+    languages.detect(repeated)
+    seconds = time.perf_counter() - start
+    print(f"{megabytes / seconds:.0f} MB/s on one core")
 
 
 def main() -> None:

@@ -1,10 +1,12 @@
-"""Telling the languages of Ge'ez script apart, by naive Bayes on runs of one to four letters.
+"""Telling the languages of Ge'ez script apart, by naive Bayes on n-grams of one to four letters.
 
-languages.npz is the profile. `benchmarks/languages.py` learns it, and docs/normalization.md has its credits.
+Each n-gram is hashed to a bucket. The *profile*, languages.npz, has each bucket's log-likelihood in each language.
+`benchmarks/languages.py` learns it, and docs/normalization.md has its credits.
 """
 
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,76 +18,142 @@ from fidelbpe.text.language_codes import UNKNOWN
 PROFILED = ("amh", "tir", "gez", "tig")
 PROFILE = Path(__file__).with_suffix(".npz")
 BUCKETS = 1 << 19
-STEPS_PER_NAT = 16  # The profile holds each run's log-likelihood as one byte.
-_LONGEST_RUN = 4
-_LETTERS_READ = 600
-_FEWEST_LETTERS = 4
-# The runs overlap, so each letter's evidence is counted several times.
+# A log-likelihood is stored as one byte, which counts these steps.
+STEPS_PER_NAT = 16
+LONGEST_NGRAM = 4
+
+_CHARACTERS_READ = 600
+_FEWEST_ETHIOPIC_LETTERS = 4
+# An Ethiopic letter is a syllable, so it says as much as two letters of an alphabet.
+_OTHER_LETTERS_PER_ETHIOPIC = 2
+# How far the best language must be ahead. N-grams overlap, so each letter's evidence is counted several times.
 _LEAST_LEAD = 2 * STEPS_PER_NAT
+
 # There is no open Blin text to learn from, but of these languages it alone writes the sound ŋ.
+# A text is Blin if more than one of its letters in 200 has that sound.
+_BLIN = "byn"
 _BLIN_LETTER = "[ጘ-ጟⶓ-ⶖ]"
-_GAP = 0x180
+_LETTERS_PER_BLIN_LETTER = 200
+
+_ANSWERS = (*PROFILED, UNKNOWN, _BLIN)
+
+# An n-gram is one number, made of a 9-bit symbol for each letter or word boundary. No symbol is 0.
+_SYMBOL_BITS = 9
+_BOUNDARY = 0x181
+_FIRST_ETHIOPIC_LETTER = ord("ሀ")
+_LAST_ETHIOPIC_LETTER = ord("ፚ")
+_HASH_FACTOR = 0x2545F4914F6CDD1D
+_HASH_SHIFT = 40
+
+
+class _LanguageScores(NamedTuple):
+    """Each array has a row for each text."""
+
+    by_language: np.ndarray
+    ethiopic_letters: np.ndarray
+    other_letters: np.ndarray
 
 
 def detect(texts: pl.Series) -> pl.Series:
     """Each text's language, or `und` if it is too short, too close to call or mostly in another script."""
-    starts = texts.str.head(_LETTERS_READ)
-    scores, letters, others = _scores(*string_arrays.code_points(starts), _profile())
-    ranked = np.sort(scores, axis=1)
-    is_ethiopic = (letters >= _FEWEST_LETTERS) & (2 * letters >= others)
-    best = np.where(is_ethiopic & (ranked[:, -1] - ranked[:, -2] >= _LEAST_LEAD), scores.argmax(axis=1), len(PROFILED))
-    is_blin = is_ethiopic & (starts.str.count_matches(_BLIN_LETTER).to_numpy() * 200 > letters)
-    return pl.Series("lang", [*PROFILED, UNKNOWN, "byn"]).gather(np.where(is_blin, len(PROFILED) + 1, best))
+    openings = texts.str.head(_CHARACTERS_READ)
+    points, offsets = string_arrays.code_points(openings)
+    scores = _score_each(points, offsets, _profile())
 
+    is_long_enough = scores.ethiopic_letters >= _FEWEST_ETHIOPIC_LETTERS
+    is_mostly_ethiopic = scores.ethiopic_letters * _OTHER_LETTERS_PER_ETHIOPIC >= scores.other_letters
+    can_be_judged = is_long_enough & is_mostly_ethiopic
 
-def run_counts(texts: pl.Series) -> np.ndarray:
-    """How often each bucket's runs occur, for learning a profile."""
-    points, offsets = string_arrays.code_points(texts)
-    return np.bincount(_all_runs(points, offsets), minlength=BUCKETS)
+    ascending = np.sort(scores.by_language, axis=1)
+    lead_over_second = ascending[:, -1] - ascending[:, -2]
+    is_clear = lead_over_second >= _LEAST_LEAD
+
+    blin_letters = openings.str.count_matches(_BLIN_LETTER).to_numpy()
+    is_blin = blin_letters * _LETTERS_PER_BLIN_LETTER > scores.ethiopic_letters
+
+    answers = scores.by_language.argmax(axis=1)
+    answers[~is_clear] = _ANSWERS.index(UNKNOWN)
+    answers[is_blin] = _ANSWERS.index(_BLIN)
+    answers[~can_be_judged] = _ANSWERS.index(UNKNOWN)
+    return pl.Series("lang", _ANSWERS).gather(answers)
 
 
 @cache
 def _profile() -> np.ndarray:
+    """By bucket and then by language, so that an n-gram's four weights lie together in memory."""
     with np.load(PROFILE) as stored:
         return np.ascontiguousarray(stored["weights"].T)
 
 
+@compiled
+def _score_each(points: np.ndarray, offsets: np.ndarray, profile: np.ndarray) -> _LanguageScores:
+    text_count = len(offsets) - 1
+    language_count = profile.shape[1]
+    by_language = np.zeros((text_count, language_count), np.int32)
+    ethiopic_letters = np.zeros(text_count, np.int32)
+    other_letters = np.zeros(text_count, np.int32)
+    buckets = np.empty(LONGEST_NGRAM * (_CHARACTERS_READ + 1), np.int32)
+
+    for text in range(text_count):
+        text_points = points[offsets[text] : offsets[text + 1]]
+        for point in text_points:
+            if _is_ethiopic_letter(point):
+                ethiopic_letters[text] += 1
+            elif _is_other_letter(point):
+                other_letters[text] += 1
+
+        ngram_count = hash_ngrams(text_points, buckets)
+        for bucket in buckets[:ngram_count]:
+            for language in range(language_count):
+                by_language[text, language] += profile[bucket, language]
+    return _LanguageScores(by_language, ethiopic_letters, other_letters)
+
+
 @hot_helper
-def _runs(points: np.ndarray, buckets: np.ndarray) -> int:
-    """Write the bucket of each run, and return how many there are. Whatever is no Ethiopic letter parts words."""
-    recent, size = np.int64(_GAP + 1), 0
-    for at in range(len(points) + 1):
-        symbol = points[at] - 0x1200 if at < len(points) and 0x1200 <= points[at] <= 0x135A else _GAP
-        if symbol == _GAP and recent & 0x1FF == _GAP + 1:
+def hash_ngrams(points: np.ndarray, buckets: np.ndarray) -> int:
+    """Write the bucket of each of a text's n-grams to `buckets`, and return how many there are.
+
+    The text's start and end are word boundaries, and so is each stretch of anything but Ethiopic letters.
+    """
+    count = 0
+    window = np.int64(_BOUNDARY)  # The latest symbols, with the newest in the lowest bits.
+    for position in range(len(points) + 1):
+        if position < len(points) and _is_ethiopic_letter(points[position]):
+            symbol = points[position] - _FIRST_ETHIOPIC_LETTER + 1
+            shortest = 1
+        elif _last_symbols(window, 1) == _BOUNDARY:
             continue
-        recent = (recent << 9 | symbol + 1) & (1 << 9 * _LONGEST_RUN) - 1
-        for length in range(1 + (symbol == _GAP), _LONGEST_RUN + 1):
-            if recent >> 9 * (length - 1):
-                buckets[size] = ((recent & (1 << 9 * length) - 1) * 0x2545F4914F6CDD1D >> 40) & BUCKETS - 1
-                size += 1
-    return size
+        else:
+            symbol = _BOUNDARY
+            shortest = 2  # A boundary alone says nothing about the language.
+
+        window = _last_symbols((window << _SYMBOL_BITS) | symbol, LONGEST_NGRAM)
+        for length in range(shortest, LONGEST_NGRAM + 1):
+            # Near the text's start, the window holds too few symbols for the longer n-grams.
+            is_filled = window >> (_SYMBOL_BITS * (length - 1)) != 0
+            if is_filled:
+                ngram = _last_symbols(window, length)
+                buckets[count] = ((ngram * _HASH_FACTOR) >> _HASH_SHIFT) % BUCKETS
+                count += 1
+    return count
 
 
-@compiled
-def _scores(points: np.ndarray, offsets: np.ndarray, profile: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each text's score in each language, its Ethiopic letters, and its letters of other scripts."""
-    scores = np.zeros((len(offsets) - 1, profile.shape[1]), np.int32)
-    letters, others = np.zeros(len(scores), np.int32), np.zeros(len(scores), np.int32)
-    buckets = np.empty(_LONGEST_RUN * (_LETTERS_READ + 1), np.int32)
-    for text in range(len(scores)):
-        own = points[offsets[text] : offsets[text + 1]]
-        for point in own:
-            letters[text] += 0x1200 <= point <= 0x135A
-            others[text] += 0x61 <= point | 0x20 <= 0x7A or 0xC0 <= point < 0x1200 or 0x3040 <= point < 0xD7B0
-        for bucket in buckets[: _runs(own, buckets)]:
-            for language in range(profile.shape[1]):
-                scores[text, language] += profile[bucket, language]
-    return scores, letters, others
+@hot_helper
+def _last_symbols(window: int, length: int) -> int:
+    mask = (1 << (_SYMBOL_BITS * length)) - 1
+    return window & mask
 
 
-@compiled
-def _all_runs(points: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    buckets, size = np.empty(_LONGEST_RUN * (len(points) + len(offsets)), np.int32), 0
-    for text in range(len(offsets) - 1):
-        size += _runs(points[offsets[text] : offsets[text + 1]], buckets[size:])
-    return buckets[:size]
+@hot_helper
+def _is_ethiopic_letter(point: int) -> bool:
+    return _FIRST_ETHIOPIC_LETTER <= point <= _LAST_ETHIOPIC_LETTER
+
+
+@hot_helper
+def _is_other_letter(point: int) -> bool:
+    """A rough test by ranges, which is enough to tell which script most of a text is in."""
+    if point < 0x80:
+        return 0x41 <= point <= 0x5A or 0x61 <= point <= 0x7A  # A to Z, or a to z.
+    if point < _FIRST_ETHIOPIC_LETTER:
+        return point >= 0xC0  # Accented Latin, Greek, Cyrillic, Arabic, the scripts of India and more.
+    return 0x3040 <= point < 0xD7B0  # Japanese, Chinese and Korean.
