@@ -2,8 +2,8 @@
 
 import atexit
 import gc
-import importlib
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
 
@@ -13,25 +13,41 @@ from fidelbpe.text.bytelevel import readable
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    atexit.register(gc.freeze)  # Python's last sweep of all that Prefect and Numba made would delay the exit.
-    args = arguments.parse(sys.argv[1:] if argv is None else argv)
-    module, _, function = args.command.partition(".")
+    """Run the command that the arguments name, and return the exit code."""
+    _print_in_utf8()
+    # At exit, the garbage collector would take its time over all that Prefect and Numba made. Frozen, they are skipped.
+    atexit.register(gc.freeze)
+
+    if argv is None:
+        argv = sys.argv[1:]
+    args = arguments.parse(argv)
     try:
         arguments.part_credentials(args)
-        getattr(importlib.import_module(f"fidelbpe.cli.{module}"), function)(args)
+        handler = pkgutil.resolve_name(args.handler)
+        handler(args)
         sys.stdout.flush()
     except FidelError as error:
-        print("Error: " + "\n".join(map(readable, str(error).split("\n"))), file=sys.stderr)
+        lines = [readable(line) for line in str(error).split("\n")]
+        print("Error: " + "\n".join(lines), file=sys.stderr)
         return error.exit_code
     except KeyboardInterrupt:
         return interrupts.EXIT_CODE
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would complain again as it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_stdout()
     except OSError as error:
         print(f"Error: {readable(str(error))}", file=sys.stderr)
         return 1
     return 0
+
+
+def _print_in_utf8() -> None:
+    """The locale's encoding may have no Ethiopic letters."""
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+def _discard_stdout() -> None:
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, sys.stdout.fileno())

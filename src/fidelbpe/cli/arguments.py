@@ -1,15 +1,23 @@
-"""The commands and their flags. A flag whose `dest` starts with "set:" overrides that config key."""
+"""The commands and their flags.
 
-import argparse
-from argparse import ArgumentParser
+Each command names its `handler`, the function that carries it out. A flag whose `dest` is "set:KEY" sets that key of
+the config: `--data` has the dest "set:data", so `overrides` returns it as the key `data`.
+"""
+
+from argparse import ArgumentParser, Namespace, _SubParsersAction
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from fidelbpe import __version__
 from fidelbpe.bpe.recipes import RECIPES
 from fidelbpe.cli import ethiobbpe
 
-_LOCATIONS = (
+_Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
+
+_MODEL_HELP = "amharic, horn, a release folder, artifacts/releases/NAME, a tokenizer file, a URL or a Hub id"
+_CONFIG_HELP = "a YAML or JSON config; flags override it"
+# The arguments that may be URLs, apart from those that set a config key.
+_LOCATION_ARGUMENTS = (
     "config",
     "config_file",
     "model",
@@ -23,206 +31,378 @@ _LOCATIONS = (
     "model_save_dir",
     "save_config",
 )
-_MODEL = "amharic, horn, a release folder, artifacts/releases/NAME, a tokenizer file, a URL or a Hub id"
 
 
-def parse(argv: Sequence[str]) -> argparse.Namespace:
-    """A command's own parser takes flags between its arguments, which the main one can't."""
+def parse(argv: Sequence[str]) -> Namespace:
     main, commands = parsers()
-    # That way of parsing loses a "--" that comes first.
-    if not argv or argv[0] not in commands or "--" in argv[:2]:
+    if not argv or argv[0] not in commands:
         return main.parse_args(argv)
-    return commands[argv[0]].parse_intermixed_args(argv[1:])
+
+    name, *words = argv
+    if words and words[0] == "--":
+        # `parse_intermixed_args` would lose this "--", and take the words after it for flags.
+        return main.parse_args(argv)
+    # Only a command's own parser can take flags between the arguments, as in `encode MODEL --bos TEXT`.
+    return commands[name].parse_intermixed_args(words)
 
 
-def part_credentials(args: argparse.Namespace) -> None:
-    """Do for the locations that are no config keys what the config does for its own."""
-    from fidelbpe.storage.credentials import parted
+def overrides(args: Namespace) -> dict[str, Any]:
+    """The config keys that the flags set. A key's own flag wins over `--set`."""
+    from fidelbpe.config import parsing
 
-    for name in _LOCATIONS:
-        if value := getattr(args, name, None):
-            setattr(args, name, list(map(parted, value)) if isinstance(value, list) else parted(value))
+    settings = {}
+    for assignment in args.set:
+        key, value = parsing.assignment(assignment)
+        settings[key] = value
+    for dest, value in vars(args).items():
+        if dest.startswith("set:") and value is not None:
+            settings[dest.removeprefix("set:")] = value
+    return settings
+
+
+def part_credentials(args: Namespace) -> None:
+    """Take passwords out of the URLs among the arguments, so that nothing prints them. The config does its own."""
+    from fidelbpe.storage import credentials
+
+    for name in _LOCATION_ARGUMENTS:
+        value = getattr(args, name, None)
+        if isinstance(value, list):
+            setattr(args, name, [credentials.parted(location) for location in value])
+        elif value:
+            setattr(args, name, credentials.parted(value))
 
 
 def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
+    """The program's parser, and each command's by its name."""
     main = ArgumentParser(
         prog="fidelbpe",
         description="From raw text to a published BPE tokenizer, built first for Ge'ez script.",
     )
     main.add_argument("--version", action="version", version=f"fidelbpe {__version__}")
     commands = main.add_subparsers(required=True, metavar="COMMAND", title="commands")
+    _add_train(commands)
+    _add_extend(commands)
+    _add_adapt(commands)
+    _add_prepare(commands)
+    _add_tokenize(commands)
+    _add_export(commands)
+    _add_encode(commands)
+    _add_decode(commands)
+    _add_inspect(commands)
+    _add_evaluate(commands)
+    _add_diff(commands)
+    _add_releases(commands)
+    _add_rollback(commands)
+    _add_gc(commands)
+    _add_serve(commands)
+    return main, commands.choices
 
-    def command(name: str, module: str, summary: str) -> ArgumentParser:
-        added = commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
-        added.set_defaults(command=f"{module}.{name}")
-        return added
 
-    train = command("train", "running", "train, evaluate and publish a tokenizer")
-    train.add_argument("config", nargs="?", metavar="CONFIG", help="a YAML or JSON config; flags override it")
-    _corpus_flags(train)
-    _setting(train, "--vocab-size", "vocab_size", "N", "how many tokens (default: 32000)", type=int)
-    _setting(train, "--recipe", "recipe", "R", f"{', '.join(RECIPES)} (default: phrase)")
-    _run_flags(train, "tokenizer")
-    ethiobbpe.add_train_flags(train)
+def _new_command(commands: _Commands, name: str, *, summary: str, handler: str) -> ArgumentParser:
+    """The handler is given as MODULE:FUNCTION, so that only the module of the command that runs is imported."""
+    command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False)
+    command.set_defaults(handler=handler)
+    return command
 
-    extend = command("extend", "running", "add tokens to an existing model's tokenizer")
-    _base_flags(extend, "a BPE, Unigram or WordPiece tokenizer: a file, folder or Hub id", "BASE-extended")
 
-    adapt = command("adapt", "running", "write a copy of an open model that is ready to learn your language")
-    _base_flags(adapt, "a model with safetensors weights: a folder or Hub id", "BASE-adapted")
-    adapt.add_argument("--output", required=True, metavar="DIR", help="a new or empty folder for the model")
+# The commands, in the order in which the help lists them.
 
-    prepare = command("prepare", "running", "read, clean and deduplicate a corpus into one file")
-    prepare.add_argument("config", nargs="?", metavar="CONFIG", help="a YAML or JSON config; flags override it")
-    _corpus_flags(prepare)
-    prepare.add_argument(
+
+def _add_train(commands: _Commands) -> None:
+    command = _new_command(
+        commands,
+        "train",
+        summary="train, evaluate and publish a tokenizer",
+        handler="fidelbpe.cli.running:train",
+    )
+    command.add_argument("config", nargs="?", metavar="CONFIG", help=_CONFIG_HELP)
+    _add_corpus_flags(command)
+    command.add_argument(
+        "--vocab-size", dest="set:vocab_size", type=int, metavar="N", help="how many tokens (default: 32000)"
+    )
+    command.add_argument("--recipe", dest="set:recipe", metavar="R", help=f"{', '.join(RECIPES)} (default: phrase)")
+    _add_name_flag(command, default="tokenizer")
+    _add_no_server_flag(command)
+    _add_json_flag(command)
+    ethiobbpe.add_train_flags(command)
+
+
+def _add_extend(commands: _Commands) -> None:
+    command = _new_command(
+        commands,
+        "extend",
+        summary="add tokens to an existing model's tokenizer",
+        handler="fidelbpe.cli.running:extend",
+    )
+    _add_base_flags(command, base_help="a BPE, Unigram or WordPiece tokenizer: a file, folder or Hub id")
+    command.add_argument("--config", metavar="FILE", help=_CONFIG_HELP)
+    _add_corpus_flags(command)
+    _add_name_flag(command, default="BASE-extended")
+    _add_no_server_flag(command)
+    _add_json_flag(command)
+
+
+def _add_adapt(commands: _Commands) -> None:
+    command = _new_command(
+        commands,
+        "adapt",
+        summary="write a copy of an open model that is ready to learn your language",
+        handler="fidelbpe.cli.running:adapt",
+    )
+    _add_base_flags(command, base_help="a model with safetensors weights: a folder or Hub id")
+    command.add_argument("--config", metavar="FILE", help=_CONFIG_HELP)
+    _add_corpus_flags(command)
+    _add_name_flag(command, default="BASE-adapted")
+    _add_no_server_flag(command)
+    _add_json_flag(command)
+    command.add_argument("--output", required=True, metavar="DIR", help="a new or empty folder for the model")
+
+
+def _add_prepare(commands: _Commands) -> None:
+    command = _new_command(
+        commands,
+        "prepare",
+        summary="read, clean and deduplicate a corpus into one file",
+        handler="fidelbpe.cli.running:prepare",
+    )
+    command.add_argument("config", nargs="?", metavar="CONFIG", help=_CONFIG_HELP)
+    _add_corpus_flags(command)
+    command.add_argument(
         "--until", choices=("ingest", "normalize", "dedupe"), default="dedupe", help="the last stage to run"
     )
-    prepare.add_argument("--output", required=True, metavar="FILE", help="a .jsonl, .parquet or .txt file to write")
-    prepare.add_argument(
+    command.add_argument("--output", required=True, metavar="FILE", help="a .jsonl, .parquet or .txt file to write")
+    command.add_argument(
         "--rejects", metavar="FILE", help="a .jsonl or .parquet file for each dropped record's id and reason"
     )
-    _json_flag(prepare)
-    ethiobbpe.add_prepare_flags(prepare)
+    _add_json_flag(command)
+    ethiobbpe.add_prepare_flags(command)
 
-    tokenize = command("tokenize", "running", "write a corpus as token shards for pretraining")
-    tokenize.add_argument("model", metavar="MODEL", help=_MODEL)
-    _corpus_flags(tokenize)
-    tokenize.add_argument("--output", required=True, metavar="DIR", help="a folder or URL for the shards")
-    tokenize.add_argument("--format", choices=("parquet", "bin"), default="parquet", help="bin is Megatron's")
-    tokenize.add_argument("--config", metavar="FILE", help="a YAML or JSON config; flags override it")
-    _run_flags(tokenize, None)
 
-    export = command("export", "encoding", "write a tokenizer in every form")
-    export.add_argument("model", metavar="MODEL", help=_MODEL)
-    export.add_argument("output", metavar="DIR", help="a folder or URL")
+def _add_tokenize(commands: _Commands) -> None:
+    command = _new_command(
+        commands,
+        "tokenize",
+        summary="write a corpus as token shards for pretraining",
+        handler="fidelbpe.cli.running:tokenize",
+    )
+    command.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    _add_corpus_flags(command)
+    command.add_argument("--output", required=True, metavar="DIR", help="a folder or URL for the shards")
+    command.add_argument("--format", choices=("parquet", "bin"), default="parquet", help="bin is Megatron's")
+    command.add_argument("--config", metavar="FILE", help=_CONFIG_HELP)
+    _add_no_server_flag(command)
+    _add_json_flag(command)
 
-    encode = command("encode", "encoding", "turn text into ids")
-    encode.add_argument("model", metavar="MODEL", help=_MODEL)
-    encode.add_argument("text", nargs="?", metavar="TEXT", help="without it, each line of standard input")
-    encode.add_argument(
+
+def _add_export(commands: _Commands) -> None:
+    command = _new_command(
+        commands,
+        "export",
+        summary="write a tokenizer in every form",
+        handler="fidelbpe.cli.encoding:export",
+    )
+    command.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    command.add_argument("output", metavar="DIR", help="a folder or URL")
+
+
+def _add_encode(commands: _Commands) -> None:
+    command = _new_command(
+        commands,
+        "encode",
+        summary="turn text into ids",
+        handler="fidelbpe.cli.encoding:encode",
+    )
+    command.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    command.add_argument("text", nargs="?", metavar="TEXT", help="without it, each line of standard input")
+    command.add_argument(
         "--file", action="append", default=[], help="encode each line or record of this file; repeatable"
     )
-    encode.add_argument("--bos", action="store_true", help="start with the BOS token")
-    encode.add_argument("--eos", action="store_true", help="end with the EOS token")
-    encode.add_argument("--allow-special", action="store_true", help="read <s> in the text as the special token")
-    encode.add_argument("--max-length", type=int, metavar="N", help="cut to N ids")
-    encode.add_argument("--pad", action="store_true", help="pad to --max-length")
+    command.add_argument("--bos", action="store_true", help="start with the BOS token")
+    command.add_argument("--eos", action="store_true", help="end with the EOS token")
+    command.add_argument("--allow-special", action="store_true", help="read <s> in the text as the special token")
+    command.add_argument("--max-length", type=int, metavar="N", help="cut to N ids")
+    command.add_argument("--pad", action="store_true", help="pad to --max-length")
 
-    decode = command("decode", "encoding", "turn ids into text")
-    decode.add_argument("model", metavar="MODEL", help=_MODEL)
-    decode.add_argument("ids", nargs="*", metavar="IDS", help="without them, each line of standard input")
-    decode.add_argument("--skip-special", action="store_true", help="leave special tokens out")
 
-    inspect = command("inspect", "inspecting", "show a tokenizer, the tokens of a text, or what a raw token means")
-    inspect.add_argument("model", metavar="MODEL", help=_MODEL)
-    inspect.add_argument("text", nargs="?", metavar="TEXT", help="text, or a raw token such as ĠáĪ°")
-    inspect.add_argument("--token", metavar="RAW", help="explain this as a raw token, whatever it looks like")
-
-    evaluate = command("evaluate", "evaluating", "measure any tokenizers on your text")
-    evaluate.add_argument("models", nargs="+", metavar="MODEL", help=_MODEL)
-    _data_flags(evaluate, "evaluate.files", required=True)
-    _setting(
-        evaluate,
-        "--reference",
-        "evaluate.reference",
-        "FILE",
-        "a parallel file, such as English, to state costs against",
+def _add_decode(commands: _Commands) -> None:
+    command = _new_command(
+        commands,
+        "decode",
+        summary="turn ids into text",
+        handler="fidelbpe.cli.encoding:decode",
     )
-    _json_flag(evaluate)
+    command.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    command.add_argument("ids", nargs="*", metavar="IDS", help="without them, each line of standard input")
+    command.add_argument("--skip-special", action="store_true", help="leave special tokens out")
 
-    diff = command("diff", "diffing", "show the tokens, settings and inputs that differ between two tokenizers")
-    diff.add_argument("old", metavar="OLD", help=_MODEL)
-    diff.add_argument("new", metavar="NEW", help="another")
-    _json_flag(diff)
 
-    releases = command("releases", "managing", "list the releases")
-    releases.add_argument("name", nargs="?", metavar="NAME")
-    _json_flag(releases)
-    rollback = command("rollback", "managing", "point `latest` back at an older release")
-    rollback.add_argument("name", metavar="NAME")
-    rollback.add_argument("version", nargs="?", metavar="VERSION", help="such as v2 (default: the one before)")
-    gc = command("gc", "managing", "free the checkpoints that no kept release or running flow needs")
-    gc.add_argument(
+def _add_inspect(commands: _Commands) -> None:
+    command = _new_command(
+        commands,
+        "inspect",
+        summary="show a tokenizer, the tokens of a text, or what a raw token means",
+        handler="fidelbpe.cli.inspecting:inspect",
+    )
+    command.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    command.add_argument("text", nargs="?", metavar="TEXT", help="text, or a raw token such as ĠáĪ°")
+    command.add_argument("--token", metavar="RAW", help="explain this as a raw token, whatever it looks like")
+
+
+def _add_evaluate(commands: _Commands) -> None:
+    command = _new_command(
+        commands,
+        "evaluate",
+        summary="measure any tokenizers on your text",
+        handler="fidelbpe.cli.evaluating:evaluate",
+    )
+    command.add_argument("models", nargs="+", metavar="MODEL", help=_MODEL_HELP)
+    _add_data_flag(command, dest="set:evaluate.files", required=True)
+    _add_column_flag(command)
+    _add_set_flag(command)
+    command.add_argument(
+        "--reference",
+        dest="set:evaluate.reference",
+        metavar="FILE",
+        help="a parallel file, such as English, to state costs against",
+    )
+    _add_json_flag(command)
+
+
+def _add_diff(commands: _Commands) -> None:
+    command = _new_command(
+        commands,
+        "diff",
+        summary="show the tokens, settings and inputs that differ between two tokenizers",
+        handler="fidelbpe.cli.diffing:diff",
+    )
+    command.add_argument("old", metavar="OLD", help=_MODEL_HELP)
+    command.add_argument("new", metavar="NEW", help="another")
+    _add_json_flag(command)
+
+
+def _add_releases(commands: _Commands) -> None:
+    command = _new_command(
+        commands,
+        "releases",
+        summary="list the releases",
+        handler="fidelbpe.cli.managing:releases",
+    )
+    command.add_argument("name", nargs="?", metavar="NAME")
+    _add_json_flag(command)
+    _add_store_flag(command)
+
+
+def _add_rollback(commands: _Commands) -> None:
+    command = _new_command(
+        commands,
+        "rollback",
+        summary="point `latest` back at an older release",
+        handler="fidelbpe.cli.managing:rollback",
+    )
+    command.add_argument("name", metavar="NAME")
+    command.add_argument("version", nargs="?", metavar="VERSION", help="such as v2 (default: the one before)")
+    _add_store_flag(command)
+
+
+def _add_gc(commands: _Commands) -> None:
+    command = _new_command(
+        commands,
+        "gc",
+        summary="free the checkpoints that no kept release or running flow needs",
+        handler="fidelbpe.cli.managing:gc",
+    )
+    command.add_argument(
         "--keep-last",
         type=int,
         default=3,
         metavar="N",
         help="keep those of each name's last N releases (default: 3)",
     )
-    gc.add_argument("--dry-run", action="store_true", help="only say what would be freed")
-    for managing in (releases, rollback, gc):
-        managing.add_argument("--out", default="artifacts", metavar="DIR|URL", help="the store (default: artifacts)")
+    command.add_argument("--dry-run", action="store_true", help="only say what would be freed")
+    _add_store_flag(command)
 
-    serve = command("serve", "running", "start Prefect, register the deployments and execute their runs")
-    serve.add_argument(
+
+def _add_serve(commands: _Commands) -> None:
+    command = _new_command(
+        commands,
+        "serve",
+        summary="start Prefect, register the deployments and execute their runs",
+        handler="fidelbpe.cli.running:serve",
+    )
+    command.add_argument(
         "--port", type=int, default=4200, metavar="N", help="the server's port on loopback (default: 4200)"
     )
-    serve.add_argument(
+    command.add_argument(
         "--config", metavar="FILE", help="the config of the weekly runs (default: the latest release's settings)"
     )
-    return main, commands.choices
 
 
-def overrides(args: argparse.Namespace) -> dict[str, Any]:
-    """The config keys that the flags set."""
-    from fidelbpe.config.parsing import assignment
-
-    flagged = {name.removeprefix("set:"): value for name, value in vars(args).items() if name.startswith("set:")}
-    return dict(map(assignment, args.set)) | {key: value for key, value in flagged.items() if value is not None}
+# The flags that several commands share.
 
 
-def _setting(command: ArgumentParser, flag: str, key: str, metavar: str, summary: str, **options: Any) -> None:
-    command.add_argument(flag, dest=f"set:{key}", metavar=metavar, help=summary, **options)
+def _add_corpus_flags(command: ArgumentParser) -> None:
+    """The flags of every command that reads a corpus into a store."""
+    _add_data_flag(command, dest="set:data", required=False)
+    _add_column_flag(command)
+    _add_set_flag(command)
+    command.add_argument(
+        "--out", dest="set:out", metavar="DIR|URL", help="where checkpoints and releases go (default: artifacts)"
+    )
 
 
-def _data_flags(command: ArgumentParser, key: str, required: bool = False) -> None:
-    _setting(
-        command,
+def _add_data_flag(command: ArgumentParser, *, dest: str, required: bool) -> None:
+    command.add_argument(
         "--data",
-        key,
-        "PATH",
-        "files, folders, globs or URLs; repeatable",
+        dest=dest,
+        required=required,
         action="extend",
         nargs="+",
-        required=required,
+        metavar="PATH",
+        help="files, folders, globs or URLs; repeatable",
     )
-    _setting(
-        command,
+
+
+def _add_column_flag(command: ArgumentParser) -> None:
+    command.add_argument(
         "--column",
-        "input.columns",
-        "NAME",
-        "the field with the text, dotted if nested; repeatable",
+        dest="set:input.columns",
         action="append",
+        metavar="NAME",
+        help="the field with the text, dotted if nested; repeatable",
     )
+
+
+def _add_set_flag(command: ArgumentParser) -> None:
     command.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="set any config key; repeatable"
     )
 
 
-def _corpus_flags(command: ArgumentParser) -> None:
-    _data_flags(command, "data")
-    _setting(command, "--out", "out", "DIR|URL", "where checkpoints and releases go (default: artifacts)")
-
-
-def _run_flags(command: ArgumentParser, usual_name: str | None) -> None:
-    if usual_name:
-        _setting(command, "--name", "name", "NAME", f"the name to publish under (default: {usual_name})")
+def _add_base_flags(command: ArgumentParser, *, base_help: str) -> None:
+    # A positional argument's name is its dest.
+    command.add_argument("set:extend.base", metavar="BASE", help=base_help)
     command.add_argument(
-        "--no-server",
-        action="store_true",
-        help="run the same tasks with no Prefect server, which starts sooner",
+        "--add", dest="set:extend.add", type=int, required=True, metavar="N", help="how many tokens to add"
     )
-    _json_flag(command)
 
 
-def _base_flags(command: ArgumentParser, base: str, usual_name: str) -> None:
-    command.add_argument("set:extend.base", metavar="BASE", help=base)
-    _setting(command, "--add", "extend.add", "N", "how many tokens to add", type=int, required=True)
-    command.add_argument("--config", metavar="FILE", help="a YAML or JSON config; flags override it")
-    _corpus_flags(command)
-    _run_flags(command, usual_name)
+def _add_name_flag(command: ArgumentParser, *, default: str) -> None:
+    """`default` is only for the help. A default here would override the config file's name."""
+    command.add_argument(
+        "--name", dest="set:name", metavar="NAME", help=f"the name to publish under (default: {default})"
+    )
 
 
-def _json_flag(command: ArgumentParser) -> None:
+def _add_store_flag(command: ArgumentParser) -> None:
+    """`--out`, for a command that has no config."""
+    command.add_argument("--out", default="artifacts", metavar="DIR|URL", help="the store (default: artifacts)")
+
+
+def _add_no_server_flag(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--no-server", action="store_true", help="run the same tasks with no Prefect server, which starts sooner"
+    )
+
+
+def _add_json_flag(command: ArgumentParser) -> None:
     command.add_argument("--json", action="store_true", help="print the result as one JSON object")
