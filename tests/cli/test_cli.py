@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import pytest
 
@@ -8,31 +7,48 @@ from tests.support import FIDELBPE, MARATHI, RUSSIAN, prose, run, write, write_j
 
 
 @pytest.fixture
-def tok(trained):
+def tokenizer(trained):
+    """It is also saved in the folder `model`."""
     trained["phrase"].save("model")
     return trained["phrase"]
 
 
+def as_line(ids):
+    return " ".join(map(str, ids)) + "\n"
+
+
 def test_with_no_arguments_train_reads_the_sample_or_else_data(cli):
-    packaged = cli("train", "--no-server")
-    assert "packaged sample" in packaged.err
-    assert "too small for 32,000 tokens" in packaged.out and "fidelbpe.load(" in packaged.out
+    without_data = cli("train", "--no-server")
+    assert "packaged sample" in without_data.err
+    assert "too small for 32,000 tokens" in without_data.out
+    assert "fidelbpe.load(" in without_data.out
+
     write("data/a.txt", prose(50))
-    assert "reads ./data" in cli("train", "--no-server", "--name", "mine").err
+    with_data = cli("train", "--no-server", "--name", "mine")
+    assert "reads ./data" in with_data.err
 
 
-def test_encode_pipes_into_decode(tok):
+def test_encode_pipes_into_decode(tokenizer):
     text = "ሰላም ለዓለም።\n\n  <s> two\n"
-    ids = run(*FIDELBPE, "encode", "model", input=text).stdout
-    assert run(*FIDELBPE, "decode", "model", input=ids).stdout == text
+    encoded = run(*FIDELBPE, "encode", "model", input=text)
+    decoded = run(*FIDELBPE, "decode", "model", input=encoded.stdout)
+    assert decoded.stdout == text
 
 
-def test_encode_takes_text_or_files(cli, tok):
-    expected = " ".join(map(str, tok.encode("ሰላም", bos=True)))
-    assert cli("encode", "model", "ሰላም", "--bos").out == f"{expected}\n"
-    files = ["--file", write("a.txt", ["ሰላም", ""]), "--file", write_jsonl("b.jsonl", [{"text": "ሰላም"}])]
-    assert cli("encode", "model", "--bos", *files).out == f"{expected}\n2\n{expected}\n"
-    assert cli("decode", "model", json.dumps(tok.encode("ሰላም"))).out == "ሰላም\n"
+def test_encode_takes_text_or_files(cli, tokenizer):
+    greeting = as_line(tokenizer.encode("ሰላም", bos=True))
+    assert cli("encode", "model", "ሰላም", "--bos").out == greeting
+
+    write("a.txt", ["ሰላም", ""])
+    write_jsonl("b.jsonl", [{"text": "ሰላም"}])
+    from_files = cli("encode", "model", "--bos", "--file", "a.txt", "--file", "b.jsonl")
+    bos_alone = "2\n"
+    assert from_files.out == greeting + bos_alone + greeting
+
+
+def test_decode_takes_a_json_list(cli, tokenizer):
+    ids = json.dumps(tokenizer.encode("ሰላም"))
+    assert cli("decode", "model", ids).out == "ሰላም\n"
 
 
 @pytest.mark.parametrize(
@@ -50,7 +66,7 @@ def test_encode_takes_text_or_files(cli, tok):
         (["gc"], "no store"),
     ],
 )
-def test_mistakes_get_a_message(cli, tok, arguments, message):
+def test_mistakes_get_a_message(cli, tokenizer, arguments, message):
     assert message in cli(*arguments, code=2).err
 
 
@@ -58,12 +74,15 @@ def test_mistakes_get_a_message(cli, tok, arguments, message):
 @pytest.mark.parametrize(("lines", "word"), [(RUSSIAN, " слово"), (MARATHI, " शाळेत")])
 def test_inspect_is_readable_in_any_script(cli, lines, word):
     fidelbpe.train(lines * 3, vocab_size=600, recipe="word").save("model")
-    assert f"0:6 [{word}]" in " ".join(cli("inspect", "model", word).out.split())
+
+    table = cli("inspect", "model", word).out
+    without_padding = " ".join(table.split())
+    assert f"0:6 [{word}]" in without_padding
     assert "Ġ" not in cli("inspect", "model").out
 
 
 @pytest.mark.parametrize(
-    ("raw", "meaning"),
+    ("raw_token", "meaning"),
     [
         ("ĠÑģÐ»Ð¾Ð²Ð¾", "spelling of [ слово]"),
         ("ĠÑģлово", "reads [ слово]"),
@@ -71,22 +90,29 @@ def test_inspect_is_readable_in_any_script(cli, lines, word):
         ("Ġá", "[ <0xE1>]"),
     ],
 )
-def test_inspect_explains_raw_tokens(cli, tok, raw, meaning):
-    assert meaning in cli("inspect", "model", raw).out
+def test_inspect_explains_raw_tokens(cli, tokenizer, raw_token, meaning):
+    assert meaning in cli("inspect", "model", raw_token).out
 
 
-def test_a_closed_pipe_ends_quietly(tok):
+def test_a_closed_pipe_ends_quietly(tokenizer):
     write("a.txt", prose(5000))
-    assert run("sh", "-c", '"$@" | head -1', "sh", *FIDELBPE, "encode", "model", "--file", Path("a.txt")).stderr == ""
+    piped_into_head = ("sh", "-c", '"$@" | head -1', "sh")
+    command = run(*piped_into_head, *FIDELBPE, "encode", "model", "--file", "a.txt")
+    assert command.stderr == ""
 
 
 def test_flags_may_stand_between_arguments(cli, trained):
-    trained["word"].save("model")
+    tokenizer = trained["word"]
+    tokenizer.save("model")
+
     ids = cli("encode", "model", "--bos", "ሰላም").out.split()
     assert cli("decode", "model", "--skip-special", *ids).out == "ሰላም\n"
-    assert cli("encode", "model", "--", "--bos").out.split() == list(map(str, trained["word"].encode("--bos")))
+    assert cli("encode", "model", "--", "--bos").out == as_line(tokenizer.encode("--bos"))
 
 
-def test_a_file_as_the_store_and_a_list_written_as_one_token_are_refused(train, corpus):
+def test_a_file_is_refused_as_the_store(train, corpus):
     assert "Name another with --out" in train("--data", corpus, out=str(corpus / "a.txt"), code=2)
+
+
+def test_a_list_written_as_one_special_token_is_refused(train, corpus):
     assert "looks like several" in train("--data", corpus, train__special_tokens="<s>,</s>", code=2)

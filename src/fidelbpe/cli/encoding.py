@@ -14,7 +14,12 @@ from fidelbpe.storage import compression
 from fidelbpe.storage.urls import basename, join
 from fidelbpe.tokenizer import ready_made
 
-_BATCH_LINES, _BLOCK_BYTES = 1000, 1 << 18
+_TEXTS_PER_BATCH = 1000
+_BYTES_PER_READ = 256 * 1024
+# Commas and brackets part ids as spaces do, so that a JSON list can be pasted in.
+_WORD = re.compile(r"[^\s,\[\]]+")
+_ID = re.compile(r"-?[0-9]{1,20}")
+_CHARACTERS_QUOTED = 40
 
 
 def encode(args: Namespace) -> None:
@@ -23,71 +28,145 @@ def encode(args: Namespace) -> None:
     if args.file and args.text is not None:
         raise InputError("Give either TEXT or --file.")
     tokenizer = fidelbpe.load(args.model)
-    batches: Iterable[list[str]]
-    if args.file:
-        texts = itertools.chain.from_iterable(map(_texts_of, args.file))
-        batches = iter(lambda: list(itertools.islice(texts, _BATCH_LINES)), [])
-    else:
-        batches = _input_lines() if args.text is None else [[args.text]]
-    options = {name: getattr(args, name) for name in ("bos", "eos", "allow_special", "max_length", "pad")}
-    for batch in batches:
-        for ids in tokenizer.encode_batch(batch, **options):
+
+    for texts in _batches_to_encode(args):
+        encoded = tokenizer.encode_batch(
+            texts,
+            bos=args.bos,
+            eos=args.eos,
+            allow_special=args.allow_special,
+            max_length=args.max_length,
+            pad=args.pad,
+        )
+        for ids in encoded:
             print(*ids)
         sys.stdout.flush()
 
 
 def decode(args: Namespace) -> None:
     tokenizer = fidelbpe.load(args.model)
-    for line in [" ".join(args.ids)] if args.ids else itertools.chain.from_iterable(_input_lines()):
-        words = re.findall(r"[^\s,\[\]]+", line)
-        if wrong := next((word for word in words if not re.fullmatch(r"-?[0-9]{1,20}", word)), None):
-            raise InputError(f"Ids are whole numbers, parted by spaces or commas; {wrong[:40]!r} is not one.")
-        print(tokenizer.decode(map(int, words), skip_special=args.skip_special), flush=True)
+    for line in _lines_to_decode(args):
+        text = tokenizer.decode(_parse_ids(line), skip_special=args.skip_special)
+        print(text, flush=True)
 
 
 def export(args: Namespace) -> None:
-    fidelbpe.load(args.model).save(args.output)
-    # A ready-made tokenizer's licence asks that its credits go with it.
-    if (folder := ready_made.resolved(args.model)) != args.model:
-        for name in (name for name in storage.names(folder) if name.endswith((".md", ".txt"))):
-            if not storage.kind(join(args.output, name)):
-                storage.write(join(args.output, name), storage.read(join(folder, name)))
-    print(
-        f"Wrote {', '.join(name for name in storage.names(args.output) if not name.startswith('.'))} to {args.output}."
-    )
+    tokenizer = fidelbpe.load(args.model)
+    tokenizer.save(args.output)
+
+    location = ready_made.resolved(args.model)
+    is_ready_made = location != args.model
+    if is_ready_made:
+        _copy_credits(source=location, target=args.output)
+
+    visible_files = [name for name in storage.names(args.output) if not name.startswith(".")]
+    print(f"Wrote {', '.join(visible_files)} to {args.output}.")
 
 
-def _input_lines() -> Iterator[list[str]]:
-    """The lines that have arrived, as soon as they have: one from a person or a slow program, and many from a file."""
-    pending, before = bytearray(), 0
-    while block := sys.stdin.buffer.read1(_BLOCK_BYTES) or (b"\n" if pending else b""):  # type: ignore[union-attr]
-        pending += block
-        if b"\n" in block:
-            *lines, pending = pending.split(b"\n")
+def _copy_credits(*, source: str, target: str) -> None:
+    """A ready-made tokenizer's licence asks that its credits go with it. A file that is already there is left alone."""
+    for name in storage.names(source):
+        copy = join(target, name)
+        if name.endswith((".md", ".txt")) and not storage.kind(copy):
+            storage.write(copy, storage.read(join(source, name)))
+
+
+def _batches_to_encode(args: Namespace) -> Iterable[list[str]]:
+    if args.file:
+        return _batches_of_files(args.file)
+    if args.text is not None:
+        return [[args.text]]
+    return _batches_of_stdin()
+
+
+def _lines_to_decode(args: Namespace) -> Iterator[str]:
+    if args.ids:
+        yield " ".join(args.ids)
+        return
+    for lines in _batches_of_stdin():
+        yield from lines
+
+
+def _parse_ids(line: str) -> list[int]:
+    ids = []
+    for word in _WORD.findall(line):
+        if not _ID.fullmatch(word):
+            quoted = word[:_CHARACTERS_QUOTED]
+            raise InputError(f"Ids are whole numbers, parted by spaces or commas; {quoted!r} is not one.")
+        ids.append(int(word))
+    return ids
+
+
+def _batches_of_stdin() -> Iterator[list[str]]:
+    line_number = 0
+    for raw_lines in _raw_batches_of_stdin():
+        lines = []
+        for raw_line in raw_lines:
+            line_number += 1
             try:
-                yield [line.decode() for line in lines]
-            except UnicodeDecodeError as error:
-                raise InputError(
-                    f"Line {before + lines.index(bytearray(error.object)) + 1} of the input is not UTF-8."
-                ) from None
-            before += len(lines)
+                lines.append(raw_line.decode())
+            except UnicodeDecodeError:
+                raise InputError(f"Line {line_number} of the input is not UTF-8.") from None
+        yield lines
 
 
-def _texts_of(location: str) -> Iterator[str]:
-    """Every line of a text file, blank ones too, so that output lines match. Other formats give their documents."""
-    from fidelbpe.config.input import Input
-    from fidelbpe.corpus.find import listing
+def _raw_batches_of_stdin() -> Iterator[list[bytearray]]:
+    """Whatever whole lines have arrived, at once: one at a time from a person, and many at a time from a file."""
+    unfinished = bytearray()
+    # Unlike `read`, `read1` doesn't wait until it has as many bytes as were asked for.
+    while block := sys.stdin.buffer.read1(_BYTES_PER_READ):  # type: ignore[union-attr]
+        unfinished += block
+        if b"\n" in block:
+            *whole_lines, unfinished = unfinished.split(b"\n")
+            yield whole_lines
+    if unfinished:
+        yield [unfinished]
+
+
+def _batches_of_files(locations: list[str]) -> Iterator[list[str]]:
+    texts = _texts_of_files(locations)
+    while batch := list(itertools.islice(texts, _TEXTS_PER_BATCH)):
+        yield batch
+
+
+def _texts_of_files(locations: list[str]) -> Iterator[str]:
+    for location in locations:
+        if _is_text_file(location):
+            yield from _lines_of(location)
+        else:
+            yield from _documents_of(location)
+
+
+def _is_text_file(location: str) -> bool:
+    """Whether it is one file, compressed or not, whose suffix names no other format."""
+    if storage.kind(location) != "file":
+        return False
+    uncompressed_name, _ = compression.split_suffix(basename(location))
+    suffix = "." + uncompressed_name.split(".")[-1]
+    return BY_SUFFIX.get(suffix, "txt") == "txt"
+
+
+def _lines_of(location: str) -> Iterator[str]:
+    """Every line, blank ones too, so that each line of the output belongs to the same line of the file."""
     from fidelbpe.corpus.read import decoding
 
-    plain, method = compression.split_suffix(basename(location))
-    if storage.kind(location) != "file" or BY_SUFFIX.get("." + plain.rpartition(".")[2], "txt") != "txt":
-        from fidelbpe.corpus.read import reading
-
-        for batch in reading.texts(listing.list_files(location, Input()).files, Input()):
-            yield from batch.to_pylist()
-        return
+    _, compression_method = compression.split_suffix(basename(location))
     try:
         with storage.on_disk(location) as path:
-            yield from (line for _, line in decoding.numbered_lines(decoding.text_blocks(path, method, "utf-8")))
+            blocks = decoding.text_blocks(path, compression_method, "utf-8")
+            for _, line in decoding.numbered_lines(blocks):
+                yield line
     except decoding.Unreadable as error:
         raise InputError(f"{location}: {error}") from None
+
+
+def _documents_of(location: str) -> Iterator[str]:
+    """The documents that `train` would read there."""
+    from fidelbpe.config.input import Input
+    from fidelbpe.corpus.find import listing
+    from fidelbpe.corpus.read import reading
+
+    settings = Input()
+    files = listing.list_files(location, settings).files
+    for batch in reading.texts(files, settings):
+        yield from batch.to_pylist()

@@ -1,4 +1,7 @@
-"""The command `inspect`."""
+"""The command `inspect`.
+
+A *raw* token is one as tokenizer.json spells it, with a stand-in letter for each byte: " ሰ" is ĠáĪ°.
+"""
 
 from argparse import Namespace
 
@@ -9,73 +12,139 @@ from fidelbpe.text import bytelevel
 from fidelbpe.text.markdown import Table
 from fidelbpe.tokenizer import Tokenizer
 
-_FOREIGN_MARKS = {
-    "▁": "SentencePiece writes a space as ▁",
-    "##": "WordPiece starts the rest of a word with ##",
-}
+_RAW_SPACE = "Ġ"
+_SENTENCEPIECE_MARK = "▁"
+_SENTENCEPIECE_HINT = "SentencePiece writes a space as ▁"
+_WORDPIECE_MARK = "##"
+_WORDPIECE_HINT = "WordPiece starts the rest of a word with ##"
+
+_SPECIAL_TOKENS_SHOWN = 20
+_FIRST_AND_LAST_SHOWN = 10
+_LONGEST_SHOWN = 3
 
 
 def inspect(args: Namespace) -> None:
-    tokenizer, screen, text = fidelbpe.load(args.model), terminal.console(stderr=False), args.text
-    raw = args.token if args.token is not None else text if text and _looks_raw(text) else None
-    if raw is not None:
-        terminal.say(screen, _explain_raw(tokenizer, raw))
-    if text is not None:
-        found = zip(tokenizer.encode(text), tokenizer.tokens(text), tokenizer.offsets(text), strict=True)
-        rows = [(str(number), f"{start}:{end}", f"[{token}]") for number, token, (start, end) in found]
-        title = f"{'As plain text, ' if raw else ''}{len(text):,} characters in {len(rows):,} token" + "s" * (
-            len(rows) != 1
-        )
-        terminal.show(screen, [Table(title, ("Id", "Offsets", "Token"), rows)])
-    elif raw is None:
-        doubtful = doubts.table(doubts.summary(tokenizer.backend))
-        terminal.show(screen, [_overview(tokenizer, args.model), *([doubtful] if doubtful.rows else [])])
+    tokenizer = fidelbpe.load(args.model)
+    screen = terminal.console(stderr=False)
+    if args.text is None and args.token is None:
+        terminal.show(screen, _vocabulary_tables(tokenizer, args.model))
+        return
+
+    raw_token = args.token
+    if raw_token is None and _looks_raw(args.text):
+        raw_token = args.text
+    if raw_token is not None:
+        terminal.say(screen, _explain_raw(tokenizer, raw_token))
+    if args.text is not None:
+        terminal.show(screen, [_tokens_table(tokenizer, args.text, follows_raw_token=bool(raw_token))])
+
+
+def _vocabulary_tables(tokenizer: Tokenizer, name: str) -> list[Table]:
+    tables = [_overview(tokenizer, name)]
+    doubtful_tokens = doubts.table(doubts.summary(tokenizer.backend))
+    if doubtful_tokens.rows:
+        tables.append(doubtful_tokens)
+    return tables
 
 
 def _overview(tokenizer: Tokenizer, name: str) -> Table:
     backend = tokenizer.backend
-    tokens = [backend.token(number) for number in range(backend.size) if number not in backend.specials.values()]
-    learned = [token for token in tokens if len(token.decode(errors="ignore").strip()) > 1]
-
-    def listed(some: list[bytes]) -> str:
-        return " ".join(f"[{bytelevel.readable(token)}]" for token in some)
-
+    kind = "byte-level" if backend.is_byte_level else "not byte-level"
+    special_tokens = [f"{token}={token_id}" for token, token_id in backend.specials.items()]
+    learned = _learned_tokens(tokenizer)
+    longest_first = sorted(learned, key=len, reverse=True)
     rows = [
-        (
-            "Vocabulary",
-            f"{backend.size:,} tokens, {'byte-level' if backend.is_byte_level else 'not byte-level'}",
-        ),
-        (
-            "Special",
-            "  ".join(f"{token}={number}" for token, number in list(backend.specials.items())[:20]) or "none",
-        ),
-        ("First", listed(learned[:10])),
-        ("Last", listed(learned[-10:])),
-        ("Longest", listed(sorted(learned, key=len, reverse=True)[:3])),
+        ("Vocabulary", f"{backend.size:,} tokens, {kind}"),
+        ("Special", "  ".join(special_tokens[:_SPECIAL_TOKENS_SHOWN]) or "none"),
+        ("First", _listed(learned[:_FIRST_AND_LAST_SHOWN])),
+        ("Last", _listed(learned[-_FIRST_AND_LAST_SHOWN:])),
+        ("Longest", _listed(longest_first[:_LONGEST_SHOWN])),
     ]
     return Table(name, ("", ""), rows)
 
 
+def _learned_tokens(tokenizer: Tokenizer) -> list[bytes]:
+    """The ordinary tokens of two or more characters, in the order of their ids."""
+    backend = tokenizer.backend
+    special_ids = set(backend.specials.values())
+    learned = []
+    for token_id in range(backend.size):
+        token = backend.token(token_id)
+        characters = token.decode(errors="ignore").strip()
+        if token_id not in special_ids and len(characters) > 1:
+            learned.append(token)
+    return learned
+
+
+def _listed(tokens: list[bytes]) -> str:
+    return " ".join(f"[{bytelevel.readable(token)}]" for token in tokens)
+
+
+def _tokens_table(tokenizer: Tokenizer, text: str, *, follows_raw_token: bool) -> Table:
+    ids = tokenizer.encode(text)
+    tokens = tokenizer.tokens(text)
+    offsets = tokenizer.offsets(text)
+    rows = []
+    for token_id, token, (start, end) in zip(ids, tokens, offsets, strict=True):
+        rows.append((str(token_id), f"{start}:{end}", f"[{token}]"))
+
+    noun = "token" if len(ids) == 1 else "tokens"
+    title = f"{len(text):,} characters in {len(ids):,} {noun}"
+    if follows_raw_token:
+        title = f"As plain text, {title}"
+    return Table(title, ("Id", "Offsets", "Token"), rows)
+
+
 def _looks_raw(text: str) -> bool:
-    """Whether it has the stand-in for a space, or spells out other characters' bytes. "café" does neither."""
-    data = bytelevel.unspell(text)
-    spells_text = data is not None and data != text.encode() and not bytelevel.is_partial(data)
-    return spells_text or text.startswith(("Ġ", *_FOREIGN_MARKS))
+    """Whether it starts as raw tokens do, or spells out the bytes of other characters."""
+    if text.startswith((_RAW_SPACE, _SENTENCEPIECE_MARK, _WORDPIECE_MARK)):
+        return True
+    spelled_bytes = bytelevel.unspell(text)
+    if spelled_bytes is None:
+        return False
+    # Ordinary words can be made of stand-in letters too. But "cafe" spells only itself, and "café" no valid UTF-8.
+    spells_itself = spelled_bytes == text.encode()
+    return not spells_itself and not bytelevel.is_partial(spelled_bytes)
 
 
-def _explain_raw(tokenizer: Tokenizer, raw: str) -> str:
-    data = bytelevel.unspell(raw)
-    if data is None:
-        stray = next(letter for letter in raw if bytelevel.unspell(letter) is None)
-        hint = next((f" {why}." for mark, why in _FOREIGN_MARKS.items() if mark in raw), "")
-        # A half-converted token still has a meaning: its letters from outside the alphabet are already text.
-        mended = bytelevel.readable(
-            b"".join(bytelevel.unspell(letter) or letter.encode(errors="replace") for letter in raw)
-        )
-        reading = f" With such letters taken as they are, it reads [{mended}]." if mended != raw else ""
-        return f"{raw} is not a byte-level token: {stray!r} (U+{ord(stray):04X}) stands for no byte.{hint}{reading}"
-    if raw.startswith("##"):
-        return f"{raw} is not a byte-level token but a word part: {_FOREIGN_MARKS['##']}."
-    number = next((n for n in range(tokenizer.vocab_size) if tokenizer.backend.spelling(n) == raw), None)
-    place = "It is not one token in this vocabulary." if number is None else f"Its id is {number}."
-    return f"{raw} is the byte-level spelling of [{bytelevel.readable(data)}]. {place}"
+def _explain_raw(tokenizer: Tokenizer, raw_token: str) -> str:
+    spelled_bytes = bytelevel.unspell(raw_token)
+    if spelled_bytes is None:
+        return _explain_stray_letters(raw_token)
+    if raw_token.startswith(_WORDPIECE_MARK):
+        return f"{raw_token} is not a byte-level token but a word part: {_WORDPIECE_HINT}."
+
+    meaning = f"{raw_token} is the byte-level spelling of [{bytelevel.readable(spelled_bytes)}]."
+    for token_id in range(tokenizer.vocab_size):
+        if tokenizer.backend.spelling(token_id) == raw_token:
+            return f"{meaning} Its id is {token_id}."
+    return f"{meaning} It is not one token in this vocabulary."
+
+
+def _explain_stray_letters(raw_token: str) -> str:
+    """For a token with letters that stand for no byte."""
+    stray_letters = [letter for letter in raw_token if bytelevel.unspell(letter) is None]
+    stray = stray_letters[0]
+    sentences = [f"{raw_token} is not a byte-level token: {stray!r} (U+{ord(stray):04X}) stands for no byte."]
+
+    if _SENTENCEPIECE_MARK in raw_token:
+        sentences.append(f"{_SENTENCEPIECE_HINT}.")
+    elif _WORDPIECE_MARK in raw_token:
+        sentences.append(f"{_WORDPIECE_HINT}.")
+
+    reading = _lenient_reading(raw_token)
+    if reading != raw_token:
+        sentences.append(f"With such letters taken as they are, it reads [{reading}].")
+    return " ".join(sentences)
+
+
+def _lenient_reading(raw_token: str) -> str:
+    """What a half-converted token such as ĠÑģлово means: its stray letters are text already."""
+    spelled_bytes = b""
+    for letter in raw_token:
+        byte = bytelevel.unspell(letter)
+        if byte is None:
+            spelled_bytes += letter.encode(errors="replace")
+        else:
+            spelled_bytes += byte
+    return bytelevel.readable(spelled_bytes)
