@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import fidelbpe
+from fidelbpe.cli import arguments, ethiobbpe
 from fidelbpe.compat import BBPEConfig, EthioBBPETrainer
 from tests.support import prose, write
 
@@ -21,8 +22,11 @@ def test_its_usual_command_runs_twice(cli):
     )
     for verdict in ("Published", "Nothing new to publish"):
         result = cli("train", *flags.split(), "--no-server")
-        assert verdict in result.out and "always written" in result.err
-    vocabulary = json.loads(gzip.decompress(Path("models/AmharicBible/vocab.json.gz").read_bytes()))
+        assert verdict in result.out
+        assert "always written" in result.err
+
+    with gzip.open("models/AmharicBible/vocab.json.gz") as file:
+        vocabulary = json.load(file)
     assert len(vocabulary) == fidelbpe.load("models/AmharicBible").vocab_size
 
 
@@ -33,19 +37,33 @@ def test_the_other_flags_act(cli):
         "--no_progress --no_prefix_space"
     )
     result = cli("train", *flags.split(), "--no-server")
+    assert "lowercases" in result.out
+    assert "ingest: " not in result.err
+    assert Path("store/releases").exists()
+    assert not list(Path("old/tokenizer").glob("*.gz"))
+
     tokenizer = fidelbpe.load("old/tokenizer")
-    assert list(tokenizer.backend.specials) == ["[A]", "[B]"] and tokenizer.encode("AB") == tokenizer.encode("ab")
-    assert "lowercases" in result.out and "ingest: " not in result.err
-    assert Path("store/releases").exists() and not list(Path("old/tokenizer").glob("*.gz"))
-    assert "Nothing new" in cli("train", "--config_file", "used.json", "--no-server").out
+    assert list(tokenizer.backend.specials) == ["[A]", "[B]"]
+    assert tokenizer.encode("AB") == tokenizer.encode("ab")
+
+    repeated = cli("train", "--config_file", "used.json", "--no-server")
+    assert "Nothing new" in repeated.out
 
 
 def test_its_config_files_are_understood(cli):
-    Path("old.json").write_text(
-        json.dumps({"vocab_size": 800, "model_name": "Old", "data_dir": "data", "dropout": None})
-    )
-    assert "dropout" in cli("train", "--config_file", "old.json", "--no-server").err
+    settings = {"vocab_size": 800, "model_name": "Old", "data_dir": "data", "dropout": None}
+    Path("old.json").write_text(json.dumps(settings))
+
+    result = cli("train", "--config_file", "old.json", "--no-server")
+    assert "dropout" in result.err
     assert fidelbpe.load("models/Old").vocab_size == 800
+
+
+def test_a_flag_wins_over_its_config_file_even_if_it_is_zero():
+    Path("old.json").write_text(json.dumps({"max_checkpoints": 5}))
+    args = arguments.parse(["train", "--config_file", "old.json", "--max_checkpoints", "0"])
+    ethiobbpe.adopt_config_file(args)
+    assert args.max_checkpoints == 0
 
 
 def test_its_flags_stay_out_of_the_help(cli, capsys):
@@ -58,6 +76,12 @@ def test_its_classes():
     trainer = EthioBBPETrainer(BBPEConfig(vocab_size=900, model_name="Mine"))
     with pytest.raises(fidelbpe.InputError, match="train"):
         trainer.encode("ሰላም")
+
     trainer.train()
-    assert trainer.decode(trainer.encode("ሰላም ነው")) == "".join(trainer.tokenize("ሰላም ነው")) == "ሰላም ነው"
-    assert fidelbpe.load(trainer.save()).vocab_size == 900 and Path("models/Mine/vocab.json.gz").exists()
+    text = "ሰላም ነው"
+    assert trainer.decode(trainer.encode(text)) == text
+    assert "".join(trainer.tokenize(text)) == text
+
+    folder = trainer.save()
+    assert fidelbpe.load(folder).vocab_size == 900
+    assert Path("models/Mine/vocab.json.gz").exists()
