@@ -1,12 +1,15 @@
 """What differs between two tokenizers: their tokens and, for releases, their settings and inputs."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple, TypedDict
 
 import yaml
+from pydantic import ValidationError
 
 from fidelbpe.config import parsing
+from fidelbpe.config.settings import Config
 from fidelbpe.release import provenance
 from fidelbpe.release.served import CONFIG_FILE
 from fidelbpe.storage.manifests import MANIFEST
@@ -14,59 +17,136 @@ from fidelbpe.storage.versioned import Json
 from fidelbpe.text.bytelevel import readable
 from fidelbpe.tokenizer import Tokenizer, loading
 
+_FILES_BESIDE_THE_MODEL = (loading.CONFIG_FILE, MANIFEST, CONFIG_FILE)
+
+
+class NumberedToken(TypedDict):
+    id: int
+    token: str
+
+
+class MovedToken(TypedDict):
+    token: str
+    old_id: int
+    new_id: int
+
+
+class SettingChange(TypedDict):
+    old: object
+    new: object
+
 
 class Diff(TypedDict):
-    added: list[Json]
-    removed: list[Json]
-    moved: list[Json]
-    id_map: dict[int, int]  # For every token that both have.
-    settings: dict[str, Json] | None  # None unless both record them.
-    inputs: dict[str, list[str]] | None
+    """What `fidelbpe diff --json` prints."""
+
+    added: list[NumberedToken]
+    removed: list[NumberedToken]
+    moved: list[MovedToken]
+    id_map: dict[int, int]  # From the old id to the new, for every token that both have.
+    settings: dict[str, SettingChange] | None  # None unless both record their settings.
+    inputs: dict[str, list[str]] | None  # The files that were added, removed and changed. None likewise.
 
 
-class _Meaning(NamedTuple):
+class _TokenIdentity(NamedTuple):
+    """What makes a token of one vocabulary the same as a token of another, however each spells it."""
+
     text: bytes
     is_special: bool
-    copy: int  # A byte token and a letter can stand for the same text.
+    # Two tokens can stand for the same text, as <0x41> and A do. The first is matched with the first, and so on.
+    occurrence: int
 
 
 def diff(old_model: str, new_model: str) -> Diff:
-    sides = [
-        loading.read_files(model, (loading.CONFIG_FILE, MANIFEST, CONFIG_FILE)) for model in (old_model, new_model)
-    ]
-    old, new = (
-        _ids(loading.from_files(files, model)) for files, model in zip(sides, (old_model, new_model), strict=True)
-    )
-    old_inputs, new_inputs = (json.loads(files.get(MANIFEST, b"{}")).get("inputs") for files in sides)
+    old_files = loading.read_files(old_model, _FILES_BESIDE_THE_MODEL)
+    new_files = loading.read_files(new_model, _FILES_BESIDE_THE_MODEL)
+    old_ids = _ids_by_identity(loading.from_files(old_files, old_model))
+    new_ids = _ids_by_identity(loading.from_files(new_files, new_model))
     return Diff(
-        added=[{"id": number, "token": readable(token.text)} for token, number in new.items() if token not in old],
-        removed=[{"id": number, "token": readable(token.text)} for token, number in old.items() if token not in new],
-        moved=[
-            {"token": readable(token.text), "old_id": number, "new_id": new[token]}
-            for token, number in old.items()
-            if new.get(token, number) != number
-        ],
-        id_map={number: new[token] for token, number in old.items() if token in new},
-        settings=_changed_settings(*map(_settings, sides)) if all(CONFIG_FILE in files for files in sides) else None,
-        inputs=provenance.differences(old_inputs, new_inputs) if old_inputs and new_inputs else None,
+        added=_tokens_of(new_ids, missing_from=old_ids),
+        removed=_tokens_of(old_ids, missing_from=new_ids),
+        moved=_moved_tokens(old_ids, new_ids),
+        id_map={old_id: new_ids[token] for token, old_id in old_ids.items() if token in new_ids},
+        settings=_changed_settings(old_files, new_files),
+        inputs=_changed_inputs(old_files, new_files),
     )
 
 
-def _ids(tokenizer: Tokenizer) -> dict[_Meaning, int]:
-    special, ids = set(tokenizer.backend.specials.values()), dict[_Meaning, int]()
-    for number, text in enumerate(tokenizer.backend.vocabulary):
-        meaning = _Meaning(text, number in special, 0)
-        while meaning in ids:
-            meaning = meaning._replace(copy=meaning.copy + 1)
-        ids[meaning] = number
+def _ids_by_identity(tokenizer: Tokenizer) -> dict[_TokenIdentity, int]:
+    special_ids = set(tokenizer.backend.specials.values())
+    occurrences: Counter[tuple[bytes, bool]] = Counter()
+    ids = {}
+    for token_id, text in enumerate(tokenizer.backend.vocabulary):
+        is_special = token_id in special_ids
+        occurrences[text, is_special] += 1
+        identity = _TokenIdentity(text, is_special, occurrences[text, is_special])
+        ids[identity] = token_id
     return ids
 
 
-def _settings(files: Mapping[str, bytes]) -> Json:
-    return dict(parsing.dotted(yaml.safe_load(files[CONFIG_FILE])))
+def _tokens_of(ids: dict[_TokenIdentity, int], *, missing_from: dict[_TokenIdentity, int]) -> list[NumberedToken]:
+    tokens = []
+    for token, token_id in ids.items():
+        if token not in missing_from:
+            tokens.append(NumberedToken(id=token_id, token=readable(token.text)))
+    return tokens
 
 
-def _changed_settings(old: Json, new: Json) -> dict[str, Json]:
-    """A key that only one has and that is switched off came with a later fidelbpe, and is no difference."""
-    keys = [key for key in old | new if (old.get(key) or None) != (new.get(key) or None)]
-    return {key: {"old": old.get(key), "new": new.get(key)} for key in keys}
+def _moved_tokens(old_ids: dict[_TokenIdentity, int], new_ids: dict[_TokenIdentity, int]) -> list[MovedToken]:
+    moved = []
+    for token, old_id in old_ids.items():
+        if token in new_ids and new_ids[token] != old_id:
+            moved.append(MovedToken(token=readable(token.text), old_id=old_id, new_id=new_ids[token]))
+    return moved
+
+
+def _changed_settings(
+    old_files: Mapping[str, bytes], new_files: Mapping[str, bytes]
+) -> dict[str, SettingChange] | None:
+    if CONFIG_FILE not in old_files or CONFIG_FILE not in new_files:
+        return None
+    old_settings = _settings_in(old_files[CONFIG_FILE])
+    new_settings = _settings_in(new_files[CONFIG_FILE])
+
+    changes = {}
+    for key in old_settings | new_settings:
+        if not _has_value(old_settings, key) or not _has_value(new_settings, key):
+            continue
+        old_value = old_settings.get(key)
+        new_value = new_settings.get(key)
+        # Compared as JSON, since Python takes 0 and False to be equal.
+        if json.dumps(old_value) != json.dumps(new_value):
+            changes[key] = SettingChange(old=old_value, new=new_value)
+    return changes
+
+
+def _settings_in(config_file: bytes) -> dict[str, object]:
+    """A release's settings by their dotted keys. A key that is newer than the release gets its default."""
+    settings = yaml.safe_load(config_file)
+    try:
+        config = Config.model_validate(settings)
+    except ValidationError:
+        # A later fidelbpe wrote it, with keys or values that this one doesn't know.
+        return dict(parsing.dotted(settings))
+    with_defaults = yaml.safe_load(parsing.to_yaml(config))
+    return dict(parsing.dotted(with_defaults))
+
+
+def _has_value(settings: dict[str, object], key: str) -> bool:
+    """A section that is switched off, as by `extend: null`, gives each of its keys the value null."""
+    section = key.split(".")[0]
+    return key in settings or section in settings
+
+
+def _changed_inputs(old_files: Mapping[str, bytes], new_files: Mapping[str, bytes]) -> dict[str, list[str]] | None:
+    old_inputs = _inputs_in(old_files)
+    new_inputs = _inputs_in(new_files)
+    if not old_inputs or not new_inputs:
+        return None
+    return provenance.differences(old_inputs, new_inputs)
+
+
+def _inputs_in(files: Mapping[str, bytes]) -> list[Json] | None:
+    if MANIFEST not in files:
+        return None
+    manifest = json.loads(files[MANIFEST])
+    return manifest.get("inputs")
