@@ -1,9 +1,13 @@
-"""A repository on the Hugging Face Hub, as a place that serves releases. Each is one commit and a tag."""
+"""A repository on the Hugging Face Hub, as a place that serves releases.
+
+Each release is one commit and a tag with its version. The release that the branch `main` holds is the latest.
+"""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from fidelbpe.errors import InputError
 from fidelbpe.release import catalog
@@ -11,74 +15,99 @@ from fidelbpe.storage import faults, manifests
 from fidelbpe.storage.hub import TIMEOUT_SECONDS, explained, hf
 from fidelbpe.storage.manifests import MANIFEST, Pointer
 from fidelbpe.storage.urls import basename
-from fidelbpe.storage.versioned import Json
 
-_IN_EVERY_REPOSITORY = {".gitattributes"}
+# The Hub puts these in every new repository.
+_FILES_OF_AN_EMPTY_REPOSITORY = {".gitattributes"}
+
+
+class _ReleaseOnMain(NamedTuple):
+    version: str
+    files: set[str]
+
+
+class _FilesOnMain(NamedTuple):
+    ours: set[str]  # Those that the latest release wrote.
+    theirs: set[str]  # Those that somebody has added.
 
 
 @dataclass(frozen=True)
 class Repository:
-    label: str
+    """A `places.Place`, where the methods are described."""
+
+    label: str  # The repository's id, OWNER/NAME.
     private: bool
 
     @faults.retrying
     def check(self) -> None:
-        """Creates the repository. Only asking to upload shows whether the token may write to it."""
-        with self._explained():
-            self._opened()
-            hf.HfApi().preupload_lfs_files(self.label, [hf.CommitOperationAdd(MANIFEST, b"{}")])
+        with self._explaining_errors():
+            self._open_for_publishing()
+            # Only asking to upload a file shows whether the token may write. Nothing is uploaded.
+            trial_upload = hf.CommitOperationAdd(MANIFEST, b"{}")
+            hf.HfApi().preupload_lfs_files(self.label, [trial_upload])
 
     @faults.retrying
     def pointer(self) -> Pointer:
-        """The tags that are newer than `main` have been rolled back."""
-        with self._explained():
-            served = self._manifest()
-            if not served:
-                return Pointer(None, [])
-            number = manifests.number(served["version"])
-            return Pointer(served["version"], [tag for tag in self._tags() if manifests.number(tag) > number])
+        with self._explaining_errors():
+            latest = self._release_on_main()
+            if latest is None:
+                return Pointer(version=None, withdrawn=[])
+            # A release that is newer than the one on `main` has been rolled back.
+            latest_number = manifests.number(latest.version)
+            withdrawn = [tag for tag in self._version_tags() if manifests.number(tag) > latest_number]
+            return Pointer(version=latest.version, withdrawn=withdrawn)
 
     @faults.retrying
     def versions(self) -> list[str]:
-        with self._explained():
-            return self._tags()
+        with self._explaining_errors():
+            return self._version_tags()
 
     def address(self, version: str) -> str:
         return f"{self.label}@{version}"
 
     @faults.retrying
     def read(self, version: str, file: str) -> bytes | None:
-        with self._explained():
-            # A publish that was cut short has its commit, but no tag yet.
-            return self._download(file, version if version in self._tags() else None)
+        with self._explaining_errors():
+            if version in self._version_tags():
+                return self._download(file, tag=version)
+            # A publish that was cut short has its commit on `main`, but no tag yet.
+            return self._download(file)
 
     @faults.retrying
     def serves(self, folder: str) -> bool:
-        with self._explained():
-            return (self._manifest() or {}).get("version") == basename(folder) and basename(folder) in self._tags()
+        version = basename(folder)
+        with self._explaining_errors():
+            latest = self._release_on_main()
+            if latest is None or latest.version != version:
+                return False
+            return version in self._version_tags()
 
     def serve(self, folder: str, withdrawn: Sequence[str]) -> None:
+        """`withdrawn` is not stored here, since `pointer` works it out from the tags."""
         self._commit(basename(folder), catalog.read(folder))
 
     @faults.retrying
     def _commit(self, version: str, files: dict[str, bytes]) -> None:
-        with self._explained():
-            there, ours = self._opened()
-            if theirs := sorted(there.intersection(files) - ours):
+        with self._explaining_errors():
+            on_main = self._open_for_publishing()
+            in_the_way = sorted(on_main.theirs & files.keys())
+            if in_the_way:
                 raise InputError(
-                    f"{self.label} has files that fidelbpe did not write and would replace: {', '.join(theirs)}. "
+                    f"{self.label} has files that fidelbpe did not write and would replace: {', '.join(in_the_way)}. "
                     "Remove them, or name another repository."
                 )
-            operations: list[hf.CommitOperation] = [
-                *(hf.CommitOperationAdd(name, data) for name, data in files.items()),
-                *map(hf.CommitOperationDelete, sorted(there & ours - set(files))),
-            ]
+
+            operations: list[hf.CommitOperation] = []
+            for name, content in files.items():
+                operations.append(hf.CommitOperationAdd(name, content))
+            for stale_name in sorted(on_main.ours - files.keys()):
+                operations.append(hf.CommitOperationDelete(stale_name))
+
             api = hf.HfApi()
             commit = api.create_commit(self.label, operations, commit_message=f"Release {version}")
             api.create_tag(self.label, tag=version, revision=commit.oid, exist_ok=True)
 
-    def _opened(self) -> tuple[set[str], set[str]]:
-        """The files in the repository, and those that our last release there wrote."""
+    def _open_for_publishing(self) -> _FilesOnMain:
+        """Create the repository if it is missing, and refuse one that publishing would expose or overwrite."""
         if not hf.get_token():
             raise InputError("Publishing to the Hub needs a token. Set HF_TOKEN, or run `hf auth login`.")
         api = hf.HfApi()
@@ -88,28 +117,44 @@ class Repository:
             raise InputError(
                 f"{self.label} is public, so nothing was uploaded. To publish there, set publish.private=false."
             )
-        there = {file.rfilename for file in info.siblings or []} - _IN_EVERY_REPOSITORY
-        served = self._manifest() if MANIFEST in there else None
-        if there and not served:
+
+        files = _file_names(info) - _FILES_OF_AN_EMPTY_REPOSITORY
+        if not files:
+            return _FilesOnMain(ours=set(), theirs=set())
+        latest = self._release_on_main()
+        if latest is None:
             raise InputError(
                 f"{self.label} is not empty and holds no release of fidelbpe, so nothing was uploaded. "
                 "Name a new repository in publish.hub."
             )
-        return there, {MANIFEST, *served["files"]} if served else set()
+        return _FilesOnMain(ours=files & latest.files, theirs=files - latest.files)
 
-    def _manifest(self) -> Json | None:
-        data = self._download(MANIFEST, None)
-        return manifests.parse(data, f"{self.label}/{MANIFEST}") if data and b'"fidelbpe"' in data else None
-
-    def _download(self, file: str, revision: str | None) -> bytes | None:
-        # The client answers from its cache when a download fails. This call doesn't, so it goes first.
-        info = hf.HfApi().model_info(self.label, revision=revision, timeout=TIMEOUT_SECONDS)
-        if all(sibling.rfilename != file for sibling in info.siblings or []):
+    def _release_on_main(self) -> _ReleaseOnMain | None:
+        content = self._download(MANIFEST)
+        # Other programs write files of that name too.
+        if content is None or b'"fidelbpe"' not in content:
             return None
-        return Path(hf.hf_hub_download(self.label, file, revision=revision, force_download=True)).read_bytes()
+        manifest = manifests.parse(content, f"{self.label}/{MANIFEST}")
+        return _ReleaseOnMain(version=manifest["version"], files={MANIFEST, *manifest["files"]})
 
-    def _tags(self) -> list[str]:
-        return [tag.name for tag in hf.HfApi().list_repo_refs(self.label).tags if manifests.VERSION.fullmatch(tag.name)]
+    def _download(self, file: str, *, tag: str | None = None) -> bytes | None:
+        """The file at that tag, or else on `main`. None if it isn't there."""
+        # When the Hub is down, a download answers from the client's cache. This call fails instead, so it goes first.
+        info = hf.HfApi().model_info(self.label, revision=tag, timeout=TIMEOUT_SECONDS)
+        if file not in _file_names(info):
+            return None
+        path = hf.hf_hub_download(self.label, file, revision=tag, force_download=True)
+        return Path(path).read_bytes()
 
-    def _explained(self) -> AbstractContextManager[None]:
-        return explained(self.label, f"Can't publish to {self.label}. Check that HF_TOKEN has write access to it")
+    def _version_tags(self) -> list[str]:
+        tags = hf.HfApi().list_repo_refs(self.label).tags
+        return [tag.name for tag in tags if manifests.VERSION.fullmatch(tag.name)]
+
+    def _explaining_errors(self) -> AbstractContextManager[None]:
+        refusal = f"Can't publish to {self.label}. Check that HF_TOKEN has write access to it"
+        return explained(self.label, refusal)
+
+
+def _file_names(info: hf.ModelInfo) -> set[str]:
+    files = info.siblings or []
+    return {file.rfilename for file in files}

@@ -6,7 +6,8 @@ from fidelbpe.config.releasing import Publish
 from fidelbpe.errors import InputError, suggestion
 
 log = logging.getLogger(__name__)
-_IDS = """
+
+_HUB_LICENCE_IDS = """
     afl-3.0 agpl-3.0 apache-2.0 apple-amlr apple-ascl artistic-2.0 bigcode-openrail-m bigscience-bloom-rail-1.0
     bigscience-openrail-m bsd bsd-2-clause bsd-3-clause bsd-3-clause-clear bsl-1.0 c-uda cc cc-by-2.0 cc-by-2.5
     cc-by-3.0 cc-by-4.0 cc-by-nc-2.0 cc-by-nc-3.0 cc-by-nc-4.0 cc-by-nc-nd-3.0 cc-by-nc-nd-4.0 cc-by-nc-sa-2.0
@@ -20,10 +21,11 @@ _IDS = """
 
 
 def check(settings: Publish) -> None:
-    """The Hub would refuse the card only after the training. Elsewhere, any wording will do."""
-    if not settings.license or settings.license in _IDS:
+    """Refuse now a licence that the Hub would refuse after the training. If the Hub is not used, only warn of it."""
+    if not settings.license or settings.license in _HUB_LICENCE_IDS:
         return
-    advice = suggestion(settings.license.replace(" ", "-"), _IDS, otherwise="Use one such as mit, cc-by-4.0 or other.")
+    spelled_as_id = settings.license.replace(" ", "-")
+    advice = suggestion(spelled_as_id, _HUB_LICENCE_IDS, otherwise="Use one such as mit, cc-by-4.0 or other.")
     problem = f"publish.license {settings.license!r} is not one of the Hub's licence ids. {advice}"
     if settings.hub:
         raise InputError(problem)
