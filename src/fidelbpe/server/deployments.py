@@ -1,53 +1,83 @@
 """The deployments that `fidelbpe serve` registers. prefect.yaml has the same ones for a work pool."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from prefect import Flow, get_client
 from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.objects import DeploymentSchedule
 from prefect.deployments.runner import EntrypointType
 from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
-from prefect.schedules import Cron
+from prefect.schedules import Cron, Schedule
 
 from fidelbpe.flows.adapt import adapt_model
 from fidelbpe.flows.tokenize import tokenize_corpus
 from fidelbpe.flows.train import train_tokenizer
 
-DEPLOYMENTS: list[tuple[Flow[..., Any], str, dict[str, Any]]] = [
-    (train_tokenizer, "manual", {"description": "Train and publish a tokenizer now."}),
-    (
-        train_tokenizer,
-        "weekly",
-        {
-            "description": "Retrain every Sunday. Unchanged data publishes nothing.",
-            "concurrency_limit": 1,
-            "schedules": [Cron("0 3 * * 0", timezone="Africa/Addis_Ababa", slug="weekly")],
-        },
-    ),
-    (adapt_model, "manual", {"description": "Write a copy of an open model with tokens for your language."}),
-    (tokenize_corpus, "manual", {"description": "Write a corpus as token shards for pretraining."}),
+
+class _Deployment(NamedTuple):
+    flow: Flow[..., Any]
+    name: str
+    description: str
+    schedules: list[Schedule] | None = None
+    concurrency_limit: int | None = None
+
+
+class _UserChoices(NamedTuple):
+    """What a user can change about a deployment, in the UI or with `prefect`."""
+
+    parameters: dict[str, Any]
+    schedules: list[Schedule] | list[DeploymentScheduleCreate] | None
+    paused: bool | None
+
+
+_WEEKLY = _Deployment(
+    flow=train_tokenizer,
+    name="weekly",
+    description="Retrain every Sunday. Unchanged data publishes nothing.",
+    schedules=[Cron("0 3 * * 0", timezone="Africa/Addis_Ababa", slug="weekly")],
+    concurrency_limit=1,
+)
+_DEPLOYMENTS = [
+    _Deployment(train_tokenizer, "manual", "Train and publish a tokenizer now."),
+    _WEEKLY,
+    _Deployment(adapt_model, "manual", "Write a copy of an open model with tokens for your language."),
+    _Deployment(tokenize_corpus, "manual", "Write a corpus as token shards for pretraining."),
 ]
-FLOW_NAMES = list(dict.fromkeys(flow.name for flow, *_ in DEPLOYMENTS))
+FLOW_NAMES = sorted({deployment.flow.name for deployment in _DEPLOYMENTS})
 
 
-async def register(runner: Runner, weekly: dict[str, Any]) -> None:
-    """`weekly` has parameters for the scheduled runs, which win over those that were set in the UI."""
-    for flow, name, options in DEPLOYMENTS:
-        kept = await _users_choices(f"{flow.name}/{name}")
-        parameters = kept.get("parameters", {}) | (weekly if name == "weekly" else {})
-        chosen = options | kept | {"parameters": parameters}
-        await runner.aadd_deployment(
-            await flow.ato_deployment(name, entrypoint_type=EntrypointType.MODULE_PATH, **chosen)
+async def register(runner: Runner, weekly_parameters: dict[str, Any]) -> None:
+    """Register each deployment for the runner to execute. `weekly_parameters` win over those set in the UI."""
+    for deployment in _DEPLOYMENTS:
+        choices = await _choices_so_far(deployment)
+        parameters = choices.parameters
+        if deployment is _WEEKLY:
+            parameters = parameters | weekly_parameters
+
+        runner_deployment = await deployment.flow.ato_deployment(
+            name=deployment.name,
+            description=deployment.description,
+            concurrency_limit=deployment.concurrency_limit,
+            parameters=parameters,
+            schedules=choices.schedules,
+            paused=choices.paused,
+            entrypoint_type=EntrypointType.MODULE_PATH,
         )
+        await runner.aadd_deployment(runner_deployment)
 
 
-async def _users_choices(name: str) -> dict[str, Any]:
-    """What has been set, scheduled or paused since the last start, which registering again would undo."""
+async def _choices_so_far(deployment: _Deployment) -> _UserChoices:
+    """What was set, scheduled or paused since the last start, which registering would otherwise undo."""
     async with get_client() as client:
         try:
-            known = await client.read_deployment_by_name(name)
+            registered = await client.read_deployment_by_name(f"{deployment.flow.name}/{deployment.name}")
         except ObjectNotFound:
-            return {}
-    kept = {"schedule", "active", "slug", "parameters"}
-    schedules = [DeploymentScheduleCreate(**schedule.model_dump(include=kept)) for schedule in known.schedules]
-    return {"schedules": schedules, "paused": known.paused, "parameters": known.parameters}
+            return _UserChoices(parameters={}, schedules=deployment.schedules, paused=None)
+    schedules = [_copy_of(schedule) for schedule in registered.schedules]
+    return _UserChoices(parameters=registered.parameters, schedules=schedules, paused=registered.paused)
+
+
+def _copy_of(schedule: DeploymentSchedule) -> DeploymentScheduleCreate:
+    fields = schedule.model_dump(include={"schedule", "active", "slug", "parameters"})
+    return DeploymentScheduleCreate(**fields)

@@ -1,4 +1,4 @@
-"""Settings that Prefect reads once, when it is imported. This module must not import it."""
+"""The environment variables for Prefect. It reads its own once, when it is imported, so this must not import it."""
 
 import os
 from urllib.parse import urlsplit
@@ -10,19 +10,25 @@ DEFAULTS = {
     "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
     "PREFECT_FLOWS_HEARTBEAT_FREQUENCY": "30",
 }
+_LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 
 
 def configure() -> None:
+    """Call this before importing Prefect. A variable that the user has set stays as it is."""
     for name, value in DEFAULTS.items():
         os.environ.setdefault(name, value)
 
 
 def bypass_proxy(url: str) -> None:
-    """A proxy can't reach a server on this machine's loopback. Other addresses still go through it."""
+    """Add the server to `no_proxy` if it is on this machine's loopback, which a proxy can't reach."""
     server = urlsplit(url)
-    if server.hostname in ("127.0.0.1", "localhost", "::1"):
-        known = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-        address = server.netloc.rpartition("@")[2]
-        os.environ["no_proxy"] = (
-            known if known == "*" else ",".join(dict.fromkeys(filter(None, [*(known or "").split(","), address])))
-        )
+    if server.hostname not in _LOOPBACK_HOSTS:
+        return
+
+    no_proxy = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    addresses = [address for address in no_proxy.split(",") if address]
+    host_and_port = server.netloc.split("@")[-1]
+    # "*" stands for every address only when it is alone.
+    if no_proxy != "*" and host_and_port not in addresses:
+        addresses.append(host_and_port)
+    os.environ["no_proxy"] = ",".join(addresses)

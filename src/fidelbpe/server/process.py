@@ -1,4 +1,7 @@
-"""`prefect`'s command line in a process that ends when its parent does, even if the parent is killed."""
+"""`prefect`'s command line, in a process that ends when its parent does, even if the parent is killed.
+
+`starting.py` runs this module as a program.
+"""
 
 import os
 import runpy
@@ -8,7 +11,7 @@ import threading
 
 
 def _stop_with_parent() -> None:
-    # The parent holds the other end of stdin and never writes to it.
+    # The parent holds the other end of stdin and never writes to it, so this read returns only once the parent is gone.
     os.read(sys.stdin.fileno(), 1)
     os.kill(os.getpid(), signal.SIGTERM)
 

@@ -1,13 +1,15 @@
-"""A web server on loopback for reports and nothing else, since a page of the Prefect UI can't link to a file."""
+"""A web server on loopback for reports and nothing else, since a page of the Prefect UI can't link to a file.
+
+The path of a report's URL is the report's absolute path on this machine.
+"""
 
 import errno
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
 from urllib.parse import unquote
 
 from prefect.variables import Variable
@@ -16,22 +18,19 @@ from fidelbpe import storage
 from fidelbpe.errors import FidelError
 from fidelbpe.flows.ui import REPORTS_VARIABLE
 from fidelbpe.release.served import REPORT_FILE
-from fidelbpe.server.starting import HOST
+from fidelbpe.server.starting import ANY_PORT, HOST
 from fidelbpe.storage import digests, manifests
 
-_REPORT = re.compile(rf"/(.*/(?:releases/[^/]+/v\d+-|candidates/[^/]+/)[0-9a-f]{{8}})/{re.escape(REPORT_FILE)}")
+_RELEASE_FOLDER = r"releases/[^/]+/v\d+-[0-9a-f]{8}"
+_CANDIDATE_FOLDER = r"candidates/[^/]+/[0-9a-f]{8}"
+_REPORT_PATH = re.compile(rf"/(?P<folder>.*/(?:{_RELEASE_FOLDER}|{_CANDIDATE_FOLDER}))/{re.escape(REPORT_FILE)}")
+_WINDOWS_DRIVE = re.compile(r"[A-Za-z]:/")
 
 
 @contextmanager
 def served(port: int) -> Iterator[None]:
-    """Runs find the address in a Prefect variable. A fixed port keeps their links good after a restart."""
-    try:
-        server = ThreadingHTTPServer((HOST, port % 65536), _Handler)
-    except OSError as error:
-        if error.errno not in (errno.EADDRINUSE, errno.EACCES):
-            raise
-        server = ThreadingHTTPServer((HOST, 0), _Handler)
-    with server:
+    """Serve reports in the background, and put the address in a Prefect variable for runs to link to."""
+    with _listen(port) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             Variable.set(REPORTS_VARIABLE, f"http://{HOST}:{server.server_port}", overwrite=True)
@@ -40,24 +39,21 @@ def served(port: int) -> Iterator[None]:
             server.shutdown()
 
 
-def report_at(path: str) -> bytes | None:
-    """Only a file on this machine that a manifest of ours lists as its report."""
-    found = _REPORT.fullmatch(unquote(path))
-    if not found or "//" in found[1]:
-        return None
-    folder = found[1] if re.match(r"[A-Za-z]:/", found[1]) else f"/{found[1]}"
-    with suppress(FidelError, OSError, ValueError):
-        listed = (manifests.manifest(folder) or {}).get("files", {}).get(REPORT_FILE)
-        if listed and digests.sha256(page := storage.read(f"{folder}/{REPORT_FILE}")) == listed:
-            return page
-    return None
+def _listen(port: int) -> ThreadingHTTPServer:
+    """On that port if it can be had, since the same port keeps old links good after a restart. Otherwise on any."""
+    try:
+        return ThreadingHTTPServer((HOST, port), _ReportHandler)
+    except OverflowError:
+        pass  # There is no port of that number.
+    except OSError as error:
+        if error.errno not in (errno.EADDRINUSE, errno.EACCES):
+            raise
+    return ThreadingHTTPServer((HOST, ANY_PORT), _ReportHandler)
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _ReportHandler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
-        # Another site could point a name of its own at this address, and read what is served.
-        is_local = self.headers.get("Host", "").partition(":")[0] in (HOST, "localhost")
-        page = report_at(self.path) if is_local else None
+        page = self._requested_report()
         if page is None:
             self.send_error(HTTPStatus.NOT_FOUND, "There is no report here")
             return
@@ -67,5 +63,42 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(page)
 
-    def log_message(self, *_: Any) -> None:
-        pass
+    def _requested_report(self) -> bytes | None:
+        # Another site could point a name of its own at this address, and so read what is served.
+        host = self.headers.get("Host", "").split(":")[0]
+        if host not in (HOST, "localhost"):
+            return None
+        folder = _folder_in(self.path)
+        if folder is None:
+            return None
+        try:
+            return _report_in(folder)
+        except (FidelError, OSError, ValueError):
+            return None
+
+    def log_message(self, *_: object) -> None:
+        """The base class would print a line for each request."""
+
+
+def _folder_in(url_path: str) -> str | None:
+    """The folder of a release or a refused candidate on this machine, if the path is that of its report."""
+    match = _REPORT_PATH.fullmatch(unquote(url_path))
+    if match is None:
+        return None
+    folder = match["folder"]
+    if "//" in folder:
+        return None  # Storage would take it for a URL.
+    if _WINDOWS_DRIVE.match(folder):
+        return folder
+    return f"/{folder}"
+
+
+def _report_in(folder: str) -> bytes | None:
+    """The folder's report, but only if a manifest of ours lists a report with exactly these bytes."""
+    manifest = manifests.manifest(folder)
+    if manifest is None or REPORT_FILE not in manifest["files"]:
+        return None
+    page = storage.read(f"{folder}/{REPORT_FILE}")
+    if digests.sha256(page) != manifest["files"][REPORT_FILE]:
+        return None
+    return page

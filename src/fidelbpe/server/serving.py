@@ -1,4 +1,4 @@
-"""`fidelbpe serve`: a server, the deployments of prefect.yaml, and a runner for them, in one process."""
+"""`fidelbpe serve`: a Prefect server, the deployments, and a runner that executes their runs."""
 
 import asyncio
 import os
@@ -11,7 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from prefect import get_client
-from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
+from prefect.client.schemas.filters import (
+    FlowFilter,
+    FlowFilterName,
+    FlowRunFilter,
+    FlowRunFilterDeploymentId,
+    FlowRunFilterState,
+    FlowRunFilterStateType,
+)
 from prefect.client.schemas.objects import StateType
 from prefect.runner import Runner
 from prefect.settings import PREFECT_API_URL, PREFECT_HOME, PREFECT_UI_URL
@@ -25,55 +32,63 @@ _POLL_SECONDS = 2
 
 
 def serve(port: int, weekly: dict[str, Any], say: Callable[[str], None]) -> None:
-    """Run until Ctrl-C or SIGTERM. `weekly` has the parameters of the scheduled runs."""
-    # A script that starts this in the background has set SIGINT to be ignored.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), _server(port, say) as address, reports.served(port + 1):
+    """Run until Ctrl-C or SIGTERM. `weekly` has the parameters of the scheduled runs, and `say` prints a message."""
+    # Both now raise KeyboardInterrupt. Even SIGINT might not have: a script's background jobs start with it ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    reports_port = port + 1
+    with suppress(KeyboardInterrupt), _prefect_server(port, say) as ui_address, reports.served(reports_port):
         register_automation()
-        asyncio.run(_execute_runs(weekly, lambda: say(_instructions(address))))
+        asyncio.run(_execute_runs(weekly, ui_address, say))
     say("Stopped.")
 
 
 @contextmanager
-def _server(port: int, say: Callable[[str], None]) -> Iterator[str]:
+def _prefect_server(port: int, say: Callable[[str], None]) -> Iterator[str]:
+    """The configured server, or else one on that port with the user's own database. Yields the address of its UI."""
     if PREFECT_API_URL.value():
         starting.check_configured()
         yield PREFECT_UI_URL.value()
         return
+
     log_file = PREFECT_HOME.value() / "fidelbpe-server.log"
     say(f"Starting a Prefect server. Its log is {log_file}.")
-    with starting.started(port, os.environ, log_file) as address:
+    with starting.lasting_server(port, log_file) as ui_address:
         try:
-            yield address
+            yield ui_address
         finally:
-            _end_running_runs()
+            _mark_running_runs_crashed()
 
 
-def _end_running_runs() -> None:
-    """They stop with this process, and the server won't be there to notice their silence."""
-    ours = FlowFilter.model_validate({"name": {"any_": deployments.FLOW_NAMES}})
-    running = {"state": {"type": {"any_": [StateType.RUNNING]}}, "deployment_id": {"is_null_": False}}
+def _mark_running_runs_crashed() -> None:
+    """Our deployments' runs stop with this process, and the server won't be there to notice their silence."""
+    our_flows = FlowFilter(name=FlowFilterName(any_=deployments.FLOW_NAMES))
+    running_deployments = FlowRunFilter(
+        state=FlowRunFilterState(type=FlowRunFilterStateType(any_=[StateType.RUNNING])),
+        deployment_id=FlowRunFilterDeploymentId(is_null_=False),
+    )
+    if not starting.is_healthy():
+        return
     with get_client(sync_client=True) as client:
-        if client.api_healthcheck() is not None:
-            return
-        for run in client.read_flow_runs(flow_filter=ours, flow_run_filter=FlowRunFilter.model_validate(running)):
+        for run in client.read_flow_runs(flow_filter=our_flows, flow_run_filter=running_deployments):
             client.set_flow_run_state(run.id, Crashed(message="`fidelbpe serve` was stopped."))
 
 
-async def _execute_runs(weekly: dict[str, Any], on_ready: Callable[[], None]) -> None:
+async def _execute_runs(weekly_parameters: dict[str, Any], ui_address: str, say: Callable[[str], None]) -> None:
     runner = Runner(name="fidelbpe", query_seconds=_POLL_SECONDS, pause_on_shutdown=False)
-    await deployments.register(runner, weekly)
-    on_ready()
+    await deployments.register(runner, weekly_parameters)
+    say(_instructions(ui_address))
     await runner.start()
 
 
-def _instructions(address: str) -> str:
-    program = Path(sys.executable).with_name("prefect")
+def _instructions(ui_address: str) -> str:
+    api_address = credentials.parted(PREFECT_API_URL.value())
+    # The other terminal may not have this environment's programs on its PATH.
+    prefect = shlex.quote(str(Path(sys.executable).with_name("prefect")))
     return (
-        f"\nPrefect UI: {credentials.parted(address)}\n"
+        f"\nPrefect UI: {credentials.parted(ui_address)}\n"
         f"Relative paths start from {os.getcwd()}. Start a run from another terminal:\n\n"
-        f"  PREFECT_API_URL={credentials.parted(PREFECT_API_URL.value())} {shlex.quote(str(program))} "
-        "deployment run train-tokenizer/manual --watch\n\n"
+        f"  PREFECT_API_URL={api_address} {prefect} deployment run train-tokenizer/manual --watch\n\n"
         "By default, train-tokenizer/weekly runs on Sundays at 03:00, Addis Ababa time. Ctrl-C stops everything."
     )
