@@ -1,22 +1,29 @@
-"""A real `fidelbpe serve`, and on its server a real worker for prefect.yaml."""
+"""A real `fidelbpe serve`, and on its server a real worker for prefect.yaml.
+
+Starting a server is slow, so every test that needs one is in this file and shares it.
+"""
 
 import base64
 import json
 import pickle
 import re
 import shutil
-import signal
 import sys
 import urllib.error
 import urllib.request
-from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 
-import httpx
+import polars as pl
 import pytest
+from prefect.settings import PREFECT_API_URL, temporary_settings
 
 import fidelbpe
 from fidelbpe.release import catalog
+from fidelbpe.server import environment
+from fidelbpe.server.automation import register_automation
+from tests import needs
+from tests.server.served import Server, eventually
 from tests.support import (
     BIN,
     FIDELBPE,
@@ -24,8 +31,10 @@ from tests.support import (
     background,
     free_port,
     is_listening,
+    kill_at_write,
     model_of,
     prose,
+    read_jsonl,
     redone,
     run,
     wait_for,
@@ -33,236 +42,324 @@ from tests.support import (
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-MANUAL, WEEKLY = "train-tokenizer/manual", "train-tokenizer/weekly"
-
-
-class Server:
-    def __init__(self, folder, port):
-        self.folder, self.port, self.url = folder, port, f"http://127.0.0.1:{port}/api"
-        self.env = {"PREFECT_API_URL": self.url, "PREFECT_WORKER_QUERY_SECONDS": "1"}
-
-    def prefect(self, *arguments, **options):
-        return run(BIN / "prefect", "--no-prompt", *arguments, env=self.env, cwd=self.folder, **options)
-
-    def call(self, method, path, body=None):
-        def answer():
-            reply = httpx.request(method, self.url + path, json=body, timeout=60, trust_env=False)
-            # While its SQLite database is busy the server answers 503, which Prefect's own client retries too.
-            return reply.status_code != 503 and reply.raise_for_status()
-
-        reply = wait_for(answer, pause=0.5)
-        return reply.content and reply.json()
-
-    def deployment(self, name):
-        return self.call("GET", f"/deployments/name/{name}")
-
-    def run_deployment(self, parameters, deployment=MANUAL, **options):
-        path = f"/deployments/{self.deployment(deployment)['id']}/create_flow_run"
-        created = self.call("POST", path, {"parameters": parameters, **options})
-
-        def ended():
-            found = self.call("GET", f"/flow_runs/{created['id']}")
-            return found["state_type"] in ("COMPLETED", "FAILED", "CRASHED") and found
-
-        return wait_for(ended, pause=0.5)
-
-    def last_run(self):
-        started = {"start_time": {"is_null_": False}}
-        return self.call("POST", "/flow_runs/filter", {"flow_runs": started, "sort": "START_TIME_DESC"})[0]
-
-    def of_run(self, kind, flow_run):
-        return self.call("POST", f"/{kind}/filter", {"flow_runs": {"id": {"any_": [flow_run["id"]]}}})
-
-    def tasks(self, flow_run):
-        """The server records task runs a little after they end."""
-
-        def settled():
-            found = self.of_run("task_runs", flow_run)
-            is_final = all(task["state_type"] == "COMPLETED" for task in found)
-            return is_final and any("publish" in task["tags"] for task in found) and found
-
-        return wait_for(settled, pause=0.5)
-
-
-@contextmanager
-def serving(server, env=None):
-    log = server.folder / "serve.log"
-    with background(*FIDELBPE, "serve", "--port", server.port, cwd=server.folder, log=log, env=env) as process:
-        wait_for(lambda: "deployment run" in log.read_text() or process.poll() is not None)
-        assert f"Prefect UI: http://127.0.0.1:{server.port}" in log.read_text()
-        yield server
-        process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 0 and not is_listening(server.port)
+MANUAL = "train-tokenizer/manual"
+WEEKLY = "train-tokenizer/weekly"
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("served")
-    write(folder / "data/a.txt", prose(300))
-    with serving(Server(folder, free_port())) as served:
-        yield served
+    server = Server(tmp_path_factory.mktemp("served"))
+    write(server.folder / "data/a.txt", prose(300))
+    try:
+        server.start()
+        yield server
+    finally:
+        server.stop()
+
+
+def state_names(tasks):
+    return {task["state_name"] for task in tasks}
 
 
 def test_serve_registers_the_deployments_and_the_automation(server):
-    manual, weekly = server.deployment(MANUAL), server.deployment(WEEKLY)
-    parameters = manual["parameter_openapi_schema"]["properties"]
+    parameters = server.deployment(MANUAL)["parameter_openapi_schema"]["properties"]
     assert list(parameters) == ["config", "data", "name", "out", "vocab_size", "recipe", "settings"]
     assert all(parameter["description"] for parameter in parameters.values())
-    assert weekly["schedules"][0]["schedule"]["timezone"] and weekly["global_concurrency_limit"]["limit"] == 1
-    [automation] = server.call("POST", "/automations/filter", {})
+
+    weekly = server.deployment(WEEKLY)
+    assert weekly["schedules"][0]["schedule"]["timezone"]
+    assert weekly["global_concurrency_limit"]["limit"] == 1
+
+    automation = server.automation()
     assert automation["actions"][0]["state"] == "CRASHED"
+    assert automation["trigger"]["within"] == 90
 
 
-def logs_of(server, flow_run):
-    def with_the_last_line():
-        found = server.call("POST", "/logs/filter", {"logs": {"flow_run_id": {"any_": [flow_run["id"]]}}})
-        is_over = any(line["message"].startswith("Finished in") and not line["task_run_id"] for line in found)
-        return is_over and "\n".join(line["message"] for line in found)
+def log_of_failure(server, parameters):
+    """Run the manual deployment under a typed name, see that it fails cleanly, and return its log."""
+    flow_run = server.run_deployment(MANUAL, parameters, run_name="my-run")
+    assert flow_run["state_type"] == "FAILED"
+    assert flow_run["name"] == "my-run"
+    log = server.log_of(flow_run)
+    assert "Traceback" not in log
+    assert "Traceback" not in server.log.read_text()
+    return log
 
-    return wait_for(with_the_last_line, pause=0.5)
+
+def test_a_deployment_with_no_data_says_why_once_and_keeps_its_typed_name(server):
+    log = log_of_failure(server, {"data": ["nowhere"]})
+    assert log.count("There is no file or folder nowhere") == 1
+    assert "Its report is http" not in log
 
 
-@pytest.mark.parametrize(
-    ("data", "message"), [("nowhere", "There is no file or folder nowhere"), ("english.txt", "A gate failed")]
-)
-def test_a_deployment_that_fails_says_why_once_and_keeps_its_typed_name(server, data, message):
-    write(server.folder / "english.txt", prose(300, lang="eng"))
-    run(*FIDELBPE, "train", "--data", "data", "--name", "gated", "--no-server", cwd=server.folder)
-    flow_run = server.run_deployment({"data": [data], "name": "gated"}, name="my-run")
-    log = logs_of(server, flow_run)
-    assert (flow_run["state_type"], flow_run["name"]) == ("FAILED", "my-run")
-    assert ("Its report is http" in log) == (data == "english.txt")
-    assert log.count(message) == 1 and "Traceback" not in log + (server.folder / "serve.log").read_text()
+def test_a_deployment_that_fails_a_gate_says_why_once_and_links_to_its_report(server, train, corpus, tmp_path):
+    train("--data", corpus, vocab_size=900)
+    english = write(tmp_path / "english.txt", prose(300, lang="eng"))
+    log = log_of_failure(server, {"data": [str(english)], "out": str(tmp_path / "artifacts"), "vocab_size": 900})
+    assert log.count("A gate failed") == 1
+    assert "Its report is http" in log
 
 
 def test_a_run_links_to_its_report_and_nothing_else_is_served(server):
-    flow_run = server.run_deployment({"name": "አማርኛ", "vocab_size": 900, "out": "linked"})
-    [link] = re.findall(r"Its report is (http://127\.0\.0\.1:\S+)", logs_of(server, flow_run))
+    flow_run = server.run_deployment(MANUAL, {"name": "አማርኛ", "vocab_size": 900, "out": "linked"})
+
+    [link] = re.findall(r"Its report is (http://127\.0\.0\.1:\S+)", server.log_of(flow_run))
     with urllib.request.urlopen(link) as page:
         assert "tokenizer report" in page.read().decode()
-    for other in ("tokenizer.json", "../latest.json"):
+    for other_file in ("tokenizer.json", "../latest.json"):
         with pytest.raises(urllib.error.HTTPError, match="404"):
-            urllib.request.urlopen(link.replace("report.html", other))
-    keyed = [artifact for artifact in server.of_run("artifacts", flow_run) if artifact["key"]]
-    [release] = [artifact for artifact in keyed if artifact["key"].endswith("-release")]
-    assert link in release["data"] and release["key"].startswith("amar") and "900 tokens" in release["description"]
+            urllib.request.urlopen(link.replace("report.html", other_file))
+
+    [release] = [artifact for key, artifact in server.artifacts_of(flow_run).items() if key.endswith("-release")]
+    assert link in release["data"]
+    assert release["key"].startswith("amar")
+    assert "900 tokens" in release["description"]
 
 
 def test_a_commands_parameters_repeat_it_and_every_task_is_in_the_graph(server, corpus, tmp_path):
     options = ["--set", "train.digits=single", "--set", f"publish.to={tmp_path}/copy", "--out", tmp_path / "store"]
     run(*FIDELBPE, "train", "--data", corpus, "--vocab-size", 900, *options, env=server.env)
-    first = server.last_run()
-    tasks = wait_for(lambda: (found := server.tasks(first)) and "upload" in str(found) and found, pause=0.5)
-    assert first["name"].startswith("tokenizer 20")
-    assert {task["name"].split()[0] for task in tasks if not any(task["task_inputs"].values())} == {"ingest"}
-    again = server.run_deployment(first["parameters"])
-    assert {task["state_name"] for task in server.tasks(again)} == {"Cached"}
+
+    by_command = server.last_run()
+    assert by_command["name"].startswith("tokenizer 20")
+    tasks = server.tasks_of(by_command, last_task="upload")
+    without_upstream = [task for task in tasks if not any(task["task_inputs"].values())]
+    assert {task["name"].split()[0] for task in without_upstream} == {"ingest"}
+
+    by_deployment = server.run_deployment(MANUAL, by_command["parameters"])
+    assert state_names(server.tasks_of(by_deployment)) == {"Cached"}
 
 
-def test_a_worker_runs_prefect_yaml_to_a_release_and_then_from_cache(server):
-    def essentials():
-        found = map(server.deployment, (MANUAL, WEEKLY))
-        return [
-            (
-                one["description"],
-                one["entrypoint"],
-                [s["schedule"] for s in one["schedules"]],
-                bool(one["global_concurrency_limit"]),
-            )
-            for one in found
-        ]
+def test_the_tokenize_deployment_writes_the_ids_of_the_prepared_text(server, cli, corpus, tmp_path):
+    parameters = {"model": "amharic", "data": [str(corpus)], "output": str(tmp_path / "shards")}
+    flow_run = server.run_deployment("tokenize-corpus/manual", parameters)
+    assert flow_run["state_type"] == "COMPLETED", flow_run["state"]["message"]
 
-    served = essentials()
-    shutil.copy(ROOT / "prefect.yaml", server.folder)
-    server.prefect("work-pool", "create", "fidelbpe", "--type", "process")
-    server.prefect("deploy", "--all")
-    assert essentials() == served and server.deployment(MANUAL)["work_pool_name"] == "fidelbpe"
-    start = ["deployment", "run", MANUAL, "--watch", "--watch-interval", 1, "-p", "out=store", "-p", "vocab_size=900"]
-    with background(BIN / "prefect", "worker", "start", "--pool", "fidelbpe", env=server.env, log="worker.log"):
-        for state in ("Completed", "Cached"):
-            server.prefect(*start)
-            [flow_run] = server.call(
-                "POST",
-                "/flow_runs/filter",
-                {
-                    "work_pools": {"name": {"any_": ["fidelbpe"]}},
-                    "flow_runs": {"start_time": {"is_null_": False}},
-                    "sort": "START_TIME_DESC",
-                    "limit": 1,
-                },
-            )
-            assert {task["state_name"] for task in server.tasks(flow_run)} == {state}
-    assert len(catalog.versions(str(server.folder / "store/releases/tokenizer"))) == 1
-    assert "ingest a.txt" in {task["name"] for task in server.tasks(flow_run)}
-    keys = {artifact["key"] for artifact in server.of_run("artifacts", flow_run)}
-    assert keys >= {f"tokenizer-{kind}" for kind in ("audit", "metrics", "chart", "release")}
+    cli("prepare", "--data", corpus, "--output", "prepared.jsonl")
+    documents = read_jsonl("prepared.jsonl")
+    tokenizer = fidelbpe.load("amharic")
+    for split in ("train", "heldout"):
+        texts = [document["text"] for document in documents if document["split"] == split]
+        shards = pl.read_parquet(f"shards/{split}-*.parquet")
+        assert texts
+        assert shards["input_ids"].to_list() == tokenizer.encode_batch(texts, eos=True)
+
+
+def save_tiny_english_model(folder):
+    import transformers
+
+    tokenizer = fidelbpe.train(prose(200, lang="eng"), vocab_size=400, recipe="gpt2")
+    tokenizer.save(folder)
+    config = transformers.LlamaConfig(
+        vocab_size=tokenizer.vocab_size,
+        hidden_size=16,
+        intermediate_size=32,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        bos_token_id=tokenizer.bos_id,
+        eos_token_id=tokenizer.eos_id,
+    )
+    transformers.set_seed(0)
+    transformers.LlamaForCausalLM(config).save_pretrained(folder)
+
+
+@needs.torch
+def test_the_adapt_deployment_writes_a_model_with_rows_for_the_new_tokens(server, tmp_path):
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    save_tiny_english_model("base")
+    parameters = {
+        "base": str(tmp_path / "base"),
+        "add": 200,
+        "output": str(tmp_path / "adapted"),
+        "settings": ["adapt.calibrate=false"],  # It would take longer than all the rest.
+    }
+    flow_run = server.run_deployment("adapt-model/manual", parameters)
+    assert flow_run["state_type"] == "COMPLETED", flow_run["state"]["message"]
+
+    old_tokenizer = AutoTokenizer.from_pretrained("base")
+    new_tokenizer = AutoTokenizer.from_pretrained("adapted")
+    [amharic] = prose(1, seed=5)
+    assert len(new_tokenizer) == len(old_tokenizer) + 200
+    assert len(new_tokenizer.encode(amharic)) < len(old_tokenizer.encode(amharic)) / 2
+
+    old_rows = AutoModelForCausalLM.from_pretrained("base").get_input_embeddings().weight
+    new_rows = AutoModelForCausalLM.from_pretrained("adapted").get_input_embeddings().weight
+    assert len(new_rows) >= len(new_tokenizer)
+    assert new_rows[: len(old_rows)].equal(old_rows)
 
 
 def test_bad_input_fails_the_run_at_once(server):
-    done = run(*FIDELBPE, "train", "--data", write("a.jsonl", ["{oops"] * 20), env=server.env, check=False)
-    assert done.returncode == 2 and "Traceback" not in done.stderr
-    assert server.last_run()["state_type"] == "FAILED"
-    [task] = wait_for(
-        lambda: [task for task in server.of_run("task_runs", server.last_run()) if task["state_type"] == "FAILED"]
-    )
-    assert task["run_count"] == 1
+    write("a.jsonl", ["{oops"] * 20)
+    command = run(*FIDELBPE, "train", "--data", "a.jsonl", env=server.env, check=False)
+    assert command.returncode == 2
+    assert "Traceback" not in command.stderr
+
+    flow_run = server.last_run()
+    assert flow_run["state_type"] == "FAILED"
+
+    def failed_tasks():
+        return [task for task in server.tasks_so_far(flow_run) if task["state_type"] == "FAILED"]
+
+    [failed_task] = eventually(failed_tasks)
+    assert failed_task["run_count"] == 1
 
 
-def test_dask_workers_need_no_folder_of_the_drivers(server, corpus, tmp_path):
-    address = f"tcp://127.0.0.1:{(port := free_port())}"
-    dask, loopback = [sys.executable, "-m", "dask"], ["--host", "127.0.0.1", "--no-dashboard"]
-    loopback += ["--dashboard-address", "127.0.0.1:0"]
+@pytest.fixture
+def with_impatient_automation(server):
+    """It allows 15 seconds of silence. That is less than the time between heartbeats, so runs must be short."""
+    environment.bypass_proxy(server.api_url)
+    with temporary_settings({PREFECT_API_URL: server.api_url}):
+        register_automation(silence=timedelta(seconds=15))
+        assert server.automation()["trigger"]["within"] == 15
+        yield
+        register_automation()
+
+
+@pytest.mark.usefixtures("with_impatient_automation")
+def test_a_run_that_falls_silent_is_marked_crashed_and_one_that_completes_is_not(server, cli, monkeypatch):
+    write("a.txt", prose(50))
+    fidelbpe.train(prose(50), vocab_size=400).save("model")
+    command = ("tokenize", "model", "--data", "a.txt")
+    cli(*command, "--output", "warm-up", "--no-server")  # With its checkpoints there, the next run is short.
+
+    monkeypatch.setenv("PREFECT_API_URL", server.api_url)
+    run(*FIDELBPE, *command, "--output", "whole")
+    completed_run = server.last_run()
+    kill_at_write("cut-short/train-", *command, "--output", "cut-short")
+    killed_run = server.once_ended(server.last_run())
+
+    assert killed_run["state_type"] == "CRASHED"
+    assert killed_run["state"]["message"] == "The run stopped sending heartbeats."
+    eventually(lambda: killed_run["id"] in server.runs_that_tripped_the_automation())
+
+    # The completed run has been silent for even longer.
+    assert completed_run["id"] not in server.runs_that_tripped_the_automation()
+    assert server.once_ended(completed_run)["state_type"] == "COMPLETED"
+
+
+def test_dask_workers_need_no_folder_of_the_drivers(server, corpus):
+    port = free_port()
+    address = f"tcp://127.0.0.1:{port}"
+    dask = [sys.executable, "-m", "dask"]
+    on_loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
     # /proc/self/cwd is another folder for each process, as a temporary folder is on each machine.
-    private = dict.fromkeys(("TMPDIR", "PREFECT_LOCAL_STORAGE_PATH"), "/proc/self/cwd/private")
+    private_folder = "/proc/self/cwd/private"
+    env = server.env | {"TMPDIR": private_folder, "PREFECT_LOCAL_STORAGE_PATH": private_folder}
     Path("private").mkdir()
     write("worker/private", ["not a folder"])
-    command = [*FIDELBPE, "train", "--data", corpus, "--vocab-size", 900, "--json", "--set", "runner=dask"]
+
+    def stages_redone():
+        on_dask = ["--set", "runner=dask", "--set", f"scheduler={address}"]
+        command = run(*FIDELBPE, "train", "--data", corpus, "--vocab-size", 900, "--json", *on_dask, env=env)
+        return redone(json.loads(command.stdout))
+
     with (
-        background(*dask, "scheduler", *loopback, "--port", port, log="scheduler.log"),
-        background(*dask, "worker", address, *loopback, "--no-nanny", log="worker.log", cwd="worker"),
+        background(*dask, "scheduler", *on_loopback, "--port", port, log="scheduler.log"),
+        background(*dask, "worker", address, *on_loopback, "--no-nanny", log="worker.log", cwd="worker"),
     ):
         wait_for(lambda: is_listening(port))
-        runs = [run(*command, "--set", f"scheduler={address}", env=server.env | private) for _ in range(2)]
-    assert [len(redone(json.loads(done.stdout))) for done in runs] == [8, 0]
+        assert len(stages_redone()) == 8
+        assert stages_redone() == []
 
 
 class Trap:
+    """Unpickling it makes the file `sprung`."""
+
     def __reduce__(self):
         return Path.touch, (Path("sprung").absolute(),)
 
 
-def test_a_planted_pickle_is_never_loaded(server, train, corpus, tmp_path):
-    expected = model_of(train("--data", corpus))
+def pickled_result(key):
+    """A task's result as Prefect would store it, with the trap for its value."""
     payload = base64.encodebytes(pickle.dumps(Trap())).decode()
-    results = tmp_path / "results"
-    for folder in Path("artifacts/checkpoints").iterdir():
-        record = json.dumps(
-            {"metadata": {"storage_key": folder.name, "serializer": {"type": "pickle"}}, "result": payload}
-        )
-        write(results / folder.name, [record])
-        if folder.name.startswith("count-"):
-            write(folder / "manifest.json", [record])
-    env = server.env | {"PREFECT_LOCAL_STORAGE_PATH": str(results)}
-    done = run(*FIDELBPE, "train", "--data", corpus, "--vocab-size", 1200, "--json", env=env)
-    assert not Path("sprung").exists() and model_of(json.loads(done.stdout)) == expected
+    metadata = {"storage_key": key, "serializer": {"type": "pickle"}}
+    return json.dumps({"metadata": metadata, "result": payload})
 
 
-def test_after_a_restart_the_schedule_fires_with_what_was_set_and_repeats_the_latest_settings(train, corpus, tmp_path):
-    by_hand = train("--data", corpus, vocab_size=1500, name="mine", train__digits="single")
-    server, home = Server(tmp_path, free_port()), {"PREFECT_HOME": str(tmp_path / "prefect")}
-    with serving(server, home):
-        weekly = f"/deployments/{server.deployment(WEEKLY)['id']}"
-        server.call("PATCH", weekly, {"parameters": {"name": "mine"}})
-        server.call("PATCH", f"/deployments/{server.deployment(MANUAL)['id']}", {"parameters": {"vocab_size": 900}})
-        [schedule] = server.call("POST", f"{weekly}/schedules", [{"schedule": {"interval": 10}, "active": False}])
+def test_a_planted_pickle_is_never_loaded(server, train, corpus, tmp_path):
+    expected_model = model_of(train("--data", corpus))
+    prefects_results = tmp_path / "results"
+    for checkpoint in Path("artifacts/checkpoints").iterdir():
+        planted = pickled_result(checkpoint.name)
+        write(prefects_results / checkpoint.name, [planted])
+        if checkpoint.name.startswith("count-"):
+            write(checkpoint / "manifest.json", [planted])
+
+    env = server.env | {"PREFECT_LOCAL_STORAGE_PATH": str(prefects_results)}
+    command = run(*FIDELBPE, "train", "--data", corpus, "--vocab-size", 1200, "--json", env=env)
+    assert not Path("sprung").exists()
+    assert model_of(json.loads(command.stdout)) == expected_model
+
+
+def test_after_a_restart_the_schedule_fires_with_what_was_set_and_repeats_the_latest_settings(server, train, corpus):
+    store = server.folder / "artifacts"
+    by_hand = train("--data", corpus, out=str(store), vocab_size=1500, name="mine", train__digits="single")
     write(corpus / "c.txt", prose(300, seed=3))
-    with serving(server, home):
-        kept = server.deployment(WEEKLY)
-        assert (kept["parameters"], server.deployment(MANUAL)["parameters"]) == ({"name": "mine"}, {"vocab_size": 900})
-        [added] = [one for one in kept["schedules"] if "interval" in one["schedule"]]
-        assert len(kept["schedules"]) == 2 and added["schedule"] == schedule["schedule"]
-        server.call("PATCH", f"{weekly}/schedules/{added['id']}", {"active": True})
-        completed = {"flow_runs": {"state": {"type": {"any_": ["COMPLETED"]}}}}
-        assert wait_for(lambda: server.call("POST", "/flow_runs/filter", completed), pause=1)[0]["auto_scheduled"]
-    latest = fidelbpe.load("artifacts/releases/mine")
-    assert latest.backend.data != model_of(by_hand) and latest.vocab_size == 1500 and len(latest.encode("2016")) == 4
+
+    weekly_path = server.deployment_path(WEEKLY)
+    server.call("PATCH", weekly_path, {"parameters": {"name": "mine"}})
+    server.call("PATCH", server.deployment_path(MANUAL), {"parameters": {"vocab_size": 900}})
+    [added] = server.call("POST", f"{weekly_path}/schedules", [{"schedule": {"interval": 10}, "active": False}])
+    trigger = server.automation()["trigger"]
+
+    server.stop()
+    server.start()
+
+    weekly = server.deployment(WEEKLY)
+    assert weekly["parameters"] == {"name": "mine"}
+    assert server.deployment(MANUAL)["parameters"] == {"vocab_size": 900}
+    assert len(weekly["schedules"]) == 2
+    [kept] = [entry for entry in weekly["schedules"] if "interval" in entry["schedule"]]
+    assert kept["schedule"] == added["schedule"]
+    # Under a new id, the trigger would have forgotten the runs that it was watching.
+    assert server.automation()["trigger"]["id"] == trigger["id"]
+
+    schedule_path = f"{weekly_path}/schedules/{kept['id']}"
+    server.call("PATCH", schedule_path, {"active": True})
+    scheduled_runs = eventually(lambda: server.started_runs_of(WEEKLY))
+    server.call("DELETE", schedule_path)  # One run is enough.
+    flow_run = server.once_ended(scheduled_runs[0])
+    assert flow_run["state_type"] == "COMPLETED"
+    assert flow_run["auto_scheduled"]
+
+    latest = fidelbpe.load(store / "releases/mine")
+    assert latest.backend.data != model_of(by_hand)
+    assert latest.vocab_size == 1500
+    assert len(latest.encode("2016")) == 4
+
+
+def essentials(deployment):
+    """What `fidelbpe serve` and prefect.yaml must agree on."""
+    return {
+        "description": deployment["description"],
+        "entrypoint": deployment["entrypoint"],
+        "schedules": [entry["schedule"] for entry in deployment["schedules"]],
+        "is_limited": bool(deployment["global_concurrency_limit"]),
+    }
+
+
+# This test stays last, since it takes the deployments away from `fidelbpe serve` and gives them to a work pool.
+def test_a_worker_runs_prefect_yaml_to_a_release_and_then_from_cache(server):
+    deployments = (MANUAL, WEEKLY, "adapt-model/manual", "tokenize-corpus/manual")
+    as_served = [essentials(server.deployment(name)) for name in deployments]
+    shutil.copy(ROOT / "prefect.yaml", server.folder)
+    server.prefect("work-pool", "create", "fidelbpe", "--type", "process")
+    server.prefect("deploy", "--all")
+    assert [essentials(server.deployment(name)) for name in deployments] == as_served
+    assert server.deployment(MANUAL)["work_pool_name"] == "fidelbpe"
+
+    with background(BIN / "prefect", "worker", "start", "--pool", "fidelbpe", env=server.env, log="worker.log"):
+        watching = ("--watch", "--watch-interval", 1)
+        server.prefect("deployment", "run", MANUAL, *watching, "-p", "out=store", "-p", "vocab_size=900")
+        first_run = server.last_run()
+        second_run = server.run_deployment(MANUAL, {"out": "store", "vocab_size": 900})
+        assert state_names(server.tasks_of(first_run)) == {"Completed"}
+        assert state_names(server.tasks_of(second_run)) == {"Cached"}
+
+    assert first_run["work_pool_name"] == second_run["work_pool_name"] == "fidelbpe"
+    assert len(catalog.versions(str(server.folder / "store/releases/tokenizer"))) == 1
+    assert "ingest a.txt" in {task["name"] for task in server.tasks_of(second_run)}
+    artifact_keys = {f"tokenizer-{kind}" for kind in ("audit", "metrics", "chart", "release")}
+    assert artifact_keys <= set(server.artifacts_of(second_run))
