@@ -112,9 +112,9 @@ def plan_adapting(config: Config, *, config_file: str | None, output: str) -> Ad
 
 def _find_model(base: str) -> "BaseModelFiles":
     from fidelbpe.tasks.adapt import BaseModelFiles
-    from fidelbpe.weights import checkpoint_files, embeddings
+    from fidelbpe.weights import embeddings, model_folder
 
-    folder = checkpoint_files.find(base)
+    folder = model_folder.find(base)
     # This refuses a model whose embeddings can't be found.
     embeddings.layout_of(folder)
     files = []

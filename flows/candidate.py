@@ -6,7 +6,7 @@ from typing import Any
 
 from prefect.futures import PrefectFuture
 
-from fidelbpe.bpe.count.counting import Counts
+from fidelbpe.bpe.count.counts import ShardCounts
 from fidelbpe.corpus.prepared import Corpus
 from fidelbpe.evaluation import samples
 from fidelbpe.evaluation.metrics import Role, are_equal_in_size
@@ -35,7 +35,7 @@ class _Learning:
 
     name: str
     role: Role
-    counts: list[list[PrefectFuture[Counts]]]
+    counts: list[list[PrefectFuture[ShardCounts]]]
     model: PrefectFuture[StoredModel]
 
     def contender(self) -> Contender:
@@ -108,7 +108,7 @@ def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
     return Built(candidate, last_tasks=[measurements, bundle])
 
 
-def count_pieces(run: Run, corpus: Corpus, method: Method, *, purpose: str) -> list[list[PrefectFuture[Counts]]]:
+def count_pieces(run: Run, corpus: Corpus, method: Method, *, purpose: str) -> list[list[PrefectFuture[ShardCounts]]]:
     """For each subset of the corpus, a task for each of its shards."""
     counts = []
     for subset, line_rate in zip(corpus.trainable, method.mix.line_rates, strict=True):

@@ -196,7 +196,7 @@ class Prepared:
 
 def prepare_to_file(config: Config, *, until: str, output: str, rejects: str | None) -> Prepared:
     """Write out what is left after the stage `until`. This needs no server."""
-    inputs = sources.find(sources.with_data(config))
+    inputs = sources.find(sources.with_default_data(config))
     input_urls = {file.url for found in inputs for file in found.files}
     writing.check_outputs(output, rejects=rejects, inputs=input_urls)
     with run_of(config) as run:

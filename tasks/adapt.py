@@ -12,9 +12,9 @@ from fidelbpe.evaluation.samples import Sample
 from fidelbpe.storage import folders
 from fidelbpe.storage.checkpoints import Ref, Result
 from fidelbpe.tasks.runtime.caching import OPTIONS, Effect, Workspace, checkpointed, effect
-from fidelbpe.weights import checkpoint_files, embeddings, initializing, model_card
-from fidelbpe.weights.checkpoint_files import ModelFolder
+from fidelbpe.weights import embeddings, initializing, model_card, model_folder
 from fidelbpe.weights.model_card import Adaptation
+from fidelbpe.weights.model_folder import ModelFolder
 
 # About a sentence: up to its final mark, or else up to a space, or else 140 characters.
 _PASSAGE = r"(?s)\S.{20,140}?(?:[።!?]|\. |$)|\S.{0,140}(?:\s|$)|.{140}"
@@ -61,12 +61,12 @@ def initialize(
         auto_class=embeddings.AUTO_CLASSES[kind],
         added=len(any_tensor),
         method=start.method,
-        bits_per_byte=start.figures,
+        bits_per_byte=start.bits_per_byte,
     )
     # safetensors refuses tensors that share memory, as tied ones do.
     separate_rows = {name: rows.clone() for name, rows in start.rows.items()}
     rows_file = workspace.checkpoint.put("rows.safetensors", safetensors.torch.save(separate_rows))
-    return Initialized(start.first, rows_file, adaptation)
+    return Initialized(start.first_new_id, rows_file, adaptation)
 
 
 @task(name="adapt-write-model", tags=["adapt"], **OPTIONS)
@@ -82,7 +82,7 @@ def write_model(
     """Write the folder, which appears only once it is whole."""
     base = ModelFolder(model.path)
     new_rows = safetensors.torch.load(initialized.rows.read())
-    tensors = embeddings.stored_tensors(base, initialized.first_new_id, new_rows)
+    tensors = embeddings.with_new_rows(base, initialized.first_new_id, new_rows)
     # Some models have more rows than tokens, and those stay.
     tokens = initialized.first_new_id + initialized.adaptation.added
     row_count = max(embeddings.layout_of(base).rows, tokens)
@@ -90,7 +90,7 @@ def write_model(
     base_card = storage.read_if_there(str(base.path / "README.md")) or b""
     card = model_card.render(initialized.adaptation, base_name=model.name, base_card=base_card.decode(errors="replace"))
     with folders.appearing(output) as draft:
-        checkpoint_files.write(base, draft, tensors, row_count)
+        model_folder.write(base, draft, tensors, row_count)
         for name, file in tokenizer_files.items():
             storage.write(str(draft / name), file.read())
         (draft / "README.md").write_bytes(card)

@@ -32,8 +32,13 @@ def compress(
     lines = sample.lines.table("text")["text"]
     checked_lines = lines.gather_every(len(lines) // _CHECKED_LINES + 1).to_list()
 
-    is_ours = inherited_files is None
-    export = Export(tokenizer.backend, tokenizer.roles, settings, is_ours=is_ours, chat_template=chat_template)
+    export = Export(
+        backend=tokenizer.backend,
+        roles=tokenizer.roles,
+        compress=settings,
+        is_ours=inherited_files is None,
+        chat_template=chat_template,
+    )
     written = forms.write_all(export, checked_lines)
     if inherited_files:
         base_files = {name: ref.read() for name, ref in inherited_files.items()}

@@ -3,7 +3,7 @@
 from prefect import task
 
 from fidelbpe.bpe.count import counts
-from fidelbpe.bpe.count.counting import Counting, Counts
+from fidelbpe.bpe.count.counts import Counting, ShardCounts
 from fidelbpe.corpus.shards import Shard
 from fidelbpe.extension import pieces
 from fidelbpe.method import BaseSplitting
@@ -12,14 +12,16 @@ from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
 
 @task(name="count", tags=["count"], **OPTIONS)
 @checkpointed
-def count(workspace: Workspace, shard: Shard, *, rule: Counting | BaseSplitting, line_rate: float, seed: int) -> Counts:
+def count(
+    workspace: Workspace, shard: Shard, *, rule: Counting | BaseSplitting, line_rate: float, seed: int
+) -> ShardCounts:
     """Count the pieces of one shard. Words are counted in all of it, and phrases in `line_rate` of its lines."""
     checkpoint = workspace.checkpoint
     texts = shard.file.table("text")["text"]
     if isinstance(rule, BaseSplitting):
         chunks = counts.count_chunks(texts).table()
-        words = pieces.split_chunks(chunks, rule.base.stock(), rule.script)
-        return Counts(words=checkpoint.put_table("words", words), phrases=None)
+        words = pieces.count_as_base(chunks, rule.base.stock(), rule.script)
+        return ShardCounts(words=checkpoint.put_table("words", words), phrases=None)
 
     prepared = rule.prepared(texts)
     words_file = None
@@ -28,6 +30,6 @@ def count(workspace: Workspace, shard: Shard, *, rule: Counting | BaseSplitting,
         words_file = checkpoint.put_table("words", words)
     phrases_file = None
     if rule.takes_lines:
-        lines = counts.sample_lines(prepared, line_rate, seed)
+        lines = counts.sample_lines(prepared, rate=line_rate, seed=seed)
         phrases_file = checkpoint.put_table("phrases", rule.phrases(lines))
-    return Counts(words=words_file, phrases=phrases_file)
+    return ShardCounts(words=words_file, phrases=phrases_file)

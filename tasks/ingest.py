@@ -12,7 +12,7 @@ from fidelbpe.config.input import Input
 from fidelbpe.corpus import shards
 from fidelbpe.corpus.find.listing import InputFile
 from fidelbpe.corpus.read import reading
-from fidelbpe.corpus.read.records import Account
+from fidelbpe.corpus.read.records import ReadingLog
 from fidelbpe.corpus.shards import DIGEST_LENGTH, FileReport, Ingested
 from fidelbpe.errors import InputError
 from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
@@ -27,52 +27,54 @@ _REJECTS_PER_TABLE = 500_000
 def ingest(workspace: Workspace, files: list[InputFile], *, settings: Input, shard_mb: float) -> Ingested:
     """Read one file, or several small ones, into shards of documents."""
     checkpoint = workspace.checkpoint
-    accounts = [Account() for _ in files]
-    documents = _documents(files, accounts, settings)
+    reading_logs = [ReadingLog() for _ in files]
+    documents = _documents(files, reading_logs, settings)
     stored_shards = []
     for number, table in enumerate(shards.cut_into_shards(documents, int(shard_mb * 1e6))):
         stored_shards.append(shards.store(checkpoint, f"documents-{number:05}", table))
 
-    # The accounts are complete only now that every file has been read.
+    # The logs are complete only now that every file has been read.
     rejects = []
     dropped = Counter[str]()
-    for number, table in enumerate(_rejects(files, accounts)):
+    for number, table in enumerate(_rejects(files, reading_logs)):
         rejects.append(checkpoint.put_table(f"rejects-{number:05}", table))
         dropped.update(shards.count_reasons(table))
 
     return Ingested(
-        files=[_report(file, account) for file, account in zip(files, accounts, strict=True)],
+        files=[_report(file, reading_log) for file, reading_log in zip(files, reading_logs, strict=True)],
         shards=stored_shards,
         rejects=rejects,
         dropped=dict(sorted(dropped.items())),
     )
 
 
-def _documents(files: Sequence[InputFile], accounts: Sequence[Account], settings: Input) -> Iterator[pl.DataFrame]:
-    for file, account in zip(files, accounts, strict=True):
+def _documents(
+    files: Sequence[InputFile], reading_logs: Sequence[ReadingLog], settings: Input
+) -> Iterator[pl.DataFrame]:
+    for file, reading_log in zip(files, reading_logs, strict=True):
         with storage.on_disk(file.url) as path:
             local_file = replace(file, url=str(path))
-            for batch in reading.read(local_file, settings, account):
-                number = pl.int_range(pl.len()) + account.documents + 1
+            for batch in reading.read(local_file, settings, reading_log):
+                number = pl.int_range(pl.len()) + reading_log.documents + 1
                 document_id = pl.format("{}:{}", _record_id(file), number)
                 yield pl.DataFrame(batch).select(document_id.alias("id"), "text", "lang")
-                account.documents += len(batch)
+                reading_log.documents += len(batch)
             if storage.digest(str(path)) != file.sha256:
                 raise InputError(f"{file.name} changed while it was being read. Run again once it is complete.")
 
 
-def _rejects(files: Sequence[InputFile], accounts: Sequence[Account]) -> Iterator[pl.DataFrame]:
+def _rejects(files: Sequence[InputFile], reading_logs: Sequence[ReadingLog]) -> Iterator[pl.DataFrame]:
     """The records that gave no document. The small tables are joined into one, which comes last."""
     small_tables = [pl.DataFrame(schema={"id": pl.String, "reason": pl.String})]
-    for file, account in zip(files, accounts, strict=True):
-        for lines in account.empty.to_frame().iter_slices(_REJECTS_PER_TABLE):
+    for file, reading_log in zip(files, reading_logs, strict=True):
+        for lines in reading_log.empty.to_frame().iter_slices(_REJECTS_PER_TABLE):
             table = lines.select(id=_record_id(file), reason=pl.lit("empty"))
             if len(table) == _REJECTS_PER_TABLE:
                 yield table
             else:
                 small_tables.append(table)
-        if account.bad:
-            bad = pl.DataFrame(account.bad, {"line": pl.Int64, "reason": pl.String}, orient="row")
+        if reading_log.bad:
+            bad = pl.DataFrame(reading_log.bad, {"line": pl.Int64, "reason": pl.String}, orient="row")
             small_tables.append(bad.select(id=_record_id(file), reason="bad record: " + pl.col("reason")))
     yield pl.concat(small_tables)
 
@@ -82,13 +84,13 @@ def _record_id(file: InputFile) -> pl.Expr:
     return pl.format(file.sha256[:DIGEST_LENGTH] + ":{}", "line")
 
 
-def _report(file: InputFile, account: Account) -> FileReport:
+def _report(file: InputFile, reading_log: ReadingLog) -> FileReport:
     return FileReport(
         digest=file.sha256,
-        documents=account.documents,
-        bad=[(bad.line, bad.reason) for bad in account.bad[:_LOGGED_BAD_RECORDS]],
-        bad_count=len(account.bad),
-        fields=account.fields,
-        left_out=account.left_out,
-        notes=account.notes,
+        documents=reading_log.documents,
+        bad=[(bad.line, bad.reason) for bad in reading_log.bad[:_LOGGED_BAD_RECORDS]],
+        bad_count=len(reading_log.bad),
+        fields=reading_log.fields,
+        left_out=reading_log.left_out,
+        notes=reading_log.notes,
     )

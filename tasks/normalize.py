@@ -19,7 +19,7 @@ def normalize(workspace: Workspace, shard: Shard, *, lang: str | None, settings:
     """Label, clean and filter one shard. `lang` is the one that its source states."""
     documents = shard.file.table()
     documents = documents.with_columns(pl.col("lang").fill_null(pl.lit(lang, pl.String)))
-    if settings.detects and documents["lang"].has_nulls():
+    if settings.detects_language and documents["lang"].has_nulls():
         detected = languages.detect(documents["text"])
         documents = documents.with_columns(pl.col("lang").fill_null(detected))
 
@@ -31,7 +31,7 @@ def normalize(workspace: Workspace, shard: Shard, *, lang: str | None, settings:
     kept = judged.filter(pl.col("reason").is_null()).drop("reason")
     rejects = judged.select("id", "reason").drop_nulls()
 
-    were_labels_detected = settings.detects and not lang
+    were_labels_detected = settings.detects_language and not lang
     language_mix = _count_labels(kept["lang"]) if were_labels_detected else _estimate_languages(kept["text"])
     return Cleaned(
         shard=shards.store(workspace.checkpoint, "documents", kept),
@@ -39,7 +39,7 @@ def normalize(workspace: Workspace, shard: Shard, *, lang: str | None, settings:
         dropped=shards.count_reasons(rejects),
         drop_examples=shards.examples_of_drops(judged),
         rules=rule_effects,
-        scripts=unicode_scripts.mix(kept["text"]),
+        scripts=unicode_scripts.letters_by_script(kept["text"]),
         languages=language_mix,
     )
 

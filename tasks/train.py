@@ -9,11 +9,11 @@ from typing import Any
 from prefect import task
 
 from fidelbpe import storage
-from fidelbpe.bpe.count.counting import Counts
+from fidelbpe.bpe.count.counts import ShardCounts
 from fidelbpe.bpe.count.mixing import Mix
 from fidelbpe.bpe.learn.journal import Journal
 from fidelbpe.bpe.learn.vocabulary import Vocabulary
-from fidelbpe.bpe.training import Counted
+from fidelbpe.bpe.training import SubsetCounts
 from fidelbpe.method import Method
 from fidelbpe.storage import digests, versioned
 from fidelbpe.storage.urls import join
@@ -30,7 +30,7 @@ _SECONDS_BETWEEN_SAVES = 3
 
 @task(name="train", tags=["train"], **OPTIONS)
 @checkpointed
-def train(workspace: Workspace, counts: list[list[Counts]], *, method: Method) -> StoredModel:
+def train(workspace: Workspace, counts: list[list[ShardCounts]], *, method: Method) -> StoredModel:
     """Learn a tokenizer. `counts` has, for each subset of the corpus, those of each of its shards."""
     saved_merges = _SavedMerges(workspace, total=method.tokens_to_learn)
     trained = method.learn(_weighted(counts, method.mix), saved_merges.journal())
@@ -48,13 +48,13 @@ def train(workspace: Workspace, counts: list[list[Counts]], *, method: Method) -
     return model
 
 
-def _weighted(counts: list[list[Counts]], mix: Mix) -> list[Counted]:
+def _weighted(counts: list[list[ShardCounts]], mix: Mix) -> list[SubsetCounts]:
     subsets = []
     for shard_counts, weight, line_rate in zip(counts, mix.weights, mix.line_rates, strict=True):
         # Generators, so that only one table is in memory at a time.
         words = (shard.words.table() for shard in shard_counts if shard.words)
         phrases = (shard.phrases.table() for shard in shard_counts if shard.phrases)
-        subsets.append(Counted(words, phrases, weight=weight, rate=line_rate))
+        subsets.append(SubsetCounts(words, phrases, weight=weight, rate=line_rate))
     return subsets
 
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fidelbpe.bpe import recipes
-from fidelbpe.bpe.count.counting import Counting
+from fidelbpe.bpe.count.counts import Counting
 from fidelbpe.bpe.count.mixing import Mix
 from fidelbpe.bpe.learn.journal import Journal
-from fidelbpe.bpe.training import Counted, Trained, Training
+from fidelbpe.bpe.training import SubsetCounts, Trained, Training
 from fidelbpe.config.training import Train
 from fidelbpe.errors import InputError
 from fidelbpe.extension import families
@@ -41,7 +41,7 @@ class Afresh:
     def tokens_to_learn(self) -> int:
         return self.vocab_size
 
-    def learn(self, counts: Sequence[Counted], journal: Journal) -> Trained:
+    def learn(self, counts: Sequence[SubsetCounts], journal: Journal) -> Trained:
         recipe = recipes.named(self.recipe)
         training = Training(
             counts,
@@ -68,7 +68,7 @@ class Appending:
     def tokens_to_learn(self) -> int:
         return self.add
 
-    def learn(self, counts: Sequence[Counted], journal: Journal) -> Trained:
+    def learn(self, counts: Sequence[SubsetCounts], journal: Journal) -> Trained:
         if not self.add:
             return Trained(self.base.open().backend, notes=[])
         base = self.base.stock()

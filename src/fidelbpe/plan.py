@@ -12,7 +12,7 @@ import yaml
 
 from fidelbpe.bpe import chat, recipes
 from fidelbpe.bpe.count import mixing
-from fidelbpe.bpe.count.counting import Counting
+from fidelbpe.bpe.count.counts import Counting
 from fidelbpe.bpe.count.mixing import Mix
 from fidelbpe.config import parsing
 from fidelbpe.config.settings import Config
@@ -87,7 +87,7 @@ class Plan:
         if self.config.per_language:
             for lang in corpus.languages:
                 config = self.config.for_language(lang)
-                if config.normalize.detects:
+                if config.normalize.detects_language:
                     # Its language was not known when the plan was made.
                     _check_places(config)
                 jobs.append(self._job(config, corpus.in_language(lang), keep))
@@ -128,10 +128,10 @@ def make_plan(config: Config, config_file: str | None) -> Plan:
             log.warning(note)
     licences.check(config.publish)
 
-    config = sources.with_data(config)
+    config = sources.with_default_data(config)
     to_compare = {location: loading.load(location) for location in config.evaluate.compare}
     inputs = sources.find(config)
-    base = bases.of_extension(config)
+    base = bases.from_config(config)
 
     _check_places(config)
     if config.per_language:
@@ -229,12 +229,13 @@ def _as_base(release: Release, config: Config, script: str) -> Base:
 
     backend = release.tokenizer.backend
     files = {backend.filename: backend.data}
-    for name in release.manifest.get("files", base_files.CARRIED_OVER):
+    names = release.manifest.files if release.manifest else base_files.CARRIED_OVER
+    for name in names:
         data = release.file(name) if base_files.is_tokenizer_file(name) else None
         if data:
             files[name] = data
-    base = bases.completed(release.version, files, config.train.grow, script)
-    return replace(base, inputs_digest=provenance.data_digest(provenance.inputs_in(release.manifest)))
+    base = bases.from_files(release.version, files, add=config.train.grow, script=script)
+    return replace(base, inputs_digest=provenance.data_digest(release.inputs))
 
 
 def _warn_of_unused_settings(config: Config, release: Release) -> None:

@@ -17,7 +17,7 @@ from fidelbpe.bpe.count.tally import Tally
 from fidelbpe.bpe.learn import characters, learner
 from fidelbpe.bpe.learn.journal import Journal
 from fidelbpe.bpe.learn.vocabulary import CharacterVocabulary, Vocabulary
-from fidelbpe.bpe.training import Counted, Training
+from fidelbpe.bpe.training import SubsetCounts, Training
 from fidelbpe.config.training import Train
 from fidelbpe.text import bytelevel, string_arrays
 from tests.support import BYTE_LEVEL, prose, sample
@@ -114,7 +114,7 @@ def test_resuming_from_any_merge_ends_the_same(name):
     texts = string_arrays.as_arrow(prose(400))
     words = counting.words(counts.count_chunks(texts))
     phrases = counting.phrases(counts.sample_lines(texts, rate=1, seed=0))
-    source = Counted(words=[words], phrases=[phrases])
+    source = SubsetCounts(words=[words], phrases=[phrases])
 
     def model_from(journal):
         training = Training([source], size=1300, settings=Train(), journal=journal)

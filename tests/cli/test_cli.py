@@ -24,8 +24,8 @@ def test_with_no_arguments_train_reads_the_sample_or_else_data(cli):
     assert "fidelbpe.load(" in without_data.out
 
     write("data/a.txt", prose(50))
-    with_data = cli("train", "--no-server", "--name", "mine")
-    assert "reads ./data" in with_data.err
+    with_default_data = cli("train", "--no-server", "--name", "mine")
+    assert "reads ./data" in with_default_data.err
 
 
 def test_encode_pipes_into_decode(tokenizer):

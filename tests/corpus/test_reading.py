@@ -18,7 +18,7 @@ from fidelbpe import InputError, storage
 from fidelbpe.config.input import Input
 from fidelbpe.corpus.find import listing
 from fidelbpe.corpus.read import decoding, reading
-from fidelbpe.corpus.read.records import Account
+from fidelbpe.corpus.read.records import ReadingLog
 from fidelbpe.storage import compression
 from tests.support import CASES, sample, write, write_jsonl
 
@@ -28,13 +28,13 @@ ONE, TWO, THREE = LINES[:3]
 VERSE = ONE.replace(" ", "፡")
 
 
-def read(path, account=None, **options):
+def read(path, reading_log=None, **options):
     """The documents of every file at the path. The options are the keys of `input`."""
     settings = Input(**options)
-    account = account or Account()
+    reading_log = reading_log or ReadingLog()
     documents = []
     for file in listing.list_files(str(path), settings).files:
-        for batch in reading.read(file, settings, account):
+        for batch in reading.read(file, settings, reading_log):
             documents += batch["text"].to_pylist()
     return documents
 
@@ -66,9 +66,9 @@ def test_known_hard_files(name):
         with pytest.raises(InputError, match=name):
             read(path)
         return
-    account = Account()
-    assert read(path, account) == expected["texts"]
-    assert [record.line for record in account.bad] == expected.get("rejected_lines", [])
+    reading_log = ReadingLog()
+    assert read(path, reading_log) == expected["texts"]
+    assert [record.line for record in reading_log.bad] == expected.get("rejected_lines", [])
 
 
 @pytest.mark.parametrize("kind", CLEAN)
@@ -237,10 +237,10 @@ def test_too_many_bad_records_fail_the_file(good, bad, fails):
         with pytest.raises(InputError, match=f"{bad} of its .* line {first_bad_line}"):
             read(path)
         return
-    account = Account()
-    assert len(read(path, account)) == good
-    assert len(account.empty) == empty
-    assert len(account.bad) == bad
+    reading_log = ReadingLog()
+    assert len(read(path, reading_log)) == good
+    assert len(reading_log.empty) == empty
+    assert len(reading_log.bad) == bad
 
 
 @pytest.mark.parametrize(
@@ -292,3 +292,9 @@ def test_folders_globs_and_urls(bucket):
         assert read(root) == [ONE, TWO]
         assert read(f"{root}/**/[ab].txt") == [ONE, TWO]
         assert listing.list_files(root, Input()).passed_over == [f"{root}/.git", f"{root}/notes.md"]
+
+
+def test_a_glob_that_matches_files_and_their_folders_reads_each_file_once():
+    write("corpus/a.txt", [ONE])
+    write("corpus/deep/deeper/b.txt", [TWO])
+    assert read("corpus/**") == [ONE, TWO]

@@ -22,5 +22,5 @@ def test_words_are_counted_as_the_base_would_split_them(rule):
         for piece, _span in base.pre_tokenizer.pre_tokenize_str(chunk):
             expected[piece] += count
 
-    piece_counts = pieces.split_chunks(chunks, base, "any")
+    piece_counts = pieces.count_as_base(chunks, base, "any")
     assert dict(piece_counts.rows()) == expected

@@ -17,7 +17,7 @@ _SLOW_TRAINING = """
 import sys, time
 from fidelbpe.bpe.learn import journal
 from fidelbpe.cli import main
-journal.learn = lambda *_: (print("learning", flush=True), time.sleep(300))
+journal.learn = lambda *_, **__: (print("learning", flush=True), time.sleep(300))
 sys.exit(main(sys.argv[1:]))
 """
 

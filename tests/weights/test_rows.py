@@ -94,7 +94,7 @@ def test_calibrated_rows_predict_their_language_and_stay_out_of_others():
 
 @pytest.mark.parametrize("winner", ["calibrated", "mean of pieces"])
 def test_the_better_rows_are_chosen_and_score_as_reported(cli, corpus, monkeypatch, with_short_fits, winner):
-    from fidelbpe.weights import checkpoint_files, embeddings, initializing
+    from fidelbpe.weights import embeddings, initializing, model_folder
 
     if winner == "calibrated":
         _spoil_the_mean_of_pieces(monkeypatch)
@@ -103,18 +103,18 @@ def test_the_better_rows_are_chosen_and_score_as_reported(cli, corpus, monkeypat
     UNTIED_WITH_BIAS.save("base")
     outcome = json.loads(cli("extend", "base", "--data", corpus, "--add", 600, "--no-server", "--json").out)
     release = {path.name: path.read_bytes() for path in Path(outcome["release"]).iterdir()}
-    folder = checkpoint_files.find("base")
+    folder = model_folder.find("base")
     held_out = prose(10, seed=3)
 
     start = initializing.initialize(folder, release, training=prose(60, seed=1), held_out=held_out, calibrate=True)
     assert start.method == winner
 
     tokenizer = AutoTokenizer.from_pretrained(outcome["release"])
-    tensors = embeddings.stored_tensors(folder, start.first, start.rows)
+    tensors = embeddings.with_new_rows(folder, start.first_new_id, start.rows)
     Path("adapted").mkdir()
-    checkpoint_files.write(folder, Path("adapted"), tensors, vocab_size=len(tokenizer))
+    model_folder.write(folder, Path("adapted"), tensors, vocab_size=len(tokenizer))
     measured = _bits_per_byte(UNTIED_WITH_BIAS.load("adapted"), tokenizer, held_out)
-    assert measured == pytest.approx(start.figures[winner]["held-out"], abs=0.001)
+    assert measured == pytest.approx(start.bits_per_byte[winner]["held-out"], abs=0.001)
 
 
 def _spoil_the_mean_of_pieces(monkeypatch):

@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from fidelbpe.bpe import chat, recipes
 from fidelbpe.bpe.count import counts, mixing
-from fidelbpe.bpe.count.counting import Counting
+from fidelbpe.bpe.count.counts import Counting
 from fidelbpe.bpe.count.tally import Tally
-from fidelbpe.bpe.training import Counted, Training
+from fidelbpe.bpe.training import SubsetCounts, Training
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus.find import listing
 from fidelbpe.corpus.read import reading
@@ -86,7 +86,7 @@ def _batches_from_texts(texts: Iterable[str]) -> Iterator[string_arrays.Texts]:
         raise InputError("A text holds half of a surrogate pair, which UTF-8 can't store.") from None
 
 
-def _count(batches: Iterable[string_arrays.Texts], counting: Counting, *, memory_gb: float, seed: int) -> Counted:
+def _count(batches: Iterable[string_arrays.Texts], counting: Counting, *, memory_gb: float, seed: int) -> SubsetCounts:
     """Chunks are counted by workers, each into its own tally. Reading and the sampling of lines stay on this thread."""
     worker_count = min(pl.thread_pool_size(), _MAX_WORKERS)
     tallies = [Tally() for _ in range(worker_count)]
@@ -112,7 +112,7 @@ def _count(batches: Iterable[string_arrays.Texts], counting: Counting, *, memory
     chunks = tallies[0]
     for tally in tallies[1:]:
         chunks.absorb(tally)
-    return Counted(
+    return SubsetCounts(
         words=_converted_lazily([chunks], counting.words),
         phrases=_converted_lazily(sample.finish(), counting.phrases),
         rate=sample.rate,

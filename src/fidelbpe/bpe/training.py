@@ -23,7 +23,7 @@ _WEIGHTED_UNIT = 64
 
 
 @dataclass(frozen=True)
-class Counted:
+class SubsetCounts:
     """The tables of piece counts for one source. They can be read only once."""
 
     words: Iterable[pl.DataFrame]
@@ -58,7 +58,7 @@ class Training:
     `finished_byte_level`.
     """
 
-    sources: Sequence[Counted]
+    sources: Sequence[SubsetCounts]
     size: int
     settings: Train
     special_tokens: Sequence[str] = ()

@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from dataclasses import asdict, astuple, dataclass, fields
 
 from rich import filesize
 
@@ -12,31 +13,48 @@ from fidelbpe.release import catalog, housekeeping
 from fidelbpe.release.rollback import bring_destinations_into_line, roll_back
 from fidelbpe.storage import manifests
 from fidelbpe.storage.manifests import Pointer
-from fidelbpe.storage.versioned import Json
 from fidelbpe.text.markdown import Table
 
-_MANIFEST_COLUMNS = ("name", "version", "created", "recipe", "vocab_size")
+
+@dataclass(frozen=True)
+class _Listed:
+    """The fields are the columns of `releases`, and the keys of its `--json`."""
+
+    name: str
+    version: str
+    created: str
+    recipe: str
+    vocab_size: int
+    status: str
 
 
 @terminal.reporting(with_bars=False)
 def releases(args: Namespace) -> None:
-    listed: list[Json] = []
+    listed = []
     for name in _names(args.out, wanted=args.name):
         home = catalog.home(args.out, name)
         pointer = manifests.pointer(home)
         catalog.warn_of_damage(home)
         for version, manifest in catalog.versions(home).items():
-            release = {column: manifest[column] for column in _MANIFEST_COLUMNS}
-            release["status"] = _status(version, pointer)
+            release = _Listed(
+                name=manifest.name,
+                version=manifest.version,
+                created=manifest.created,
+                recipe=manifest.recipe,
+                vocab_size=manifest.vocab_size,
+                status=_status(version, pointer),
+            )
             listed.append(release)
 
     if args.json:
-        print(json.dumps({"releases": listed}, ensure_ascii=False))
+        documents = [asdict(release) for release in listed]
+        print(json.dumps({"releases": documents}, ensure_ascii=False))
         return
     rows = []
     for release in listed:
-        rows.append([str(value) for value in release.values()])
-    table = Table(f"Releases in {args.out}", (*_MANIFEST_COLUMNS, "status"), rows)
+        rows.append([str(value) for value in astuple(release)])
+    header = [field.name for field in fields(_Listed)]
+    table = Table(f"Releases in {args.out}", header, rows)
     terminal.show(terminal.console(stderr=False), [table])
 
 

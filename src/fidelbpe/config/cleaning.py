@@ -27,7 +27,7 @@ class Normalize(Section):
     min_script_share: Share = setting(0.0, "Drop documents with a lower share of letters in it")
 
     @property
-    def detects(self) -> bool:
+    def detects_language(self) -> bool:
         """Whether languages are detected, which keeping only some of them needs too."""
         return self.detect_language or bool(self.languages)
 

@@ -40,7 +40,7 @@ class Compress(Section):
         return self
 
 
-class Publish(Section):
+class Publishing(Section):
     to: Locations = setting((), "Further folders or URLs for the release")
     hub: str | None = setting(None, "A Hub repository, `owner/name`", pattern=r"^[\w.-]+/[\w.-]+$")
     private: bool = setting(True, "Upload only to a private repository")

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from fidelbpe.config.cleaning import Dedupe, Homophones, Normalize
 from fidelbpe.config.input import Input
-from fidelbpe.config.releasing import Compress, Evaluate, Gates, Publish
+from fidelbpe.config.releasing import Compress, Evaluate, Gates, Publishing
 from fidelbpe.config.section import Location, Locations, Name, Section, VocabSize, setting
 from fidelbpe.config.training import Adapt, Extend, Train
 from fidelbpe.text import language_codes
@@ -43,7 +43,7 @@ class Config(Section):
     evaluate: Evaluate = Field(default_factory=Evaluate)
     gates: Gates = Field(default_factory=Gates)
     compress: Compress = Field(default_factory=Compress)
-    publish: Publish = Field(default_factory=Publish)
+    publish: Publishing = Field(default_factory=Publishing)
     runner: Literal["threads", "dask"] = setting("threads", "Or [`dask`](scaling.md)")
     scheduler: Location | None = setting(None, "A Dask scheduler's address; without it, a local cluster")
     workers: int | None = setting(None, "Threads or local Dask workers; without it, one for each core", gt=0, le=1024)
@@ -62,7 +62,7 @@ class Config(Section):
         return self
 
     def _knows_every_language(self) -> bool:
-        if self.normalize.detects:
+        if self.normalize.detects_language:
             return True
         if not self.sources:
             return False
@@ -79,7 +79,7 @@ class Config(Section):
             "per_language": False,
             "publish": self.publish.model_copy(update={"hub": hub}),
         }
-        if self.normalize.detects:
+        if self.normalize.detects_language:
             changes["normalize"] = self.normalize.model_copy(update={"languages": (lang,)})
         return self.model_copy(update=changes)
 

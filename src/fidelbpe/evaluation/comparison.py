@@ -150,7 +150,7 @@ def _first_tokens(tokenizer: Tokenizer, letters: Mapping[str, int]) -> dict[str,
     """The first quarter of the tokens in each main script. Tokens are numbered as learned, the most frequent first."""
     tokens = _learned_tokens(tokenizer)
     if not letters:
-        letters = unicode_scripts.mix(tokens.filter(tokens.str.len_bytes() > 1))
+        letters = unicode_scripts.letters_by_script(tokens.filter(tokens.str.len_bytes() > 1))
     least_letters = _LEAST_SCRIPT_SHARE * sum(letters.values())
 
     first_tokens = {}

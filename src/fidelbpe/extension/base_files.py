@@ -82,7 +82,7 @@ def _read_folder(folder: str) -> dict[str, bytes]:
     if not is_web(folder):  # A folder on the web can't be listed.
         for template in storage.names(join(folder, TEMPLATE_FOLDER)):
             names.append(f"{TEMPLATE_FOLDER}/{template}")
-    files = loading.read_those_there(folder, tuple(names))
+    files = loading.read_existing(folder, tuple(names))
     loading.check_against_manifest(folder, files)
     return files
 

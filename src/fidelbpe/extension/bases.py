@@ -33,7 +33,7 @@ class Base:
     inputs_digest: str | None = None  # If the base is our latest release, a digest of the text that it learned from.
 
 
-def of_extension(config: Config) -> Base | None:
+def from_config(config: Config) -> Base | None:
     """The base that `config.extend` names, or None for a run that extends nothing."""
     extend = config.extend
     if extend is None:
@@ -41,7 +41,7 @@ def of_extension(config: Config) -> Base | None:
     if extend.script not in ("auto", appending.ANY_SCRIPT):
         unicode_scripts.pattern(extend.script)  # Refuses an unknown script before the base is fetched.
     shipped = base_files.read(extend.base)
-    base = completed(extend.base, shipped, add=extend.add, script=extend.script)
+    base = from_files(extend.base, shipped, add=extend.add, script=extend.script)
 
     is_ours = base.origin is not None
     if config.train.require:
@@ -54,7 +54,7 @@ def of_extension(config: Config) -> Base | None:
     return base
 
 
-def completed(name: str, shipped: Mapping[str, bytes], add: int, script: str) -> Base:
+def from_files(name: str, shipped: Mapping[str, bytes], *, add: int, script: str) -> Base:
     """The base that these files hold, once it is known that it can be extended."""
     try:
         backend, carried_over = completing.complete(shipped)

@@ -92,7 +92,9 @@ def _extend_byte_level_bpe(document: Json, script: str, training: Training) -> T
     tokens = appending.tokens_by_id(ids, as_bytes=bytelevel.unspell)
     vocabulary = ExtendedVocabulary(tokens, script)
     size = len(vocabulary) + add
-    usage = training.journal.run("bytes", vocabulary, pieces, size, training.min_count, _BYTES_PER_TOKEN)
+    usage = training.journal.run(
+        "bytes", vocabulary, pieces, size=size, min_count=training.min_count, symbols_per_token=_BYTES_PER_TOKEN
+    )
     return appending.with_byte_level_merges(document, vocabulary, usage, training)
 
 
@@ -111,7 +113,7 @@ def _extend_character_bpe(document: Json, script: str, training: Training) -> Tr
     tokens = appending.tokens_by_id(ids, as_bytes=str.encode)
     vocabulary = ExtendedVocabulary(tokens, script)
     size = first_new_id + add
-    usage = training.journal.run("characters", vocabulary, pieces, size, training.min_count)
+    usage = training.journal.run("characters", vocabulary, pieces, size=size, min_count=training.min_count)
 
     merges = [(left.decode(), right.decode()) for left, right in vocabulary.exported_merges()]
     new_tokens = new_letters + [left + right for left, right in merges]
@@ -298,7 +300,9 @@ def _learn_afresh(
         round_number += 1
         merges_before = len(vocabulary.merges)
         size = len(vocabulary) + still_to_add
-        usage = training.journal.run(f"round {round_number}", vocabulary, pieces, size, training.min_count)
+        usage = training.journal.run(
+            f"round {round_number}", vocabulary, pieces, size=size, min_count=training.min_count
+        )
         merges = vocabulary.merges[merges_before:]
         if not merges:
             break

@@ -7,7 +7,7 @@ import polars as pl
 
 from fidelbpe.bpe import encoder, recipes
 from fidelbpe.bpe.count import splitting
-from fidelbpe.bpe.count.counting import Counting
+from fidelbpe.bpe.count.counts import Counting
 from fidelbpe.bpe.learn import characters
 from fidelbpe.bpe.learn.sequences import Merge, Sequences
 from fidelbpe.bpe.learn.vocabulary import CharacterVocabulary
@@ -67,17 +67,17 @@ def grow(document: Json, origin: Origin, script: str, training: Training) -> Tra
     word_counts = as_raw_text(training.words(in_bytes=True), vocabulary, training.seed)
     words = vocabulary.as_bytes(word_counts).merged(vocabulary.old_merges)
     if origin.recipe == "word":
-        usage = training.journal.run("word", vocabulary, words, size, training.min_count)
+        usage = training.journal.run("word", vocabulary, words, size=size, min_count=training.min_count)
         return appending.with_byte_level_merges(document, vocabulary, usage, training)
 
     # As in training from scratch, words come before phrases, unless the base knows the words already.
     if _is_unfamiliar(words, word_counts):
         size_after_words = first_new_id + int(add * training.settings.switch)
-        training.journal.run("word", vocabulary, words, size_after_words, training.min_count)
+        training.journal.run("word", vocabulary, words, size=size_after_words, min_count=training.min_count)
     del words, word_counts  # The phrases need their memory.
 
     phrases = _encoded_phrases(vocabulary, training)
-    usage = training.journal.run("phrase", vocabulary, phrases, size, training.min_count)
+    usage = training.journal.run("phrase", vocabulary, phrases, size=size, min_count=training.min_count)
     return appending.with_byte_level_merges(document, vocabulary, usage, training)
 
 

@@ -15,7 +15,7 @@ NEW_TOKENS_FILE = "new_tokens.json"
 _OTHER_SCRIPTS = ("Good morning,  world! It's 2016.\n", " ¿Qué tal? Ça va.", "Добрый день", "你好，世界。", "مرحبا 🌧")
 
 
-def inherit(written: Written, base: Mapping[str, bytes], texts: Sequence[str], with_transformers: bool) -> None:
+def inherit(written: Written, base: Mapping[str, bytes], texts: Sequence[str], *, with_transformers: bool) -> None:
     """Add the base's files to the forms that were written. `base` is a `Base.files`, and `texts` are the corpus's."""
     old = completing.opened(base[JSON_FILE], name=JSON_FILE)
     new = completing.opened(written.files[JSON_FILE], name=JSON_FILE)

@@ -15,7 +15,7 @@ _PLAIN_WORD = r"^ ?\p{Lo}+$"
 _ANY_WORD = "a"
 
 
-def split_chunks(chunks: pl.DataFrame, base: Tokenizer, script: str) -> pl.DataFrame:
+def count_as_base(chunks: pl.DataFrame, base: Tokenizer, script: str) -> pl.DataFrame:
     """Turn chunk counts into piece counts. Pieces are spelled as the base's tokens are.
 
     Asking the base about each chunk is slow, and most chunks are plain words. So it is first asked about one trial

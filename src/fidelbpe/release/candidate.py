@@ -15,9 +15,9 @@ from fidelbpe.evaluation.metrics import Metrics, Role, Scoreboard
 from fidelbpe.evaluation.samples import Sample, SampleLayout
 from fidelbpe.release import provenance
 from fidelbpe.release.evidence import Evidence
-from fidelbpe.release.provenance import InputRecord
 from fidelbpe.storage import digests
 from fidelbpe.storage.checkpoints import Ref
+from fidelbpe.storage.manifests import InputRecord
 from fidelbpe.tokenizer import Tokenizer
 from fidelbpe.tokenizer.forms import compressed, packed
 from fidelbpe.tokenizer.stored import Bundle, StoredModel

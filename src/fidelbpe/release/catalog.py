@@ -8,11 +8,10 @@ from contextlib import AbstractContextManager, suppress
 
 from fidelbpe import storage
 from fidelbpe.errors import InputError
-from fidelbpe.storage import locks, manifests, versioned
+from fidelbpe.storage import folders, manifests, versioned
 from fidelbpe.storage.faults import explained
-from fidelbpe.storage.manifests import MANIFEST, POINTER
+from fidelbpe.storage.manifests import MANIFEST, POINTER, Manifest
 from fidelbpe.storage.urls import basename, join
-from fidelbpe.storage.versioned import Json
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +31,7 @@ def names(store: str) -> list[str]:
     return [name for name in entries if storage.kind(home(store, name)) == "directory"]
 
 
-def versions(home: str) -> dict[str, Json]:
+def versions(home: str) -> dict[str, Manifest]:
     """The manifest of each finished release, oldest first. A damaged one is left out."""
     sound = {}
     for version in manifests.version_names(home):
@@ -76,8 +75,9 @@ def check_whole(folder: str) -> None:
 
 def read(folder: str) -> dict[str, bytes]:
     check_whole(folder)
-    manifest = manifests.manifest(folder) or {}
-    return {name: storage.read(join(folder, name)) for name in [*manifest["files"], MANIFEST]}
+    manifest = manifests.manifest(folder)
+    assert manifest, "a whole release has one"
+    return {name: storage.read(join(folder, name)) for name in [*manifest.files, MANIFEST]}
 
 
 def write(folder: str, files: Mapping[str, bytes]) -> None:
@@ -112,14 +112,14 @@ def point(home: str, version: str, withdrawn: Iterable[str], *, is_destination: 
 
 def locked(store: str, name: str) -> AbstractContextManager[None]:
     """The lock of a store is among its records, so that a refused candidate leaves nothing in `releases`."""
-    return locks.holding(f"{records(store, name)}.lock")
+    return folders.locked(f"{records(store, name)}.lock")
 
 
 def mirror(folder: str, target_home: str, withdrawn: Iterable[str] = ()) -> None:
     """Make a release the latest at another destination. Doing it again changes nothing."""
     version = basename(folder)
     target = join(target_home, version)
-    with locks.holding(join(target_home, ".lock")):
+    with folders.locked(join(target_home, ".lock")):
         if not manifests.is_whole(target):
             write(target, read(folder))
         withdrawn_there = manifests.pointer(target_home).withdrawn

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import NamedTuple, TypedDict
 
 import yaml
@@ -10,10 +11,11 @@ from pydantic import ValidationError
 
 from fidelbpe.config import parsing
 from fidelbpe.config.settings import Config
+from fidelbpe.errors import InputError
 from fidelbpe.release import provenance
 from fidelbpe.release.served import CONFIG_FILE
-from fidelbpe.storage.manifests import MANIFEST
-from fidelbpe.storage.versioned import Json
+from fidelbpe.storage import manifests
+from fidelbpe.storage.manifests import MANIFEST, InputRecord
 from fidelbpe.text.bytelevel import readable
 from fidelbpe.tokenizer import Tokenizer, loading
 
@@ -142,11 +144,12 @@ def _changed_inputs(old_files: Mapping[str, bytes], new_files: Mapping[str, byte
     new_inputs = _inputs_in(new_files)
     if not old_inputs or not new_inputs:
         return None
-    return provenance.differences(old_inputs, new_inputs)
+    return asdict(provenance.differences(old_inputs, new_inputs))
 
 
-def _inputs_in(files: Mapping[str, bytes]) -> list[Json] | None:
-    if MANIFEST not in files:
-        return None
-    manifest = json.loads(files[MANIFEST])
-    return manifest.get("inputs")
+def _inputs_in(files: Mapping[str, bytes]) -> list[InputRecord]:
+    """Empty unless the files are a release's. Other tools write a manifest.json too."""
+    try:
+        return manifests.parse(files.get(MANIFEST, b""), MANIFEST).inputs
+    except InputError:
+        return []

@@ -65,9 +65,11 @@ class _Examiner:
         )
 
     def _better_releases(self, latest: Release, *, is_same_tokenizer: bool) -> list[BetterRelease]:
+        if latest.manifest is None:
+            return []
         withdrawn = latest.place.pointer().withdrawn
         better_releases = []
-        for version, lead in latest.manifest.get("better", {}).items():
+        for version, lead in latest.manifest.better.items():
             if version in withdrawn or not gates.must_be_faced(lead, self._candidate.config.gates):
                 continue
             release = Release(latest.place, version)
@@ -112,10 +114,10 @@ class _Examiner:
         """Which lines of this run's sample the release trained on. Where that can't be known, it may have seen all."""
         if theirs and theirs.sketches is not None:
             return _seen_by(theirs, self._our_sample)
-        changes = provenance.differences(provenance.inputs_in(release.manifest), self._candidate.inputs)
+        changes = provenance.differences(release.inputs, self._candidate.inputs)
         has_all_its_files = not (changes.removed or changes.changed)
-        is_split_alike = release.manifest.get("split") == provenance.split_digest(self._candidate.config)
-        if has_all_its_files and is_split_alike:
+        their_split = release.manifest.split if release.manifest else None
+        if has_all_its_files and their_split == provenance.split_digest(self._candidate.config):
             # Then what this run holds out was held out from the release too.
             return pl.col("candidate_saw")
         return pl.lit(True)

@@ -135,7 +135,7 @@ class Repository:
         if content is None or b'"fidelbpe"' not in content:
             return None
         manifest = manifests.parse(content, f"{self.label}/{MANIFEST}")
-        return _ReleaseOnMain(version=manifest["version"], files={MANIFEST, *manifest["files"]})
+        return _ReleaseOnMain(version=manifest.version, files={MANIFEST, *manifest.files})
 
     def _download(self, file: str, *, tag: str | None = None) -> bytes | None:
         """The file at that tag, or else on `main`. None if it isn't there."""

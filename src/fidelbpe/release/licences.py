@@ -2,7 +2,7 @@
 
 import logging
 
-from fidelbpe.config.releasing import Publish
+from fidelbpe.config.releasing import Publishing
 from fidelbpe.errors import InputError, suggestion
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ _HUB_LICENCE_IDS = """
 """.split()  # noqa: SIM905
 
 
-def check(settings: Publish) -> None:
+def check(settings: Publishing) -> None:
     """Refuse now a licence that the Hub would refuse after the training. If the Hub is not used, only warn of it."""
     if not settings.license or settings.license in _HUB_LICENCE_IDS:
         return

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from fidelbpe import storage
-from fidelbpe.config.releasing import Publish
+from fidelbpe.config.releasing import Publishing
 from fidelbpe.release import catalog
 from fidelbpe.storage import manifests
 from fidelbpe.storage.manifests import Pointer
@@ -74,7 +74,7 @@ def store(out: str, name: str) -> Folder:
     return Folder(catalog.home(storage.absolute(out), name))
 
 
-def destinations(settings: Publish, name: str) -> list[Place]:
+def destinations(settings: Publishing, name: str) -> list[Place]:
     places: list[Place] = []
     for target in settings.to:
         places.append(Folder(join(storage.absolute(target), name)))

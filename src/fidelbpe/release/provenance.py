@@ -12,23 +12,14 @@ from fidelbpe.config.settings import Config
 from fidelbpe.corpus.prepared import SourceResults
 from fidelbpe.errors import InputError
 from fidelbpe.storage import credentials, digests, manifests, versioned
+from fidelbpe.storage.manifests import InputRecord
 from fidelbpe.storage.urls import basename
-from fidelbpe.storage.versioned import Json
 
 log = logging.getLogger(__name__)
 
 _LIBRARIES = ("numba", "numpy", "polars", "prefect", "pyarrow", "sentencepiece", "tiktoken", "tokenizers")
 _DATA_LINE = re.compile(rb"^# data: ([0-9a-f]{64})\r?$", re.MULTILINE)
 _SHOWN_FILES = 5
-
-
-@dataclass(frozen=True)
-class InputRecord:
-    """An input file, as a release's manifest lists it."""
-
-    source: str
-    name: str
-    sha256: str
 
 
 @dataclass(frozen=True)
@@ -46,11 +37,6 @@ def inputs_of(sources: Sequence[SourceResults]) -> list[InputRecord]:
         for file, report in source.file_reports():
             inputs.append(InputRecord(source=source.name, name=basename(file.name), sha256=report.digest))
     return inputs
-
-
-def inputs_in(manifest: Json) -> list[InputRecord]:
-    """Empty for a release of 0.1.0, which listed none."""
-    return [InputRecord(**file) for file in manifest.get("inputs", [])]
 
 
 def data_digest(inputs: Iterable[InputRecord]) -> str:
@@ -118,7 +104,7 @@ def _inputs_listed_beside(config_file: str) -> list[InputRecord]:
         manifest = manifests.manifest(folder or ".")
     except InputError:
         return []
-    return inputs_in(manifest or {})
+    return manifest.inputs if manifest else []
 
 
 def _first_few(names: list[str]) -> str:

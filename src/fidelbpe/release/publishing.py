@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import fidelbpe
@@ -28,7 +28,7 @@ from fidelbpe.release.served import CONFIG_FILE, METRICS_FILE, REPORT_FILE, Rele
 from fidelbpe.report import card, page
 from fidelbpe.report.findings import Wording
 from fidelbpe.storage import digests, manifests, versioned
-from fidelbpe.storage.manifests import Pointer
+from fidelbpe.storage.manifests import Manifest, Pointer
 from fidelbpe.storage.urls import join
 
 
@@ -109,9 +109,9 @@ def _stored_version(candidate: Candidate, store: Folder, pointer: Pointer) -> st
     same_tokenizer = []
     same_release = []
     for version, manifest in catalog.versions(store.label).items():
-        if manifest["files"].get(candidate.model.filename) == candidate.model.file.sha256:
+        if manifest.files.get(candidate.model.filename) == candidate.model.file.sha256:
             same_tokenizer.append(version)
-            if manifest["identity"] == candidate.identity:
+            if manifest.identity == candidate.identity:
                 same_release.append(version)
 
     best_first = []
@@ -235,19 +235,20 @@ def _release_files(case: _Case, metrics: Metrics, report: GateReport) -> dict[st
     files[METRICS_FILE] = versioned.dumps_versioned(metrics.to_json())
     files[CONFIG_FILE] = (provenance.config_header(candidate.inputs) + parsing.to_yaml(config)).encode()
 
-    manifest = {
-        "fidelbpe": fidelbpe.__version__,
-        "name": candidate.name,
-        "version": metrics.version,
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "identity": candidate.identity,
-        "recipe": metrics.recipe,
-        "vocab_size": metrics.ours.vocab_size,
-        "files": {name: digests.sha256(files[name]) for name in sorted(files)},
-        "inputs": [asdict(file) for file in candidate.inputs],
-        "libraries": provenance.library_versions(),
-        "split": provenance.split_digest(config),
-        "better": report.leads,
-    }
-    files[manifests.MANIFEST] = versioned.dumps_versioned(manifest)
+    assert metrics.version
+    manifest = Manifest(
+        fidelbpe=fidelbpe.__version__,
+        name=candidate.name,
+        version=metrics.version,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        identity=candidate.identity,
+        recipe=metrics.recipe,
+        vocab_size=metrics.ours.vocab_size,
+        files={name: digests.sha256(files[name]) for name in sorted(files)},
+        inputs=candidate.inputs,
+        libraries=provenance.library_versions(),
+        split=provenance.split_digest(config),
+        better=report.leads,
+    )
+    files[manifests.MANIFEST] = manifest.to_bytes()
     return files

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 
 from fidelbpe import storage
-from fidelbpe.config.releasing import Publish
+from fidelbpe.config.releasing import Publishing
 from fidelbpe.errors import FidelError, InputError, StorageError
 from fidelbpe.release import catalog, places
 from fidelbpe.release.places import Folder, Place
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 _DESTINATIONS_FILE = "destinations.json"
 
 
-def remember_destinations(store: str, name: str, settings: Publish) -> None:
+def remember_destinations(store: str, name: str, settings: Publishing) -> None:
     """`fidelbpe rollback` is given no config, so each run leaves word of where it publishes."""
     if not (settings.to or settings.hub):
         return
@@ -98,7 +98,7 @@ def _follow(destination: Place, source: Folder) -> bool:
 def _destinations(store: str, name: str) -> list[Place]:
     by_label = {}
     for entry in _remembered(store, name):
-        for destination in places.destinations(Publish(**entry), name):
+        for destination in places.destinations(Publishing(**entry), name):
             by_label[destination.label] = destination
     return list(by_label.values())
 

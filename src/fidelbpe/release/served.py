@@ -12,7 +12,7 @@ from fidelbpe.errors import InputError
 from fidelbpe.evaluation.metrics import Previous
 from fidelbpe.release.places import Place
 from fidelbpe.storage import digests, manifests
-from fidelbpe.storage.versioned import Json
+from fidelbpe.storage.manifests import InputRecord, Manifest
 from fidelbpe.tokenizer import Tokenizer, loading
 
 log = logging.getLogger(__name__)
@@ -62,14 +62,18 @@ class Release:
         return self.place.address(self.version)
 
     @cached_property
-    def manifest(self) -> Json:
-        """Empty if it is lost or damaged."""
+    def manifest(self) -> Manifest | None:
+        """None if it is lost or damaged."""
         try:
             data = self.place.read(self.version, manifests.MANIFEST) or b""
             manifest = manifests.parse(data, self.address)
         except InputError:
-            return {}
-        return manifest if manifest["version"] == self.version else {}
+            return None
+        return manifest if manifest.version == self.version else None
+
+    @property
+    def inputs(self) -> list[InputRecord]:
+        return self.manifest.inputs if self.manifest else []
 
     @cached_property
     def tokenizer(self) -> Tokenizer | None:
@@ -97,7 +101,7 @@ class Release:
         """None if it is missing, or doesn't match a manifest that is there."""
         if not self.manifest:
             return self.place.read(self.version, name)
-        expected_digest = self.manifest["files"].get(name)
+        expected_digest = self.manifest.files.get(name)
         if expected_digest is None:
             return None
         data = self.place.read(self.version, name)

@@ -19,7 +19,7 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class _Row:
+class _Entry:
     text: str
     tokenizer: TokenizerMetrics
 
@@ -66,7 +66,7 @@ def brief(scoreboard: Scoreboard) -> Table:
     header = ("Text", "Chars/token", _against_heading("Tokens", scoreboard))
     rows = []
     for text, figures in scoreboard.ours.texts.items():
-        change = _against_reference(scoreboard, _Row(text, scoreboard.ours), "tokens")
+        change = _against_reference(scoreboard, _Entry(text, scoreboard.ours), "tokens")
         rows.append((text, f"{figures.characters_per_token:.2f}", change))
     return _without_empty_columns(Table("By text", header, rows))
 
@@ -170,10 +170,10 @@ def _against_previous(previous: Previous) -> Table:
     return Table(f"Against {previous.version}", ("Text", "Tokens then", "Now", "Change"), rows)
 
 
-def _rows(scoreboard: Scoreboard) -> list[_Row]:
+def _rows(scoreboard: Scoreboard) -> list[_Entry]:
     """For each text, ours and then each rival."""
     tokenizers = [scoreboard.ours, *scoreboard.rivals]
-    return [_Row(text, tokenizer) for text in scoreboard.ours.texts for tokenizer in tokenizers]
+    return [_Entry(text, tokenizer) for text in scoreboard.ours.texts for tokenizer in tokenizers]
 
 
 def _against_heading(figure: str, scoreboard: Scoreboard) -> str:
@@ -181,7 +181,7 @@ def _against_heading(figure: str, scoreboard: Scoreboard) -> str:
     return f"{figure} against {reference.name}" if reference else ""
 
 
-def _against_reference(scoreboard: Scoreboard, row: _Row, figure: _Figure) -> str:
+def _against_reference(scoreboard: Scoreboard, row: _Entry, figure: _Figure) -> str:
     """A row's tokens or bits against the reference's. Only ours was compared with it directly, and has an interval."""
     reference = scoreboard.reference
     if reference is None or row.tokenizer is reference:

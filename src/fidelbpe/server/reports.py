@@ -96,9 +96,9 @@ def _folder_in(url_path: str) -> str | None:
 def _report_in(folder: str) -> bytes | None:
     """The folder's report, but only if a manifest of ours lists a report with exactly these bytes."""
     manifest = manifests.manifest(folder)
-    if manifest is None or REPORT_FILE not in manifest["files"]:
+    if manifest is None or REPORT_FILE not in manifest.files:
         return None
     page = storage.read(f"{folder}/{REPORT_FILE}")
-    if digests.sha256(page) != manifest["files"][REPORT_FILE]:
+    if digests.sha256(page) != manifest.files[REPORT_FILE]:
         return None
     return page

@@ -55,3 +55,21 @@ def appearing(location: str) -> Iterator[Path]:
             draft.replace(path)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def locked(location: str) -> Iterator[None]:
+    """Hold the lock file at this location. The system frees it if the process is killed."""
+    path = storage.local_path(location)
+    if path is None:
+        yield  # Object stores have no locks.
+        return
+    import filelock
+
+    lock = filelock.FileLock(path)
+    with explained(location):
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

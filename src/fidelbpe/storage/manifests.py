@@ -5,13 +5,13 @@ A name's *home* is the folder that holds its version folders and the pointer, su
 
 import logging
 import re
+from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 from fidelbpe import storage
 from fidelbpe.errors import InputError
 from fidelbpe.storage import versioned
 from fidelbpe.storage.urls import basename, is_web, join
-from fidelbpe.storage.versioned import Json
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,37 @@ _REQUIRED_TYPES = {
     "vocab_size": int,
     "files": dict,
 }
+
+
+@dataclass(frozen=True)
+class InputRecord:
+    """An input file, as a manifest lists it."""
+
+    source: str
+    name: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """The fields are the keys of a release's manifest.json."""
+
+    fidelbpe: str  # The version that wrote it.
+    name: str
+    version: str
+    created: str
+    identity: str
+    recipe: str
+    vocab_size: int
+    files: dict[str, str]  # The digest of each.
+    # Releases of 0.1.0 lack the rest.
+    inputs: list[InputRecord]
+    libraries: dict[str, str]
+    split: str | None  # A digest of the settings that decide which documents are held out.
+    better: dict[str, float]  # The earlier releases that beat this one, and by how much.
+
+    def to_bytes(self) -> bytes:
+        return versioned.dumps_versioned(asdict(self))
 
 
 class Pointer(NamedTuple):
@@ -91,7 +122,7 @@ def version_names(home: str) -> list[str]:
     return sorted(versions, key=number)
 
 
-def manifest(folder: str) -> Json | None:
+def manifest(folder: str) -> Manifest | None:
     """None if the folder is not a finished release of ours."""
     location = join(folder, MANIFEST)
     data = storage.read_if_there(location)
@@ -102,20 +133,32 @@ def manifest(folder: str) -> Json | None:
     return parse(data, location) if is_ours else None
 
 
-def parse(data: bytes, location: str) -> Json:
+def parse(data: bytes, location: str) -> Manifest:
     document = versioned.parse(data, location)
     for key, kind in _REQUIRED_TYPES.items():
         if not isinstance(document.get(key), kind):
             raise InputError(f"{location} is damaged.")
-    return document
+    try:
+        inputs = [InputRecord(**file) for file in document.get("inputs", [])]
+    except TypeError:
+        raise InputError(f"{location} is damaged.") from None
+    required = {key: document[key] for key in _REQUIRED_TYPES}
+    return Manifest(
+        **required,
+        fidelbpe=document.get("fidelbpe", ""),
+        inputs=inputs,
+        libraries=document.get("libraries", {}),
+        split=document.get("split"),
+        better=document.get("better", {}),
+    )
 
 
 def is_whole(folder: str) -> bool:
     try:
-        document = manifest(folder)
+        listed = manifest(folder)
     except InputError:
         return False
-    return document is not None and storage.match_digests(folder, document["files"])
+    return listed is not None and storage.match_digests(folder, listed.files)
 
 
 def _read_pointer(location: str) -> Pointer | None:

@@ -58,7 +58,7 @@ def pattern(script: str) -> str:
     return regex
 
 
-def mix(texts: pl.Series) -> dict[str, int]:
+def letters_by_script(texts: pl.Series) -> dict[str, int]:
     """How many letters each script has in the texts, in the order of the scripts' names."""
     character = pl.col("character")
     is_letter = character.str.contains(r"\p{L}")

@@ -82,7 +82,7 @@ def _read_from_folder(folder: str, companions: tuple[str, ...]) -> dict[str, byt
     for name in MODEL_FILES:
         data = storage.read_if_there(join(folder, name))
         if data is not None:
-            files = {name: data} | read_those_there(folder, companions)
+            files = {name: data} | read_existing(folder, companions)
             check_against_manifest(folder, files)
             return files
     return {}
@@ -94,11 +94,11 @@ def _read_from_file(location: str, companions: tuple[str, ...]) -> dict[str, byt
     files = {name: storage.read(location)}
     if name == JSON_FILE:
         folder = location.removesuffix(JSON_FILE) or "."
-        files |= read_those_there(folder, companions)
+        files |= read_existing(folder, companions)
     return files
 
 
-def read_those_there(folder: str, names: tuple[str, ...]) -> dict[str, bytes]:
+def read_existing(folder: str, names: tuple[str, ...]) -> dict[str, bytes]:
     files = {}
     for name in names:
         data = storage.read_if_there(join(folder, name))
@@ -111,7 +111,7 @@ def check_against_manifest(folder: str, files: Mapping[str, bytes]) -> None:
     manifest = manifests.manifest(folder)
     if not manifest:
         return
-    listed_digests = manifest["files"]
+    listed_digests = manifest.files
     for name, data in files.items():
         if name in listed_digests and listed_digests[name] != digests.sha256(data):
             raise InputError(f"{join(folder, name)} is damaged: it doesn't match the release's manifest.")

@@ -8,8 +8,8 @@ import torch
 
 from fidelbpe.errors import InputError
 from fidelbpe.extension import stock_loading
-from fidelbpe.weights import checkpoint_files
-from fidelbpe.weights.checkpoint_files import ModelFolder
+from fidelbpe.weights import model_folder
+from fidelbpe.weights.model_folder import ModelFolder
 
 Kind = Literal["causal", "masked", "encoder-decoder"]
 # A tied matrix is both the input and the output, and counts as `output`.
@@ -65,7 +65,7 @@ def layout_of(folder: ModelFolder) -> EmbeddingLayout:
         config = transformers.AutoConfig.from_pretrained(folder.path, trust_remote_code=False)
         kind = _kind_of(config, transformers)
         rows = config.get_text_config().vocab_size
-        larger_settings = checkpoint_files.with_vocab_size(folder.config, rows + 1)
+        larger_settings = model_folder.with_vocab_size(folder.config, rows + 1)
         larger_config = type(config).from_dict(larger_settings)
         auto_class = getattr(transformers, AUTO_CLASSES[kind])
         with torch.device("meta"):
@@ -148,7 +148,7 @@ def mean_of_pieces(old: torch.Tensor, pieces: Sequence[list[int]], *, unknown_id
     return rows
 
 
-def stored_tensors(folder: ModelFolder, first: int, new_rows: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+def with_new_rows(folder: ModelFolder, first: int, new_rows: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     """The folder's tensors of these names, each with its new rows from the id `first` on."""
     tensors = {}
     for name, rows in new_rows.items():

@@ -15,8 +15,8 @@ from fidelbpe.errors import InputError
 from fidelbpe.extension import stock_loading
 from fidelbpe.extension.inheriting import NEW_TOKENS_FILE
 from fidelbpe.weights import calibration, embeddings
-from fidelbpe.weights.checkpoint_files import ModelFolder
 from fidelbpe.weights.embeddings import EmbeddingLayout
+from fidelbpe.weights.model_folder import ModelFolder
 from fidelbpe.weights.probing import Probe, Readings
 
 # The new tokens' rows, for each stored tensor that has a row for each token.
@@ -50,14 +50,19 @@ _DECIMALS = 4
 
 @dataclass(frozen=True)
 class StartingRows:
-    first: int  # The id of the first new token.
+    first_new_id: int
     rows: Rows
     method: str
-    figures: dict[str, dict[str, float]]  # Bits per byte, by method and then by text. Empty if the model was not run.
+    bits_per_byte: dict[str, dict[str, float]]  # By method and then by text. Empty if the model was not run.
 
 
 def initialize(
-    folder: ModelFolder, release: Mapping[str, bytes], training: Sequence[str], held_out: Sequence[str], calibrate: bool
+    folder: ModelFolder,
+    release: Mapping[str, bytes],
+    *,
+    training: Sequence[str],
+    held_out: Sequence[str],
+    calibrate: bool,
 ) -> StartingRows:
     """`release` has the extended tokenizer's files. The texts are passages of about a sentence."""
     layout = embeddings.layout_of(folder)
@@ -72,7 +77,7 @@ def initialize(
     for name in layout.stored_roles:
         mean_rows[name] = embeddings.mean_of_pieces(folder.tensor(name), pieces, unknown_id=tokenizer.unk_token_id)
     if not calibrate or not layout.has_head:
-        return StartingRows(first=first, rows=mean_rows, method=MEAN_OF_PIECES, figures={})
+        return StartingRows(first_new_id=first, rows=mean_rows, method=MEAN_OF_PIECES, bits_per_byte={})
 
     calibrator = _Calibrator(folder, layout, tokenizer, new_ids=range(first, first + len(pieces)))
     return calibrator.best_rows(mean_rows, training=training, held_out=held_out[:_MEASURED_HELD_OUT_PASSAGES])
@@ -112,8 +117,8 @@ class _Calibrator:
 
         first = self._new_ids.start
         if figures[CALIBRATED][_HELD_OUT] < figures[MEAN_OF_PIECES][_HELD_OUT]:
-            return StartingRows(first=first, rows=calibrated_rows, method=CALIBRATED, figures=figures)
-        return StartingRows(first=first, rows=mean_rows, method=MEAN_OF_PIECES, figures=figures)
+            return StartingRows(first_new_id=first, rows=calibrated_rows, method=CALIBRATED, bits_per_byte=figures)
+        return StartingRows(first_new_id=first, rows=mean_rows, method=MEAN_OF_PIECES, bits_per_byte=figures)
 
     def _calibrate(
         self, mean_rows: Rows, counts: Counter[int], *, training: Sequence[str], other_languages: list[str]

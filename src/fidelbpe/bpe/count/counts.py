@@ -6,6 +6,7 @@ the line is from.
 
 import itertools
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -13,8 +14,10 @@ import pyarrow.compute as pc
 
 from fidelbpe.bpe.count import chunking, splitting
 from fidelbpe.bpe.count.tally import Tally
+from fidelbpe.storage.checkpoints import Ref, Result
 from fidelbpe.text import string_arrays
 from fidelbpe.text.compiled import grown
+from fidelbpe.text.string_arrays import Texts
 
 SCHEMA = pl.Schema({"piece": pl.String, "count": pl.Int64})
 _ROWS_PER_REGEX_BATCH = 500_000
@@ -69,7 +72,7 @@ def extract(table: pl.DataFrame, pattern: str) -> pl.DataFrame:
     return matches.explode("piece").drop_nulls("piece").collect(engine="streaming")
 
 
-def sample_lines(texts: string_arrays.Texts, rate: float, seed: int) -> pl.DataFrame:
+def sample_lines(texts: string_arrays.Texts, *, rate: float, seed: int) -> pl.DataFrame:
     """About `rate` of the lines. A lower rate gives a subset of them, however the texts are batched."""
     documents = string_arrays.as_arrow(texts)
     document_hashes = string_arrays.hashes(documents).astype(np.uint32)
@@ -145,3 +148,37 @@ def thin(table: pl.DataFrame, *, max_symbols: int, in_bytes: bool, seed: int) ->
     threshold = int(priorities[first_left_out]) + 1
     kept = table.filter(priorities >= threshold)
     return kept.with_columns(pl.col("count").clip(lower_bound=threshold)), threshold
+
+
+@dataclass(frozen=True)
+class Counting:
+    """Words are counted in all the text. Lines take far more memory, so they are sampled."""
+
+    word_pattern: str | None = None  # Without it, no words are counted.
+    phrase_pattern: str | None = None  # Without it, lines stay whole.
+    takes_lines: bool = False
+    lowercase: bool = False
+
+    def prepared(self, texts: Texts) -> Texts:
+        """The texts as the tokenizer's normalizer will leave them."""
+        if self.lowercase:
+            return pl.Series(texts).str.to_lowercase()
+        return texts
+
+    def words(self, chunks: Tally) -> pl.DataFrame:
+        if self.word_pattern:
+            return split_chunks(chunks, self.word_pattern)
+        return SCHEMA.to_frame()
+
+    def phrases(self, lines: pl.DataFrame) -> pl.DataFrame:
+        if self.phrase_pattern:
+            return extract(lines, self.phrase_pattern)
+        return lines
+
+
+@dataclass(frozen=True)
+class ShardCounts(Result):
+    """The stored tables of (`piece`, `count`) for one shard of text. A table that the recipe doesn't need is None."""
+
+    words: Ref | None
+    phrases: Ref | None

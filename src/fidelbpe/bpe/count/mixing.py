@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fidelbpe.bpe.count.counting import Counting
+from fidelbpe.bpe.count.counts import Counting
 from fidelbpe.config.training import Train
 
 _BYTES_PER_GB = 1e9

@@ -25,6 +25,7 @@ class Journal:
         name: str,
         vocabulary: Vocabulary,
         pieces: Sequences,
+        *,
         size: int,
         min_count: int,
         symbols_per_token: float = 1,
@@ -43,7 +44,14 @@ class Journal:
             recorded.append((left, right))
             self.on_merge(vocabulary)
 
-        return learn(vocabulary, pieces.merged(replayed), size, min_count, symbols_per_token, record_merge)
+        return learn(
+            vocabulary,
+            pieces.merged(replayed),
+            size=size,
+            min_count=min_count,
+            symbols_per_token=symbols_per_token,
+            on_merge=record_merge,
+        )
 
     def step(self, name: str, compute: Callable[[], list[str]]) -> list[str]:
         """The tokens after a pass that is not made of merges. They are computed only if the journal lacks them."""

@@ -37,6 +37,7 @@ _THRESHOLD_STEP = 8
 def learn(
     vocabulary: Vocabulary,
     sequences: Sequences,
+    *,
     size: int,
     min_count: int,
     symbols_per_token: float = 1,

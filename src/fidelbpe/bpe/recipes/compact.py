@@ -13,7 +13,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers
 
 from fidelbpe.bpe import special_tokens
 from fidelbpe.bpe.count import splitting
-from fidelbpe.bpe.count.counting import Counting
+from fidelbpe.bpe.count.counts import Counting
 from fidelbpe.bpe.learn import token_rules
 from fidelbpe.bpe.learn.pruning import Pruner
 from fidelbpe.bpe.learn.vocabulary import CharacterVocabulary

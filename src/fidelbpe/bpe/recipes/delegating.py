@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from fidelbpe.bpe.count import counts
-from fidelbpe.bpe.count.counting import Counting
+from fidelbpe.bpe.count.counts import Counting
 from fidelbpe.config.training import Train
 from fidelbpe.errors import InputError
 from fidelbpe.tokenizer.backends import Backend

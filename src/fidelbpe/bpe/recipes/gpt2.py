@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fidelbpe.bpe import special_tokens
-from fidelbpe.bpe.count.counting import Counting
+from fidelbpe.bpe.count.counts import Counting
 from fidelbpe.bpe.learn import characters, token_rules
 from fidelbpe.bpe.learn.token_rules import TokenRules
 from fidelbpe.bpe.learn.vocabulary import Vocabulary

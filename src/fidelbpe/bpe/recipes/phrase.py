@@ -7,7 +7,7 @@ import polars as pl
 
 from fidelbpe.bpe import special_tokens
 from fidelbpe.bpe.count import splitting
-from fidelbpe.bpe.count.counting import Counting
+from fidelbpe.bpe.count.counts import Counting
 from fidelbpe.bpe.learn import characters, token_rules
 from fidelbpe.bpe.learn.sequences import Sequences
 from fidelbpe.bpe.learn.vocabulary import CharacterVocabulary

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from fidelbpe.bpe import chat, special_tokens
-from fidelbpe.bpe.count.counting import Counting
+from fidelbpe.bpe.count.counts import Counting
 from fidelbpe.bpe.training import Trained, Training
 from fidelbpe.config.training import Train
 from fidelbpe.errors import InputError

@@ -207,7 +207,16 @@ def _before_wildcards(pattern: str) -> str:
 
 
 def _walk(location: str, matched: Iterable[str]) -> Iterator[_WalkedFile]:
-    """The files among the matches, and every file in the folders among them."""
+    """The files among the matches, and every file in the folders among them. Each comes once."""
+    walked_urls = set()
+    for file in _walk_each_match(location, matched):
+        # A glob such as `**` matches a file, and also every folder above it.
+        if file.url not in walked_urls:
+            walked_urls.add(file.url)
+            yield file
+
+
+def _walk_each_match(location: str, matched: Iterable[str]) -> Iterator[_WalkedFile]:
     for match in matched:
         from_glob = _supplied_by_wildcards(location, match)
         if storage.kind(match) != "directory":

@@ -42,7 +42,7 @@ def find(config: Config) -> list[SourceFiles]:
     return evaluation + training
 
 
-def with_data(config: Config) -> Config:
+def with_default_data(config: Config) -> Config:
     """The config, reading ./data or else the packaged sample if it names no text."""
     if config.data or config.sources:
         return config
@@ -103,7 +103,7 @@ def _located_under(roots: Sequence[str], source: Source) -> Source:
 
 
 def _check_languages_are_known(sources: Sequence[Source], config: Config) -> None:
-    are_known = config.normalize.detects or all(source.lang for source in sources)
+    are_known = config.normalize.detects_language or all(source.lang for source in sources)
     if config.per_language and not are_known:
         raise InputError(
             "With per_language, list every input under `sources`, with a `lang`, or set normalize.detect_language."

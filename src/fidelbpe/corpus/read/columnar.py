@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fidelbpe.corpus.read import fields, structured
 from fidelbpe.corpus.read.decoding import Unreadable
-from fidelbpe.corpus.read.records import Account, Batches, Record, Records, batch_of_column, batches_of
+from fidelbpe.corpus.read.records import Batches, ReadingLog, Record, Records, batch_of_column, batches_of
 
 _STRING_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 # The survey of fields often ends at the first row, so rows become Python values only a few at a time.
@@ -17,7 +17,7 @@ _ROWS_CONVERTED_AT_ONCE = 256
 
 
 def read(
-    schema: pa.Schema, read_columns: Callable[[list[str]], Batches], wanted: Sequence[str], account: Account
+    schema: pa.Schema, read_columns: Callable[[list[str]], Batches], wanted: Sequence[str], reading_log: ReadingLog
 ) -> Batches:
     """`read_columns` reads the columns that it is given, from the first row each time."""
     _check_names_differ(schema)
@@ -26,18 +26,18 @@ def read(
     byte_columns = [column.name for column in schema if "binary" in str(column.type)]
     decoded_columns = _columns_expected_to_be_text(byte_columns, wanted)
     records = _records(read_columns(schema.names), decoded_columns)
-    choice = structured.choose_fields(records, wanted, account)
+    choice = structured.choose_fields(records, wanted, reading_log)
     if byte_columns and not choice.taken:
         # Other bytes are most often images or sound, so they are tried only when nothing else is text.
         decoded_columns = byte_columns
         records = _records(read_columns(schema.names), decoded_columns)
-        choice = structured.choose_fields(records, wanted, account)
+        choice = structured.choose_fields(records, wanted, reading_log)
 
     paths = list(choice.taken)
     if len(paths) == 1 and _is_string_column(schema, paths[0]):
-        return (batch_of_column(batch.column(0), account) for batch in read_columns(paths))
+        return (batch_of_column(batch.column(0), reading_log) for batch in read_columns(paths))
     records = _records(read_columns(_columns_holding(paths, schema)), decoded_columns)
-    return batches_of(structured.documents(records, choice, account))
+    return batches_of(structured.documents(records, choice, reading_log))
 
 
 @contextmanager

@@ -49,7 +49,7 @@ def _no_lines() -> pl.Series:
 
 
 @dataclass
-class Account:
+class ReadingLog:
     """What a reader met in one file. It is complete once the batches are used up."""
 
     records: int = 0
@@ -78,7 +78,7 @@ class LocalFile:
     settings: Input
     # These two come from `reading`, for the reader of archives. To import them, it would have to import its own caller.
     is_corpus_member: Callable[[str], bool]
-    read_member: Callable[["LocalFile", Path, str, Account], Batches]
+    read_member: Callable[["LocalFile", Path, str, ReadingLog], Batches]
     depth: int = 0  # How many archives it is inside.
 
     def text_blocks(self) -> Iterator[str]:
@@ -91,7 +91,7 @@ class LocalFile:
         return decoding.FileLikeBlocks(decoding.byte_blocks(self.path, self.compression))
 
 
-Reader = Callable[[LocalFile, Account], Batches]
+Reader = Callable[[LocalFile, ReadingLog], Batches]
 
 
 def batches_of(documents: Iterable[Document]) -> Batches:
@@ -114,21 +114,21 @@ def batches_of(documents: Iterable[Document]) -> Batches:
     yield pa.record_batch([lines, texts, languages], SCHEMA)
 
 
-def batches_of_texts(texts: Iterable[str], account: Account) -> Batches:
+def batches_of_texts(texts: Iterable[str], reading_log: ReadingLog) -> Batches:
     """Batches in which each text is the file's next record."""
-    return batches_of(_as_next_records(texts, account))
+    return batches_of(_as_next_records(texts, reading_log))
 
 
-def _as_next_records(texts: Iterable[str], account: Account) -> Iterator[Document]:
+def _as_next_records(texts: Iterable[str], reading_log: ReadingLog) -> Iterator[Document]:
     for text in texts:
-        account.records += 1
-        yield Document(account.records, text)
+        reading_log.records += 1
+        yield Document(reading_log.records, text)
 
 
-def batch_of_column(texts: pa.Array, account: Account) -> pa.RecordBatch:
+def batch_of_column(texts: pa.Array, reading_log: ReadingLog) -> pa.RecordBatch:
     """A batch in which each text is the file's next record. The texts never become Python strings, which is faster."""
-    first_line = account.records + 1
-    account.records += len(texts)
+    first_line = reading_log.records + 1
+    reading_log.records += len(texts)
     lines = np.arange(first_line, first_line + len(texts))
     languages = pa.nulls(len(texts), pa.large_string())
     return pa.record_batch([lines, texts.cast(pa.large_string()), languages], SCHEMA)

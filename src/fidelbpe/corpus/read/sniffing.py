@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fidelbpe.corpus.read.decoding import Unreadable
-from fidelbpe.corpus.read.records import Account, LocalFile
+from fidelbpe.corpus.read.records import LocalFile, ReadingLog
 
 _HEAD_CHARACTERS = 1 << 16
 _HEAD_LINES = 500
@@ -35,12 +35,12 @@ _DESCRIPTIONS = {
 }
 
 
-def format_inside(file: LocalFile, account: Account) -> str:
+def format_inside(file: LocalFile, reading_log: ReadingLog) -> str:
     """The format to read the file in, judging by its start."""
     if file.format == "xml":
         return _format_inside_xml(file)
     if file.format == "txt":
-        return _format_inside_txt(file, account)
+        return _format_inside_txt(file, reading_log)
     return file.format
 
 
@@ -49,7 +49,7 @@ def _format_inside_xml(file: LocalFile) -> str:
     return root if root in _KNOWN_XML_ROOTS else "xml"
 
 
-def _format_inside_txt(file: LocalFile, account: Account) -> str:
+def _format_inside_txt(file: LocalFile, reading_log: ReadingLog) -> str:
     head = _head(file)
     if _root_element(head) == "html":
         raise Unreadable(
@@ -62,7 +62,9 @@ def _format_inside_txt(file: LocalFile, account: Account) -> str:
         return "txt"
     format_name = _format_of_lines(_whole_lines_of(head))
     if format_name != "txt":
-        account.notes.append(f"read as {_DESCRIPTIONS[format_name]}; input.format=txt would take each line as it is")
+        reading_log.notes.append(
+            f"read as {_DESCRIPTIONS[format_name]}; input.format=txt would take each line as it is"
+        )
     return format_name
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from fidelbpe.corpus.read import fields
 from fidelbpe.corpus.read.decoding import Unreadable
-from fidelbpe.corpus.read.records import Account, BadRecord, Batches, Document, Record, Records, batches_of
+from fidelbpe.corpus.read.records import BadRecord, Batches, Document, ReadingLog, Record, Records, batches_of
 
 # A path has no positions, so `messages[*].content`, `messages[].content` and `messages.*.content` lose theirs.
 _ANY_POSITION = re.compile(r"\[\*?\]|\.\*")
@@ -57,31 +57,31 @@ class FieldChoice:
         return fields.is_called_text(path) and any(map(fields.is_called_text, self.taken))
 
 
-def read(open_records: Callable[[list[str]], Records], columns: Sequence[str], account: Account) -> Batches:
+def read(open_records: Callable[[list[str]], Records], columns: Sequence[str], reading_log: ReadingLog) -> Batches:
     """`open_records` starts from the top of the file each time, and adds its notes to the list that it is given."""
     repeated_notes: list[str] = []  # The second pass makes them again.
-    choice = choose_fields(open_records(repeated_notes), columns, account)
-    return batches_of(documents(open_records(account.notes), choice, account))
+    choice = choose_fields(open_records(repeated_notes), columns, reading_log)
+    return batches_of(documents(open_records(reading_log.notes), choice, reading_log))
 
 
-def documents(records: Records, choice: FieldChoice, account: Account) -> Iterator[Document]:
+def documents(records: Records, choice: FieldChoice, reading_log: ReadingLog) -> Iterator[Document]:
     """A document for each string in a chosen field. A record that has none gives a blank one, to be counted."""
     unread_fields = Counter[str]()
     for record in records:
-        account.records += 1
+        reading_log.records += 1
         if isinstance(record, BadRecord):
-            account.bad.append(record)
+            reading_log.bad.append(record)
             continue
         texts = [text for path, text in fields.strings_of(record) if choice.takes(path)]
         if not texts:
             unread_fields.update(_fields_with_sentences(record))
             yield Document(record.line, "")
         elif _has_lone_surrogate(texts):
-            account.bad.append(BadRecord(record.line, "half of a surrogate pair"))
+            reading_log.bad.append(BadRecord(record.line, "half of a surrogate pair"))
         else:
             for text in texts:
                 yield Document(record.line, text)
-    _note_unread_fields(unread_fields, account)
+    _note_unread_fields(unread_fields, reading_log)
 
 
 def _fields_with_sentences(record: Record) -> set[str]:
@@ -98,12 +98,12 @@ def _has_lone_surrogate(texts: list[str]) -> bool:
     return False
 
 
-def _note_unread_fields(records_by_field: Counter[str], account: Account) -> None:
+def _note_unread_fields(records_by_field: Counter[str], reading_log: ReadingLog) -> None:
     by_name = sorted(records_by_field)
     commonest_first = sorted(by_name, key=lambda path: -records_by_field[path])
     for path in commonest_first[:_SHOWN_UNREAD_FIELDS]:
         count = records_by_field[path]
-        account.notes.append(f"{count:,} record(s) counted as empty have text in {path!r}, which --column can add")
+        reading_log.notes.append(f"{count:,} record(s) counted as empty have text in {path!r}, which --column can add")
 
 
 # The first pass: a survey of the fields.
@@ -195,7 +195,7 @@ def _survey(records: Records, awaited: Sequence[str]) -> _FieldSurvey:
 # Choosing from the survey.
 
 
-def choose_fields(records: Records, columns: Sequence[str], account: Account) -> FieldChoice:
+def choose_fields(records: Records, columns: Sequence[str], reading_log: ReadingLog) -> FieldChoice:
     """The named columns, else `text`, else the fields that hold prose."""
     wanted = [_ANY_POSITION.sub("", column) for column in columns]
     survey = _survey(records, awaited=wanted or ["text"])
@@ -207,7 +207,7 @@ def choose_fields(records: Records, columns: Sequence[str], account: Account) ->
         paths = _fields_called_text(survey) or _fields_with_prose(survey)
     taken = dict.fromkeys(paths)
     left_out = [path for path in survey.counts if path not in taken]
-    account.add_fields(taken=taken, left_out=left_out)
+    reading_log.add_fields(taken=taken, left_out=left_out)
     return FieldChoice(taken)
 
 

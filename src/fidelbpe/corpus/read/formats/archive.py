@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from fidelbpe.corpus.read import containers
 from fidelbpe.corpus.read.decoding import Unreadable
-from fidelbpe.corpus.read.records import Account, BadRecord, Batches, LocalFile
+from fidelbpe.corpus.read.records import BadRecord, Batches, LocalFile, ReadingLog
 
 _SHOWN_NAMES = 5
 
@@ -26,7 +26,7 @@ class _ArchiveMember(NamedTuple):
     open: Callable[[], Any] | None  # None for a link or a device, which is never followed.
 
 
-def read(file: LocalFile, account: Account) -> Batches:
+def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
     containers.check_nesting(file)
     members = _zip_members(file) if file.format == "zip" else _tar_members(file)
     passed_over = []
@@ -39,16 +39,16 @@ def read(file: LocalFile, account: Account) -> Batches:
                 continue
             with member.open() as source, copy.open("wb") as target:
                 shutil.copyfileobj(source, target)
-            yield from _read_member(file, copy, member.name, account)
+            yield from _read_member(file, copy, member.name, reading_log)
     if passed_over:
         shown = ", ".join(passed_over[:_SHOWN_NAMES])
-        account.notes.append(f"passed over {len(passed_over):,} member(s): {shown}")
+        reading_log.notes.append(f"passed over {len(passed_over):,} member(s): {shown}")
 
 
-def _read_member(archive: LocalFile, copy: Path, name: str, account: Account) -> Batches:
+def _read_member(archive: LocalFile, copy: Path, name: str, reading_log: ReadingLog) -> Batches:
     """A member's lines are numbered on from those of the members before it."""
-    member_account = Account()
-    lines_before = account.records
+    member_account = ReadingLog()
+    lines_before = reading_log.records
     last_line = 0
     try:
         for batch in archive.read_member(archive, copy, name, member_account):
@@ -60,11 +60,11 @@ def _read_member(archive: LocalFile, copy: Path, name: str, account: Account) ->
         raise Unreadable(f"in {name}, {error}") from None
 
     # A record can take several lines, and the next member must start after them all.
-    account.records += max(member_account.records, last_line)
+    reading_log.records += max(member_account.records, last_line)
     for line, reason in member_account.bad:
-        account.bad.append(BadRecord(lines_before + line, f"{reason}, at line {line} of {name}"))
-    account.notes += [note for note in member_account.notes if note not in account.notes]
-    account.add_fields(taken=member_account.fields, left_out=member_account.left_out)
+        reading_log.bad.append(BadRecord(lines_before + line, f"{reason}, at line {line} of {name}"))
+    reading_log.notes += [note for note in member_account.notes if note not in reading_log.notes]
+    reading_log.add_fields(taken=member_account.fields, left_out=member_account.left_out)
 
 
 @contextmanager

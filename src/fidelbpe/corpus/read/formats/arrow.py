@@ -6,16 +6,16 @@ from pathlib import Path
 import pyarrow as pa
 
 from fidelbpe.corpus.read import columnar, decoding
-from fidelbpe.corpus.read.records import Account, Batches, LocalFile
+from fidelbpe.corpus.read.records import Batches, LocalFile, ReadingLog
 
 _FILE_FORMAT_MAGIC = b"ARROW1"
 _BATCH_ROWS = 8192
 
 
-def read(file: LocalFile, account: Account) -> Batches:
+def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
     with columnar.explaining_damage("Arrow"), decoding.decompressed(file.path, file.compression) as path:
         schema, _ = _opened(path)
-        yield from columnar.read(schema, partial(_read_columns, path), file.settings.columns, account)
+        yield from columnar.read(schema, partial(_read_columns, path), file.settings.columns, reading_log)
 
 
 def _opened(path: Path) -> tuple[pa.Schema, Batches]:

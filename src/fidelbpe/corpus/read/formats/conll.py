@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from fidelbpe.corpus.read import decoding
-from fidelbpe.corpus.read.records import Account, Batches, Document, LocalFile, batches_of
+from fidelbpe.corpus.read.records import Batches, Document, LocalFile, ReadingLog, batches_of
 
 _TEXT_COMMENT = re.compile(r"#\s*text\s*=\s?(?P<text>.*)", re.IGNORECASE)
 _COMMENT = re.compile(
@@ -18,16 +18,16 @@ _WORD_INDEX = re.compile(r"(?P<first>\d+)(?:(?P<mark>[-.])(?P<last>\d+))?")
 _CONLLU_COLUMNS = 10
 
 
-def read(file: LocalFile, account: Account) -> Batches:
-    return batches_of(_sentences(file, account))
+def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
+    return batches_of(_sentences(file, reading_log))
 
 
-def _sentences(file: LocalFile, account: Account) -> Iterator[Document]:
+def _sentences(file: LocalFile, reading_log: ReadingLog) -> Iterator[Document]:
     for is_gap, group in itertools.groupby(file.numbered_lines(), key=decoding.is_blank):
         if is_gap:
             continue
         numbers, lines = zip(*group, strict=True)
-        account.records += 1
+        reading_log.records += 1
         yield Document(line=numbers[0], text=_sentence_in(lines))
 
 

@@ -10,7 +10,7 @@ from functools import partial
 
 from fidelbpe.corpus.read import decoding, structured, tables
 from fidelbpe.corpus.read.decoding import NumberedLine
-from fidelbpe.corpus.read.records import Account, Batches, LocalFile, Records
+from fidelbpe.corpus.read.records import Batches, LocalFile, ReadingLog, Records
 from fidelbpe.corpus.read.tables import Row
 
 # A file may state its separator for Excel, in a first line such as "sep=;".
@@ -37,7 +37,7 @@ class _Dialect:
     may_span_lines: bool = True  # A quoted cell may have several lines.
 
 
-def read(file: LocalFile, account: Account) -> Batches:
+def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
     columns = file.settings.columns
     samples = {dialect: tables.sample_of(_rows(file, dialect)) for dialect in _possible_dialects(file)}
     if not all(samples.values()):
@@ -47,7 +47,7 @@ def read(file: LocalFile, account: Account) -> Batches:
     if header and _is_padded(header):
         dialect = replace(dialect, is_padded=True)
         header = Row(header.line, [name.lstrip() for name in header.cells])
-    return structured.read(partial(_records, file, dialect, header), columns, account)
+    return structured.read(partial(_records, file, dialect, header), columns, reading_log)
 
 
 def _records(file: LocalFile, dialect: _Dialect, header: Row | None, notes: list[str]) -> Records:

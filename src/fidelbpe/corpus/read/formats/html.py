@@ -5,7 +5,7 @@ import logging
 import trafilatura
 
 from fidelbpe.corpus.read import decoding
-from fidelbpe.corpus.read.records import Account, Batches, LocalFile, batches_of_texts
+from fidelbpe.corpus.read.records import Batches, LocalFile, ReadingLog, batches_of_texts
 
 # A page that has no <html> within this many characters is taken for a fragment.
 _START_CHARACTERS = 4096
@@ -19,11 +19,11 @@ _SETTINGS.set("DEFAULT", "MIN_EXTRACTED_SIZE", "20")
 logging.getLogger("trafilatura").setLevel(logging.CRITICAL)
 
 
-def read(file: LocalFile, account: Account) -> Batches:
+def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
     page = decoding.whole_text(file.text_blocks())
     if "<html" not in page[:_START_CHARACTERS].lower():
         page = f"<html><body>{page}</body></html>"  # trafilatura refuses a fragment.
-    return batches_of_texts([main_text(page)], account)
+    return batches_of_texts([main_text(page)], reading_log)
 
 
 def main_text(page: str | bytes) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from fidelbpe.corpus.read import decoding, fields, structured
-from fidelbpe.corpus.read.records import Account, BadRecord, Batches, LocalFile, Record, Records
+from fidelbpe.corpus.read.records import BadRecord, Batches, LocalFile, ReadingLog, Record, Records
 
 _DECODER = json.JSONDecoder(strict=False)  # It allows raw tabs and line feeds inside a string.
 _NOT_WHITESPACE = re.compile(r"\S")
@@ -19,13 +19,13 @@ _MOST_PLAIN_MEMBERS = 1000
 _SAMPLE_RECORDS = 40
 
 
-def read(file: LocalFile, account: Account) -> Batches:
+def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
     columns = file.settings.columns
 
     def open_records(notes: list[str]) -> Records:
         return _with_tables_as_rows(_records(file), columns)
 
-    return structured.read(open_records, columns, account)
+    return structured.read(open_records, columns, reading_log)
 
 
 def _records(file: LocalFile) -> Records:

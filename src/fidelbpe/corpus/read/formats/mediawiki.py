@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 import mwparserfromhell
 
 from fidelbpe.corpus.read import markup
-from fidelbpe.corpus.read.records import Account, Batches, LocalFile, batches_of_texts
+from fidelbpe.corpus.read.records import Batches, LocalFile, ReadingLog, batches_of_texts
 
 _ARTICLE_NAMESPACE = "0"
 _REDIRECT = "#REDIRECT"
@@ -32,11 +32,11 @@ _LANGUAGE_PREFIX = re.compile(r"[a-z]{2,3}(?:-[a-z]+)*|simple")
 _LEFTOVER_MARKUP = re.compile(r"__[A-Z]+__|'{2,}")
 
 
-def read(file: LocalFile, account: Account) -> Batches:
-    return batches_of_texts(_articles(file, account), account)
+def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
+    return batches_of_texts(_articles(file, reading_log), reading_log)
 
 
-def _articles(file: LocalFile, account: Account) -> Iterator[str]:
+def _articles(file: LocalFile, reading_log: ReadingLog) -> Iterator[str]:
     wordless_namespaces = set(_WORDLESS_NAMESPACES)
     other_pages = 0
     for element in markup.elements_named(file, "namespace", "page"):
@@ -50,7 +50,7 @@ def _articles(file: LocalFile, account: Account) -> Iterator[str]:
         else:
             other_pages += 1
     if other_pages:
-        account.notes.append(f"passed over {other_pages:,} redirect(s) and page(s) that are not articles")
+        reading_log.notes.append(f"passed over {other_pages:,} redirect(s) and page(s) that are not articles")
 
 
 def _text_of(element: Element) -> str:

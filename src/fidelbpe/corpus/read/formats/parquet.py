@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fidelbpe.corpus.read import columnar, decoding
-from fidelbpe.corpus.read.records import Account, Batches, LocalFile
+from fidelbpe.corpus.read.records import Batches, LocalFile, ReadingLog
 
 _BUFFER_BYTES = 1 << 20
 _MAX_BATCH_ROWS = 8192
@@ -16,13 +16,13 @@ _TRIAL_ROWS = 16
 _MAX_BYTES_PER_CHARACTER = 4
 
 
-def read(file: LocalFile, account: Account) -> Batches:
+def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
     with (
         columnar.explaining_damage("Parquet"),
         decoding.decompressed(file.path, file.compression, magic=b"PAR1") as path,
         pq.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as table,
     ):
-        yield from columnar.read(table.schema_arrow, partial(_read_columns, table), file.settings.columns, account)
+        yield from columnar.read(table.schema_arrow, partial(_read_columns, table), file.settings.columns, reading_log)
 
 
 def _read_columns(table: pq.ParquetFile, names: list[str]) -> Batches:

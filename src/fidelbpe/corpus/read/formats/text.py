@@ -8,41 +8,41 @@ import pyarrow.compute as pc
 
 from fidelbpe.corpus.read import decoding
 from fidelbpe.corpus.read.decoding import NumberedLine
-from fidelbpe.corpus.read.records import Account, Batches, Document, LocalFile, batch_of_column, batches_of
+from fidelbpe.corpus.read.records import Batches, Document, LocalFile, ReadingLog, batch_of_column, batches_of
 
 
-def read(file: LocalFile, account: Account) -> Batches:
+def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
     if file.settings.document == "line":
-        return _batches_of_lines(file, account)
+        return _batches_of_lines(file, reading_log)
     if file.settings.document == "paragraph":
-        return batches_of(_paragraphs(file, account))
-    return batches_of(_whole_file(file, account))
+        return batches_of(_paragraphs(file, reading_log))
+    return batches_of(_whole_file(file, reading_log))
 
 
-def _batches_of_lines(file: LocalFile, account: Account) -> Batches:
+def _batches_of_lines(file: LocalFile, reading_log: ReadingLog) -> Batches:
     """Arrow splits the lines, which is far faster than making a Python string of each."""
     for run in decoding.runs_of_lines(file.text_blocks()):
         text = pa.array([run], pa.large_string())
         lines = pc.split_pattern(text, "\n").values
-        yield batch_of_column(lines, account)
+        yield batch_of_column(lines, reading_log)
 
 
-def _paragraphs(file: LocalFile, account: Account) -> Iterator[Document]:
+def _paragraphs(file: LocalFile, reading_log: ReadingLog) -> Iterator[Document]:
     for is_gap, lines in itertools.groupby(file.numbered_lines(), key=decoding.is_blank):
         if not is_gap:
             first = next(lines)
             paragraph = _joined(first, rest=lines)  # noqa: B031 (it goes on where `next` stopped)
-            account.records += 1
+            reading_log.records += 1
             yield paragraph
 
 
-def _whole_file(file: LocalFile, account: Account) -> Iterator[Document]:
+def _whole_file(file: LocalFile, reading_log: ReadingLog) -> Iterator[Document]:
     """One document, or none if the file is empty."""
     lines = file.numbered_lines()
     first = next(lines, None)
     if first is not None:
         document = _joined(first, rest=lines)
-        account.records += 1
+        reading_log.records += 1
         yield document
 
 

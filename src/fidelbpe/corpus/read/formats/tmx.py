@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from fidelbpe.corpus.read import markup
-from fidelbpe.corpus.read.records import Account, Batches, Document, LocalFile, batches_of
+from fidelbpe.corpus.read.records import Batches, Document, LocalFile, ReadingLog, batches_of
 from fidelbpe.text import language_codes
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
@@ -12,18 +12,18 @@ _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _FORMATTING_ELEMENTS = {"bpt", "ept", "it", "ph", "ut"}
 
 
-def read(file: LocalFile, account: Account) -> Batches:
-    return batches_of(_segments(file, account))
+def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
+    return batches_of(_segments(file, reading_log))
 
 
-def _segments(file: LocalFile, account: Account) -> Iterator[Document]:
+def _segments(file: LocalFile, reading_log: ReadingLog) -> Iterator[Document]:
     """A translation unit (<tu>) has a variant (<tuv>) for each language, whose text is in a segment (<seg>)."""
     for unit in markup.elements_named(file, "tu"):
         for variant in markup.descendants(unit, "tuv"):
-            account.records += 1
+            reading_log.records += 1
             segments = markup.descendants(variant, "seg")
             text = "".join(map(_text_without_formatting, segments))
-            yield Document(account.records, text.strip(), lang=_language_of(variant))
+            yield Document(reading_log.records, text.strip(), lang=_language_of(variant))
 
 
 def _language_of(variant: Element) -> str | None:

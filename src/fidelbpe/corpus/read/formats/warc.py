@@ -9,21 +9,21 @@ from warcio.recordloader import ArcWarcRecord
 from fidelbpe.corpus.read import decoding
 from fidelbpe.corpus.read.decoding import Unreadable
 from fidelbpe.corpus.read.formats import html
-from fidelbpe.corpus.read.records import Account, BadRecord, Batches, LocalFile, batches_of_texts
+from fidelbpe.corpus.read.records import BadRecord, Batches, LocalFile, ReadingLog, batches_of_texts
 
 # The other types of record are about the crawl, such as its requests.
 _PAGE_RECORD_TYPES = ("conversion", "response", "resource")
 _TEXT_CONTENT_TYPES = ("text/plain", "text/html", "application/xhtml")
 
 
-def read(file: LocalFile, account: Account) -> Batches:
+def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
     try:
-        yield from batches_of_texts(_pages(file, account), account)
+        yield from batches_of_texts(_pages(file, reading_log), reading_log)
     except ArchiveLoadFailed:
         raise Unreadable("it is not a whole WARC file. Get the file again.") from None
 
 
-def _pages(file: LocalFile, account: Account) -> Iterator[str]:
+def _pages(file: LocalFile, reading_log: ReadingLog) -> Iterator[str]:
     other_responses = 0
     for record in ArchiveIterator(file.byte_stream()):
         if record.rec_type not in _PAGE_RECORD_TYPES:
@@ -33,13 +33,13 @@ def _pages(file: LocalFile, account: Account) -> Iterator[str]:
             other_responses += 1
             continue
         try:
-            content = _content(record, number=account.records + 1)
+            content = _content(record, number=reading_log.records + 1)
             yield _text_of(content, content_type)
         except UnicodeError:
-            account.records += 1
-            account.bad.append(BadRecord(account.records, "not UTF-8"))
+            reading_log.records += 1
+            reading_log.bad.append(BadRecord(reading_log.records, "not UTF-8"))
     if other_responses:
-        account.notes.append(f"passed over {other_responses:,} response(s) that are not pages of text")
+        reading_log.notes.append(f"passed over {other_responses:,} response(s) that are not pages of text")
 
 
 def _content_type(record: ArcWarcRecord) -> str:

@@ -7,26 +7,26 @@ import openpyxl
 
 from fidelbpe.corpus.read import containers, structured, tables
 from fidelbpe.corpus.read.decoding import Unreadable
-from fidelbpe.corpus.read.records import Account, Batches, LocalFile, Records
+from fidelbpe.corpus.read.records import Batches, LocalFile, ReadingLog, Records
 from fidelbpe.corpus.read.tables import Row
 
 
-def read(file: LocalFile, account: Account) -> Batches:
+def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
     with containers.opened_zip(file, described_as="workbook") as stream:
         workbook = openpyxl.load_workbook(stream, read_only=True, data_only=True)
         missing_column_errors = []
         for sheet in workbook.worksheets:
             try:
-                yield from _read_sheet(sheet, file.settings.columns, account)
+                yield from _read_sheet(sheet, file.settings.columns, reading_log)
             except structured.NoSuchColumn as error:
                 missing_column_errors.append(error)
-                account.notes.append(f"passed over the sheet {sheet.title!r}, which lacks that column")
+                reading_log.notes.append(f"passed over the sheet {sheet.title!r}, which lacks that column")
         # A named column need not be in every sheet, but it must be in one.
-        if missing_column_errors and account.records == 0:
+        if missing_column_errors and reading_log.records == 0:
             raise Unreadable(str(missing_column_errors[0]))
 
 
-def _read_sheet(sheet: Any, columns: Sequence[str], account: Account) -> Batches:
+def _read_sheet(sheet: Any, columns: Sequence[str], reading_log: ReadingLog) -> Batches:
     sheet.reset_dimensions()  # Some writers state the size wrongly, and rows past it would be lost.
     sample = tables.sample_of(_filled_rows(sheet))
     if not sample:
@@ -36,7 +36,7 @@ def _read_sheet(sheet: Any, columns: Sequence[str], account: Account) -> Batches
     def open_records(notes: list[str]) -> Records:
         return tables.records(_filled_rows(sheet), header, notes)
 
-    return structured.read(open_records, columns, account)
+    return structured.read(open_records, columns, reading_log)
 
 
 def _filled_rows(sheet: Any) -> Iterator[Row]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from fidelbpe.corpus.read import markup, structured
-from fidelbpe.corpus.read.records import Account, Batches, LocalFile, Record, Records
+from fidelbpe.corpus.read.records import Batches, LocalFile, ReadingLog, Record, Records
 
 # An element with more children than this, and no text between them, is a list. Its children are read and dropped as
 # they end, so that a large file fits in memory.
@@ -17,12 +17,12 @@ _HEADER_ELEMENTS = {"teiheader", "cesheader", "header", "metadata", "meta"}
 _NamedTexts = Iterator[tuple[str, str]]  # Each is the name of a field, and a text.
 
 
-def read(file: LocalFile, account: Account) -> Batches:
+def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
     def open_records(notes: list[str]) -> Records:
         for number, (name, text) in enumerate(_texts_of_file(file), 1):
             yield Record(number, {name: text})
 
-    return structured.read(open_records, file.settings.columns, account)
+    return structured.read(open_records, file.settings.columns, reading_log)
 
 
 def _texts_of_file(file: LocalFile) -> _NamedTexts:
