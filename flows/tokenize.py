@@ -75,8 +75,8 @@ def tokenize_corpus(
         plan = plan_tokenizing(
             resolved,
             config_file=config,
-            model=credentials.parted(model),
-            output=credentials.parted(output),
+            model=credentials.stripped(model),
+            output=credentials.stripped(output),
             file_format=format,
         )
         return asdict(tokenize_as_planned(plan))

@@ -60,7 +60,7 @@ def _subject(parameters: Json) -> str:
     for name in ("model", "base", "config"):
         if parameters.get(name):
             with suppress(FidelError):
-                return basename(credentials.parted(parameters[name]))
+                return basename(credentials.stripped(parameters[name]))
     return "tokenizer"
 
 

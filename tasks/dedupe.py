@@ -37,7 +37,7 @@ class Signed(Result):
 
 @dataclass(frozen=True)
 class Matched(Result):
-    pairs: Ref  # Two documents' numbers in one integer: the later in the high 32 bits, the earlier in the low.
+    pairs: Ref  # As `duplicates.packed_pairs` makes them.
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def match(
     positions = matching.near_copies(buckets, _minhashes(signed), threshold, protected=from_evaluation)
 
     later, earlier = np.concatenate(numbers)[positions].T
-    pairs = pl.DataFrame({"pair": (later << 32) | earlier})
+    pairs = pl.DataFrame({"pair": duplicates.packed_pairs(later=later, earlier=earlier)})
     return Matched(workspace.checkpoint.put_table("pairs", pairs))
 
 

@@ -77,9 +77,9 @@ def test_serve_registers_the_deployments_and_the_automation(server):
 
 def log_of_failure(server, parameters):
     """Run the manual deployment under a typed name, see that it fails cleanly, and return its log."""
-    flow_run = server.run_deployment(MANUAL, parameters, run_name="my-run")
+    flow_run = server.run_deployment(MANUAL, parameters, run_name="my-run-2")
     assert flow_run["state_type"] == "FAILED"
-    assert flow_run["name"] == "my-run"
+    assert flow_run["name"] == "my-run-2"
     log = server.log_of(flow_run)
     assert "Traceback" not in log
     assert "Traceback" not in server.log.read_text()

@@ -21,8 +21,8 @@ from tests.support import everything_in, prose, web_server
     ],
 )
 def test_credentials_are_parted_and_kept(location, bare, login, query):
-    assert credentials.parted(location) == bare
-    assert credentials.parted(bare) == bare
+    assert credentials.stripped(location) == bare
+    assert credentials.stripped(bare) == bare
     last_link = bare.split("::")[-1]
     _, kept = credentials.restored(last_link)
     assert kept == credentials.Credentials(login=login, query=query)
@@ -32,13 +32,13 @@ def test_credentials_are_parted_and_kept(location, bare, login, query):
     "location", ["hf://datasets/a/b@main/c.txt", "http://127.0.0.1:80/a@b/c.txt", "s3://bucket/part-?.txt", "a@b?c=d"]
 )
 def test_other_marks_are_no_credentials(location):
-    assert credentials.parted(location) == location
+    assert credentials.stripped(location) == location
     assert not credentials.keyring
 
 
 def test_a_password_that_could_end_in_two_places_is_refused_unseen():
     with pytest.raises(InputError, match="%40") as refusal:
-        credentials.parted("http://me:hunter@two/secret@host/a.txt")
+        credentials.stripped("http://me:hunter@two/secret@host/a.txt")
     assert "hunter" not in str(refusal.value)
     assert "secret" not in str(refusal.value)
 

@@ -33,7 +33,7 @@ def test_retries_do_not_nest(train, busy_server):
 def test_the_s3_client_adds_no_retries_of_its_own(busy_server, monkeypatch):
     address, requests = busy_server
     monkeypatch.setenv("AWS_ENDPOINT_URL", address)
-    location = credentials.parted("s3://testing:other-dummy-key@bucket/a.txt")
+    location = credentials.stripped("s3://testing:other-dummy-key@bucket/a.txt")
     with pytest.raises(TransientError):
         storage.read(location)
     assert len(requests) == faults.ATTEMPTS

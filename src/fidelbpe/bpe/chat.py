@@ -61,7 +61,7 @@ def roles_of(settings: Train) -> list[str]:
 
 def _read_template(location: str) -> str:
     try:
-        return storage.read(credentials.parted(location)).decode("utf-8-sig")
+        return storage.read(credentials.stripped(location)).decode("utf-8-sig")
     except FileNotFoundError:
         raise InputError(f"train.chat_template is chatml or a Jinja file, and there is no file {location}.") from None
     except UnicodeError as error:

@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         argv = sys.argv[1:]
     args = arguments.parse(argv)
     try:
-        arguments.part_credentials(args)
+        arguments.strip_credentials(args)
         handler = pkgutil.resolve_name(args.handler)
         handler(args)
         sys.stdout.flush()

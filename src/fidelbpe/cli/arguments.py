@@ -60,16 +60,16 @@ def overrides(args: Namespace) -> dict[str, Any]:
     return settings
 
 
-def part_credentials(args: Namespace) -> None:
+def strip_credentials(args: Namespace) -> None:
     """Take passwords out of the URLs among the arguments, so that nothing prints them. The config does its own."""
     from fidelbpe.storage import credentials
 
     for name in _LOCATION_ARGUMENTS:
         value = getattr(args, name, None)
         if isinstance(value, list):
-            setattr(args, name, [credentials.parted(location) for location in value])
+            setattr(args, name, [credentials.stripped(location) for location in value])
         elif value:
-            setattr(args, name, credentials.parted(value))
+            setattr(args, name, credentials.stripped(value))
 
 
 def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:

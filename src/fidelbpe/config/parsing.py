@@ -57,7 +57,7 @@ def _exact_value(text: str) -> bool | int | float | str:
 
 def read(location: str) -> dict[str, Any]:
     """The settings in a YAML or JSON file."""
-    location = credentials.parted(location)
+    location = credentials.stripped(location)
     is_yaml = location.lower().endswith((".yaml", ".yml"))
     is_json = location.lower().endswith(".json")
     # Any other file may be a corpus that was given in the config's place.

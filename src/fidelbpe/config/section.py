@@ -40,7 +40,7 @@ MAX_VOCAB_SIZE = 2_000_000
 
 OneOrMany = BeforeValidator(_as_list)  # Where a list is expected, `data: a.txt` stands for `data: [a.txt]`.
 Name = Annotated[str, AfterValidator(_check_name)]
-Location = Annotated[str, Field(min_length=1), AfterValidator(credentials.parted)]  # No Config holds a password.
+Location = Annotated[str, Field(min_length=1), AfterValidator(credentials.stripped)]  # No Config holds a password.
 Locations = Annotated[tuple[Location, ...], OneOrMany]
 Strings = Annotated[tuple[str, ...], OneOrMany]
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -81,7 +81,7 @@ def _names_of_unmatched(files: Sequence[InputRecord], *, among: Sequence[InputRe
 
 def say_whether_data_is_the_same(config_file: str, inputs: Sequence[InputRecord]) -> None:
     """For a run from a release's training_config.yaml, or from a copy of one."""
-    location = credentials.parted(config_file)
+    location = credentials.stripped(config_file)
     recorded = _DATA_LINE.search(storage.read(location))
     if not recorded:
         return

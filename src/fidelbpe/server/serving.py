@@ -83,11 +83,11 @@ async def _execute_runs(weekly_parameters: dict[str, Any], ui_address: str, say:
 
 
 def _instructions(ui_address: str) -> str:
-    api_address = credentials.parted(PREFECT_API_URL.value())
+    api_address = credentials.stripped(PREFECT_API_URL.value())
     # The other terminal may not have this environment's programs on its PATH.
     prefect = shlex.quote(str(Path(sys.executable).with_name("prefect")))
     return (
-        f"\nPrefect UI: {credentials.parted(ui_address)}\n"
+        f"\nPrefect UI: {credentials.stripped(ui_address)}\n"
         f"Relative paths start from {os.getcwd()}. Start a run from another terminal:\n\n"
         f"  PREFECT_API_URL={api_address} {prefect} deployment run train-tokenizer/manual --watch\n\n"
         "By default, train-tokenizer/weekly runs on Sundays at 03:00, Addis Ababa time. Ctrl-C stops everything."

@@ -55,7 +55,7 @@ def _hide_prefects_log() -> None:
 def check_configured() -> None:
     """Refuse a server that is down or that won't let us in."""
     environment.bypass_proxy(PREFECT_API_URL.value())
-    address = credentials.parted(PREFECT_API_URL.value())
+    address = credentials.stripped(PREFECT_API_URL.value())
     error = _error_from_server()
     if error is None:
         return

@@ -1,6 +1,6 @@
-"""Credentials are parted from a location where it enters, so that no later code can show or store them.
+"""Credentials are stripped from a location where it enters, so that no later code can show or store them.
 
-`parted` keeps them in this process's keyring, and only `filesystems.resolve` puts them back.
+`stripped` keeps them in this process's keyring, and only `filesystems.resolve` puts them back.
 """
 
 import os
@@ -44,7 +44,7 @@ _LOGIN_OR_QUERY = re.compile(r"(?<=://).*@|(?<=\S)\?\S*=.*")
 _MIN_SECRET_LENGTH = 4
 
 
-def parted(location: str) -> str:
+def stripped(location: str) -> str:
     """The location without its user, password and query string, which go into the keyring."""
     url = _URL.fullmatch(location)
     if not url or location in keyring:
@@ -148,7 +148,7 @@ def scrubbed(message: str) -> str:
     for secret in sorted(_known_secrets(), key=len, reverse=True):
         message = message.replace(secret, "***")
     if "://" in message:
-        # The message may also quote a URL that never went through `parted`.
+        # The message may also quote a URL that never went through `stripped`.
         message = _LOGIN_OR_QUERY.sub("", message)
     return message
 

@@ -45,7 +45,7 @@ def basename(location: str) -> str:
 
 
 def unnumbered(url: str) -> str:
-    """The URL without the "#2" by which `credentials.parted` tells apart URLs that differ only in their queries."""
+    """The URL without the "#2" by which `credentials.stripped` tells apart URLs that differ only in their queries."""
     return _TRAILING_NUMBER.sub("", url)
 
 

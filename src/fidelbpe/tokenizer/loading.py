@@ -31,7 +31,7 @@ _HUB_ID = re.compile(r"(?P<owner>\w[\w.-]*)/[\w.-]+(?P<revision>@[\w./-]+)?")
 
 
 def load(model: str) -> Tokenizer:
-    model = credentials.parted(model)
+    model = credentials.stripped(model)
     files = read_files(model)
     return from_files(files, name=model)
 

@@ -22,7 +22,7 @@ def save(backend: Backend, folder: str, *, roles: Mapping[str, str], chat_templa
     if written.broken:
         first_name = next(iter(written.broken))
         raise FidelError(f"Nothing was saved, because {first_name} would be broken: {written.broken[first_name]}.")
-    replace_in(credentials.parted(folder), written.files)
+    replace_in(credentials.stripped(folder), written.files)
 
 
 def replace_in(folder: str, files: Mapping[str, bytes]) -> None:

@@ -46,7 +46,14 @@ def first_copies(fingerprints: np.ndarray) -> np.ndarray:
     return first_of_group[group_of_document]
 
 
-def verdicts(fingerprints: np.ndarray, pairs: np.ndarray, evaluation_documents: int, drop_copies: bool) -> np.ndarray:
+def packed_pairs(*, later: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+    """Two documents' numbers in each integer, so that sorting orders the pairs by their later document."""
+    return (later << _HALF_BITS) | earlier
+
+
+def verdicts(
+    fingerprints: np.ndarray, pairs: np.ndarray, *, evaluation_documents: int, drop_copies: bool
+) -> np.ndarray:
     """Each document's verdict, before any is held out.
 
     The first `evaluation_documents` come from evaluation files. `pairs` are the near copies, and must be sorted.
