@@ -44,7 +44,8 @@ _DEPLOYMENTS = [
     _Deployment(adapt_model, "manual", "Write a copy of an open model with tokens for your language."),
     _Deployment(tokenize_corpus, "manual", "Write a corpus as token shards for pretraining."),
 ]
-FLOW_NAMES = sorted({deployment.flow.name for deployment in _DEPLOYMENTS})
+# Each name once, in the order above.
+FLOW_NAMES = list(dict.fromkeys(deployment.flow.name for deployment in _DEPLOYMENTS))
 
 
 async def register(runner: Runner, weekly_parameters: dict[str, Any]) -> None:
