@@ -45,6 +45,21 @@ def imports(path):
             yield node.module
 
 
+def test_a_key_sees_every_import_that_python_does():
+    for module, path in MODULES.items():
+        name = module.removesuffix(".__init__")
+        expected = set()
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                expected.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                for alias in node.names:
+                    member = f"{node.module}.{alias.name}"
+                    is_module = member in MODULES or f"{member}.__init__" in MODULES
+                    expected.add(member if is_module else node.module)
+        assert keys._imports(name) >= expected, name
+
+
 def test_imports_run_down_the_layers():
     edges = [(module, target) for module, targets in import_graph().items() for target in targets]
     assert len(edges) > 300

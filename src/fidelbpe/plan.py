@@ -30,7 +30,7 @@ from fidelbpe.method import Afresh, Appending, BaseSplitting, Method
 from fidelbpe.release import catalog, licences, places, provenance, served
 from fidelbpe.release.candidate import Contender
 from fidelbpe.release.served import Release
-from fidelbpe.storage import manifests
+from fidelbpe.storage import folders, manifests
 from fidelbpe.storage.checkpoints import Ref
 from fidelbpe.storage.urls import without_folders
 from fidelbpe.tokenizer import Tokenizer, loading, stored
@@ -119,6 +119,7 @@ class Plan:
 
 def make_plan(config: Config, config_file: str | None) -> Plan:
     """`config_file` is the file that the config came from, if any."""
+    folders.check_store(config.out)
     recipe = recipes.named(config.recipe)
     config = config.model_copy(update={"train": chat.with_template_read(config.train)})
     if not config.extend:

@@ -6,12 +6,12 @@
 - the content digests of the files that its arguments refer to.
 """
 
-import ast
 import dataclasses
 import hashlib
 import json
+import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -27,6 +27,10 @@ from fidelbpe.storage import digests
 
 _PACKAGE = "fidelbpe"
 _RUNTIME = "fidelbpe.tasks.runtime"
+# Keys are made on several threads, where `ast.parse` can fail in Python 3.11. A test holds these patterns to it.
+_PLAIN_IMPORT = re.compile(r"^ *import ([\w.]+)", re.MULTILINE)
+_FROM_IMPORT = re.compile(r"^ *from ([\w.]+) import (\([^)]*\)|[\w, ]+)", re.MULTILINE)
+_QUOTED_MODULE = re.compile(r'"(fidelbpe\.[\w.]+)"')
 # The libraries that are installed under another name than they are imported by.
 _DISTRIBUTIONS = {
     "backports": "backports.zstd",
@@ -154,22 +158,15 @@ def imported_by(module: str) -> set[str]:
 def _imports(module: str) -> set[str]:
     source = _source_of(module)
     assert source
-    tree = ast.parse(source.read_bytes())
-    return set(_modules_named_in(tree))
-
-
-def _modules_named_in(tree: ast.AST) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            for alias in node.names:
-                yield alias.name
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            for alias in node.names:
-                # In `from a import b`, b is either a module of its own or a name in a.
-                member = f"{node.module}.{alias.name}"
-                yield member if _source_of(member) else node.module
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.startswith(f"{_PACKAGE}."):
-            yield node.value
+    text = source.read_text("utf-8")
+    modules = set(_PLAIN_IMPORT.findall(text))
+    modules.update(_QUOTED_MODULE.findall(text))
+    for parent, names in _FROM_IMPORT.findall(text):
+        for name in re.findall(r"\w+", names):
+            # In `from a import b`, b is either a module of its own or a name in a.
+            member = f"{parent}.{name}"
+            modules.add(member if _source_of(member) else parent)
+    return modules
 
 
 @cache

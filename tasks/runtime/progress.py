@@ -20,7 +20,7 @@ _FAILED = "Finished in state Failed"
 
 @dataclass(frozen=True)
 class Started:
-    """One of a step's tasks has begun its work. On Dask under Prefect, a watcher only sees it end."""
+    """One of a step's tasks has begun its work, or has been handed to Dask."""
 
     step: str
 

@@ -13,7 +13,7 @@ from fidelbpe.config.settings import Config
 from fidelbpe.storage import credentials, digests, folders, leases
 from fidelbpe.storage.checkpoints import Checkpoint, Ref
 from fidelbpe.storage.urls import join
-from fidelbpe.tasks.runtime import runners
+from fidelbpe.tasks.runtime import progress, runners
 from fidelbpe.tasks.runtime.caching import Workspace
 from fidelbpe.tasks.runtime.ledger import Ledger, Submission
 
@@ -50,7 +50,8 @@ def run_of(config: Config) -> Iterator[Run]:
         ledger = Ledger(join(store, "records", config.name, "last-run.json"))
         runner = runners.start(config, running)
         try:
-            with _Accounting(runner, ledger) as accounting, runners.submitting_to(accounting):
+            accounting = _Accounting(runner, ledger, is_remote=config.runner == "dask")
+            with accounting, runners.submitting_to(accounting):
                 yield Run(store, lease, ledger)
         except Exception as error:
             cause = ledger.first_failure() if isinstance(error, PrefectException) else None
@@ -68,16 +69,20 @@ def run_of(config: Config) -> Iterator[Run]:
 class _Accounting(TaskRunner[Any]):
     """Hands each task to the real runner, and enters it in the ledger."""
 
-    def __init__(self, runner: TaskRunner[Any], ledger: Ledger) -> None:
+    def __init__(self, runner: TaskRunner[Any], ledger: Ledger, *, is_remote: bool) -> None:
         super().__init__()
         self._runner = runner
         self._ledger = ledger
+        self._is_remote = is_remote
 
     def duplicate(self) -> Self:
-        return type(self)(self._runner, self._ledger)
+        return type(self)(self._runner, self._ledger, is_remote=self._is_remote)
 
     def submit(self, task: Any, parameters: dict[str, Any], wait_for: Any = None, dependencies: Any = None) -> Any:
         future = self._runner.submit(task, parameters, wait_for, dependencies)
         [stage] = task.tags
         self._ledger.enter(Submission(stage, task.name, parameters["workspace"].label, future))
+        if self._is_remote:
+            # A task says so itself when it starts, but that is not heard from another process.
+            progress.announce(task.name)
         return future
