@@ -11,7 +11,7 @@ serve: $(VENV)/.installed
 	$(BIN)/fidelbpe serve
 
 test: $(VENV)/.installed-dev $(VENV)/.installed-stock
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # mypy can't follow the package's three source folders, so it gets them linked into one.
 lint: $(VENV)/.installed-dev

@@ -21,7 +21,10 @@ _HOME = tempfile.mkdtemp(prefix="fidelbpe-tests-")
 atexit.register(shutil.rmtree, _HOME, ignore_errors=True)
 for _name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_", "HF_", "FSSPEC_"))]:
     del os.environ[_name]
-_NOWHERE, S3_PORT = f"http://127.0.0.1:{free_port()}", free_port()
+# The tests start about a hundred processes, and each would compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+_NOWHERE = f"http://127.0.0.1:{free_port()}"
+S3_PORT = free_port()
 os.environ |= {
     "PREFECT_HOME": f"{_HOME}/prefect",
     "DO_NOT_TRACK": "1",
@@ -37,10 +40,17 @@ os.environ |= {
     "AWS_ENDPOINT_URL": f"http://127.0.0.1:{S3_PORT}",
 }
 
+_SLOWEST_FILES = {"test_deployments.py", "test_docs.py", "test_machines.py", "test_packaging.py", "test_faults.py"}
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files start first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.name not in _SLOWEST_FILES)
 
 
 class Result(NamedTuple):
@@ -84,14 +94,13 @@ def train(cli):
     """`fidelbpe train --no-server` at a small size. Keywords are config keys, with __ for a dot."""
 
     def call(*arguments, code=0, **config):
-        pairs = [
-            ("--set", f"{key.replace('__', '.')}={json.dumps(value)}")
-            for key, value in ({"vocab_size": 1200} | config).items()
-        ]
-        result = cli(
-            "train", *arguments, "--no-server", "--json", *(word for pair in pairs for word in pair), code=code
-        )
-        return result.err if code else json.loads(result.out) | {"log": result.err}
+        flags = ["--no-server", "--json"]
+        for key, value in ({"vocab_size": 1200} | config).items():
+            flags += ["--set", f"{key.replace('__', '.')}={json.dumps(value)}"]
+        result = cli("train", *arguments, *flags, code=code)
+        if code:
+            return result.err
+        return json.loads(result.out) | {"log": result.err}
 
     return call
 

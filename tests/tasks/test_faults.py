@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import s3fs
 from distributed import Client
 
 from benchmarks import faults
@@ -52,11 +53,12 @@ def test_a_full_disk_is_named_and_loses_nothing(train, corpus, monkeypatch, full
     assert "count" not in redone(train("--data", corpus, vocab_size=1300))
 
 
-def test_an_unreachable_store_is_named(corpus):
-    nowhere = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}", "AWS_MAX_ATTEMPTS": "1"}
-    done = run(*FIDELBPE, "train", "--data", corpus, "--out", "s3://store", "--no-server", env=nowhere, check=False)
-    assert done.returncode == 1 and "Error: Can't reach s3://store" in done.stderr
-    assert "Trying again" in done.stderr and "Traceback" not in done.stderr
+def test_an_unreachable_store_is_named(train, corpus, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
+    # fsspec would otherwise hand back a client that an earlier test made, and keep this one for later tests.
+    monkeypatch.setattr(s3fs.S3FileSystem, "cachable", False)
+    error = train("--data", corpus, out="s3://store", code=1)
+    assert "Error: Can't reach s3://store" in error and "Trying again" in error
 
 
 @pytest.mark.parametrize(("number", "attempts"), [(errno.ETIMEDOUT, 3), (errno.EACCES, 1)])

@@ -43,6 +43,7 @@ def test_the_temporary_server_ignores_a_proxy_and_the_users_database(corpus):
         env["PREFECT_API_DATABASE_CONNECTION_URL"] = f"sqlite+aiosqlite:///{database}"
         done = run(*FIDELBPE, "train", "--data", corpus, "--vocab-size", 900, "--json", env=env)
     assert json.loads(done.stdout)["published"] and "Traceback" not in done.stderr
+    assert "temporary Prefect server" in done.stderr
     assert asked == [] and database.stat().st_size == 0
 
 
