@@ -67,7 +67,7 @@ def _rejects(files: Sequence[InputFile], reading_logs: Sequence[ReadingLog]) -> 
     """The records that gave no document. The small tables are joined into one, which comes last."""
     small_tables = [pl.DataFrame(schema={"id": pl.String, "reason": pl.String})]
     for file, reading_log in zip(files, reading_logs, strict=True):
-        for lines in reading_log.empty.to_frame().iter_slices(_REJECTS_PER_TABLE):
+        for lines in reading_log.blank_lines.to_frame().iter_slices(_REJECTS_PER_TABLE):
             table = lines.select(id=_record_id(file), reason=pl.lit("empty"))
             if len(table) == _REJECTS_PER_TABLE:
                 yield table

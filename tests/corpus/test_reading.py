@@ -239,7 +239,7 @@ def test_too_many_bad_records_fail_the_file(good, bad, fails):
         return
     reading_log = ReadingLog()
     assert len(read(path, reading_log)) == good
-    assert len(reading_log.empty) == empty
+    assert len(reading_log.blank_lines) == empty
     assert len(reading_log.bad) == bad
 
 

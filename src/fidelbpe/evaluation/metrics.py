@@ -105,7 +105,7 @@ class Scoreboard:
         return [other for other in self.others if other.role != Role.SIZE]
 
     @property
-    def reference(self) -> TokenizerMetrics | None:
+    def main_rival(self) -> TokenizerMetrics | None:
         """The one that savings are stated against: the baseline or the base, or else the first rival."""
         preferred = self.with_role(Role.BASELINE) + self.with_role(Role.BASE) + self.rivals
         return preferred[0] if preferred else None

@@ -25,9 +25,9 @@ class Wording:
 
 @dataclass(frozen=True)
 class Saving:
-    """Our tokenizer against the reference, on the main text."""
+    """Our tokenizer against the main rival, on the main text."""
 
-    reference: TokenizerMetrics
+    main_rival: TokenizerMetrics
     tokens: Difference
     bits: Difference | None
     is_fair: bool  # A baseline that came out at another size is no fair test.
@@ -42,7 +42,7 @@ class Saving:
 
     @property
     def in_words(self) -> str:
-        return f"{fewer_or_more(self.tokens.estimate)} tokens than {self.reference.name}"
+        return f"{fewer_or_more(self.tokens.estimate)} tokens than {self.main_rival.name}"
 
 
 def fewer_or_more(change: float) -> str:
@@ -51,13 +51,13 @@ def fewer_or_more(change: float) -> str:
 
 
 def saving_of(metrics: Metrics) -> Saving | None:
-    reference = metrics.tokenizers.reference
-    if reference is None:
+    main_rival = metrics.tokenizers.main_rival
+    if main_rival is None:
         return None
-    difference = reference.texts[metrics.ours.main_text].difference
+    difference = main_rival.texts[metrics.ours.main_text].difference
     assert difference, "every tokenizer but ours is compared with ours"
-    is_fair = reference.role != Role.BASELINE or are_equal_in_size(metrics.ours.vocab_size, reference.vocab_size)
-    return Saving(reference, tokens=difference.tokens, bits=difference.bits, is_fair=is_fair)
+    is_fair = main_rival.role != Role.BASELINE or are_equal_in_size(metrics.ours.vocab_size, main_rival.vocab_size)
+    return Saving(main_rival, tokens=difference.tokens, bits=difference.bits, is_fair=is_fair)
 
 
 def caption(metrics: Metrics) -> str:
@@ -89,14 +89,14 @@ def verdict(metrics: Metrics) -> str:
 
 
 def _on_saving(saving: Saving) -> list[str]:
-    reference = saving.reference
-    if reference.role == Role.BASELINE and saving.is_fair:
+    main_rival = saving.main_rival
+    if main_rival.role == Role.BASELINE and saving.is_fair:
         sentences = [f"It needs {saving.in_words} of the same size, trained on the same text."]
     else:
         sentences = [f"It needs {saving.in_words}."]
     if not saving.is_fair:
         sentences.append(
-            f"That is no fair test, since this text gave {reference.name} only {reference.vocab_size:,} tokens."
+            f"That is no fair test, since this text gave {main_rival.name} only {main_rival.vocab_size:,} tokens."
         )
     if saving.tokens.low <= 0 <= saving.tokens.high:
         sentences.append("The gap is within chance.")
@@ -107,8 +107,8 @@ def _costs(ours: TokenizerMetrics, saving: Saving | None) -> list[str]:
     costs = []
     if ours.rare_tokens:
         rare = f"{ours.rare_tokens:,} rare tokens"
-        if saving and saving.reference.rare_tokens is not None:
-            rare += f" (against {saving.reference.rare_tokens:,})"
+        if saving and saving.main_rival.rare_tokens is not None:
+            rare += f" (against {saving.main_rival.rare_tokens:,})"
         costs.append(rare)
     if saving and saving.bits:
         costs.append(f"{fewer_or_more(saving.bits.estimate)} bigram bits per byte")

@@ -66,7 +66,7 @@ def brief(scoreboard: Scoreboard) -> Table:
     header = ("Text", "Chars/token", _against_heading("Tokens", scoreboard))
     rows = []
     for text, figures in scoreboard.ours.texts.items():
-        change = _against_reference(scoreboard, _Entry(text, scoreboard.ours), "tokens")
+        change = _against_main_rival(scoreboard, _Entry(text, scoreboard.ours), "tokens")
         rows.append((text, f"{figures.characters_per_token:.2f}", change))
     return _without_empty_columns(Table("By text", header, rows))
 
@@ -93,7 +93,7 @@ def compression(scoreboard: Scoreboard) -> Table:
             share(figures.reconstruction),
             share(figures.unknown_rate) if figures.unknown_rate else "",
             _number(figures.cost_against_reference, ".2f"),
-            _against_reference(scoreboard, row, "tokens"),
+            _against_main_rival(scoreboard, row, "tokens"),
         )
         rows.append(cells)
     return _without_empty_columns(Table("Compression", header, rows))
@@ -119,7 +119,7 @@ def quality(scoreboard: Scoreboard) -> Table:
             share(figures.partial_character_share),
             f"{figures.renyi_efficiency:z.3f}",
             _number(figures.bigram_bits_per_byte, ".3f"),
-            _against_reference(scoreboard, row, "bits"),
+            _against_main_rival(scoreboard, row, "bits"),
         )
         rows.append(cells)
     return _without_empty_columns(Table("Quality", header, rows))
@@ -177,24 +177,24 @@ def _rows(scoreboard: Scoreboard) -> list[_Entry]:
 
 
 def _against_heading(figure: str, scoreboard: Scoreboard) -> str:
-    reference = scoreboard.reference
-    return f"{figure} against {reference.name}" if reference else ""
+    main_rival = scoreboard.main_rival
+    return f"{figure} against {main_rival.name}" if main_rival else ""
 
 
-def _against_reference(scoreboard: Scoreboard, row: _Entry, figure: _Figure) -> str:
-    """A row's tokens or bits against the reference's. Only ours was compared with it directly, and has an interval."""
-    reference = scoreboard.reference
-    if reference is None or row.tokenizer is reference:
+def _against_main_rival(scoreboard: Scoreboard, row: _Entry, figure: _Figure) -> str:
+    """A row's tokens or bits against the main rival's. Only ours was compared with it directly, and has an interval."""
+    main_rival = scoreboard.main_rival
+    if main_rival is None or row.tokenizer is main_rival:
         return ""
-    ours_against_reference = _ours_against(reference.texts[row.text], figure)
-    if ours_against_reference is None:
+    ours_against_main_rival = _ours_against(main_rival.texts[row.text], figure)
+    if ours_against_main_rival is None:
         return ""
     if row.tokenizer is scoreboard.ours:
-        return str(ours_against_reference)
+        return str(ours_against_main_rival)
     ours_against_row = _ours_against(row.figures, figure)
     if ours_against_row is None:
         return ""
-    ratio = (1 + ours_against_reference.estimate) / max(1 + ours_against_row.estimate, 1e-9)
+    ratio = (1 + ours_against_main_rival.estimate) / max(1 + ours_against_row.estimate, 1e-9)
     return f"{ratio - 1:+.1%}"
 
 

@@ -14,7 +14,7 @@ from fidelbpe.errors import InputError, missing_extra
 from fidelbpe.storage import credentials
 from fidelbpe.storage.compression import split_suffix
 from fidelbpe.storage.credentials import Credentials
-from fidelbpe.storage.urls import basename, is_url, is_web, links
+from fidelbpe.storage.urls import basename, chain_parts, is_url, is_web
 
 _Options = dict[str, Any]  # The keyword arguments of a filesystem.
 _CONNECT_TIMEOUT_SECONDS = 30
@@ -59,7 +59,7 @@ def is_http(filesystem: AbstractFileSystem) -> bool:
 
 def _url_and_options(location: str) -> tuple[str, _Options]:
     """What to give fsspec. In a chain, only the last link is remote, so only it has credentials and options."""
-    *earlier_links, last_link = links(location)
+    *earlier_links, last_link = chain_parts(location)
     if not is_url(last_link):
         return location, {}
     url, options = _link_and_options(last_link)

@@ -16,7 +16,7 @@ def is_web(location: str) -> bool:
     return location.lower().startswith(("http://", "https://"))
 
 
-def links(location: str) -> list[str]:
+def chain_parts(location: str) -> list[str]:
     """The parts of a chain such as `zip://a.txt::s3://bucket/b.zip`. Any other location is its only link."""
     if not is_url(location):
         return [location]
@@ -25,7 +25,7 @@ def links(location: str) -> list[str]:
 
 def join(base: str, *names: str) -> str:
     """The location of `names` below `base`."""
-    first_link, *later_links = links(base)
+    first_link, *later_links = chain_parts(base)
     if not is_url(first_link):
         # A plain path, or a chain such as `simplecache::s3://bucket`, whose path comes last.
         return _join_path(base, names)
@@ -38,7 +38,7 @@ def _join_path(folder: str, names: tuple[str, ...]) -> str:
 
 def basename(location: str) -> str:
     """The name of the file or folder. In a chain, the first link that is a URL names it."""
-    urls = [link for link in links(location) if is_url(link)]
+    urls = [link for link in chain_parts(location) if is_url(link)]
     if urls:
         location = unnumbered(urls[0])
     return location.rstrip("/").split("/")[-1]

@@ -14,7 +14,7 @@ from fidelbpe.corpus.find.bookkeeping import OwnerFinder, is_bookkeeping_name
 from fidelbpe.corpus.read import formats
 from fidelbpe.errors import InputError, StorageError, TransientError, missing_extra
 from fidelbpe.storage import compression, faults
-from fidelbpe.storage.urls import basename, is_url, is_web, join, links
+from fidelbpe.storage.urls import basename, chain_parts, is_url, is_web, join
 
 _NAME_WITH_WILDCARD = re.compile(r"[^/]*[*?\[]")
 _NEEDS_EXTRA = ", which needs the 'formats' extra"
@@ -162,7 +162,7 @@ def matches(location: str) -> list[str]:
     if location.startswith("hf://"):
         filesystem, _ = storage.resolve(location)
         filesystem.invalidate_cache()  # The Hub's filesystem caches its listings even when told not to.
-    if not glob.has_magic(links(location)[0]):
+    if not glob.has_magic(chain_parts(location)[0]):
         return _itself_if_present(location)
     if not is_url(location):
         return _itself_if_present(location) or _local_matches(location)
@@ -185,7 +185,7 @@ def _local_matches(pattern: str) -> list[str]:
 def _remote_matches(location: str) -> list[str]:
     """fsspec answers with bare paths, so each gets back the start of the URL and the rest of the chain."""
     filesystem, path_pattern = storage.resolve(location)
-    url_pattern, *outer_links = links(location)
+    url_pattern, *outer_links = chain_parts(location)
     url_start = _before_wildcards(url_pattern)
     path_start = _before_wildcards(path_pattern)
     wants_folders = url_pattern.endswith("/")
@@ -233,7 +233,7 @@ def _supplied_by_wildcards(location: str, match: str) -> str:
         return ""
     if basename(location).startswith("."):
         return ""  # The glob asks for hidden files.
-    if location.startswith("~") or len(links(match)) > 1:
+    if location.startswith("~") or len(chain_parts(match)) > 1:
         return ""  # The match has another start than the glob, or ends in the rest of a chain.
     spelled_out = _before_wildcards(location)
     return match[len(spelled_out) :].rstrip("/")

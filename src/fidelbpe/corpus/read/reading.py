@@ -84,7 +84,7 @@ def _without_blank_documents(batch: pa.RecordBatch, reading_log: ReadingLog) -> 
     if not is_blank.true_count:
         return batch
     blank_lines = batch["line"].filter(is_blank)
-    reading_log.empty.append(pl.Series(blank_lines))
+    reading_log.blank_lines.append(pl.Series(blank_lines))
     return batch.filter(pc.invert(is_blank))
 
 

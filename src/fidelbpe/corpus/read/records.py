@@ -54,7 +54,7 @@ class ReadingLog:
 
     records: int = 0
     documents: int = 0
-    empty: pl.Series = field(default_factory=_no_lines)  # The line of each record that has no text.
+    blank_lines: pl.Series = field(default_factory=_no_lines)  # The line of each record that has no text.
     bad: list[BadRecord] = field(default_factory=list)
     fields: list[str] = field(default_factory=list)  # The fields that the text came from.
     left_out: list[str] = field(default_factory=list)  # The other fields that have strings.
