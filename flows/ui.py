@@ -99,7 +99,7 @@ def reporting() -> Iterator[None]:
 
 
 def _to_run_log(record: logging.LogRecord) -> None:
-    # A thread that is no task's, such as one that hashes the inputs, has no run to log to.
+    # A thread outside any task, such as one that hashes the inputs, has no run to log to.
     with suppress(MissingContextError):
         get_run_logger().log(record.levelno, readable(record.getMessage()))
 

@@ -19,7 +19,7 @@ class Published(Effect):
 @task(name="publish", tags=["publish"], **OPTIONS)
 @effect
 def publish(workspace: Workspace, candidates: list[Candidate]) -> Published:
-    """Pass the gates, write the releases and make them the latest."""
+    """Pass the gates, write each release with its card and its report, and make it the latest."""
     publications = publishing.publish(candidates)
     was_any_judged = any(publication.was_judged for publication in publications)
     return Published(was_done_already=not was_any_judged, publications=publications)

@@ -2,6 +2,7 @@
 
 Each resolves its config and makes its plan first, so that a mistake does not wait for a server to start.
 Prefect reads its settings when it is imported, so the flows are imported after `environment.configure`.
+In a checkout, `fidelbpe.flows` and `fidelbpe.tasks` are the folders flows/ and tasks/ beside src/.
 """
 
 import json
@@ -58,7 +59,7 @@ def _train(config: Config, args: Namespace) -> "Outcome":
     if args.no_server:
         return train_as_planned(plan)
     parameters = _parameters(plan.config, named=("data", "name", "out", "vocab_size", "recipe"))
-    return _on_a_server(train_tokenizer, parameters, lambda: train_as_planned(plan))
+    return _on_a_server(lambda: train_as_planned(plan), recorded_as=train_tokenizer, parameters=parameters)
 
 
 @interrupts.stopping_soon()
@@ -75,7 +76,7 @@ def adapt(args: Namespace) -> None:
         else:
             parameters = _parameters(plan.tokenizer.config, named=("data", "name", "out"))
             parameters |= {"base": config.extend.base, "add": config.extend.add, "output": args.output}
-            adapted = _on_a_server(adapt_model, parameters, lambda: adapt_as_planned(plan))
+            adapted = _on_a_server(lambda: adapt_as_planned(plan), recorded_as=adapt_model, parameters=parameters)
     summary.show_adapting(terminal.console(stderr=args.json), adapted)
     if args.json:
         _print_json(adapted.to_json())
@@ -109,7 +110,9 @@ def tokenize(args: Namespace) -> None:
         else:
             parameters = _parameters(plan.config, named=("data", "out"))
             parameters |= {"model": args.model, "output": args.output, "format": args.format}
-            written = _on_a_server(tokenize_corpus, parameters, lambda: tokenize_as_planned(plan))
+            written = _on_a_server(
+                lambda: tokenize_as_planned(plan), recorded_as=tokenize_corpus, parameters=parameters
+            )
     summary.show_tokenizing(terminal.console(stderr=args.json), written)
     if args.json:
         _print_json(asdict(written))
@@ -133,13 +136,13 @@ def _parameters(config: Config, *, named: Sequence[str]) -> Json:
     return repeating.parameters_for(config, named=named)
 
 
-def _on_a_server(deployed: Any, parameters: Json, work: Callable[[], T]) -> T:
-    """Do the work as a run of the flow `deployed`, on the configured Prefect server or on a temporary one."""
+def _on_a_server(work: Callable[[], T], *, recorded_as: Any, parameters: Json) -> T:
+    """Do the work on the configured Prefect server, or on a temporary one. It shows there as a run of that flow."""
     from fidelbpe.flows import ui
     from fidelbpe.server import starting
 
     with starting.for_one_run():
-        return ui.record_as_run(deployed, parameters, work)
+        return ui.record_as_run(recorded_as, parameters, work)
 
 
 def _print_json(document: Json) -> None:
