@@ -3,11 +3,15 @@
 `starting.py` runs this module as a program.
 """
 
+import gc
 import os
 import runpy
 import signal
 import sys
 import threading
+
+# Prefect makes many lasting objects as it starts. At Python's usual 700, scanning them takes a tenth of that time.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def _stop_with_parent() -> None:
@@ -17,5 +21,6 @@ def _stop_with_parent() -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     runpy.run_module("prefect", run_name="__main__")
