@@ -28,6 +28,9 @@ S3_PORT = free_port()
 os.environ |= {
     "PREFECT_HOME": f"{_HOME}/prefect",
     "DO_NOT_TRACK": "1",
+    # Two test workers fill two cores, and these libraries' spare threads would only spin.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",  # As docs/scaling.md asks of workers.
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "HF_HOME": f"{_HOME}/hub",

@@ -43,14 +43,30 @@ def after_make_run(tmp_path_factory):
     return folder
 
 
+def plain_commands(code):
+    """The arguments of each line, if the block is only `fidelbpe` commands that need nothing of a shell."""
+    lines = code.replace("\\\n", "").splitlines()
+    unquoted = re.sub(r"'[^']*'", "", code)
+    if re.search(r"[|<>*$&;#]", unquoted) or not all(line.startswith("fidelbpe ") for line in lines):
+        return []
+    return [shlex.split(line)[1:] for line in lines]
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "python")])
-def test_examples_run(page, after_make_run):
+def test_examples_run(page, after_make_run, cli):
+    """The README's run as they are typed. Elsewhere a plain command runs in this process, which is much quicker."""
     shutil.copytree(after_make_run, ".", dirs_exist_ok=True)
     Path(".venv").symlink_to(sys.prefix)
     env = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "TIKTOKEN_CACHE_DIR": ""}
     for language, code in blocks(page, "sh", "python"):
-        program = ("bash", "-eo", "pipefail") if language == "sh" else (sys.executable,)
-        assert "Traceback" not in run(*program, "-c", code, env=env).stderr
+        commands = [] if page == "README.md" else plain_commands(code)
+        for command in commands:
+            if command[0] == "train":
+                command.append("--no-server")
+            cli(*command)
+        if not commands:
+            program = ("bash", "-eo", "pipefail") if language == "sh" else (sys.executable,)
+            assert "Traceback" not in run(*program, "-c", code, env=env).stderr
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml")])

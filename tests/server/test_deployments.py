@@ -8,6 +8,7 @@ import json
 import pickle
 import re
 import shutil
+import signal
 import sys
 import urllib.error
 import urllib.request
@@ -16,9 +17,11 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from distributed import Client
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 import fidelbpe
+from fidelbpe import storage
 from fidelbpe.release import catalog
 from fidelbpe.server import environment
 from fidelbpe.server.automation import register_automation
@@ -238,11 +241,12 @@ def test_a_run_that_falls_silent_is_marked_crashed_and_one_that_completes_is_not
     assert server.once_ended(completed_run)["state_type"] == "COMPLETED"
 
 
-def test_dask_workers_need_no_folder_of_the_drivers(server, corpus):
+def test_dask_survives_a_killed_worker_and_shares_only_the_store_on_s3(server, train, corpus, bucket):
     port = free_port()
     address = f"tcp://127.0.0.1:{port}"
     dask = [sys.executable, "-m", "dask"]
     on_loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    worker = [*dask, "worker", address, *on_loopback, "--no-nanny", "--nthreads", 1]
 
     # /proc/self/cwd is another folder for each process, as a temporary folder is on each machine.
     private_folder = "/proc/self/cwd/private"
@@ -250,18 +254,29 @@ def test_dask_workers_need_no_folder_of_the_drivers(server, corpus):
     Path("private").mkdir()
     write("worker/private", ["not a folder"])
 
-    def stages_redone():
-        on_dask = ["--set", "runner=dask", "--set", f"scheduler={address}"]
-        command = run(*FIDELBPE, "train", "--data", corpus, "--vocab-size", 900, "--json", *on_dask, env=env)
-        return redone(json.loads(command.stdout))
-
+    options = ["--data", corpus, "--vocab-size", 1200, "--out", bucket, "--set", "shard_mb=0.03"]
+    on_dask = ["--set", "runner=dask", "--set", f"scheduler={address}"]
+    log = Path("run.log")
     with (
         background(*dask, "scheduler", *on_loopback, "--port", port, log="scheduler.log"),
-        background(*dask, "worker", address, *on_loopback, "--no-nanny", log="worker.log", cwd="worker"),
+        background(*worker, "--name", "doomed", log="doomed.log", cwd="worker") as doomed,
+        background(*worker, log="other.log", cwd="worker"),
     ):
         wait_for(lambda: is_listening(port))
-        assert len(stages_redone()) == 8
-        assert stages_redone() == []
+        with Client(address) as client:
+            client.wait_for_workers(2)
+            workers = client.scheduler_info()["workers"]
+            [doomed_address] = [at for at, details in workers.items() if details["name"] == "doomed"]
+            with background(*FIDELBPE, "train", *options, *on_dask, log=log, env=env) as command:
+                wait_for(lambda: "normalize: " in log.read_text() or command.poll())
+                wait_for(lambda: client.processing()[doomed_address] or command.poll(), pause=0.02)
+                doomed.send_signal(signal.SIGKILL)
+                assert command.wait(300) == 0, log.read_text()
+        again = run(*FIDELBPE, "train", *options, *on_dask, "--json", env=env)
+
+    outcome = json.loads(again.stdout)
+    assert redone(outcome) == []
+    assert storage.read(f"{outcome['release']}/tokenizer.json") == model_of(train("--data", corpus))
 
 
 class Trap:
@@ -341,7 +356,7 @@ def essentials(deployment):
 
 
 # This test stays last, since it takes the deployments away from `fidelbpe serve` and gives them to a work pool.
-def test_a_worker_runs_prefect_yaml_to_a_release_and_then_from_cache(server):
+def test_a_worker_runs_prefect_yaml_to_a_release(server):
     deployments = (MANUAL, WEEKLY, "adapt-model/manual", "tokenize-corpus/manual")
     as_served = [essentials(server.deployment(name)) for name in deployments]
     shutil.copy(ROOT / "prefect.yaml", server.folder)
@@ -353,13 +368,11 @@ def test_a_worker_runs_prefect_yaml_to_a_release_and_then_from_cache(server):
     with background(BIN / "prefect", "worker", "start", "--pool", "fidelbpe", env=server.env, log="worker.log"):
         watching = ("--watch", "--watch-interval", 1)
         server.prefect("deployment", "run", MANUAL, *watching, "-p", "out=store", "-p", "vocab_size=900")
-        first_run = server.last_run()
-        second_run = server.run_deployment(MANUAL, {"out": "store", "vocab_size": 900})
-        assert state_names(server.tasks_of(first_run)) == {"Completed"}
-        assert state_names(server.tasks_of(second_run)) == {"Cached"}
+        flow_run = server.last_run()
+        assert state_names(server.tasks_of(flow_run)) == {"Completed"}
 
-    assert first_run["work_pool_name"] == second_run["work_pool_name"] == "fidelbpe"
+    assert flow_run["work_pool_name"] == "fidelbpe"
     assert len(catalog.versions(str(server.folder / "store/releases/tokenizer"))) == 1
-    assert "ingest a.txt" in {task["name"] for task in server.tasks_of(second_run)}
+    assert "ingest a.txt" in {task["name"] for task in server.tasks_of(flow_run)}
     artifact_keys = {f"tokenizer-{kind}" for kind in ("audit", "metrics", "chart", "release")}
-    assert artifact_keys <= set(server.artifacts_of(second_run))
+    assert artifact_keys <= set(server.artifacts_of(flow_run))

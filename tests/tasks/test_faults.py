@@ -1,22 +1,18 @@
 import errno
 import json
 import os
-import signal
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import s3fs
-from distributed import Client
 
 from benchmarks import faults
-from fidelbpe import storage
 from fidelbpe.errors import StorageError
 from fidelbpe.release import catalog
 from fidelbpe.storage import faults as storage_faults
 from fidelbpe.storage import manifests
-from tests.support import FIDELBPE, background, free_port, is_listening, kill_at_write, model_of, redone, run, wait_for
+from tests.support import FIDELBPE, free_port, kill_at_write, model_of, redone, run
 
 HOME = "artifacts/releases/tokenizer"
 
@@ -73,38 +69,6 @@ def test_only_passing_faults_are_retried(number, attempts):
     with pytest.raises(StorageError):
         flaky("somewhere")
     assert len(calls) == attempts
-
-
-def test_dask_with_the_store_on_s3_survives_a_killed_worker(train, corpus, bucket, tmp_path):
-    address = f"tcp://127.0.0.1:{(port := free_port())}"
-    dask, loopback = (
-        [sys.executable, "-m", "dask"],
-        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-    )
-    worker = [*dask, "worker", address, *loopback, "--no-nanny", "--nthreads", 1]
-    command = [*FIDELBPE, "train", "--data", corpus, "--vocab-size", 1200, "--out", bucket, "--set", "shard_mb=0.03"]
-    with (
-        background(*dask, "scheduler", *loopback, "--port", port, log=tmp_path / "scheduler"),
-        background(*worker, "--name", "doomed", log=tmp_path / "doomed") as doomed,
-        background(*worker, log=tmp_path / "other"),
-    ):
-        wait_for(lambda: is_listening(port))
-        with Client(address) as client:
-            client.wait_for_workers(2)
-            [victim] = [at for at, found in client.scheduler_info()["workers"].items() if found["name"] == "doomed"]
-            with background(
-                *command, "--set", "runner=dask", "--set", f"scheduler={address}", log=tmp_path / "run"
-            ) as flow:
-                wait_for(
-                    lambda: (
-                        flow.poll() or ("normalize: " in (tmp_path / "run").read_text() and client.processing()[victim])
-                    ),
-                    pause=0.02,
-                )
-                doomed.send_signal(signal.SIGKILL)
-                assert flow.wait(300) == 0, (tmp_path / "run").read_text()
-    home = f"{bucket}/releases/tokenizer"
-    assert storage.read(f"{home}/{manifests.latest(home)}/tokenizer.json") == model_of(train("--data", corpus))
 
 
 def test_a_local_dask_cluster_gives_the_same_tokenizer(train, corpus):

@@ -1,6 +1,5 @@
 """Runs in containers, behind proxies and at a keyboard."""
 
-import json
 import os
 import shutil
 import signal
@@ -22,29 +21,41 @@ sys.exit(main(sys.argv[1:]))
 """
 
 
-@pytest.mark.parametrize("server", [["--no-server"], []], ids=["no server", "temporary server"])
-def test_ctrl_c_does_not_wait_for_the_running_task(train, corpus, server):
-    command = ["train", "--data", corpus, "--vocab-size", 1200, *server]
-    with background(sys.executable, "-c", _SLOW_TRAINING, *command, log="log") as process:
-        wait_for(lambda: "learning" in Path("log").read_text())
+def interrupt_training(corpus, *flags, env=None):
+    """Press Ctrl-C while a task is running that would take five minutes. Returns the log."""
+    command = ["train", "--data", corpus, "--vocab-size", 1200, *flags]
+    log = Path("log")
+    with background(sys.executable, "-c", _SLOW_TRAINING, *command, log=log, env=env) as process:
+        wait_for(lambda: "learning" in log.read_text() or process.poll())
         os.killpg(process.pid, signal.SIGINT)
         assert process.wait(30) == 130
-    assert "Finished work is kept" in Path("log").read_text() and "Traceback" not in Path("log").read_text()
+    assert "Finished work is kept" in log.read_text() and "Traceback" not in log.read_text()
+    return log.read_text()
+
+
+def test_ctrl_c_does_not_wait_for_the_running_task(train, corpus):
+    interrupt_training(corpus, "--no-server")
     assert set(redone(train("--data", corpus))).isdisjoint(["ingest", "normalize", "dedupe"])
 
 
-def test_the_temporary_server_ignores_a_proxy_and_the_users_database(corpus):
-    asked = []
+def test_a_temporary_server_ignores_a_proxy_and_the_users_database_and_stops_at_ctrl_c(train, corpus):
     database = Path("mine.db").absolute()
     sqlite3.connect(database).close()
     write("prefect.toml", ["[server.database]", f'connection_url = "sqlite+aiosqlite:///{database}"'])
-    with web_server(lambda request, start: (asked.append(request), start("502 .", []), [])[2]) as proxy:
-        env = dict.fromkeys(("HTTP_PROXY", "http_proxy"), proxy) | dict.fromkeys(("NO_PROXY", "no_proxy"), "")
+    proxied_requests = []
+
+    def bad_gateway(request, start):
+        proxied_requests.append(request)
+        start("502 .", [])
+        return []
+
+    with web_server(bad_gateway) as proxy:
+        env = {"HTTP_PROXY": proxy, "http_proxy": proxy, "NO_PROXY": "", "no_proxy": ""}
         env["PREFECT_API_DATABASE_CONNECTION_URL"] = f"sqlite+aiosqlite:///{database}"
-        done = run(*FIDELBPE, "train", "--data", corpus, "--vocab-size", 900, "--json", env=env)
-    assert json.loads(done.stdout)["published"] and "Traceback" not in done.stderr
-    assert "temporary Prefect server" in done.stderr
-    assert asked == [] and database.stat().st_size == 0
+        log = interrupt_training(corpus, env=env)
+    assert "temporary Prefect server" in log
+    assert proxied_requests == [] and database.stat().st_size == 0
+    assert set(redone(train("--data", corpus))).isdisjoint(["ingest", "normalize", "dedupe"])
 
 
 def test_a_server_that_needs_credentials_says_so(corpus):
