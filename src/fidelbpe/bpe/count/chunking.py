@@ -20,14 +20,16 @@ _LOWERCASE_Z = ord("z")
 _LOWERCASE_BIT = 0x20
 # The lead byte of U+1000 to U+1FFF, which take three bytes and include the main Ethiopic block.
 _ETHIOPIC_LEAD = 0xE1
+_ETHIOPIC_LENGTH = 3
 _FIRST_POINT_OF_LEAD = 0x1000
+_POINTS_OF_LEAD = 0x1000
 # The only whitespace with that lead is the Ogham space, E1 9A 80.
 _OGHAM_SECOND_BYTE = 0x9A
 _NO_CUT = -1
 
 
 def _ethiopic_letter_table() -> np.ndarray:
-    is_letter = np.zeros(0x1000, bool)
+    is_letter = np.zeros(_POINTS_OF_LEAD, bool)
     for sign in geez.MAIN_BLOCK:
         is_letter[ord(sign) - _FIRST_POINT_OF_LEAD] = sign.isalpha()
     return is_letter
@@ -43,10 +45,10 @@ class _Cuts(NamedTuple):
 
 
 def chunks(texts: string_arrays.Texts, *, whole_runs: bool = False) -> tuple[pa.LargeStringArray, np.ndarray]:
-    """Cut before the last character of each run of whitespace that text follows, as every word rule does.
+    """Cut before the last whitespace character ahead of each word, as every word rule does: "a  b" → "a ", " b".
 
-    With `whole_runs`, cut before the first one. Returns the chunks, and offsets such that text i has the chunks
-    offsets[i]:offsets[i + 1].
+    With `whole_runs`, cut before the first: "a", "  b".
+    Returns the chunks, and offsets such that text i has the chunks offsets[i]:offsets[i + 1].
     """
     data, offsets = string_arrays.buffers(texts)
     # A chunk has two bytes or more, unless it is the first of its text.
@@ -56,7 +58,8 @@ def chunks(texts: string_arrays.Texts, *, whole_runs: bool = False) -> tuple[pa.
         first_chunks=np.zeros(len(offsets), np.int64),
     )
     chunk_count = _cut(data, offsets, whole_runs, cuts)
-    return string_arrays.from_buffers(data, cuts.chunk_offsets[: chunk_count + 1]), cuts.first_chunks
+    chunk_offsets = cuts.chunk_offsets[: chunk_count + 1]
+    return string_arrays.from_buffers(data, chunk_offsets), cuts.first_chunks
 
 
 def are_plain_words(texts: string_arrays.Texts) -> np.ndarray:
@@ -71,9 +74,9 @@ def are_plain_words(texts: string_arrays.Texts) -> np.ndarray:
 def _cut(data: np.ndarray, offsets: np.ndarray, whole_runs: bool, cuts: _Cuts) -> int:
     """Fill `cuts`, and return the number of chunks."""
     chunk_count = 0
-    for text in range(len(offsets) - 1):
-        start = offsets[text]
-        end = offsets[text + 1]
+    for row in range(len(offsets) - 1):
+        start = offsets[row]
+        end = offsets[row + 1]
         if start < end:
             cuts.chunk_offsets[chunk_count] = start
             chunk_count += 1
@@ -83,25 +86,25 @@ def _cut(data: np.ndarray, offsets: np.ndarray, whole_runs: bool, cuts: _Cuts) -
         position = start
         while position < end:
             if pending_cut == _NO_CUT and _is_surely_not_space(data, position):
-                position += 3
+                position += _ETHIOPIC_LENGTH
                 continue
             if _is_space(data, position):
                 if pending_cut == _NO_CUT or not whole_runs:
                     pending_cut = position
             elif pending_cut != _NO_CUT:
-                if pending_cut > start:
+                if pending_cut > start:  # The text's start has begun a chunk already.
                     cuts.chunk_offsets[chunk_count] = pending_cut
                     chunk_count += 1
                 pending_cut = _NO_CUT
             position += _character_length(data[position])
-        cuts.first_chunks[text + 1] = chunk_count
+        cuts.first_chunks[row + 1] = chunk_count
     cuts.chunk_offsets[chunk_count] = len(data)
     return chunk_count
 
 
 @hot_helper
 def _is_surely_not_space(data: np.ndarray, position: int) -> bool:
-    """A quick test that passes any Ethiopic letter, which is where most of the time goes. What passes has 3 bytes."""
+    """A shortcut for Ethiopic letters, which are most of the text. It is true only of characters with their lead."""
     # An unsigned index spares Numba its test for a negative one.
     return data[np.uint64(position)] == _ETHIOPIC_LEAD and data[np.uint64(position + 1)] != _OGHAM_SECOND_BYTE
 
@@ -115,24 +118,26 @@ def _is_space(data: np.ndarray, position: int) -> bool:
     if lead == 0xC2:
         second = data[position + 1]
         return second == 0x85 or second == 0xA0  # U+0085 and U+00A0.
-    # The others start with E1 9A, E2 80, E2 81 or E3 80.
+    # All other whitespace has three bytes, and starts with E1 9A, E2 80, E2 81 or E3 80.
     if not 0xE1 <= lead <= 0xE3:
         return False
     second = data[position + 1]
     if second > 0x81 and second != _OGHAM_SECOND_BYTE:
         return False
     point = ((lead & 0xF) << 12) | _low_12_bits(data, position)
+    # The typographic spaces, then the Ogham space, two separators, and the narrow, mathematical and ideographic spaces.
     return 0x2000 <= point <= 0x200A or point in (0x1680, 0x2028, 0x2029, 0x202F, 0x205F, 0x3000)
 
 
 @hot_helper
 def _low_12_bits(data: np.ndarray, position: int) -> int:
-    """Of the code point of a three-byte character. Its second and third bytes hold six each."""
+    """The low 12 bits of a three-byte character's code point. Its second and third bytes hold six each."""
     return ((data[position + 1] & 0x3F) << 6) | (data[position + 2] & 0x3F)
 
 
 @hot_helper
 def _character_length(lead: int) -> int:
+    """How many bytes a UTF-8 character has, from its first."""
     if lead < 0x80:
         return 1
     if lead < 0xE0:
@@ -144,17 +149,18 @@ def _character_length(lead: int) -> int:
 
 @hot_loop
 def _mark_plain_words(data: np.ndarray, offsets: np.ndarray, is_plain: np.ndarray) -> None:
-    for text in range(len(is_plain)):
-        position = offsets[text]
-        end = offsets[text + 1]
+    """Walk over each chunk's letters. It is plain if they reach its end."""
+    for row in range(len(is_plain)):
+        position = offsets[row]
+        end = offsets[row + 1]
         if data[position] == _SPACE:
             position += 1
         while position < end:
             lead = data[position]
             if lead == _ETHIOPIC_LEAD and _IS_ETHIOPIC_LETTER[_low_12_bits(data, position)]:
-                position += 3
-            elif _LOWERCASE_A <= (lead | _LOWERCASE_BIT) <= _LOWERCASE_Z:
+                position += _ETHIOPIC_LENGTH
+            elif _LOWERCASE_A <= (lead | _LOWERCASE_BIT) <= _LOWERCASE_Z:  # An ASCII letter of either case.
                 position += 1
             else:
                 break
-        is_plain[text] = position == end
+        is_plain[row] = position == end

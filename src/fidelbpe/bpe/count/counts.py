@@ -43,6 +43,7 @@ def split_chunks(tally: Tally, pattern: str) -> pl.DataFrame:
     chunk_counts = tally.counts()
     needs_splitting = ~chunking.are_plain_words(chunks)
     to_split = pl.DataFrame({"piece": chunks.filter(needs_splitting), "count": chunk_counts[needs_splitting]})
+    # `chunk_counts` is a view, so this takes those chunks out of the tally. Their pieces go into it below.
     chunk_counts[needs_splitting] = 0
 
     for batch in to_split.iter_slices(_ROWS_PER_REGEX_BATCH):
@@ -54,22 +55,32 @@ def split_chunks(tally: Tally, pattern: str) -> pl.DataFrame:
 
 
 def _with_numbers_in_thousands(pieces: pl.DataFrame) -> pl.DataFrame:
+    """Replace each long number by a row for each of its digit groups, with its count: 1234567 → 1, 234, 567."""
     is_long_number = pieces["piece"].str.contains(splitting.LONG_NUMBER)
-    numbers = pieces.filter(is_long_number).group_by("piece", maintain_order=True).sum()
-    numbers = numbers.with_columns(piece=each_in_thousands(numbers["piece"]))
-    digit_groups = numbers.explode("piece").drop_nulls("piece")
-    return pl.concat([pieces.filter(~is_long_number), digit_groups])
+    long_numbers = pieces.filter(is_long_number)
+    other_pieces = pieces.filter(~is_long_number)
+
+    # Cutting is slow, so the rows of each number are first added up into one.
+    distinct_numbers = long_numbers.group_by("piece", maintain_order=True).sum()
+    group_lists = each_in_thousands(distinct_numbers["piece"])
+    cut_numbers = distinct_numbers.with_columns(piece=group_lists)
+    digit_groups = cut_numbers.explode("piece")
+    return pl.concat([other_pieces, digit_groups.drop_nulls("piece")])
 
 
 def each_in_thousands(numbers: pl.Series) -> pl.Series:
-    """A list of its digit groups for each number. This runs in Python, so give it each distinct number once."""
-    return pl.Series(map(splitting.in_thousands, numbers), dtype=pl.List(pl.String))
+    """Each number as a list: "1234" → ["1", "234"]. This runs in Python, so give it each distinct number once."""
+    group_lists = map(splitting.in_thousands, numbers)
+    return pl.Series(group_lists, dtype=pl.List(pl.String))
 
 
 def extract(table: pl.DataFrame, pattern: str) -> pl.DataFrame:
-    """One row for each match in each piece."""
-    matches = table.lazy().with_columns(pl.col("piece").str.extract_all(pattern))
-    return matches.explode("piece").drop_nulls("piece").collect(engine="streaming")
+    """One row for each match in each piece. The match becomes the row's `piece`, and the other columns are copied."""
+    all_matches = pl.col("piece").str.extract_all(pattern)
+    match_lists = table.lazy().with_columns(piece=all_matches)
+    matches = match_lists.explode("piece")
+    matches = matches.drop_nulls("piece")  # A piece with no match has left a null.
+    return matches.collect(engine="streaming")
 
 
 def sample_lines(texts: string_arrays.Texts, *, rate: float, seed: int) -> pl.DataFrame:
@@ -93,7 +104,8 @@ def resample(lines: pl.DataFrame, *, rate: float, seed: int) -> pl.DataFrame:
     """The lines that `sample_lines` keeps at this rate."""
     if rate >= 1:
         return lines
-    return lines.filter(string_arrays.draws(lines["piece"], seed) < rate)
+    is_sampled = string_arrays.draws(lines["piece"], seed) < rate
+    return lines.filter(is_sampled)
 
 
 def total(tables: Iterable[pl.DataFrame], *, are_distinct: bool = False) -> pl.DataFrame:
@@ -102,7 +114,7 @@ def total(tables: Iterable[pl.DataFrame], *, are_distinct: bool = False) -> pl.D
     `are_distinct` says that no table repeats a piece, so that a single table is its own total.
     """
     remaining = iter(tables)
-    first_two = list(itertools.islice(remaining, 2))
+    first_two = list(itertools.islice(remaining, 2))  # Enough to tell whether there is only one table.
     if are_distinct and len(first_two) == 1:
         return first_two[0]
     tally = Tally()
@@ -112,19 +124,20 @@ def total(tables: Iterable[pl.DataFrame], *, are_distinct: bool = False) -> pl.D
 
 
 def total_with_documents(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """Like `total`. A piece that many documents repeat keeps only one of them, so that a template counts as one."""
+    """Like `total`, with one `document` for each piece. So a line that many documents repeat counts as from one."""
     tally = Tally()
-    documents = np.zeros(0, np.uint32)
+    documents = np.zeros(0, np.uint32)  # The hash of each piece's document, by the piece's number in the tally.
     for table in tables:
-        numbers = _add_table(tally, table)
+        piece_numbers = _add_table(tally, table)
         if tally.size > len(documents):
-            documents = grown(documents, len(documents), tally.size - len(documents))
-        # The highest hash is kept, since that doesn't depend on the order of the tables.
-        np.maximum.at(documents, numbers, table["document"].to_numpy())
+            documents = grown(documents, used=len(documents), more=tally.size - len(documents))
+        # Each piece keeps the highest of its hashes, since that doesn't depend on the order of the tables.
+        np.maximum.at(documents, piece_numbers, table["document"].to_numpy())
     return tally.table().with_columns(document=documents[: tally.size])
 
 
 def _add_table(tally: Tally, table: pl.DataFrame) -> np.ndarray:
+    """Returns the number that the tally has for each row's piece."""
     return tally.add(table["piece"], table["count"].to_numpy())
 
 
@@ -136,18 +149,22 @@ def thin(table: pl.DataFrame, *, max_symbols: int, in_bytes: bool, seed: int) ->
     """
     pieces = table["piece"]
     lengths = pieces.str.len_bytes() if in_bytes else pieces.str.len_chars()
-    symbols = lengths.to_numpy().astype(np.int64) + 1  # With the boundary that follows each piece.
-    if symbols.sum() <= max_symbols:
+    symbol_counts = lengths.to_numpy().astype(np.int64) + 1  # With the boundary that follows each piece.
+    if symbol_counts.sum() <= max_symbols:
         return table, 1
 
-    # A piece's priority is the highest threshold at which it stays.
+    # A piece's priority is the highest threshold at which it stays: its count divided by a random number in (0, 1].
     priorities = table["count"].to_numpy() / (1 - string_arrays.draws(pieces, seed))
+    # Take pieces from the highest priority down until the next won't fit. The threshold is just above that one's.
     highest_first = np.argsort(-priorities)
-    fitting_count = np.searchsorted(np.cumsum(symbols[highest_first]), max_symbols, side="right")
+    symbols_so_far = np.cumsum(symbol_counts[highest_first])
+    fitting_count = np.searchsorted(symbols_so_far, max_symbols, side="right")
+    del symbols_so_far  # Filtering needs the memory.
     first_left_out = highest_first[fitting_count]
     threshold = int(priorities[first_left_out]) + 1
     kept = table.filter(priorities >= threshold)
-    return kept.with_columns(pl.col("count").clip(lower_bound=threshold)), threshold
+    raised_counts = pl.col("count").clip(lower_bound=threshold)
+    return kept.with_columns(count=raised_counts), threshold
 
 
 @dataclass(frozen=True)
@@ -168,7 +185,7 @@ class Counting:
     def words(self, chunks: Tally) -> pl.DataFrame:
         if self.word_pattern:
             return split_chunks(chunks, self.word_pattern)
-        return SCHEMA.to_frame()
+        return SCHEMA.to_frame()  # An empty table.
 
     def phrases(self, lines: pl.DataFrame) -> pl.DataFrame:
         if self.phrase_pattern:

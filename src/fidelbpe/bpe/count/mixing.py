@@ -25,7 +25,7 @@ class Mix:
 
 
 def mix(asked: Sequence[float], sizes: Sequence[int], settings: Train, counting: Counting | None) -> Mix:
-    """`asked` has each source's weight in the config, and `sizes` its bytes of training text."""
+    """For each source, `asked` has its weight in the config, and `sizes` has its bytes of training text."""
     weights = tempered_weights(asked, sizes=sizes, temperature=settings.temperature)
     if counting is None or not counting.takes_lines:
         return Mix(weights, line_rates=[1.0] * len(sizes))
@@ -45,11 +45,12 @@ def tempered_weights(asked: Sequence[float], *, sizes: Sequence[int], temperatur
     # A source's own counts already go with its size, hence the - 1.
     size_factors = np.maximum(sizes, 1) ** (1 / temperature - 1)
     weights = np.array(asked) * size_factors
-    return (weights / weights.min()).round(6).tolist()
+    relative_weights = weights / weights.min()
+    return relative_weights.round(decimals=6).tolist()
 
 
 def line_rates(weights: Sequence[float], *, sizes: Sequence[int], memory_gb: float) -> list[float]:
-    """The share of each source's lines that fits the budget. It goes with the source's weight, up to all."""
+    """The share of each source's lines that fits the budget. Twice the weight gets twice the share, up to 1."""
     bytes_left = memory_gb * _BYTES_PER_GB / _MEMORY_PER_LINE_BYTE
     weighted_size_left = sum(weight * size for weight, size in zip(weights, sizes, strict=True))
     rates = [1.0] * len(sizes)

@@ -70,7 +70,7 @@ def sentence_pattern(digits: str) -> str:
 
 
 def _not_in_a_phrase(digits: str) -> str:
-    """For a character class. Only `runs` lets numbers join words."""
+    """The characters that no word of a phrase has, to go inside [^...]. Only `runs` lets numbers join words."""
     if digits == "runs":
         return rf"\s{_BRACKETS}"
     return rf"\s\p{{N}}{_BRACKETS}"
@@ -83,7 +83,8 @@ def is_one_piece(text: str, *, pattern: str) -> bool:
 
 def for_chunks(pattern: str) -> str:
     """The pattern without look-ahead, which Polars lacks. On chunks it splits the same, but leaves numbers whole."""
-    return pattern.replace(_SPACES, r"\s+").replace(THOUSANDS_PATTERN, _WHOLE_NUMBER)
+    pattern = pattern.replace(_SPACES, r"\s+")
+    return pattern.replace(THOUSANDS_PATTERN, _WHOLE_NUMBER)
 
 
 def groups_thousands(pattern: str) -> bool:
@@ -115,5 +116,5 @@ def pre_tokenizer(pattern: str) -> dict[str, Any]:
 
 
 def as_first_released(pattern: str) -> str:
-    """Release 0.1.0 wrote the joiners as escapes, and its tokenizers can still be grown."""
+    """The pattern as release 0.1.0 wrote it, with the joiners as escapes, so that its tokenizers can still be grown."""
     return pattern.replace(_JOINERS, r"\x{200C}\x{200D}")

@@ -75,8 +75,11 @@ class Tally:
         self.add(other.texts(), other.counts())
 
     def texts(self) -> pa.LargeStringArray:
-        offsets = self._state.entries["start"][: self.size + 1].copy()
-        return string_arrays.from_buffers(self._state.data[: offsets[-1]], offsets)
+        # The entry after the last string says where that string ends.
+        entries = self._state.entries[: self.size + 1]
+        offsets = entries["start"].copy()
+        data = self._state.data[: offsets[-1]]
+        return string_arrays.from_buffers(data, offsets)
 
     def counts(self) -> np.ndarray:
         """A view, through which counts can be changed until the next `add`."""
@@ -88,12 +91,13 @@ class Tally:
     def _make_room(self, batch: _TextBatch) -> None:
         """Enough for every text of the batch to be new. Each array is let go of before the next one grows."""
         text_count = len(batch.hashes)
-        entries = grown(self._state.entries, self.size + 1, text_count)
+        entries = grown(self._state.entries, used=self.size + 1, more=text_count)
         self._state = self._state._replace(entries=entries)
 
         bytes_used = entries[self.size]["start"]
         batch_bytes = batch.offsets[-1] - batch.offsets[0]
-        self._state = self._state._replace(data=grown(self._state.data, bytes_used, batch_bytes))
+        data = grown(self._state.data, used=bytes_used, more=batch_bytes)
+        self._state = self._state._replace(data=data)
 
         if self.size + text_count > _MAX_LOAD * len(self._state.slots):
             slots = np.zeros(2 * len(self._state.slots), _SLOT)
@@ -103,13 +107,16 @@ class Tally:
 
 @hot_loop
 def _hash_texts(batch: _TextBatch) -> None:
-    for text in range(len(batch.hashes)):
-        batch.hashes[text] = _hash(batch.data, batch.offsets[text], batch.offsets[text + 1])
+    for index in range(len(batch.hashes)):
+        batch.hashes[index] = _hash(batch.data, batch.offsets[index], batch.offsets[index + 1])
 
 
 @hot_helper
 def _hash(data: np.ndarray, start: int, end: int) -> np.uint64:
-    """32 bits. The last eight bytes may overlap those before, which is quicker than a loop over the rest."""
+    """A 32-bit hash of data[start:end].
+
+    It reads eight bytes at a time. The last eight may overlap those before, which is quicker than a loop over the rest.
+    """
     # Every operand is unsigned, so that the state stays unsigned and its shifts bring in zeros.
     multiplier = np.uint64(_HASH_MULTIPLIER)
     state = np.uint64(end - start)
@@ -127,29 +134,34 @@ def _hash(data: np.ndarray, start: int, end: int) -> np.uint64:
 @hot_loop
 def _count_texts(state: _TallyState, size: int, batch: _TextBatch, numbers: np.ndarray) -> int:
     """Count the batch, and write each text's number to `numbers`. Returns the tally's new size."""
-    for text in range(len(numbers)):
-        _prefetch_ahead(state, batch.hashes, text)
-        string = batch.data[batch.offsets[text] : batch.offsets[text + 1]]
-        slot = state.slots[_find_slot(state, string, batch.hashes[text])]
+    for index in range(len(numbers)):
+        _prefetch_ahead(state, batch.hashes, index)
+        string = batch.data[batch.offsets[index] : batch.offsets[index + 1]]
+        row = _find_slot(state, string, batch.hashes[index])
+        slot = state.slots[row]  # A view: setting its fields changes the table.
         if slot.number_from_1 == _EMPTY:
             _store(state, size, string)
             size += 1
-            slot.hash = batch.hashes[text]
+            slot.hash = batch.hashes[index]
             slot.number_from_1 = size
         number = slot.number_from_1 - 1
-        state.entries[number].count += batch.counts[text]
-        numbers[text] = number
+        state.entries[number].count += batch.counts[index]
+        numbers[index] = number
     return size
 
 
 @hot_helper
-def _prefetch_ahead(state: _TallyState, hashes: np.ndarray, text: int) -> None:
-    """A lookup goes from slot to entry to bytes, so each is fetched a step after the one that leads to it."""
-    if text + 3 * _PREFETCH_DISTANCE >= len(hashes):
+def _prefetch_ahead(state: _TallyState, hashes: np.ndarray, index: int) -> None:
+    """Fetch into the cache what the texts after `index` will need.
+
+    A lookup goes from slot to entry to bytes. So this fetches the slot of a text far ahead, the entry of a nearer text
+    whose slot has arrived by now, and the bytes of a still nearer one whose entry has.
+    """
+    if index + 3 * _PREFETCH_DISTANCE >= len(hashes):
         return
-    far_hash = hashes[text + 3 * _PREFETCH_DISTANCE]
-    middle_hash = hashes[text + 2 * _PREFETCH_DISTANCE]
-    near_hash = hashes[text + _PREFETCH_DISTANCE]
+    far_hash = hashes[index + 3 * _PREFETCH_DISTANCE]
+    middle_hash = hashes[index + 2 * _PREFETCH_DISTANCE]
+    near_hash = hashes[index + _PREFETCH_DISTANCE]
     prefetch(state.slots, _home_row(state.slots, far_hash))
     prefetch(state.entries, _likely_number(state.slots, middle_hash))
     near_entry = state.entries[_likely_number(state.slots, near_hash)]
@@ -165,12 +177,14 @@ def _likely_number(slots: np.ndarray, string_hash: int) -> int:
 
 @hot_helper
 def _home_row(slots: np.ndarray, string_hash: int) -> np.uint32:
-    """Rows are unsigned, which spares Numba its test for a negative index."""
+    """The first row that a lookup tries. Rows are unsigned, which spares Numba its test for a negative index."""
+    # The number of slots is a power of two, so the & is a quick `% len(slots)`.
     return np.uint32(string_hash & (len(slots) - 1))
 
 
 @hot_helper
 def _next_row(slots: np.ndarray, row: np.uint32) -> np.uint32:
+    """After the last row comes the first."""
     return np.uint32((row + 1) & (len(slots) - 1))
 
 
@@ -207,6 +221,7 @@ def _is_stored_as(state: _TallyState, number: int, string: np.ndarray) -> bool:
 
 @hot_helper
 def _store(state: _TallyState, number: int, string: np.ndarray) -> None:
+    """Append a new string's bytes, and note their end as the start of the next entry."""
     start = state.entries[number].start
     for position in range(len(string)):
         state.data[start + position] = string[position]

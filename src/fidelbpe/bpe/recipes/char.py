@@ -51,7 +51,7 @@ RECIPE = Recipe(
     learn=_learn,
     check_settings=_check_settings,
     settings_read=("min_frequency",),
-    alphabet_size=lambda _: 1,
+    alphabet_size=lambda _: 1,  # The real size is the corpus's number of characters, which only training finds out.
     model_losses=lambda _: ["spacing", "unseen characters"],
     default_special_tokens=special_tokens.BERT_STYLE,
 )

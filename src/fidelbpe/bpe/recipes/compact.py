@@ -47,7 +47,7 @@ def _check_settings(settings: Train, specials: Sequence[str]) -> None:
 
 def _learn(training: Training) -> Trained:
     words = training.words()
-    # This says which characters have tokens, and whether full stops are respelled.
+    # The alphabet says which characters have tokens, and whether full stops are respelled.
     alphabet = word.starting_vocabulary(training, words)
     phrases = word.as_raw_text(training.phrases(), alphabet, training.seed)
     pruner = Pruner(
@@ -63,11 +63,13 @@ def _learn(training: Training) -> Trained:
         return pruner.pruned(candidates)
 
     tokens = training.journal.step("pruned", learn_and_prune)
-    for number in range(_SWAP_ROUNDS):
-        tokens = training.journal.step(f"swapped {number}", partial(pruner.swapped, tokens))
+    for round_number in range(_SWAP_ROUNDS):
+        swap_tokens = partial(pruner.swapped, tokens)
+        tokens = training.journal.step(f"swapped {round_number}", swap_tokens)
 
     occurrences = training.occurrences(pruner.usage(tokens))
     token_counts = dict(zip(tokens, occurrences, strict=True))
+    # A token with ። is also exported with ፡፡ and with ::. Pruning saw only ።, so those two get the count 0.
     for token in tokens:
         for spelling in alphabet.spellings(token.encode()):
             token_counts.setdefault(spelling.decode(), 0)
@@ -77,12 +79,14 @@ def _learn(training: Training) -> Trained:
 def _all_pieces(*, words: pl.DataFrame, phrases: pl.DataFrame) -> pl.DataFrame:
     """The phrases, and the words that are in none, such as brackets and whitespace."""
     has_phrase = pl.col("piece").str.contains(splitting.sentence_pattern(_DIGITS))
-    other_words = words.filter(~has_phrase).with_columns(document=pl.lit(0, pl.UInt32))
+    other_words = words.filter(~has_phrase)
+    # Words are counted without their documents, so they all get the same one.
+    other_words = other_words.with_columns(document=pl.lit(0, pl.UInt32))
     return pl.concat([phrases, other_words])
 
 
 def _fixed_tokens(alphabet: CharacterVocabulary, settings: Train) -> list[str]:
-    """The tokens that pruning must keep."""
+    """The tokens that pruning must keep, each once."""
     tokens = [*token_rules.ASCII_CHARACTERS, *alphabet.characters]
     if alphabet.respells_full_stop:
         tokens += geez.FULL_STOP_RESPELLINGS
@@ -92,14 +96,16 @@ def _fixed_tokens(alphabet: CharacterVocabulary, settings: Train) -> list[str]:
 
 def _learn_candidates(training: Training, *, words: pl.DataFrame, phrases: pl.DataFrame) -> list[str]:
     """The tokens of a `phrase` vocabulary that is several times too large."""
+    # The copy has its own list of notes, since the user never sees this vocabulary.
     oversized = replace(training, size=training.size * _CANDIDATES_PER_ID, notes=[])
-    vocabulary, _ = word.learn_words(oversized, share_of_merges=training.settings.switch, words=words)
+    word_share = training.settings.switch  # The share of the merges that come before any may join words.
+    vocabulary, _ = word.learn_words(oversized, share_of_merges=word_share, words=words)
     phrase.learn_phrases(oversized, vocabulary, phrases=phrases)
     return [token.decode() for token in vocabulary.tokens if not bytelevel.is_partial(token)]
 
 
 def _finished(training: Training, token_counts: dict[str, int]) -> Trained:
-    """Ids run special tokens, byte tokens, and then the others from the commonest down."""
+    """The special tokens get the first ids, then the byte tokens, and then the others from the commonest down."""
     specials = training.special_tokens
     shunned = [*specials, *_BYTE_TOKENS]
     commonest_first = sorted(token_counts, key=lambda token: (-token_counts[token], token))
@@ -107,8 +113,9 @@ def _finished(training: Training, token_counts: dict[str, int]) -> Trained:
     scored += [(token, _score(token_counts[token])) for token in commonest_first]
     # Byte fallback needs an id for unknown text but never gives it, so any token will do if there is no <unk>.
     unknown_token = roles.by_name(specials).get("unk", _BYTE_TOKENS[-1])
+    unknown_id = shunned.index(unknown_token)
 
-    tokenizer = Tokenizer(models.Unigram(scored, unk_id=shunned.index(unknown_token), byte_fallback=True))
+    tokenizer = Tokenizer(models.Unigram(scored, unk_id=unknown_id, byte_fallback=True))
     tokenizer.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse()])
     if training.settings.lowercase:
         tokenizer.normalizer = normalizers.Lowercase()
@@ -121,8 +128,10 @@ def _finished(training: Training, token_counts: dict[str, int]) -> Trained:
 
 
 def _score(count: int) -> float:
-    """Among paths of one length, the one with the more frequent tokens wins."""
-    rarity_steps = round(_MAX_RARITY_STEPS / math.log2(count + 2))
+    """A hair under -1, so that the shortest path wins, and among equals the one with the more frequent tokens."""
+    # The + 2 makes this 1 for a token that never occurs, which so gets all the steps. A count of 2 gets half of them.
+    commonness = math.log2(count + 2)
+    rarity_steps = round(_MAX_RARITY_STEPS / commonness)
     return -1 - rarity_steps * _SCORE_STEP
 
 

@@ -24,10 +24,11 @@ def counting(settings: Train) -> Counting:
 
 
 def refuse_require_and_forbid(settings: Train, recipe: str) -> None:
-    for key, values in {"require": settings.require, "forbid": settings.forbid}.items():
-        if values:
+    entries_by_key = {"require": settings.require, "forbid": settings.forbid}
+    for key, entries in entries_by_key.items():
+        if entries:
             raise InputError(
-                f"Recipe {recipe} is trained by another library, and can't honour train.{key}: {values[0]!r}."
+                f"Recipe {recipe} is trained by another library, and can't honour train.{key}: {entries[0]!r}."
             )
 
 
@@ -37,19 +38,22 @@ def below_minimum(size: int, *, minimum: int) -> InputError:
 
 def segments(lines: pl.DataFrame) -> Iterator[str]:
     """The lines, each as often as it was counted, in lengths that the libraries take."""
+    table = counts.extract(lines, _SEGMENT)
     # Sorted, so that the library sees the same stream in whatever order the corpus was read.
-    table = counts.extract(lines, _SEGMENT).sort("piece")
+    table = table.sort("piece")
     for segment, count in table.iter_rows():
         yield from itertools.repeat(segment.removesuffix(" "), count)
 
 
 def estimated_counts(backend: Backend, lines: pl.DataFrame) -> list[int]:
     """These libraries don't say how often each token occurs, so a sample of the lines is encoded to see."""
-    total_bytes = int(lines["piece"].str.len_bytes().sum())
+    line_lengths = lines["piece"].str.len_bytes()
+    total_bytes = int(line_lengths.sum())
     rate = _BYTES_TO_ENCODE / total_bytes if total_bytes > _BYTES_TO_ENCODE else 1
     sample = counts.resample(lines, rate=rate, seed=0)
     encoded = backend.encode(sample["piece"].to_list(), allow_special=False)
-    totals = np.zeros(backend.size)
-    for ids, count in zip(encoded, sample["count"], strict=True):
-        np.add.at(totals, ids, count / rate)
-    return totals.round().astype(int).tolist()
+    token_counts = np.zeros(backend.size)
+    for ids, line_count in zip(encoded, sample["count"], strict=True):
+        # Dividing by the rate scales the sample up to all the lines. Unlike +=, `add.at` counts an id that repeats.
+        np.add.at(token_counts, ids, line_count / rate)
+    return [round(count) for count in token_counts.tolist()]

@@ -33,7 +33,7 @@ def learn_phrases(
     required: Sequence[str] = (),
     phrases: pl.DataFrame | None = None,
 ) -> np.ndarray:
-    """The second pass, which fills the room. Returns how often each token occurs within the phrases.
+    """The second pass: fill the ids that `vocabulary` has left. Returns how often each token occurs in the phrases.
 
     `phrases` is for a caller that has read the training's phrases already, and put them through `word.as_raw_text`.
     """
@@ -71,22 +71,23 @@ def _learn(training: Training) -> Trained:
     required_words = [text for text in settings.require if splitting.is_one_piece(text, pattern=word_pattern)]
     required_phrases = [text for text in settings.require if text not in required_words]
 
-    vocabulary, word_usage = word.learn_words(training, required=required_words, share_of_merges=settings.switch)
+    word_share = settings.switch  # The share of the merges that come before any may join words.
+    vocabulary, word_usage = word.learn_words(training, required=required_words, share_of_merges=word_share)
     usage = learn_phrases(training, vocabulary, required=required_phrases)
 
     # Numbers, whitespace and brackets are in no phrase, so they keep their counts from the first pass.
     first_pass_tokens = vocabulary.tokens[: len(word_usage)]
-    for token in _outside_phrases(first_pass_tokens, digits):
-        if usage[token] == 0:
-            usage[token] = word_usage[token]
+    for token_id in _ids_outside_phrases(first_pass_tokens, digits):
+        if usage[token_id] == 0:
+            usage[token_id] = word_usage[token_id]
     return training.finished_byte_level(vocabulary, usage, pattern=splitting.phrase_pattern(digits))
 
 
-def _outside_phrases(tokens: Sequence[bytes], digits: str) -> np.ndarray:
-    """The ids of the tokens that have nothing that a phrase could be made of."""
+def _ids_outside_phrases(tokens: Sequence[bytes], digits: str) -> np.ndarray:
+    """The ids of the tokens in which `sentence_pattern` finds no phrase, such as "[" or a line break."""
     texts = pl.Series([token.decode(errors="ignore") for token in tokens])
-    has_phrase = texts.str.contains(splitting.sentence_pattern(digits)).to_numpy()
-    return np.flatnonzero(~has_phrase)
+    has_phrase = texts.str.contains(splitting.sentence_pattern(digits))
+    return np.flatnonzero(~has_phrase.to_numpy())
 
 
 RECIPE = Recipe(

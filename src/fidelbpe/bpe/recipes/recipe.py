@@ -38,7 +38,7 @@ class Recipe:
     default_special_tokens: tuple[str, ...] = special_tokens.DEFAULT
 
     def special_tokens(self, settings: Train) -> tuple[str, ...]:
-        """Those that take the first ids."""
+        """The special tokens in the order of their ids, with any that only the chat template names at the end."""
         if settings.special_tokens is not None:
             tokens = tuple(settings.special_tokens)
         elif settings.template == "cls_sep":

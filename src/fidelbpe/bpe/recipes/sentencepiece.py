@@ -23,7 +23,8 @@ def _check_settings(settings: Train, specials: Sequence[str]) -> None:
         defaults = " ".join(special_tokens.DEFAULT)
         raise InputError(f"sentencepiece takes no template, and special tokens that start {defaults}.")
     delegating.refuse_require_and_forbid(settings, "sentencepiece")
-    if settings.chat_template or settings.reserved_tokens or settings.pad_to > 1:
+    adds_reserved_tokens = settings.reserved_tokens > 0 or settings.pad_to > 1
+    if settings.chat_template or adds_reserved_tokens:
         raise InputError("A .model file can't hold train.chat_template, train.reserved_tokens or train.pad_to.")
     if settings.lowercase:
         raise InputError("sentencepiece keeps text as it is, so it can't take train.lowercase.")
@@ -49,7 +50,7 @@ def _learn(training: Training) -> Trained:
             bos_id=2,
             eos_id=3,
             control_symbols=list(training.special_tokens[_FIXED_SPECIALS:]),
-            # It would learn neither: it is given lines without their ends, and it makes no piece of a tab.
+            # SentencePiece would learn neither: it is given lines without their ends, and makes no piece of a tab.
             user_defined_symbols=["\n", "\t"],
             normalization_rule_name="identity",
             remove_extra_whitespaces=False,
@@ -72,6 +73,7 @@ def _learn(training: Training) -> Trained:
 
 
 def _alphabet_size(settings: Train) -> int:
+    """A token for each byte, or else at least one character. Only training finds out how many the corpus has."""
     return 256 if settings.byte_fallback else 1
 
 

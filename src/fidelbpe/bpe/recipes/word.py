@@ -32,13 +32,15 @@ def starting_vocabulary(training: Training, words: pl.DataFrame) -> CharacterVoc
     settings = training.settings
     vocabulary = CharacterVocabulary(settings)
     frequencies = characters.frequencies(words)
-    is_ethiopic = frequencies[_ETHIOPIC_BLOCK].sum() > _ETHIOPIC_SHARE * frequencies.sum()
+    ethiopic_count = frequencies[_ETHIOPIC_BLOCK].sum()
+    is_ethiopic = ethiopic_count > _ETHIOPIC_SHARE * frequencies.sum()
     if is_ethiopic and _may_respell(training, vocabulary):
         vocabulary.add_full_stops()
 
     required_characters = "".join(settings.require)
     for character in required_characters:
         vocabulary.add_character(character)
+    # The merges that make the required texts come later, so ids are held back for them.
     room = training.room - _IDS_PER_REQUIRED_CHARACTER * len(required_characters)
 
     candidates = set(token_rules.ASCII_CHARACTERS)
@@ -55,23 +57,27 @@ def starting_vocabulary(training: Training, words: pl.DataFrame) -> CharacterVoc
 
 
 def _may_respell(training: Training, vocabulary: CharacterVocabulary) -> bool:
-    if not training.settings.respell or vocabulary.size + _IDS_FOR_FULL_STOPS > training.room:
+    has_room = vocabulary.size + _IDS_FOR_FULL_STOPS <= training.room
+    if not training.settings.respell or not has_room:
         return False
     marks = (geez.FULL_STOP, geez.WORDSPACE, *geez.FULL_STOP_RESPELLINGS)
     return not any(vocabulary.is_forbidden(mark) for mark in marks)
 
 
 def _frequent_characters(training: Training, frequencies: np.ndarray) -> list[str]:
-    last_merge_count = frequencies.sum() // (training.room * _RARE_CHARACTER_DIVISOR)
-    least_count = max(training.min_count, last_merge_count, 1)
-    return [chr(point) for point in np.flatnonzero(frequencies >= least_count)]
+    """The characters that occur at least as often as the pair of the last merge is expected to."""
+    last_merge_frequency = frequencies.sum() // (training.room * _RARE_CHARACTER_DIVISOR)
+    least_frequency = max(training.min_count, last_merge_frequency, 1)
+    code_points = np.flatnonzero(frequencies >= least_frequency)
+    return [chr(code_point) for code_point in code_points]
 
 
 def learn_words(
     training: Training, *, required: Sequence[str] = (), share_of_merges: float = 1, words: pl.DataFrame | None = None
 ) -> tuple[CharacterVocabulary, np.ndarray]:
-    """Fill that share of the room that the characters leave. Also returns how often each token occurs.
+    """Learn the characters, then merges within words. Returns the vocabulary, and how often each token occurs.
 
+    The merges take `share_of_merges` of the ids that the characters and the `required` texts leave free.
     `words` is for a caller that has read the training's words already, which can be done only once.
     """
     if words is None:
@@ -97,7 +103,7 @@ def learn_words(
 
 
 def as_raw_text(pieces: pl.DataFrame, vocabulary: CharacterVocabulary, seed: int) -> pl.DataFrame:
-    """The pieces with the mix of spellings that the tokenizer will meet."""
+    """The pieces with every full stop written ።, and a share of them with spaces for ፡ or with ፡ for spaces."""
     if not vocabulary.respells_full_stop:
         return pieces
     unified = respelling.unify_full_stops(pieces)
