@@ -49,7 +49,8 @@ def template_of(settings: Train) -> str | None:
 def markers_of(settings: Train) -> list[str]:
     """What the template writes in the manner of a special token, such as <|im_start|> or [INST]. Each comes once."""
     template = template_of(settings) or ""
-    markers = _MARKER.findall(_JINJA_COMMENT.sub("", template))
+    without_comments = _JINJA_COMMENT.sub("", template)
+    markers = _MARKER.findall(without_comments)
     return list(dict.fromkeys(markers))
 
 
@@ -61,7 +62,8 @@ def roles_of(settings: Train) -> list[str]:
 
 def _read_template(location: str) -> str:
     try:
-        return storage.read(credentials.stripped(location)).decode("utf-8-sig")
+        data = storage.read(credentials.stripped(location))
+        return data.decode("utf-8-sig")
     except FileNotFoundError:
         raise InputError(f"train.chat_template is chatml or a Jinja file, and there is no file {location}.") from None
     except UnicodeError as error:

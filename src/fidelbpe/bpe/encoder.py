@@ -20,7 +20,7 @@ _TEXT_OR_NUMBER = r"[^\p{N}]+|\p{N}+"
 
 
 def encode(backend: Backend, texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
-    """All the ids, and how many each text has. They are those of `Tokenizer.encode`."""
+    """The ids that `Tokenizer.encode` would give for all the texts, end to end, and how many each text has."""
     if isinstance(backend, JsonBackend) and _is_default_phrase(backend):
         return _encode_by_words(backend, texts)
     return _encode_in_batches(backend, texts)
@@ -28,8 +28,8 @@ def encode(backend: Backend, texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
 
 def merges_within_words(merges: list[Merge], tokens: list[bytes]) -> int:
     """How many merges come before the first that may join two words."""
-    for rank, (_, _, merged) in enumerate(merges):
-        text = tokens[merged].decode(errors="replace").lstrip()
+    for rank, (_, _, merged_id) in enumerate(merges):
+        text = tokens[merged_id].decode(errors="replace").lstrip()
         has_two_words = len(text.split()) > 1
         ends_in_space = text[-1:].isspace()
         if has_two_words or ends_in_space:
@@ -47,28 +47,35 @@ def _is_default_phrase(backend: JsonBackend) -> bool:
     if not all(token["special"] for token in document["added_tokens"]):
         return False
     model = document["model"]
-    return model["type"] == "BPE" and not model["dropout"] and not model["ignore_merges"]
+    if model["type"] != "BPE":
+        return False
+    skips_merges = model["dropout"] or model["ignore_merges"]
+    return not skips_merges
 
 
 def _encode_in_batches(backend: Backend, texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     """The backend gives lists of Python numbers, which are large, so it gets only a little text at a time."""
-    bytes_so_far = pl.col("text").str.len_bytes().cast(pl.Int64).cum_sum()
-    batches = texts.to_frame("text").group_by(batch=bytes_so_far // _BYTES_PER_BATCH, maintain_order=True)
-    ids = [np.empty(0, np.int32)]
+    text_bytes = pl.col("text").str.len_bytes()
+    bytes_so_far = text_bytes.cast(pl.Int64).cum_sum()  # In 32 bits, the sum would overflow at 4 GB.
+    batch_number = bytes_so_far // _BYTES_PER_BATCH
+    batches = texts.to_frame("text").group_by(batch=batch_number, maintain_order=True)
+
+    ids_by_batch = [np.empty(0, np.int32)]  # np.concatenate needs an array even if there are no texts.
     lengths: list[int] = []
     for _, batch in batches:
-        encoded = backend.encode(batch["text"].to_list(), allow_special=False)
-        ids.append(np.fromiter(itertools.chain.from_iterable(encoded), np.int32))
-        lengths += map(len, encoded)
-    return np.concatenate(ids), np.array(lengths, np.int64)
+        ids_by_text = backend.encode(batch["text"].to_list(), allow_special=False)
+        batch_ids = itertools.chain.from_iterable(ids_by_text)
+        ids_by_batch.append(np.fromiter(batch_ids, np.int32))
+        lengths += map(len, ids_by_text)
+    return np.concatenate(ids_by_batch), np.array(lengths, np.int64)
 
 
 def _encode_by_words(backend: JsonBackend, texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     model = backend.document["model"]
-    ids = model["vocab"]
-    merges = [(ids[left], ids[right], ids[left + right]) for left, right in model["merges"]]
+    id_of = model["vocab"]
+    merges = [(id_of[left], id_of[right], id_of[left + right]) for left, right in model["merges"]]
     byte_tokens = bytelevel.spell(bytes(range(256)))
-    id_of_byte = np.array([ids[token] for token in byte_tokens], np.int32)
+    id_of_byte = np.array([id_of[token] for token in byte_tokens], np.int32)
 
     def as_bytes(words: pl.DataFrame) -> Sequences:
         return characters.as_bytes(words, id_of_byte)
@@ -77,18 +84,35 @@ def _encode_by_words(backend: JsonBackend, texts: pl.Series) -> tuple[np.ndarray
     word_merge_count = merges_within_words(merges, backend.vocabulary)
     encoded = characters.as_word_tokens(pieces, as_bytes, merges[:word_merge_count])
     encoded = encoded.merged(merges[word_merge_count:])
+    # A text's length is the sum of its pieces' lengths.
     lengths = np.bincount(pieces["document"], weights=encoded.lengths(), minlength=len(texts))
     return encoded.ids, lengths.astype(np.int64)
 
 
 def _split_as_phrase(texts: pl.Series) -> pl.DataFrame:
     """The pieces that SUPERBPE_PATTERN makes, in order, each with the number of its text as its `document`."""
-    pieces = texts.str.extract_all(_TEXT_OR_NUMBER).to_frame("piece").with_row_index("document")
-    pieces = pieces.explode("piece").drop_nulls()
+    # That pattern looks ahead to cut numbers, which Polars can't do. So it takes two steps here.
+    pieces = _split_around_numbers(texts)
+    pieces = _cut_into_thousands(pieces)
+    return pieces.with_columns(count=pl.lit(1, pl.Int64))
 
-    # Polars has no look-ahead, so long numbers are cut into thousands in a second step.
+
+def _split_around_numbers(texts: pl.Series) -> pl.DataFrame:
+    """A row for each number and for each stretch between numbers: "in 2016 we" → "in ", "2016", " we"."""
+    piece_lists = texts.str.extract_all(_TEXT_OR_NUMBER).to_frame("piece")
+    numbered_lists = piece_lists.with_row_index("document")
+    pieces = numbered_lists.explode("piece")
+    return pieces.drop_nulls()  # An empty text has left a null.
+
+
+def _cut_into_thousands(pieces: pl.DataFrame) -> pl.DataFrame:
+    """Put a row for each digit group in the place of each long number: 1234567 → 1, 234, 567."""
     is_long_number = pieces["piece"].str.contains(splitting.LONG_NUMBER)
-    numbers = pieces["piece"].filter(is_long_number).unique()
-    cut_numbers = pl.DataFrame({"piece": numbers, "digit_groups": counts.each_in_thousands(numbers)})
-    pieces = pieces.join(cut_numbers, on="piece", how="left", maintain_order="left").explode("digit_groups")
-    return pieces.select("document", piece=pl.coalesce("digit_groups", "piece"), count=pl.lit(1, pl.Int64))
+    long_numbers = pieces["piece"].filter(is_long_number).unique()
+    cut_numbers = pl.DataFrame({"piece": long_numbers, "digit_group": counts.each_in_thousands(long_numbers)})
+
+    # A long number gets its list of groups, and then a row for each. Any other piece keeps its row, with a null there.
+    pieces = pieces.join(cut_numbers, on="piece", how="left", maintain_order="left")
+    pieces = pieces.explode("digit_group")
+    group_or_whole_piece = pl.coalesce("digit_group", "piece")
+    return pieces.select("document", piece=group_or_whole_piece)

@@ -23,7 +23,8 @@ _SEVERAL_TOKENS = re.compile(r"[>\]][, ]+[<\[]")
 def check(tokens: Sequence[str], template: str) -> None:
     """Refuse the tokens that no recipe can take."""
     for position, token in enumerate(tokens):
-        if not token or token != token.strip() or not token.isprintable():
+        has_blank_or_control = token != token.strip() or not token.isprintable()
+        if not token or has_blank_or_control:
             raise InputError(f"Special token {token!r} is empty or has blank or control characters.")
         if _SEVERAL_TOKENS.search(token):
             raise InputError(f"Special token {token!r} looks like several. Write a list, as in ['<s>', '</s>'].")
@@ -41,6 +42,7 @@ def check_has_role(tokens: Sequence[str], role: str) -> None:
 def check_byte_level(tokens: Sequence[str], pattern: str) -> None:
     """Refuse the tokens that a byte-level tokenizer with this splitting rule would mistake for text."""
     for token in tokens:
+        # In the byte alphabet "é" stands for the one byte E9, so "<é>" would not decode as itself.
         read_as_bytes = bytelevel.unspell(token)
         if read_as_bytes is not None and read_as_bytes != token.encode():
             raise InputError(
@@ -59,7 +61,7 @@ def check_not_learnable(tokens: Sequence[str], pattern: str) -> None:
 def reserve(tokenizer: Tokenizer, settings: Train) -> int:
     """Add the reserved tokens at the last ids, and more up to a multiple of `pad_to`. Returns how many in all."""
     unpadded_size = tokenizer.get_vocab_size() + settings.reserved_tokens
-    padding = -unpadded_size % settings.pad_to
+    padding = -unpadded_size % settings.pad_to  # The distance to the next multiple: -1000 % 64 is 24.
     names: list[str] = []
     number = 0
     while len(names) < settings.reserved_tokens + padding:

@@ -70,17 +70,17 @@ def _batches_from_files(config: Config) -> Iterator[string_arrays.Texts]:
 
 def _batches_from_texts(texts: Iterable[str]) -> Iterator[string_arrays.Texts]:
     batch = []
-    characters = 0
+    character_count = 0
     try:
         for number, text in enumerate(texts):
             if not isinstance(text, str):
                 raise InputError(f"Item {number} of texts is {type(text).__name__}, not a string.")
             batch.append(text)
-            characters += len(text) + 1  # So that empty texts fill a batch too.
-            if characters > _CHARACTERS_PER_BATCH:
+            character_count += len(text) + 1  # With the + 1, empty texts fill a batch too.
+            if character_count > _CHARACTERS_PER_BATCH:
                 yield string_arrays.as_arrow(batch)
                 batch = []
-                characters = 0
+                character_count = 0
         yield string_arrays.as_arrow(batch)
     except UnicodeEncodeError:
         raise InputError("A text holds half of a surrogate pair, which UTF-8 can't store.") from None
@@ -101,19 +101,20 @@ def _count(batches: Iterable[string_arrays.Texts], counting: Counting, *, memory
                 sample.add(batch, bytes_read=bytes_read)
             if counting.word_pattern:
                 if len(pending) == worker_count:
-                    # The oldest job has this tally. Waiting for it also keeps reading from running far ahead.
-                    pending.popleft().result()
+                    # The oldest job uses this tally, so it must end first. That also keeps reading from running ahead.
+                    oldest_job = pending.popleft()
+                    oldest_job.result()
                 pending.append(pool.submit(counts.add_chunks, tally, batch))
         for job in pending:
             job.result()
     if bytes_read == 0:
         raise InputError("There is no text to train on.")
 
-    chunks = tallies[0]
+    all_chunks = tallies[0]
     for tally in tallies[1:]:
-        chunks.absorb(tally)
+        all_chunks.absorb(tally)
     return SubsetCounts(
-        words=_converted_lazily([chunks], counting.words),
+        words=_converted_lazily([all_chunks], counting.words),
         phrases=_converted_lazily(sample.finish(), counting.phrases),
         rate=sample.rate,
     )
@@ -146,7 +147,8 @@ class _LineSample:
 
     def add(self, batch: string_arrays.Texts, *, bytes_read: int) -> None:
         """`bytes_read` is the size of all the batches so far, with this one."""
-        [self.rate] = mixing.line_rates([1], sizes=[bytes_read], memory_gb=self._memory_gb)
+        # All the text is one source, so there is one weight and one rate.
+        [self.rate] = mixing.line_rates(weights=[1], sizes=[bytes_read], memory_gb=self._memory_gb)
         self._tables.append(counts.sample_lines(batch, rate=self.rate, seed=self._seed))
         if self.rate < _THINNING_STEP * self._rate_when_last_thinned:
             self._thin()

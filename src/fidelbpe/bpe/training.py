@@ -43,11 +43,12 @@ class Trained:
         if self.backend.counts is None:
             return None
         special_ids = set(self.backend.specials.values())
-        rare = 0
-        for number, count in enumerate(self.backend.counts):
-            if count is not None and count < RARE_BELOW and number not in special_ids:
-                rare += 1
-        return rare
+        rare_count = 0
+        for token_id, count in enumerate(self.backend.counts):
+            is_rare = count is not None and count < RARE_BELOW
+            if is_rare and token_id not in special_ids:
+                rare_count += 1
+        return rare_count
 
 
 @dataclass
@@ -76,7 +77,7 @@ class Training:
 
     @property
     def room(self) -> int:
-        """The ids that are left for ordinary tokens."""
+        """How many ids are left for ordinary tokens."""
         return self.size - len(self.special_tokens) - self.settings.reserved_tokens
 
     @property
@@ -129,15 +130,18 @@ class Training:
         return self.finished(tokenizer, special_counts + learned_counts)
 
     def finished(self, model: Tokenizer | bytes, token_counts: Sequence[int | None] | None = None) -> Trained:
-        """`bytes` are a SentencePiece model. `token_counts` has each id's count in the training text, where known."""
-        reserved = 0
+        """Add the reserved tokens to the model, and a note if it came out smaller than was asked.
+
+        A `model` in bytes is SentencePiece's. `token_counts` has each id's count in the training text, where known.
+        """
+        reserved_count = 0
         if not isinstance(model, bytes):
-            reserved = special_tokens.reserve(model, self.settings)
+            reserved_count = special_tokens.reserve(model, self.settings)
         backend = backends.of(model)
         if token_counts is not None:
-            backend.counts = list(token_counts) + [0] * reserved
+            backend.counts = list(token_counts) + [0] * reserved_count
 
-        padding = reserved - self.settings.reserved_tokens
+        padding = reserved_count - self.settings.reserved_tokens  # The tokens that train.pad_to added.
         unpadded_size = backend.size - padding
         if unpadded_size < self.size:
             note = f"The corpus is too small for {self.size:,} tokens, so the vocabulary has {unpadded_size:,}"
@@ -158,7 +162,7 @@ class Training:
 
     def _unweighted_lines(self) -> Iterator[pl.DataFrame]:
         for source in self.sources:
-            yield from source.phrases
+            yield from source.phrases  # These are whole lines, since the recipe's Counting has no phrase pattern.
 
     def _scaled(self, table: pl.DataFrame, weight: float) -> pl.DataFrame:
         factor = round(weight * self.unit)

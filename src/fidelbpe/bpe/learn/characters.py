@@ -23,8 +23,8 @@ def frequencies(pieces: pl.DataFrame) -> np.ndarray:
 def as_ids(pieces: pl.DataFrame, characters: dict[str, int]) -> Sequences:
     """One id for each character. A character that has none becomes a barrier, which no merge crosses."""
     id_of_point = np.full(_CODE_POINT_COUNT, BARRIER, np.int32)
-    for character, number in characters.items():
-        id_of_point[ord(character)] = number
+    for character, token_id in characters.items():
+        id_of_point[ord(character)] = token_id
     points = _as_code_points(pieces)
     return replace(points, ids=id_of_point[points.ids])
 
@@ -42,8 +42,9 @@ def as_word_tokens(
     `as_symbols` turns a table of words into the ids that the merges start from.
     """
     distinct_words = Tally()
-    word_numbers = [np.empty(0, np.int32)]
-    phrase_offsets = [np.zeros(1, np.int64)]
+    # Each list gets an array per batch: every word's number in the tally, and where each phrase's words end.
+    word_numbers = [np.empty(0, np.int32)]  # np.concatenate needs an array even if there are no phrases.
+    phrase_offsets = [np.zeros(1, np.int64)]  # The first phrase starts at 0.
     word_count = 0
     for batch in phrases.iter_slices(_PHRASES_PER_BATCH):
         words, offsets = chunking.chunks(batch["piece"], whole_runs=True)
@@ -51,7 +52,8 @@ def as_word_tokens(
         phrase_offsets.append(word_count + offsets[1:])
         word_count += len(words)
 
-    encoded_words = as_symbols(distinct_words.table()).merged(merges)
+    encoded_words = as_symbols(distinct_words.table())
+    encoded_words = encoded_words.merged(merges)
     encoded_phrases = encoded_words.joined(
         members=np.concatenate(word_numbers),
         groups=np.concatenate(phrase_offsets),

@@ -34,10 +34,10 @@ class Journal:
         recorded = self.passes.setdefault(name, [])
         replayed: list[Merge] = []
         for left, right in recorded:
-            merged = vocabulary.merge(left, right)
-            replayed.append((left, right, merged))
+            merged_id = vocabulary.merge(left, right)
+            replayed.append((left, right, merged_id))
         if replayed:
-            symbols_per_token = 1  # The first merges shrink the pieces the most, and those are behind us.
+            symbols_per_token = 1  # Expect little more shrinking: the replayed merges have done most of it.
 
         def record_merge() -> None:
             left, right, _ = vocabulary.merges[-1]

@@ -5,6 +5,7 @@ character, and for each token its longest prefix that is a token too. With the t
 of ሰላምታ notes only ሰላም, whose prefixes lead on to ሰላ and then to ሰ.
 
 A *path* is one way to spell a piece. A character at which no token starts takes one step of the path, as a barrier.
+The compiled loops know a token only by its id, which is its place in the list that `Lattice.match` was given.
 """
 
 import itertools
@@ -28,6 +29,7 @@ _BATCH_COUNT = 16
 _NODE = np.dtype([("key", np.int64), ("token", np.int64)], align=True)
 _ROOT = -1
 _EMPTY_KEY = -1
+_FEWEST_ROWS = 4
 _ROWS_PER_CHARACTER = 1.25
 _CODE_POINT_BITS = 21
 _HASH_MULTIPLIER = 0x2545F4914F6CDD1D
@@ -78,19 +80,32 @@ class Lattice:
         self._tokens = tokens
         self._token_lengths = np.diff(token_offsets).astype(np.int32)
         self._prefixes = _longest_prefixes(trie, token_points, token_offsets)
-        self._map_batches(lambda batch: _match_pieces(batch, self._points, trie))
+
+        def fill_longest(batch: _PieceBatch) -> None:
+            _match_pieces(batch, self._points, trie)
+
+        self._map_batches(fill_longest)
 
     def losses(self, is_kept: np.ndarray) -> np.ndarray:
-        """For each kept token, how many more the corpus would need without it, taking each of its uses alone."""
+        """For each kept token, how many more tokens the corpus would need without it. Each use is judged alone."""
         kept = self._kept_tokens(is_kept)
-        by_batch = self._map_batches(lambda batch: _losses(batch, kept, _notes_for(batch)))
-        return np.sum(by_batch, axis=0)
+
+        def losses_in(batch: _PieceBatch) -> np.ndarray:
+            return _losses(batch, kept, _notes_for(batch))
+
+        losses_by_batch = self._map_batches(losses_in)
+        return np.sum(losses_by_batch, axis=0)
 
     def paths(self) -> Sequences:
         """Each piece's shortest path."""
-        kept = self._kept_tokens(np.ones(len(self._tokens), bool))
-        by_batch = self._map_batches(lambda batch: _shortest_paths(batch, kept, _notes_for(batch)))
-        ids, offsets = concatenated(by_batch)
+        keep_all = np.ones(len(self._tokens), bool)
+        kept = self._kept_tokens(keep_all)
+
+        def paths_in(batch: _PieceBatch) -> tuple[np.ndarray, np.ndarray]:
+            return _shortest_paths(batch, kept, _notes_for(batch))
+
+        paths_by_batch = self._map_batches(paths_in)
+        ids, offsets = concatenated(paths_by_batch)
         return Sequences(ids, offsets, self._weights)
 
     def _kept_tokens(self, is_kept: np.ndarray) -> _KeptTokens:
@@ -106,17 +121,21 @@ class Lattice:
         return kept
 
     def _map_batches(self, work: Callable[[_PieceBatch], T]) -> list[T]:
-        cuts = np.linspace(0, len(self._weights), _BATCH_COUNT + 1).astype(int)
+        """Cut the pieces into batches of equal size, and do the work on each, in threads."""
+        piece_count = len(self._weights)
+        cuts = np.linspace(0, piece_count, _BATCH_COUNT + 1).astype(int)
         batches = [
             _PieceBatch(self._longest, self._offsets[first : end + 1], self._weights[first:end])
             for first, end in itertools.pairwise(cuts)
         ]
-        with ThreadPoolExecutor(min(pl.thread_pool_size(), _BATCH_COUNT)) as pool:
+        thread_count = min(pl.thread_pool_size(), _BATCH_COUNT)
+        with ThreadPoolExecutor(thread_count) as pool:
             return list(pool.map(work, batches))
 
 
 def _empty_trie(character_count: int) -> np.ndarray:
-    row_count = 4
+    """A node for each character of the tokens, and rows to spare. `_find_row` needs a power of two of them."""
+    row_count = _FEWEST_ROWS
     while row_count < character_count * _ROWS_PER_CHARACTER:
         row_count *= 2
     trie = np.empty(row_count, _NODE)
@@ -138,13 +157,14 @@ def _insert_tokens(trie: np.ndarray, points: np.ndarray, offsets: np.ndarray) ->
 
 @hot_helper
 def _child_key(parent_row: int, point: int) -> np.int64:
+    """The parent's row and the character in one number. The + 1 makes _ROOT 0, so that no key is negative."""
     return (np.int64(parent_row + 1) << _CODE_POINT_BITS) | point
 
 
 @hot_loop
 def _find_row(trie: np.ndarray, key: int) -> int:
     """Where the node is, or the empty row where it belongs."""
-    mask = len(trie) - 1
+    mask = len(trie) - 1  # The length is a power of two, so `& mask` is a quick `% len(trie)`.
     row = ((key * _HASH_MULTIPLIER) >> 32) & mask
     while trie[row].key != key and trie[row].key != _EMPTY_KEY:
         row = (row + 1) & mask
@@ -171,8 +191,9 @@ def _longest_prefixes(trie: np.ndarray, points: np.ndarray, offsets: np.ndarray)
     """For each token, the longest other token that it starts with."""
     prefixes = np.empty(len(offsets) - 1, np.int32)
     for token in range(len(prefixes)):
-        last_character = offsets[token + 1] - 1
-        prefixes[token] = _longest_token(trie, points, offsets[token], last_character)
+        # Without its last character, a token can't match itself.
+        shortened_end = offsets[token + 1] - 1
+        prefixes[token] = _longest_token(trie, points, offsets[token], shortened_end)
     return prefixes
 
 
@@ -186,7 +207,7 @@ def _match_pieces(batch: _PieceBatch, points: np.ndarray, trie: np.ndarray) -> N
 
 @hot_loop
 def _link_kept_tokens(kept: _KeptTokens, is_kept: np.ndarray, prefixes: np.ndarray, shortest_first: np.ndarray) -> None:
-    """Going from short to long, a token's prefix is always linked before the token itself."""
+    """Fill `longest_within` and `next_shorter`. A token's entries come from its prefix's, so short ones go first."""
     for token in shortest_first:
         shorter = kept.longest_within[prefixes[token]]
         kept.next_shorter[token] = shorter
@@ -194,8 +215,9 @@ def _link_kept_tokens(kept: _KeptTokens, is_kept: np.ndarray, prefixes: np.ndarr
 
 
 def _notes_for(batch: _PieceBatch) -> _PathNotes:
-    longest_piece = np.diff(batch.offsets).max(initial=0)
-    arrays = [np.empty(longest_piece + 1, np.int32) for _ in _PathNotes._fields]
+    """Blank notes with room for the batch's longest piece, and for the position after its end."""
+    max_piece_length = np.diff(batch.offsets).max(initial=0)
+    arrays = [np.empty(max_piece_length + 1, np.int32) for _ in _PathNotes._fields]
     return _PathNotes(*arrays)
 
 
@@ -220,6 +242,7 @@ def _shortest_paths(batch: _PieceBatch, kept: _KeptTokens, notes: _PathNotes) ->
 
 @compiled
 def _losses(batch: _PieceBatch, kept: _KeptTokens, notes: _PathNotes) -> np.ndarray:
+    """Walk each piece's shortest path, and charge each token with how much longer the path would be without it."""
     losses = np.zeros(len(kept.lengths), np.int64)
     for piece in range(len(batch.weights)):
         longest = batch.longest[batch.offsets[piece] : batch.offsets[piece + 1]]
@@ -249,6 +272,7 @@ def _note_shortest_path(longest: np.ndarray, kept: _KeptTokens, notes: _PathNote
     for position in range(width - 1, -1, -1):
         token = kept.longest_within[longest[position]]
         best_token = BARRIER
+        # Where no token starts, the path goes on at the next character. Elsewhere any token will beat `width`.
         fewest_after = notes.to_end[position + 1] if token == _NO_TOKEN else width
         while token != _NO_TOKEN:
             tokens_after = notes.to_end[position + kept.lengths[token]]
@@ -262,7 +286,7 @@ def _note_shortest_path(longest: np.ndarray, kept: _KeptTokens, notes: _PathNote
 
 @hot_loop
 def _note_steps(width: int, kept: _KeptTokens, notes: _PathNotes) -> None:
-    """Fill `next_step`."""
+    """Fill `next_step`. If the shortest path's tokens have the lengths 3 and 1, it is 0, 3, 3, 3, 4."""
     step = 0
     for position in range(width + 1):
         if position > step:
@@ -279,7 +303,7 @@ def _note_detours(longest: np.ndarray, kept: _KeptTokens, notes: _PathNotes) -> 
     """
     width = len(longest)
     for position in range(width + 1):
-        notes.from_start[position] = position
+        notes.from_start[position] = position  # At worst, a step for each character.
         notes.detour[position] = width + 1  # Longer than any path.
 
     for position in range(width):
@@ -293,8 +317,10 @@ def _note_detours(longest: np.ndarray, kept: _KeptTokens, notes: _PathNotes) -> 
             notes.from_start[end] = min(notes.from_start[end], path_so_far)
             is_on_shortest_path = next_step == position and token == notes.first_token[position]
             if not is_on_shortest_path:
+                # The best path through this token is a detour for each token of the shortest path that starts in it.
                 covered = next_step
                 while covered < end:
-                    notes.detour[covered] = min(notes.detour[covered], path_so_far + notes.to_end[end])
+                    detour_length = path_so_far + notes.to_end[end]
+                    notes.detour[covered] = min(notes.detour[covered], detour_length)
                     covered = notes.next_step[covered + 1]
             token = kept.next_shorter[token]

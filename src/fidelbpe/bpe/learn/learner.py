@@ -53,8 +53,10 @@ def learn(
     id_limit = len(vocabulary) + most_merges
     lowest_threshold = max(min_count, 1)
     expected_tokens = sequences.token_count() / symbols_per_token
-    threshold = max(int(expected_tokens / (_THRESHOLD_DIVISOR * size)), lowest_threshold)
+    guessed_threshold = int(expected_tokens / (_THRESHOLD_DIVISOR * size))
+    threshold = max(guessed_threshold, lowest_threshold)
 
+    # Each round indexes the pairs that reach the threshold, and merges until it has none left that is surely the best.
     while True:
         first_new_merge = len(vocabulary.merges)
         index = PairIndex(sequences, id_limit=id_limit, threshold=threshold)
@@ -68,8 +70,8 @@ def learn(
             # Costs are slow to work out, so the index takes each to be 1 until its pair comes out on top.
             cost = _true_cost(best, vocabulary, index, free_ids=size - vocabulary.size)
             if cost == best.cost:
-                token = vocabulary.merge(best.left, best.right)
-                index.merge(best.number, token)
+                merged_id = vocabulary.merge(best.left, best.right)
+                index.merge(best.number, merged_id)
                 on_merge()
             else:
                 index.set_cost(best.number, cost)
@@ -82,10 +84,11 @@ def learn(
 
 
 def _true_cost(pair: RankedPair, vocabulary: Vocabulary, index: PairIndex, *, free_ids: int) -> int:
+    """How many ids the pair's merge takes, or NOT_ALLOWED."""
     cost = vocabulary.cost(pair.left, pair.right)
     if cost == NOT_ALLOWED or cost > free_ids:
         return NOT_ALLOWED
     if not index.has_documents or index.occurs_in_documents(pair.number, at_least=token_rules.LEAST_DOCUMENTS):
         return cost
-    # A phrase that only a few documents have is likely to be from a template.
+    # Only a few documents have this pair. That is fine for a word, but such a phrase is likely to be boilerplate.
     return NOT_ALLOWED if vocabulary.joins_words(pair.left, pair.right) else cost

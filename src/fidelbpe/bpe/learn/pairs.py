@@ -14,6 +14,7 @@ The index needs no hash table. All the occurrences of a pair appear in one step,
 is made. So a pair's sites are listed once, side by side, and its count can only fall afterwards. A pair
 that starts below the threshold can therefore be ignored for good.
 
+A `token` here is always an id, and a pair's *number* is its row in the table of pairs.
 In compiled code, a row of a record array is a view: after `cell = cells[site]`, setting `cell.token` changes `cells`.
 """
 
@@ -102,6 +103,7 @@ class PairIndex:
         self._ranking = Ranking(threshold)
         self.has_documents = sequences.documents is not None
         self._documents = sequences.documents
+        # Where the boundary before each piece lies: at the piece's offset, moved on by the boundaries before it.
         self._boundary_cells = sequences.offsets + np.arange(boundary_count)
         _lay_out(self._state, sequences.ids, sequences.offsets, sequences.weights)
         self._list_first_pairs()
@@ -115,10 +117,10 @@ class PairIndex:
         self._state.pairs[pair]["cost"] = cost
 
     def occurs_in_documents(self, pair: int, *, at_least: int) -> bool:
-        """Only for an index that `has_documents`."""
-        distinct = np.empty(at_least, np.uint32)
-        count = _collect_documents(tuple(self._state), pair, self._boundary_cells, self._documents, distinct)
-        return count == at_least
+        """Whether the pair is in that many different documents. Only for an index that `has_documents`."""
+        distinct = np.empty(at_least, np.uint32)  # The search stops once this is full.
+        document_count = _collect_documents(tuple(self._state), pair, self._boundary_cells, self._documents, distinct)
+        return document_count == at_least
 
     def merge(self, pair: int, token: int) -> None:
         """Replace the pair with `token` everywhere."""
@@ -131,16 +133,17 @@ class PairIndex:
 
     def _list_first_pairs(self) -> None:
         sites, offsets = _sites_by_left_token(self._state.cells, self._state.boundary)
-        left_tokens = np.flatnonzero(np.diff(offsets))
+        site_counts = np.diff(offsets)
+        left_tokens = np.flatnonzero(site_counts)
         for token in left_tokens.tolist():
             token_sites = sites[offsets[token] : offsets[token + 1]]
             self._make_room()
             self._pair_count = _list_pairs_starting_with(tuple(self._state), self._pair_count, token, token_sites)
 
     def _make_room(self) -> None:
-        """For the pairs that the next step may make."""
+        """Grow the table of pairs and the ranking, if they can't hold all the pairs that the next step may make."""
         if self._pair_count + self._most_pairs_per_step > len(self._state.pairs):
-            larger = grown(self._state.pairs, self._pair_count, self._most_pairs_per_step)
+            larger = grown(self._state.pairs, used=self._pair_count, more=self._most_pairs_per_step)
             self._state = self._state._replace(pairs=larger)
             self._ranking.make_room(len(larger))
 
@@ -172,7 +175,10 @@ def _set_cell(cell: np.record, token: int, weight: int) -> None:
 
 @compiled
 def _sites_by_left_token(cells: np.ndarray, boundary: int) -> tuple[np.ndarray, np.ndarray]:
-    """A counting sort of all sites before any merge. A token's are sites[offsets[token]:offsets[token + 1]]."""
+    """Group the sites by their left token, with a counting sort. It works only before the first merge.
+
+    Returns `sites` and `offsets`, such that a token starts a pair at sites[offsets[token]:offsets[token + 1]].
+    """
     site_counts = np.zeros(boundary, np.int64)
     for site in range(len(cells) - 1):
         left = cells[site].token
@@ -205,6 +211,7 @@ def _list_pairs_starting_with(state_fields: tuple, pair_count: int, token: int, 
 def _list_pairs(state: _IndexState, pair_count: int, token: int, sites: np.ndarray, token_is_left: bool) -> int:
     """Add the pairs that `token` makes with its neighbours at these ascending sites. Returns the new `pair_count`."""
     cells = state.cells
+    # A site is the first cell of a pair. A neighbour on the left starts there, and one on the right after `token`.
     cells_to_neighbour = state.spans[token] if token_is_left else 0
 
     # First count, to learn which pairs reach the threshold and how much room their sites need.
@@ -215,6 +222,7 @@ def _list_pairs(state: _IndexState, pair_count: int, token: int, sites: np.ndarr
         neighbour.count += cell.weight
         neighbour.sites_to_come += 1
 
+    # Then make each pair that does, and list its sites. They go into `state.sites` after those of the last pair.
     next_free = state.pairs[pair_count - 1].end if pair_count > 0 else 0
     for row in range(len(sites)):
         prefetch(cells, _site_ahead(sites, row))
@@ -287,12 +295,13 @@ def _replace_pair(
         prefetch(cells, _site_ahead(sites, row))
         site = sites[row]
         if cells[site].pair != pair:
-            continue
+            continue  # A stale site: an earlier merge has taken one of its two tokens.
         previous_token = _token_ending_in(cells[site - 1])
         previous_start = site - state.spans[previous_token]
         right_start = site + left_span
         next_start = site + span
 
+        # In "x a b y", merging a+b ends the pairs x+a, a+b and b+y.
         _forget_pair(cells[previous_start], state.pairs)
         _forget_pair(cells[site], state.pairs)
         _forget_pair(cells[right_start], state.pairs)
@@ -341,7 +350,7 @@ def _collect_documents(
     count = 0
     for site in state.sites[record.start : record.end]:
         if state.cells[site].pair != pair:
-            continue
+            continue  # A stale site.
         document = documents[_piece_at(boundary_cells, site)]
         if _contains(distinct[:count], document):
             continue
@@ -354,7 +363,7 @@ def _collect_documents(
 
 @hot_helper
 def _piece_at(boundary_cells: np.ndarray, site: int) -> int:
-    """The piece whose boundary is the last before the site. np.searchsorted would take Numba far longer to compile."""
+    """The piece that the site is in, by binary search. np.searchsorted would take Numba far longer to compile."""
     low = 0
     high = len(boundary_cells) - 1
     while high - low > 1:

@@ -41,6 +41,7 @@ class Pruner:
         """Drop, in rounds, the tokens whose loss adds the fewest tokens to the corpus for the ids that it frees."""
         characters = {token for token in self._fixed if len(token) == 1}
         spellable = [token for token in candidates if characters.issuperset(token)]
+        # Each token comes once, and the fixed ones come first, which `_weakest` relies on.
         tokens = list(dict.fromkeys([*self._fixed, *spellable]))
         self._lattice.match(tokens)
 
@@ -49,24 +50,25 @@ class Pruner:
         while costs[is_kept].sum() > self._room:
             dropped = self._weakest(is_kept, costs)
             is_kept[dropped] = False
-            # The last to go may have freed an id or two too many, which the best of the cheap ones take back.
+            # Dropping a token that takes three ids may free too many. The best dropped tokens that take one fill those.
             spare_ids = self._room - costs[is_kept].sum()
             if spare_ids > 0:
-                cheap = dropped[costs[dropped] == 1]
-                is_kept[cheap[-spare_ids:]] = True
+                cheap_dropped = dropped[costs[dropped] == 1]
+                restored = cheap_dropped[-spare_ids:]  # The best are last.
+                is_kept[restored] = True
         return [token for token, stays in zip(tokens, is_kept, strict=True) if stays]
 
     def swapped(self, tokens: list[str]) -> list[str]:
         """Add the most frequent joins of two neighbours, and prune again."""
         self._lattice.match(tokens)
-        wanted = int(_JOINS_SHARE * self._room) + 1
-        shortlist = self._frequent_pairs(_SHORTLIST_FACTOR * wanted)
+        wanted_count = int(_JOINS_SHARE * self._room) + 1  # At least one.
+        shortlist = self._frequent_pairs(limit=_SHORTLIST_FACTOR * wanted_count)
         joins = []
-        for left, right, count, documents in shortlist.iter_rows():
-            token = tokens[left] + tokens[right]
-            if self._may_add(token, count=count, documents=documents):
+        for left_id, right_id, count, document_count in shortlist.iter_rows():
+            token = tokens[left_id] + tokens[right_id]
+            if self._may_add(token, count=count, document_count=document_count):
                 joins.append(token)
-        return self.pruned(tokens + joins[:wanted])
+        return self.pruned(tokens + joins[:wanted_count])
 
     def usage(self, tokens: list[str]) -> np.ndarray:
         """How often each token occurs in the shortest paths."""
@@ -74,48 +76,52 @@ class Pruner:
         return self._lattice.paths().usage(len(tokens))
 
     def _weakest(self, is_kept: np.ndarray, costs: np.ndarray) -> np.ndarray:
-        """The tokens to drop in this round, the weakest first."""
+        """The ids of the tokens to drop in this round, the weakest first."""
         worth = self._lattice.losses(is_kept) / costs
-        droppable = np.flatnonzero(is_kept)[len(self._fixed) :]
+        kept_ids = np.flatnonzero(is_kept)
+        droppable = kept_ids[len(self._fixed) :]  # The fixed tokens have the first ids.
         # Among tokens of equal worth, the one that was learned last goes first.
         latest_first = droppable[::-1]
-        weakest_first = latest_first[np.argsort(worth[latest_first], kind="stable")]
+        order_by_worth = np.argsort(worth[latest_first], kind="stable")
+        weakest_first = latest_first[order_by_worth]
 
         excess = costs[is_kept].sum() - self._room
         is_last_round = excess <= _LAST_ROUND_SHARE * self._room
         ids_to_free = excess if is_last_round else excess * _DROPPED_SHARE
-        ids_freed = np.cumsum(costs[weakest_first])
-        drop_count = np.searchsorted(ids_freed, ids_to_free) + 1
+        # Drop tokens up to and including the first at which enough ids are free.
+        freed_so_far = np.cumsum(costs[weakest_first])
+        drop_count = np.searchsorted(freed_so_far, ids_to_free) + 1
         return weakest_first[:drop_count]
 
-    def _may_add(self, token: str, *, count: int, documents: int) -> bool:
+    def _may_add(self, token: str, *, count: int, document_count: int) -> bool:
         if count < self._min_count:
             return False
-        if documents < token_rules.LEAST_DOCUMENTS and token_rules.words_in(token) > 1:
+        if document_count < token_rules.LEAST_DOCUMENTS and token_rules.words_in(token) > 1:
             return False
         return self._rules.cost_of(token.encode()) != NOT_ALLOWED
 
     def _frequent_pairs(self, limit: int) -> pl.DataFrame:
-        """The commonest neighbours in the shortest paths, as rows of (left, right, count, documents)."""
+        """The commonest neighbours in the shortest paths, as rows of (left id, right id, count, document count)."""
         paths = self._lattice.paths()
         pairs, pieces = _adjacent_pairs(paths)
 
         # Grouping every pair would be slow, so only those that occur in the most places are grouped.
-        distinct, places = np.unique(pairs, return_counts=True)
-        most_places_first = np.argsort(-places, kind="stable")
-        shortlist = distinct[most_places_first[: _SHORTLIST_FACTOR * limit]]
-        is_shortlisted = pl.Series(pairs).is_in(pl.Series(shortlist).implode()).to_numpy()
+        is_shortlisted = _is_among_commonest(pairs, limit=_SHORTLIST_FACTOR * limit)
         pairs = pairs[is_shortlisted]
         pieces = pieces[is_shortlisted]
 
         occurrences = pl.DataFrame({"pair": pairs, "count": paths.weights[pieces], "document": self._documents[pieces]})
-        totals = occurrences.group_by("pair").agg(pl.col("count").sum(), documents=pl.col("document").n_unique())
-        commonest = totals.sort("count", "pair", descending=[True, False]).head(limit)
-        return commonest.select(
+        totals = occurrences.group_by("pair").agg(
+            count=pl.col("count").sum(),
+            document_count=pl.col("document").n_unique(),
+        )
+        # Ties go to the lowest ids, so that the result is always the same.
+        commonest_first = totals.sort("count", "pair", descending=[True, False])
+        return commonest_first.head(limit).select(
             left=pl.col("pair") // _ID_RANGE,
             right=pl.col("pair") % _ID_RANGE,
             count="count",
-            documents="documents",
+            document_count="document_count",
         )
 
     def _costs(self, tokens: Sequence[str]) -> np.ndarray:
@@ -128,13 +134,24 @@ class Pruner:
         return costs
 
 
+def _is_among_commonest(pairs: np.ndarray, *, limit: int) -> np.ndarray:
+    """For each element of `pairs`, whether it is one of the `limit` pairs that the array repeats most."""
+    distinct_pairs, repeat_counts = np.unique(pairs, return_counts=True)
+    commonest_first = np.argsort(-repeat_counts, kind="stable")
+    commonest = pl.Series(distinct_pairs[commonest_first[:limit]])
+    is_common = pl.Series(pairs).is_in(commonest.implode())  # `is_in` takes its choices as one list.
+    return is_common.to_numpy()
+
+
 def _adjacent_pairs(paths: Sequences) -> tuple[np.ndarray, np.ndarray]:
-    """Each occurrence of two tokens side by side, and the piece that it is in."""
+    """Each occurrence of two tokens side by side, as one number, and the number of the piece that it is in."""
     piece_numbers = np.arange(len(paths.weights), dtype=np.int32)
     piece_of_token = np.repeat(piece_numbers, paths.lengths())
     left = paths.ids[:-1]
     right = paths.ids[1:]
-    is_pair = piece_of_token[:-1] == piece_of_token[1:]
+    piece_of_left = piece_of_token[:-1]
+    piece_of_right = piece_of_token[1:]
+    is_pair = piece_of_left == piece_of_right
     is_pair &= (left != BARRIER) & (right != BARRIER)
     pairs = left.astype(np.int64) * _ID_RANGE + right
-    return pairs[is_pair], piece_of_token[1:][is_pair]
+    return pairs[is_pair], piece_of_right[is_pair]

@@ -41,12 +41,16 @@ class Ranking:
         self._heap = larger
 
     def best(self, pairs: np.ndarray, pair_count: int) -> RankedPair | None:
-        """`pairs` is the index's table. It is the same at each call, with newer counts and perhaps more rows in use."""
+        """The pair with the highest score, or None if there is none left.
+
+        `pairs` is the index's table, with `pair_count` rows in use. Those added since the last call join the heap now.
+        """
         self._size = _update(self._heap, self._size, pairs, self._pairs_seen, pair_count, self._threshold)
         self._pairs_seen = pair_count
         if self._size == 0:
             return None
-        return RankedPair._make(self._heap.item(0))
+        top_fields = self._heap.item(0)
+        return RankedPair._make(top_fields)
 
 
 @hot_loop
@@ -65,6 +69,7 @@ def _update(heap: np.ndarray, size: int, pairs: np.ndarray, first: int, end: int
         top = heap[0]
         pair = pairs[top.number]
         if pair.count < threshold or pair.cost == 0:
+            # Drop the top entry, by moving the last one into its place.
             size -= 1
             _swap(top, heap[size])
         else:
@@ -89,6 +94,7 @@ def _sift_up(heap: np.ndarray, row: int) -> None:
 
 @hot_loop
 def _sift_top_down(heap: np.ndarray, size: int) -> None:
+    """Move the top entry down until neither child beats it. The children of a row are 2 * row + 1 and the next."""
     row = 0
     while 2 * row + 1 < size:
         child = 2 * row + 1

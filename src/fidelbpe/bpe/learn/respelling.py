@@ -36,15 +36,18 @@ def unify_full_stops(table: pl.DataFrame) -> pl.DataFrame:
     replacements = dict.fromkeys(geez.FULL_STOP_RESPELLINGS, geez.FULL_STOP)
     pieces = table["piece"]
     # Only the rows that change are rewritten, which spares a copy of all the text.
-    rows = pieces.str.contains("|".join(replacements)).arg_true()
-    unified = pieces.gather(rows).str.replace_many(replacements)
-    return table.with_columns(pieces.clone().scatter(rows, unified))
+    any_respelling = "|".join(geez.FULL_STOP_RESPELLINGS)
+    rows = pieces.str.contains(any_respelling).arg_true()
+    rewritten = pieces.gather(rows).str.replace_many(replacements)
+    unified = pieces.clone()  # `scatter` writes in place, and the caller's table must stay as it is.
+    unified.scatter(rows, rewritten)
+    return table.with_columns(piece=unified)
 
 
 def vary_separators(table: pl.DataFrame, seed: int) -> pl.DataFrame:
     """Respell a seeded share of the pieces with spaces for ፡ and with ፡ for spaces. The total count stays."""
     for number, swap in enumerate(_SEPARATOR_SWAPS):
-        table = _swapped(table, swap, seed + number)
+        table = _swapped(table, swap, seed + number)  # A seed for each swap, so that their draws are independent.
     return table
 
 
@@ -52,15 +55,18 @@ def _swapped(table: pl.DataFrame, swap: _SeparatorSwap, seed: int) -> pl.DataFra
     """Move a share of each matching piece's count to a new row that has the other spelling."""
     pieces = table["piece"]
     counts = table["count"].to_numpy(writable=True)
-    rows = np.flatnonzero(pieces.str.contains(swap.in_pieces_matching).to_numpy())
+    is_matching = pieces.str.contains(swap.in_pieces_matching)
+    rows = np.flatnonzero(is_matching.to_numpy())
 
-    # Rounding up or down at random keeps the share right even among pieces that occur once.
+    # Adding a draw from [0, 1) rounds up or down at random, which keeps the share right among pieces that occur once.
     draws = string_arrays.draws(pieces.gather(rows), seed)
-    moved = (counts[rows] * swap.share + draws).astype(np.int64)
-    rows = rows[moved > 0]
-    moved = moved[moved > 0]
+    moved_counts = (counts[rows] * swap.share + draws).astype(np.int64)
+    moves_any = moved_counts > 0
+    rows = rows[moves_any]
+    moved_counts = moved_counts[moves_any]
 
-    counts[rows] -= moved
+    counts[rows] -= moved_counts
     respelled = pieces.gather(rows).str.replace_all(swap.pattern, swap.replacement)
-    new_rows = table[rows].with_columns(piece=respelled, count=moved)
-    return pl.concat([table.with_columns(count=counts), new_rows])
+    new_rows = table[rows].with_columns(piece=respelled, count=moved_counts)
+    old_rows = table.with_columns(count=counts)
+    return pl.concat([old_rows, new_rows])

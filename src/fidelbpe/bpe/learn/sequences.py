@@ -66,17 +66,21 @@ class Sequences:
 
         def merge_batch(first_piece: int) -> tuple[np.ndarray, np.ndarray]:
             offsets = self.offsets[first_piece : first_piece + _PIECES_PER_BATCH + 1]
-            longest_piece = np.diff(offsets).max()
-            chain = np.empty(longest_piece + 2, _LINK)
+            max_piece_length = np.diff(offsets).max()
+            chain = np.empty(max_piece_length + 2, _LINK)  # With a barrier at each end.
             return _apply_merges(self.ids, offsets, table, chain)
 
+        first_pieces = range(0, piece_count, _PIECES_PER_BATCH)
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-            batches = list(pool.map(merge_batch, range(0, piece_count, _PIECES_PER_BATCH)))
+            batches = list(pool.map(merge_batch, first_pieces))
         ids, offsets = concatenated(batches)
         return replace(self, ids=ids, offsets=offsets)
 
     def joined(self, *, members: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> "Sequences":
-        """New pieces, where piece i strings together the pieces members[groups[i]:groups[i + 1]]."""
+        """New pieces, where piece i strings together the pieces members[groups[i]:groups[i + 1]].
+
+        With the members [2, 0, 1] and the groups [0, 2, 3], the new pieces are piece 2 + piece 0, and piece 1.
+        """
         ids, offsets = _join(self.ids, self.offsets, members, groups)
         return Sequences(ids, offsets, weights)
 
@@ -85,7 +89,7 @@ def concatenated(batches: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.n
     """The `ids` and `offsets` of a Sequences, from batches of (ids, the length of each piece)."""
     ids = np.concatenate([batch_ids for batch_ids, _ in batches])
     lengths = [batch_lengths for _, batch_lengths in batches]
-    offsets = np.concatenate([[0], *lengths]).cumsum()
+    offsets = np.concatenate([[0], *lengths]).cumsum()  # The lengths 2, 3 give the offsets 0, 2, 5.
     return ids, offsets
 
 
@@ -99,7 +103,8 @@ def _merge_table(merges: Sequence[Merge]) -> _MergeTable:
     while slot_count < _SLOTS_PER_MERGE * len(merges):
         slot_count *= 2
     slots = np.full(slot_count, _NO_MERGE, _SLOT)
-    left_ids, right_ids, merged_ids = np.array(merges, np.int64).T.copy()
+    merge_rows = np.array(merges, np.int64)
+    left_ids, right_ids, merged_ids = merge_rows.T.copy()  # The copy makes each column contiguous.
     _fill_slots(slots, left_ids, right_ids)
     return _MergeTable(slots, merged_ids)
 
@@ -116,7 +121,7 @@ def _fill_slots(slots: np.ndarray, left_ids: np.ndarray, right_ids: np.ndarray) 
 @hot_loop
 def _find_slot(slots: np.ndarray, pair: int) -> int:
     """Where the pair is, or the empty slot where it belongs."""
-    mask = len(slots) - 1
+    mask = len(slots) - 1  # The length is a power of two, so `& mask` is a quick `% len(slots)`.
     row = ((pair * _HASH_MULTIPLIER) >> 32) & mask
     while slots[row].pair != pair and slots[row].rank != _NO_MERGE:
         row = (row + 1) & mask
@@ -145,8 +150,8 @@ def _apply_merges(
     merged_ids = np.empty(offsets[-1] - offsets[0], np.int32)
     lengths = np.empty(len(offsets) - 1, np.int64)
     written = np.int64(0)
-    # It holds (rank, position), packed. It is written this way since Numba must see the type of an empty list.
-    heap = [0 for _ in range(0)]
+    # The merges that could apply, each as (rank, position) packed, so that the earliest and leftmost comes out first.
+    heap = [0 for _ in range(0)]  # An empty list, written so that Numba can see that it is of integers.
     for piece in range(len(lengths)):
         chain_end = _start_chain(chain, ids, offsets[piece], offsets[piece + 1])
         for position in range(1, chain_end):
@@ -161,6 +166,7 @@ def _apply_merges(
             if chain[position].rank != rank:
                 continue  # An earlier merge has changed the pair here.
             _merge_with_next(chain, position, table.merged_ids[rank])
+            # The new token makes two new pairs: with the token before it, and with the one after.
             previous = np.int64(chain[position].previous)
             for changed in (previous, position):
                 new_rank = _update_rank(chain, changed, table)
@@ -174,12 +180,16 @@ def _apply_merges(
 
 @hot_loop
 def _start_chain(chain: np.ndarray, ids: np.ndarray, start: int, end: int) -> int:
-    """Link ids[start:end] between two barriers. The first is at position 0. Returns the position of the second."""
+    """Fill the chain with a barrier, ids[start:end] and another barrier. Returns the closing barrier's position."""
     chain_end = end - start + 1
     for position in range(chain_end + 1):
         link = chain[position]
-        is_inside = 0 < position < chain_end
-        link.token = ids[start + position - 1] if is_inside else BARRIER
+        is_at_an_end = position == 0 or position == chain_end
+        if is_at_an_end:
+            link.token = BARRIER
+        else:
+            id_index = start + position - 1  # The opening barrier has moved every id one position on.
+            link.token = ids[id_index]
         link.previous = position - 1
         link.next = position + 1
     return chain_end
@@ -187,6 +197,7 @@ def _start_chain(chain: np.ndarray, ids: np.ndarray, start: int, end: int) -> in
 
 @hot_loop
 def _update_rank(chain: np.ndarray, position: int, table: _MergeTable) -> int:
+    """Note the rank of the merge of this token with the next, and return it."""
     link = chain[position]
     link.rank = _rank_of(table, link.token, chain[link.next].token)
     return link.rank
@@ -196,7 +207,7 @@ def _update_rank(chain: np.ndarray, position: int, table: _MergeTable) -> int:
 def _merge_with_next(chain: np.ndarray, position: int, token: int) -> None:
     link = chain[position]
     absorbed = chain[link.next]
-    absorbed.rank = _NO_MERGE
+    absorbed.rank = _NO_MERGE  # So that its entry in the heap is skipped.
     link.token = token
     link.next = absorbed.next
     chain[link.next].previous = position
@@ -218,6 +229,7 @@ def _write_chain(chain: np.ndarray, chain_end: int, ids: np.ndarray, start: int)
 def _join(
     ids: np.ndarray, offsets: np.ndarray, members: np.ndarray, groups: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
+    """The `ids` and `offsets` for `Sequences.joined`."""
     total_length = 0
     for piece in members:
         total_length += offsets[piece + 1] - offsets[piece]
@@ -228,7 +240,7 @@ def _join(
     last_row = len(members) - 1
     for group in range(len(groups) - 1):
         for row in range(groups[group], groups[group + 1]):
-            # A piece's ids are found through its offset, so the offset is fetched a step sooner.
+            # Fetch the offset of a piece far ahead, and the ids of a nearer one, whose offset has arrived by now.
             far_piece = members[min(row + 2 * _PREFETCH_DISTANCE, last_row)]
             near_piece = members[min(row + _PREFETCH_DISTANCE, last_row)]
             prefetch(offsets, far_piece)
@@ -247,7 +259,7 @@ def _usage(ids: np.ndarray, offsets: np.ndarray, weights: np.ndarray, size: int)
     usage = np.zeros(size, np.int64)
     for piece in range(len(weights)):
         for position in range(offsets[piece], offsets[piece + 1]):
-            token = ids[position]
-            if token >= 0:  # Not a barrier.
-                usage[token] += weights[piece]
+            token_id = ids[position]
+            if token_id >= 0:  # Not a barrier.
+                usage[token_id] += weights[piece]
     return usage

@@ -28,7 +28,7 @@ class TokenRules:
         self._forbidden = [re.compile(pattern) for pattern in settings.forbid]
 
     def allows(self, token: bytes) -> bool:
-        """For a token of two or more characters."""
+        """Whether a token of two or more characters may be learned. A single character needs only to be unforbidden."""
         text = token.decode(errors="ignore")
         if self._forbidden and self.forbidding_pattern(text):
             return False

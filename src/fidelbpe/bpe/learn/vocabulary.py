@@ -93,10 +93,11 @@ class Vocabulary:
         )
         while True:
             # A new merge may apply further on in the text too, so the text is encoded again after each.
-            tokens = piece.merged(self.merges).ids.tolist()
-            if len(tokens) == 1:
+            encoded = piece.merged(self.merges)
+            ids = encoded.ids.tolist()
+            if len(ids) == 1:
                 return
-            left, right = tokens[:2]
+            left, right = ids[:2]
             if self.cost(left, right) == NOT_ALLOWED:
                 raise token_rules.cannot_require(text, reason="it would be built from a token that is not allowed")
             self.merge(left, right)
@@ -126,19 +127,23 @@ class CharacterVocabulary(Vocabulary):
         return len(self._missing_parts(character))
 
     def add_character(self, character: str) -> None:
-        """Build it from the left, a byte at a time. Each part starts with a lead byte, so none spans two characters."""
+        """Give the character a token, a byte at a time from the left: ሰ is E1 + 88, and then E1 88 + B0.
+
+        Each part starts with a lead byte, so none spans two characters.
+        """
         for part in self._missing_parts(character):
-            beginning = self._part_ids[part[:-1]]
-            last_byte = self._part_ids[part[-1:]]
-            self._part_ids[part] = self.merge(beginning, last_byte)
+            beginning_id = self._part_ids[part[:-1]]
+            last_byte_id = self._part_ids[part[-1:]]
+            self._part_ids[part] = self.merge(beginning_id, last_byte_id)
         self.characters[character] = self._part_ids[character.encode()]
 
     def add_full_stops(self) -> None:
         """Add ።, ፡፡ and ::, and export later tokens in all three spellings."""
         for character in (geez.FULL_STOP, geez.WORDSPACE, ":"):
             self.add_character(character)
-        for half in (geez.WORDSPACE, ":"):
-            self.merge(self.characters[half], self.characters[half])
+        for mark in (geez.WORDSPACE, ":"):
+            mark_id = self.characters[mark]
+            self.merge(mark_id, mark_id)
         self.respells_full_stop = True
 
     def cost(self, left: int, right: int) -> int:
@@ -179,21 +184,24 @@ class CharacterVocabulary(Vocabulary):
                     yield left_token.replace(_FULL_STOP, respelling), right_token.replace(_FULL_STOP, respelling)
 
     def exported(self, usage: np.ndarray) -> list[int]:
-        """A token's other spellings get the count 0."""
-        first_merged = len(self.tokens) - len(self.merges)
-        counts = usage[:first_merged].tolist()
-        for (left, right, _), count in zip(self.merges, usage[first_merged:].tolist(), strict=True):
+        """The counts in `usage`, by exported id. A token's other spellings get the count 0."""
+        first_merged_id = len(self.tokens) - len(self.merges)
+        counts = usage[:first_merged_id].tolist()
+        merged_counts = usage[first_merged_id:].tolist()
+        for (left, right, _), count in zip(self.merges, merged_counts, strict=True):
             counts.append(count)
             if self._is_respelled(left, right):
                 counts += [0] * len(_RESPELLINGS)
         return counts
 
     def _is_respelled(self, left: int, right: int) -> bool:
+        if not self.respells_full_stop:
+            return False
         # Each half is tested alone, which leaves out the merge that builds ። itself from its bytes.
-        return self.respells_full_stop and (_FULL_STOP in self.tokens[left] or _FULL_STOP in self.tokens[right])
+        return _FULL_STOP in self.tokens[left] or _FULL_STOP in self.tokens[right]
 
     def _symbols_of(self, text: str) -> list[int]:
-        """This also adds the characters that the text needs."""
+        """The id of each of the text's characters. One that has no token yet is added to the vocabulary."""
         if self.respells_full_stop:
             for respelling in geez.FULL_STOP_RESPELLINGS:
                 text = text.replace(respelling, geez.FULL_STOP)
@@ -202,20 +210,24 @@ class CharacterVocabulary(Vocabulary):
         return [self.characters[character] for character in text]
 
     def _missing_parts(self, character: str) -> list[bytes]:
-        """Its first two bytes, its first three and so on, where those are not tokens yet."""
+        """The character's first two bytes, its first three and so on, where those are not tokens yet."""
         data = character.encode()
         parts = [data[:length] for length in range(2, len(data) + 1)]
         return [part for part in parts if part not in self._part_ids]
 
 
 def _is_ambiguous_when_respelled(token: bytes) -> bool:
-    """Both "፡።" and "።፡" are respelled "፡፡፡". An encoder merges that from the left, so only "።፡" can have it."""
+    """Whether a respelling of the token could also be read as another token's.
+
+    Both "፡።" and "።፡" are respelled "፡፡፡". An encoder merges from the left and reads that as "።፡", so "፡።" is refused.
+    """
     has_several_stops = token.count(_FULL_STOP) > 1
-    return has_several_stops or _WORDSPACE + _FULL_STOP in token or b":" + _FULL_STOP in token
+    has_mark_before_stop = (_WORDSPACE + _FULL_STOP) in token or (b":" + _FULL_STOP) in token
+    return has_several_stops or has_mark_before_stop
 
 
 def export(vocabulary: Vocabulary, *, pattern: str, special_tokens: Sequence[str], lowercase: bool) -> Tokenizer:
-    """Ids run special tokens, bytes, merges, as the stock trainer lays them out."""
+    """The special tokens get the first ids, then the bytes, and then the merges, as with the stock trainer."""
     merges = [(bytelevel.spell(left), bytelevel.spell(right)) for left, right in vocabulary.exported_merges()]
     learned = [bytelevel.spell(token) for token in vocabulary.tokens[:_BYTE_COUNT]]
     learned += [left + right for left, right in merges]
