@@ -50,6 +50,7 @@ _TEN_THOUSAND = "፼"
 
 def numeral_value(numeral: str) -> int | None:
     """The value of an Ethiopic numeral (፲፱፻፹፯ is 1987), or None if the signs don't form one."""
+    # The groups are digits in base 10,000: ፪፼፫ is 2 * 10,000 + 3.
     groups = numeral.split(_TEN_THOUSAND)
     if not groups[0]:
         groups[0] = "፩"  # A leading ፼ means one ten thousand.
@@ -109,5 +110,5 @@ def _romanized_letter(letter: str) -> str:
     consonant = syllable["consonant"].lower()
     vowel = syllable["vowel"].lower()
     if not consonant:
-        return vowel[0]
+        return vowel[0]  # Alone, a long vowel is written once: "aa" is "a".
     return consonant + _VOWEL_SPELLINGS.get(vowel, vowel)

@@ -44,7 +44,7 @@ def buffers(texts: Texts) -> tuple[np.ndarray, np.ndarray]:
     array = as_arrow(texts)
     _validity, offset_buffer, data_buffer = array.buffers()
     all_offsets = np.frombuffer(offset_buffer, np.int64)
-    all_data = np.frombuffer(data_buffer or b"", np.uint8)
+    all_data = np.frombuffer(data_buffer or b"", np.uint8)  # An array with no text may have no buffer.
     # The array may be a slice of a larger one, whose buffers it shares.
     offsets = all_offsets[array.offset : array.offset + len(array) + 1]
     data = all_data[offsets[0] : offsets[-1]]
@@ -110,6 +110,7 @@ def hashes(texts: Texts, seed: int = 0) -> np.ndarray:
 
 def draws(texts: Texts, seed: int) -> np.ndarray:
     """A number in [0, 1) per text that depends on the text and the seed alone, not on order or sharding."""
+    # The top 53 bits of the hash, divided by 2**53.
     top_bits = hashes(texts, seed) >> np.uint64(64 - _FLOAT_BITS)
     return top_bits * 2.0**-_FLOAT_BITS
 

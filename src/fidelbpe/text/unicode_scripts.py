@@ -63,7 +63,8 @@ def letters_by_script(texts: pl.Series) -> dict[str, int]:
     character = pl.col("character")
     is_letter = character.str.contains(r"\p{L}")
     letter_counts = _character_counts(texts).filter(is_letter)
-    script_counts = letter_counts.group_by(script=_script_of(character)).agg(pl.col("count").sum())
+    by_script = letter_counts.group_by(script=_script_of(character))
+    script_counts = by_script.agg(pl.col("count").sum())
     return dict(sorted(script_counts.rows()))
 
 
@@ -81,10 +82,13 @@ def _character_counts(texts: pl.Series) -> pl.DataFrame:
 
 
 def _script_of(character: pl.Expr) -> pl.Expr:
+    """The name of the character's script, or "Other"."""
+    # For each script, an expression that gives its name or else null. `coalesce` takes the first that is not null.
     name_if_in_script = []
     for name in _NAMED_SCRIPTS:
         is_in_script = character.str.contains(rf"\p{{{name}}}")
-        name_if_in_script.append(pl.when(is_in_script).then(pl.lit(name)))
+        name_or_null = pl.when(is_in_script).then(pl.lit(name))
+        name_if_in_script.append(name_or_null)
     return pl.coalesce(*name_if_in_script, pl.lit("Other"))
 
 

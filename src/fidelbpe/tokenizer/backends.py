@@ -43,7 +43,7 @@ class JsonBackend:
         self.has_all_bytes = self.is_byte_level or _has_lossless_byte_fallback(stock)
 
         if stock.padding or stock.truncation:
-            # The saved file must keep these settings, so its text is taken before they are turned off.
+            # The saved file must keep these settings, so the cached property is filled before they are turned off.
             self._json_text = stock.to_str(pretty=True)
         _turn_off_padding_and_truncation(stock)
         stock.encode_special_tokens = True  # This makes "<s>" in a text encode as ordinary text.
@@ -68,7 +68,8 @@ class JsonBackend:
         if has_token_with_space:
             return self._json_text.encode()
         # Only the merges are written anew, so that the rest stays as `tokenizers` wrote it.
-        json_list = json.dumps(merges, ensure_ascii=False, separators=(f",\n{_MERGE_INDENT}", ":"))
+        between_merges = f",\n{_MERGE_INDENT}"
+        json_list = json.dumps(merges, ensure_ascii=False, separators=(between_merges, ":"))
         merge_lines = _MERGE_INDENT + json_list.removeprefix("[").removesuffix("]")
         return f"{head}{_BEFORE_MERGES}{merge_lines}{_AFTER_MERGES}".encode()
 
@@ -78,7 +79,7 @@ class JsonBackend:
 
     @cached_property
     def _stock_allowing_specials(self) -> tokenizers.Tokenizer:
-        """A copy, since switching `encode_special_tokens` back and forth would not be safe between threads."""
+        """A copy that reads "<s>" as the special token. Switching `stock` back and forth would not be thread-safe."""
         copy = tokenizers.Tokenizer.from_buffer(self.data)
         _turn_off_padding_and_truncation(copy)
         return copy
@@ -107,7 +108,10 @@ class JsonBackend:
             # An added token is written as plain text, and not in the byte alphabet.
             if token_id in self._added_tokens:
                 return spelling.encode()
-            return bytelevel.unspell(spelling) or spelling.encode()
+            unspelled = bytelevel.unspell(spelling)
+            if unspelled is None:  # It has a letter outside the byte alphabet, so it is plain text too.
+                return spelling.encode()
+            return unspelled
         if spelling in self.specials:
             return spelling.encode()
         # A model with all bytes takes text as it is, so for it "▁" is a character like any other.
@@ -124,7 +128,8 @@ class JsonBackend:
         for spelling, token_id in self.stock.get_vocab(with_added_tokens=False).items():
             if token_id in self._added_tokens or _BYTE_PIECE.fullmatch(spelling):
                 continue
-            if len(model.tokenize(spelling)) != 1:
+            encodes_as_one_token = len(model.tokenize(spelling)) == 1
+            if not encodes_as_one_token:
                 count += 1
         return count
 

@@ -40,7 +40,7 @@ def load(model: str) -> Tokenizer:
 
 
 def read_files(model: str, companions: tuple[str, ...] = (CONFIG_FILE, TEMPLATE_FILE)) -> dict[str, bytes]:
-    """By name, the model's file and then those of `companions` that come with it."""
+    """The content of each file, by its name: first the model's file, then those of `companions` that come with it."""
     model = ready_made.resolved(model)
     kind = storage.kind(model)
     # A web server can't say whether a URL is a folder, so any URL that is not named like a model is tried as one.
@@ -49,7 +49,7 @@ def read_files(model: str, companions: tuple[str, ...] = (CONFIG_FILE, TEMPLATE_
         files = _read_from_folder(model, companions)
         if files:
             return files
-        if kind != "file":
+        if kind != "file":  # A URL that held no folder may still be the model's file, which is read below.
             raise InputError(f"{model} holds no tokenizer. Name a release, such as artifacts/releases/NAME.")
     if kind == "file":
         return _read_from_file(model, companions)
@@ -66,15 +66,16 @@ def _is_named_like_a_model(location: str) -> bool:
 
 
 def _is_hub_id(model: str) -> bool:
-    """A mistyped path has the form `owner/name` too. It starts with a folder that exists, or names a model's file."""
+    """Whether it has the form `owner/name`, and is not likely to be a mistyped path."""
     hub_id = _HUB_ID.fullmatch(model)
     if not hub_id:
         return False
-    return not os.path.exists(hub_id["owner"]) and not _is_named_like_a_model(model)
+    looks_like_a_path = os.path.exists(hub_id["owner"]) or _is_named_like_a_model(model)
+    return not looks_like_a_path
 
 
 def _read_from_folder(folder: str, companions: tuple[str, ...]) -> dict[str, bytes]:
-    """A folder of releases stands for the latest of them."""
+    """The model's file and its companions, or nothing if there is no model. A folder of releases gives its latest."""
     pointer = manifests.pointer(folder)
     manifests.warn_if_lost(folder, pointer)
     if pointer.version:
@@ -89,7 +90,7 @@ def _read_from_folder(folder: str, companions: tuple[str, ...]) -> dict[str, byt
 
 
 def _read_from_file(location: str, companions: tuple[str, ...]) -> dict[str, bytes]:
-    """The companions in a folder belong to its tokenizer.json, and to no other file there."""
+    """The file, and its companions only if it is a tokenizer.json, since those in a folder belong to that file."""
     name = basename(location)
     files = {name: storage.read(location)}
     if name == JSON_FILE:
@@ -122,10 +123,10 @@ def check_against_manifest(folder: str, files: Mapping[str, bytes]) -> None:
 
 def from_files(files: Mapping[str, bytes], name: str) -> Tokenizer:
     """The tokenizer in the first of the files. `name` is what messages call it."""
-    model_file = next(iter(files))
+    model_file, *_companions = files
     try:
         config = {}
-        if CONFIG_FILE in files and model_file != CONFIG_FILE:
+        if CONFIG_FILE in files and model_file != CONFIG_FILE:  # A user may name the config itself as the model.
             config = json.loads(files[CONFIG_FILE])
         chat_template = _chat_template(files, config)
         model = _parse(model_file, files[model_file])
@@ -140,7 +141,7 @@ def _parse(filename: str, data: bytes) -> tokenizers.Tokenizer | bytes:
     """The model in a file, whose name tells its form. A SentencePiece model stays bytes."""
     plain_name, method = compression.split_suffix(filename)
     stream = compression.opened(io.BytesIO(data), method)
-    content = stream.read(_MAX_MODEL_BYTES + 1)
+    content = stream.read(_MAX_MODEL_BYTES + 1)  # One byte more shows that it is too large, without unpacking it all.
     if len(content) > _MAX_MODEL_BYTES:
         raise InputError(f"it is over the limit of {_MAX_MODEL_MB} MB for a tokenizer.")
     if plain_name.endswith(".model"):

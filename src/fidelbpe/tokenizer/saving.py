@@ -20,8 +20,9 @@ def save(backend: Backend, folder: str, *, roles: Mapping[str, str], chat_templa
     export = Export(backend=backend, roles=roles, compress=Compress(), is_ours=False, chat_template=chat_template)
     written = forms.write_all(export)
     if written.broken:
-        first_name = next(iter(written.broken))
-        raise FidelError(f"Nothing was saved, because {first_name} would be broken: {written.broken[first_name]}.")
+        first_name, *_other_names = written.broken
+        problem = written.broken[first_name]
+        raise FidelError(f"Nothing was saved, because {first_name} would be broken: {problem}.")
     replace_in(credentials.stripped(folder), written.files)
 
 

@@ -74,7 +74,11 @@ class Tokenizer:
         max_length: int | None = None,
         pad: bool = False,
     ) -> list[list[int]]:
-        """`max_length` cuts the text and keeps BOS and EOS. `pad` fills up to it, or else to the longest."""
+        """The ids of each text.
+
+        `max_length` cuts a text, but keeps its BOS and EOS. `pad` fills each up to `max_length`, or without that up to
+        the longest in the batch.
+        """
         prefix = [_required(self.bos_id, "BOS")] if bos else []
         suffix = [_required(self.eos_id, "EOS")] if eos else []
         padding = [_required(self.pad_id, "padding")] if pad else []
@@ -127,7 +131,7 @@ class Tokenizer:
         return self.backend.specials.get(self.roles[role])
 
     def _ids_to_decode(self, ids: Iterable[int], *, skip_special: bool) -> Iterator[int]:
-        """Refuse an unknown id, which `tokenizers` would silently decode to nothing."""
+        """The ids as plain integers. An unknown one is refused, since `tokenizers` would silently drop it."""
         skipped_ids = set(self.backend.specials.values()) if skip_special else set()
         # `operator.index` also takes the integers of NumPy and PyTorch.
         for token_id in map(operator.index, ids):
@@ -140,8 +144,9 @@ class Tokenizer:
     def _decode_in_context(self, ids: Iterable[int]) -> Iterator[str]:
         """Stream from a model that is not byte-level.
 
-        Such a model may drop a token's leading space at the start of a text. So new ids are decoded together with
-        those of the part before them, and the text of that part is then cut off.
+        Such a model may drop a token's leading space at the start of a text: "▁b" alone gives "b". So the pending ids
+        are decoded after the *context*, the ids that were last given out. "▁a", "▁b" gives "a b", and without the
+        context's "a" that leaves " b".
         """
         context_ids: list[int] = []
         pending_ids: list[int] = []
@@ -151,7 +156,8 @@ class Tokenizer:
             context_text = self.backend.decode(context_ids)
             whole_text = self.backend.decode(context_ids + pending_ids)
             pending_text = whole_text[len(context_text) :]
-            if pending_text and not pending_text.endswith(_REPLACEMENT_CHARACTER):
+            ends_within_character = pending_text.endswith(_REPLACEMENT_CHARACTER)
+            if pending_text and not ends_within_character:
                 yield pending_text
                 context_ids = pending_ids
                 pending_ids = []

@@ -58,7 +58,7 @@ def write_all(export: Export, texts: Sequence[str] = ()) -> Written:
             continue
         if not files:
             continue
-        first_name = next(iter(files))
+        first_name, *_other_names = files  # A form's problem is reported under its first file.
         problem = form.problem(files, export, texts, expected_ids)
         if not problem:
             written.files |= files

@@ -68,4 +68,7 @@ class Form:
 def pre_tokenizer_steps(document: Json) -> list[Json]:
     """The steps by which a tokenizer.json splits text. With no pre-tokenizer, there is one empty step."""
     pre_tokenizer = document["pre_tokenizer"] or {}
-    return pre_tokenizer.get("pretokenizers") or [pre_tokenizer]
+    steps = pre_tokenizer.get("pretokenizers")
+    if steps:
+        return steps
+    return [pre_tokenizer]  # It is not a sequence of steps, but a single one.

@@ -57,7 +57,10 @@ def _write(export: Export) -> Files:
 def _add_vocabulary(writer: "GGUFWriter", backend: JsonBackend) -> None:
     ids = range(backend.size)
     # GGUF lists tokens by position, so a gap in the ids needs a filler.
-    spellings = [backend.spelling(token_id) or f"[PAD{token_id}]" for token_id in ids]
+    spellings = []
+    for token_id in ids:
+        filler = f"[PAD{token_id}]"
+        spellings.append(backend.spelling(token_id) or filler)
     writer.add_token_list(spellings)
 
     added_types = {}
@@ -73,7 +76,7 @@ def _add_special_ids(writer: "GGUFWriter", export: Export) -> None:
     backend = export.bpe()
     template_ids = _ids_added_by_template(backend)
     id_by_role = {role: backend.specials.get(token) for role, token in export.roles.items()}
-    id_by_role.update(template_ids)
+    id_by_role.update(template_ids)  # What the template adds wins, so BERT's [CLS] becomes the BOS.
     adders = {
         "bos": writer.add_bos_token_id,
         "eos": writer.add_eos_token_id,
@@ -90,7 +93,7 @@ def _add_special_ids(writer: "GGUFWriter", export: Export) -> None:
 
 def _ids_added_by_template(backend: JsonBackend) -> dict[str, int]:
     """What the tokenizer puts before and after every text, which llama.cpp knows as BOS and EOS."""
-    encoding = backend.stock.encode("a")
+    encoding = backend.stock.encode("a")  # A text of one token, so any more ids are the template's.
     if len(encoding.ids) <= 1:
         return {}
     is_from_template = encoding.special_tokens_mask

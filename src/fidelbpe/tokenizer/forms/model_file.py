@@ -11,6 +11,7 @@ from fidelbpe.tokenizer.forms.form import Export, Files, Form, Ids
 
 def ids_without_dropout(backend: Backend, texts: Sequence[str]) -> Ids:
     """BPE dropout skips merges at random, so forms are compared with it off."""
+    # Only a BPE model has the attribute `dropout`.
     if isinstance(backend, JsonBackend) and getattr(backend.stock.model, "dropout", None):
         model = backend.document["model"] | {"dropout": None}
         document = backend.document | {"model": model}

@@ -47,7 +47,7 @@ def pack(tokenizer_json: Json) -> bytes:
 
 
 def _steps_between(ids: Sequence[int]) -> list[int]:
-    """Each id's difference from the one before. A negative one wraps around."""
+    """Each id's difference from the one before: 5, 7, 7 → 5, 2, 0. A negative difference wraps around."""
     pairs = itertools.pairwise([0, *ids])
     return [(current - previous) % _ID_LIMIT for previous, current in pairs]
 
@@ -63,9 +63,13 @@ def _to_planes(numbers: Sequence[int]) -> bytes:
     top_plane = bytes((number >> 16) & 0xFF for number in numbers)
     middle_plane = bytes((number >> 8) & 0xFF for number in numbers)
     # Low bytes are more alike among numbers that share their other two bytes, so they are grouped by those.
-    grouped_numbers = sorted(numbers, key=lambda number: number >> 8)
+    grouped_numbers = sorted(numbers, key=_upper_bytes)
     low_plane = bytes(number & 0xFF for number in grouped_numbers)
     return top_plane + middle_plane + low_plane
+
+
+def _upper_bytes(number: int) -> int:
+    return number >> 8
 
 
 # Unpacking
@@ -87,6 +91,7 @@ def _unpacked_document(data: bytes) -> Json:
     left_ids = _from_planes(planes[:right_start], merge_count)
     right_ids = _from_planes(planes[right_start:], merge_count)
     if header["steps"]:
+        # What was stored is the steps between the ids, so they are added up: 5, 2, 0 → 5, 7, 7.
         left_ids = [total % _ID_LIMIT for total in itertools.accumulate(left_ids)]
 
     document = header["tokenizer"]
@@ -114,7 +119,7 @@ def _from_planes(planes: bytes, count: int) -> list[int]:
     low_plane = planes[2 * count : 3 * count]
     numbers = [(top << 16) | (middle << 8) for top, middle in zip(top_plane, middle_plane, strict=True)]
     # Sorting by these two bytes gives the order in which the low bytes were written.
-    grouped_positions = sorted(range(count), key=numbers.__getitem__)
+    grouped_positions = sorted(range(count), key=lambda position: numbers[position])
     for position, low in zip(grouped_positions, low_plane, strict=True):
         numbers[position] |= low
     return numbers
@@ -149,7 +154,8 @@ def _write(export: Export) -> Files:
     vocab = document["model"]["vocab"]
     merges = document["model"]["merges"]
     merged_ids = [vocab[left + right] for left, right in merges]
-    if any(earlier >= later for earlier, later in itertools.pairwise(merged_ids)):
+    ids_ascend = all(earlier < later for earlier, later in itertools.pairwise(merged_ids))
+    if not ids_ascend:
         raise CannotHold("it needs each merge to make a new token, in the order of their ids")
     return {FILE: pack(document)}
 

@@ -22,7 +22,8 @@ def _write(export: Export) -> Files:
     lines = []
     for token_id, token in enumerate(backend.vocabulary):
         if token_id not in special_ids:
-            lines.append(b"%s %d\n" % (base64.b64encode(token), token_id))
+            token_in_base64 = base64.b64encode(token)
+            lines.append(b"%s %d\n" % (token_in_base64, token_id))
     settings = {"pat_str": pattern, "special_tokens": backend.specials}
     return {RANKS_FILE: b"".join(lines), SETTINGS_FILE: versioned.dumps_versioned(settings)}
 
@@ -34,7 +35,7 @@ def _splitting_pattern(document: Json) -> str | None:
     *splits, last_step = pre_tokenizer_steps(document)
     if last_step.get("type") != "ByteLevel" or last_step["add_prefix_space"]:
         return None
-    if last_step["use_regex"]:
+    if last_step["use_regex"]:  # Then the step itself splits by GPT-2's regex, which must be the only one.
         return None if splits else bytelevel.GPT2_PATTERN
     if len(splits) != 1:
         return None

@@ -18,7 +18,7 @@ def _write(export: Export) -> Files:
 
 
 def _is_a_copy(files: Files, export: Export) -> bool:
-    """It is not one if a token holds a space or a newline, since those part the merges."""
+    """Read the files back. They differ from the model if a token holds a space or a newline, which part the merges."""
     model = export.bpe().document["model"]
     merges_text = files[MERGES_FILE].decode().removesuffix("\n")
     _header, *merge_lines = merges_text.split("\n")
