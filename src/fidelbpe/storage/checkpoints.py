@@ -31,7 +31,9 @@ class Ref:
         return data
 
     def table(self, *columns: str) -> pl.DataFrame:
-        return pl.read_parquet(self.read(), columns=list(columns) or None)
+        """The named columns of a Parquet file, or all of them if none is named."""
+        wanted_columns = list(columns) if columns else None
+        return pl.read_parquet(self.read(), columns=wanted_columns)
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Receipt:
 class Result:
     """What a task returns: a few figures, and references to its files.
 
-    In these and in a task's other arguments, a field with `compare=False` is no part of any key.
+    A result is passed to later tasks. In any task's arguments, a field with `compare=False` is left out of the key.
     """
 
     receipt: Receipt | None = field(default=None, compare=False, kw_only=True)
@@ -66,7 +68,7 @@ class Checkpoint:
         return join(self.store, "checkpoints", self.key)
 
     def put(self, name: str, data: bytes) -> Ref:
-        location = join(self.folder, name)
+        location = self._url_of(name)
         storage.write(location, data, durable=False)
         return Ref(location, digests.sha256(data))
 
@@ -75,7 +77,7 @@ class Checkpoint:
 
     def finish(self, result: Json) -> None:
         """Write the manifest, which makes the checkpoint count. It holds no location, so the store may move."""
-        facts = _with_urls(result, lambda url: url.removeprefix(f"{self.folder}/"))
+        facts = _with_urls(result, self._name_of)
         files = {ref["url"]: ref["sha256"] for ref in _refs_in(facts)}
         manifest = {"files": files, "facts": facts, "sha256": self._digest(files, facts)}
         versioned.write(join(self.folder, MANIFEST), manifest, durable=False)
@@ -89,7 +91,13 @@ class Checkpoint:
             return None
         if not storage.match_digests(self.folder, files):
             return None
-        return _with_urls(facts, lambda name: join(self.folder, name))
+        return _with_urls(facts, self._url_of)
+
+    def _url_of(self, name: str) -> str:
+        return join(self.folder, name)
+
+    def _name_of(self, url: str) -> str:
+        return url.removeprefix(f"{self.folder}/")
 
     def _digest(self, files: dict[str, str], facts: Json) -> str:
         return digests.fingerprint([self.key, files, facts])

@@ -25,9 +25,9 @@ class Credentials(NamedTuple):
 Keyring = dict[str, Credentials]
 keyring: Keyring = {}
 
-# In a chain such as `zip://a.txt::https://host/b.zip`, only the last link is remote and can have credentials.
+# In a chain such as `zip://a.txt::https://host/b.zip`, only the last part is remote and can have credentials.
 _URL = re.compile(
-    r"(?P<earlier_links>(?:[\w+]+(?:://[^:]*)?::)*)"
+    r"(?P<earlier_parts>(?:[\w+]+(?:://[^:]*)?::)*)"
     r"(?P<scheme>[\w+.-]+://)"
     r"(?P<after_scheme>.*)",
     re.DOTALL,
@@ -56,7 +56,7 @@ def stripped(location: str) -> str:
         return location
     name = _name_in_keyring(scheme + address, query)
     keyring[name] = Credentials(login=login, query=query)
-    return url["earlier_links"] + name
+    return url["earlier_parts"] + name
 
 
 def _split_login(scheme: str, after_scheme: str) -> tuple[str, str]:
@@ -64,10 +64,11 @@ def _split_login(scheme: str, after_scheme: str) -> tuple[str, str]:
 
     People paste passwords as they are, with spaces, slashes and marks that a URL parser would stop at.
     """
-    authority = re.split(r"[/?#]", after_scheme)[0]
+    authority = re.split(r"[/?#]", after_scheme)[0]  # The "user:secret@host" of "user:secret@host/a.txt".
     starts_with_ipv6_host = after_scheme.startswith("[")
     is_bare_host = ":" not in authority and "@" not in authority
-    if is_bare_host or starts_with_ipv6_host or _HOST_AND_PORT.match(after_scheme):
+    starts_with_host = is_bare_host or starts_with_ipv6_host or _HOST_AND_PORT.match(after_scheme)
+    if starts_with_host:
         return "", after_scheme
 
     login_ends = _possible_login_ends(after_scheme)
@@ -90,10 +91,14 @@ def _possible_login_ends(after_scheme: str) -> list[int]:
     # The "@" that ends a login is followed by a host and a path. One in a file's name or in a query is not.
     likely_positions = []
     for position in positions:
-        is_in_query = "?" in after_scheme[positions[0] : position]
+        # A "?" before the first "@" may be in the password, so only a later one starts a query.
+        since_first_at_sign = after_scheme[positions[0] : position]
+        is_in_query = "?" in since_first_at_sign
         if not is_in_query and _AT_SIGN_BEFORE_HOST_AND_PATH.match(after_scheme, position):
             likely_positions.append(position)
-    return likely_positions or positions
+    if likely_positions:
+        return likely_positions
+    return positions  # The URL may have no path at all, as in "user:secret@host".
 
 
 def _split_query(scheme: str, after_login: str) -> tuple[str, str]:

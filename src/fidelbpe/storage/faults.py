@@ -77,7 +77,7 @@ def _warn_of_retry(state: tenacity.RetryCallState) -> None:
     log.warning("%s Trying again.", _last_error(state))
 
 
-# Nothing that this wraps may call another function that it wraps, or the attempts would multiply.
+# One function with this decorator must not call another, or their attempts would multiply.
 retrying = tenacity.retry(
     retry=tenacity.retry_if_exception_type(TransientError),
     wait=_seconds_to_wait,
@@ -129,7 +129,7 @@ def is_transient(error: BaseException) -> bool:
 
 
 def _network_fault_classes() -> tuple[type, ...]:
-    """Only those of the libraries that are loaded, since no other can have raised anything."""
+    """The classes in `_NETWORK_FAULTS` whose library is loaded. A library that is not can't have raised anything."""
     classes = []
     for module_name, class_names in _NETWORK_FAULTS.items():
         if module_name in sys.modules:
@@ -140,8 +140,11 @@ def _network_fault_classes() -> tuple[type, ...]:
 
 def status_of(error: BaseException) -> int | None:
     """The HTTP status behind an error, if there is one. aiohttp keeps it on the error, and httpx on the response."""
+    status = getattr(error, "status", None)
+    if status:
+        return status
     response = getattr(error, "response", None)
-    return getattr(error, "status", None) or getattr(response, "status_code", None)
+    return getattr(response, "status_code", None)
 
 
 def _storage_error(location: str, error: BaseException) -> StorageError:
@@ -156,5 +159,9 @@ def _reason(error: BaseException) -> str:
     status = status_of(error)
     if status:
         return f"it answered {status}"
-    message = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    message = getattr(error, "strerror", None)  # An OSError's words, without its number and its path.
+    if not message:
+        message = str(error)
+    if not message:
+        message = type(error).__name__
     return credentials.scrubbed(message).rstrip(".")

@@ -3,9 +3,10 @@
 import hashlib
 import io
 import os
+import posixpath
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -76,8 +77,12 @@ def write(location: str, data: bytes, *, durable: bool = True) -> None:
     if is_disk(filesystem):
         with _replacing(Path(path), durable=durable) as draft:
             draft.write_bytes(data)
-    else:
-        _send_making_folder(filesystem, path, send=lambda: filesystem.pipe_file(path, data))
+        return
+    try:
+        filesystem.pipe_file(path, data)
+    except FileNotFoundError:
+        _make_remote_folder_for(filesystem, path)
+        filesystem.pipe_file(path, data)
 
 
 @contextmanager
@@ -112,20 +117,20 @@ def _replacing(path: Path, *, durable: bool) -> Iterator[Path]:
 @operation
 def _upload(location: str, source: Path) -> None:
     filesystem, path = resolve(location)
-    _send_making_folder(filesystem, path, send=lambda: filesystem.put_file(str(source), path))
-
-
-def _send_making_folder(filesystem: AbstractFileSystem, path: str, *, send: Callable[[], object]) -> None:
-    """Call `send`, and make the folder if the filesystem needs one. Never make a bucket, whose name may be a typo."""
     try:
-        send()
+        filesystem.put_file(str(source), path)
     except FileNotFoundError:
-        bucket, _, _ = path.partition("/")
-        if bucket and not filesystem.exists(bucket):
-            raise InputError(f"There is no bucket named '{bucket}'. Check the name, or create it first.") from None
-        folder, _, _ = path.rpartition("/")
-        filesystem.makedirs(folder, exist_ok=True)
-        send()
+        _make_remote_folder_for(filesystem, path)
+        filesystem.put_file(str(source), path)
+
+
+def _make_remote_folder_for(filesystem: AbstractFileSystem, path: str) -> None:
+    """Some filesystems need a file's folder to exist first. A bucket is never made, since its name may be a typo."""
+    bucket, _, _ = path.partition("/")
+    if bucket and not filesystem.exists(bucket):
+        raise InputError(f"There is no bucket named '{bucket}'. Check the name, or create it first.") from None
+    folder, _, _ = path.rpartition("/")
+    filesystem.makedirs(folder, exist_ok=True)
 
 
 # Listing
@@ -142,6 +147,7 @@ def kind(location: str) -> str | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     if details.get("islink") and details["type"] != "other":
+        # A symbolic link counts as what it points to.
         return "directory" if filesystem.isdir(path) else "file"
     return details["type"]
 
@@ -161,10 +167,10 @@ def names(folder: str) -> list[str]:
     """The sorted names of the files and folders in the folder. A missing folder has none."""
     filesystem, path = resolve(folder)
     try:
-        entries = filesystem.ls(path, detail=False)
+        full_paths = filesystem.ls(path, detail=False)
     except (FileNotFoundError, NotADirectoryError):
         return []
-    return sorted(entry.rstrip("/").split("/")[-1] for entry in entries)
+    return sorted(posixpath.basename(full_path.rstrip("/")) for full_path in full_paths)
 
 
 @operation
@@ -222,7 +228,8 @@ def digest_and_size(location: str) -> tuple[str, int]:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
         if isinstance(file, io.BytesIO):
             file.seek(0, io.SEEK_END)  # A file in memory is hashed in place, and not read to its end.
-        return sha256, file.tell()
+        size = file.tell()
+        return sha256, size
 
 
 def match_digests(folder: str, expected: Mapping[str, str]) -> bool:

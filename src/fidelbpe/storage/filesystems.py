@@ -58,21 +58,22 @@ def is_http(filesystem: AbstractFileSystem) -> bool:
 
 
 def _url_and_options(location: str) -> tuple[str, _Options]:
-    """What to give fsspec. In a chain, only the last link is remote, so only it has credentials and options."""
-    *earlier_links, last_link = chain_parts(location)
-    if not is_url(last_link):
+    """What to give fsspec. In a chain such as `zip://a.txt::s3://bucket/b.zip`, only the last part needs options."""
+    *earlier_parts, last_part = chain_parts(location)
+    if not is_url(last_part):
         return location, {}
-    url, options = _link_and_options(last_link)
-    if not earlier_links:
+    url, options = _with_credentials(last_part)
+    if not earlier_parts:
         return url, options
-    # fsspec takes the options of a link in a chain under the name of its protocol.
+    # For a chain, fsspec takes each part's options under the name of its protocol: {"s3": {...}}.
     protocol, _, _ = url.partition(":")
-    return "::".join([*earlier_links, url]), {protocol: options}
+    chain = "::".join([*earlier_parts, url])
+    return chain, {protocol: options}
 
 
-def _link_and_options(link: str) -> tuple[str, _Options]:
-    """Put the credentials back. Where a filesystem allows it, the login goes in the options and not in the URL."""
-    url, secrets = credentials.restored(link)
+def _with_credentials(stripped_url: str) -> tuple[str, _Options]:
+    """The URL and its options, with its credentials put back. The login goes in the options where fsspec allows it."""
+    url, secrets = credentials.restored(stripped_url)
     if secrets.query:
         url += f"?{secrets.query}"
     options: _Options = {"use_listings_cache": False}
@@ -80,7 +81,7 @@ def _link_and_options(link: str) -> tuple[str, _Options]:
         # A signature covers the URL as it was typed, so we quote only what can't be sent, and fsspec nothing more.
         url = quote(url, safe=string.punctuation)
         options["encoded"] = True
-        options["client_kwargs"] = _web_client_options(link, secrets)
+        options["client_kwargs"] = _web_client_options(stripped_url, secrets)
     elif url.startswith("s3://"):
         options["config_kwargs"] = {"retries": {"total_max_attempts": 1}}  # `faults.operation` does the retrying.
         if secrets.login:
@@ -90,7 +91,7 @@ def _link_and_options(link: str) -> tuple[str, _Options]:
     return url, options
 
 
-def _web_client_options(link: str, secrets: Credentials) -> _Options:
+def _web_client_options(stripped_url: str, secrets: Credentials) -> _Options:
     from aiohttp import ClientTimeout
 
     headers = {"Accept-Encoding": "identity"}
@@ -98,7 +99,8 @@ def _web_client_options(link: str, secrets: Credentials) -> _Options:
         user, password = secrets.user_and_password
         encoded_login = base64.b64encode(f"{user}:{password}".encode()).decode()
         headers["Authorization"] = f"Basic {encoded_login}"
-    is_compressed_file = split_suffix(basename(link)).method is not None
+    _, compression_method = split_suffix(basename(stripped_url))
+    is_compressed_file = compression_method is not None
     return {
         # By default a whole download must end within five minutes. These limit only how long a server is silent.
         "timeout": ClientTimeout(sock_connect=_CONNECT_TIMEOUT_SECONDS, sock_read=_SILENCE_TIMEOUT_SECONDS),

@@ -120,6 +120,7 @@ def download_folder(model: str, names: Sequence[str]) -> Path:
     """Download these files, and return the folder of the client's cache that stands for the repository."""
     with _reading(model):
         paths = [_download_to_cache(model, name) for name in names]
+    # Go up from a file to the repository's own folder: one level from "a.json", and two from "onnx/a.json".
     depth_in_repository = names[0].count("/")
     return paths[0].parents[depth_in_repository]
 
@@ -131,12 +132,14 @@ def file_names(model: str) -> list[str]:
     with _reading(model):
         if not hf.is_offline_mode():
             return hf.list_repo_files(repo, revision=revision)
+        # Offline, this downloads nothing, and only finds the folder.
         cached_folder = Path(hf.snapshot_download(repo, revision=revision, allow_patterns="config.json"))
         cached_files = [path for path in cached_folder.rglob("*") if path.is_file()]
         return [path.relative_to(cached_folder).as_posix() for path in cached_files]
 
 
 def _download_first(model: str, names: Sequence[str]) -> dict[str, bytes]:
+    """The first of these files that the repository has, under its name, or nothing if it has none."""
     for name in names:
         data = _read_if_there(model, name)
         if data is not None:
@@ -166,6 +169,7 @@ def _repo_and_revision(model: str) -> tuple[str, str | None]:
 
 
 def _reading(model: str) -> AbstractContextManager[None]:
+    """`explained`, with the message for a model that can't be downloaded."""
     repo, _ = _repo_and_revision(model)
     refusal = (
         f"{model} is not a path here, nor a Hub model that you can read. "

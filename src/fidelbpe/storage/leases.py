@@ -21,7 +21,10 @@ _LEASE_SECONDS = 600
 
 @dataclass(frozen=True)
 class Lease:
-    """FOLDER.json says until when it holds, and FOLDER has an empty file for each key, which any worker can add."""
+    """One run's claim on its checkpoints.
+
+    The file FOLDER.json says when the lease lapses. FOLDER has an empty file for each key, which any worker can add.
+    """
 
     folder: str
 

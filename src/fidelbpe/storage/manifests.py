@@ -69,7 +69,7 @@ class Pointer(NamedTuple):
 
 
 def pointer(home: str) -> Pointer:
-    """Without a sound latest.json, the store's copy of it counts, or else the newest whole release."""
+    """What latest.json says. If it is missing or damaged, the store's copy counts, or else the newest whole release."""
     original = _read_pointer(join(home, POINTER))
     if original:
         return original
@@ -115,7 +115,7 @@ def number(version: str) -> int:
 
 
 def version_names(home: str) -> list[str]:
-    """Oldest first, finished or not. A web server can't be asked what it has."""
+    """The version folders in a home, finished or not, oldest first. A web server can't list them, and so has none."""
     if is_web(home):
         return []
     versions = [name for name in storage.names(home) if VERSION.fullmatch(name)]
@@ -129,8 +129,11 @@ def manifest(folder: str) -> Manifest | None:
     if data is None:
         return None
     # Other tools write a manifest.json too. In a version folder it is ours even if it is damaged.
-    is_ours = b'"fidelbpe"' in data or VERSION.fullmatch(basename(folder))
-    return parse(data, location) if is_ours else None
+    names_fidelbpe = b'"fidelbpe"' in data
+    is_in_version_folder = VERSION.fullmatch(basename(folder))
+    if names_fidelbpe or is_in_version_folder:
+        return parse(data, location)
+    return None
 
 
 def parse(data: bytes, location: str) -> Manifest:
@@ -154,6 +157,7 @@ def parse(data: bytes, location: str) -> Manifest:
 
 
 def is_whole(folder: str) -> bool:
+    """Whether the folder is a finished release whose files are all as its manifest lists them."""
     try:
         listed = manifest(folder)
     except InputError:
@@ -168,6 +172,7 @@ def _read_pointer(location: str) -> Pointer | None:
         return None
     version = document.get("version")
     withdrawn = document.get("withdrawn")
-    if isinstance(version, str) and VERSION.fullmatch(version) and isinstance(withdrawn, list):
+    names_a_version = isinstance(version, str) and VERSION.fullmatch(version)
+    if names_a_version and isinstance(withdrawn, list):
         return Pointer(version, withdrawn)
     return None

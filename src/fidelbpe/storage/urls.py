@@ -1,10 +1,13 @@
-"""Taking locations apart and putting them together. A location is a path or an fsspec URL."""
+"""Taking locations apart and putting them together. A location is a path or an fsspec URL.
+
+A *chain* is a URL of several *parts* with "::" between them, such as `zip://a.txt::s3://bucket/b.zip`.
+"""
 
 import os
 import re
 
-# The "::" in an IPv6 address, as in http://[::1]/a.txt, parts no links.
-_BETWEEN_LINKS = re.compile(r"::(?![^\[]*\])")
+# Any "::" but one in an IPv6 address, as in http://[::1]/a.txt.
+_BETWEEN_PARTS = re.compile(r"::(?![^\[]*\])")
 _TRAILING_NUMBER = re.compile(r"#\d+$")
 
 
@@ -17,19 +20,21 @@ def is_web(location: str) -> bool:
 
 
 def chain_parts(location: str) -> list[str]:
-    """The parts of a chain such as `zip://a.txt::s3://bucket/b.zip`. Any other location is its only link."""
+    """The parts of a chain. Any other location has one part, which is itself."""
     if not is_url(location):
         return [location]
-    return _BETWEEN_LINKS.split(location)
+    return _BETWEEN_PARTS.split(location)
 
 
 def join(base: str, *names: str) -> str:
     """The location of `names` below `base`."""
-    first_link, *later_links = chain_parts(base)
-    if not is_url(first_link):
+    first_part, *later_parts = chain_parts(base)
+    if not is_url(first_part):
         # A plain path, or a chain such as `simplecache::s3://bucket`, whose path comes last.
         return _join_path(base, names)
-    return "::".join([_join_path(first_link, names), *later_links])
+    # In `zip://folder::s3://bucket/b.zip`, the names go after `folder`.
+    joined_part = _join_path(first_part, names)
+    return "::".join([joined_part, *later_parts])
 
 
 def _join_path(folder: str, names: tuple[str, ...]) -> str:
@@ -37,11 +42,12 @@ def _join_path(folder: str, names: tuple[str, ...]) -> str:
 
 
 def basename(location: str) -> str:
-    """The name of the file or folder. In a chain, the first link that is a URL names it."""
-    urls = [link for link in chain_parts(location) if is_url(link)]
+    """The name of the file or folder. In a chain, the first part that is a URL names it."""
+    urls = [part for part in chain_parts(location) if is_url(part)]
     if urls:
         location = unnumbered(urls[0])
-    return location.rstrip("/").split("/")[-1]
+    _, _, name = location.rstrip("/").rpartition("/")
+    return name
 
 
 def unnumbered(url: str) -> str:

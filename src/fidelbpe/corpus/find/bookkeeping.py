@@ -22,7 +22,7 @@ _BOOKKEEPING_NAME = re.compile(
     """,
     re.VERBOSE,
 )
-# It matches where the store's own path would end, just before the name of one of its folders.
+# In "data/artifacts/releases/a.json", it matches the slash after "data/artifacts", which may be one of our stores.
 _END_OF_STORE_PATH = re.compile(r"(?:^|/)(?=(?:checkpoints|records|candidates|releases)/)")
 _TOKENIZER_FILE = re.compile(
     r"tokenizer\.|vocab\.(?:tsv|json)|merges\.txt|(?:tokenizer_config|tiktoken|training_metrics|manifest)\.json|"
@@ -39,7 +39,7 @@ class OwnerFinder:
     """Finds the files that have an ordinary name, and are bookkeeping only because of what is beside them."""
 
     def __init__(self) -> None:
-        # Every file of a store asks about the same folder, and each answer takes several listings.
+        # Remembered by folder, since each answer takes several listings and is needed for every file in the store.
         self._is_store: dict[str, bool] = {}
 
     def owner_of(self, url: str) -> str | None:
@@ -75,7 +75,8 @@ def _is_store(folder: str) -> bool:
     if ".running" in storage.names(join(folder, "records")):
         return True
     releases = join(folder, "releases")
-    return any(manifests.version_names(join(releases, name)) for name in storage.names(releases))
+    homes = [join(releases, name) for name in storage.names(releases)]
+    return any(manifests.version_names(home) for home in homes)
 
 
 def _is_saved_tokenizer(folder: str) -> bool:

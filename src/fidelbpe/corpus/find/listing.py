@@ -63,13 +63,16 @@ def list_files(location: str, settings: Input) -> Listing:
     owners = OwnerFinder()
     matched_urls = set(matched)
     for url, discovered in _walk(location, matched):
-        bookkeeping = _first_bookkeeping_in(url, discovered) or owners.owner_of(url)
+        bookkeeping = _first_bookkeeping_in(url, discovered)
+        if not bookkeeping:
+            bookkeeping = owners.owner_of(url)
         if bookkeeping:
             passed_over.add(bookkeeping)
             continue
         # A glob such as `*` also matches LICENSE and README, so a match needs an extension to count as named.
         is_named_by_glob = url in matched_urls and "." in basename(url)
-        file = _input_file(url, settings, is_named_directly=url == location or is_named_by_glob)
+        is_named_directly = url == location or is_named_by_glob
+        file = _input_file(url, settings, is_named_directly=is_named_directly)
         if file is None or _is_pipe_or_device(url):
             passed_over.add(url)
         elif not formats.FORMATS[file.format].is_installed():
@@ -85,7 +88,9 @@ def list_files(location: str, settings: Input) -> Listing:
 def is_corpus_member(name: str) -> bool:
     """Whether the member of an archive that has this name is read."""
     plain_name, _ = compression.split_suffix(basename(name))
-    if plain_name == "state.json" or any(map(is_bookkeeping_name, name.split("/"))):
+    is_dataset_state = plain_name == "state.json"  # `datasets` saves one with each dataset.
+    has_bookkeeping_name = any(is_bookkeeping_name(part) for part in name.split("/"))
+    if is_dataset_state or has_bookkeeping_name:
         return False
     # Parallel corpora come as archives of files such as train.am, so a member with an extension counts as named.
     return formats.format_of(plain_name, is_named_directly="." in plain_name) is not None
@@ -105,7 +110,7 @@ def _input_file(url: str, settings: Input, *, is_named_directly: bool) -> InputF
 
 
 def _first_bookkeeping_in(url: str, discovered: str) -> str | None:
-    """The location of the outermost folder, or of the file itself, whose name is hidden or is bookkeeping."""
+    """The location up to its first hidden or bookkeeping name: "data/.git" for "data/.git/refs/main"."""
     spelled_out = url.removesuffix(discovered)
     names = discovered.split("/")
     for depth, name in enumerate(names, 1):
@@ -162,14 +167,25 @@ def matches(location: str) -> list[str]:
     if location.startswith("hf://"):
         filesystem, _ = storage.resolve(location)
         filesystem.invalidate_cache()  # The Hub's filesystem caches its listings even when told not to.
-    if not glob.has_magic(chain_parts(location)[0]):
+    # In a chain such as `zip://*.txt::s3://bucket/b.zip`, only the first part can be a glob.
+    first_part = chain_parts(location)[0]
+    if not glob.has_magic(first_part):
         return _itself_if_present(location)
+
     if not is_url(location):
-        return _itself_if_present(location) or _local_matches(location)
+        if storage.kind(location):
+            return [location]  # A real name, such as "notes[1].txt".
+        return _local_matches(location)
+
     if is_web(location):
-        # Here a "?" most often starts a query.
-        return _itself_if_present(location) or _remote_matches(location)
-    return _remote_matches(location) or _itself_if_present(location)
+        if storage.kind(location):
+            return [location]  # On the web, a "?" most often starts a query.
+        return _remote_matches(location)
+
+    urls = _remote_matches(location)
+    if urls:
+        return urls
+    return _itself_if_present(location)
 
 
 def _itself_if_present(location: str) -> list[str]:
@@ -183,9 +199,13 @@ def _local_matches(pattern: str) -> list[str]:
 
 @faults.operation
 def _remote_matches(location: str) -> list[str]:
-    """fsspec answers with bare paths, so each gets back the start of the URL and the rest of the chain."""
+    """The URLs that a glob matches.
+
+    fsspec answers with bare paths, which are made URLs again: for the glob `zip://*.txt::s3://bucket/b.zip`, the path
+    `a.txt` becomes `zip://a.txt::s3://bucket/b.zip`.
+    """
     filesystem, path_pattern = storage.resolve(location)
-    url_pattern, *outer_links = chain_parts(location)
+    url_pattern, *later_parts = chain_parts(location)
     url_start = _before_wildcards(url_pattern)
     path_start = _before_wildcards(path_pattern)
     wants_folders = url_pattern.endswith("/")
@@ -194,7 +214,7 @@ def _remote_matches(location: str) -> list[str]:
         if wants_folders and not filesystem.isdir(path):
             continue
         url = url_start + path.removeprefix(path_start)
-        urls.append("::".join([url, *outer_links]))
+        urls.append("::".join([url, *later_parts]))
     return urls
 
 
@@ -228,13 +248,15 @@ def _walk_each_match(location: str, matched: Iterable[str]) -> Iterator[_WalkedF
 
 
 def _supplied_by_wildcards(location: str, match: str) -> str:
-    """The end of a match, from the first name that the glob does not spell out."""
+    """The end of a match that is searched for hidden names: "2024/a.txt" if "data/*/a.txt" gave "data/2024/a.txt"."""
     if match == location:
         return ""
     if basename(location).startswith("."):
         return ""  # The glob asks for hidden files.
-    if location.startswith("~") or len(chain_parts(match)) > 1:
-        return ""  # The match has another start than the glob, or ends in the rest of a chain.
+    if location.startswith("~"):
+        return ""  # The match has the home folder in place of "~", so it doesn't line up with the glob.
+    if len(chain_parts(match)) > 1:
+        return ""  # In `zip://a.txt::s3://bucket/b.zip`, the end is the archive's path and not the file's.
     spelled_out = _before_wildcards(location)
     return match[len(spelled_out) :].rstrip("/")
 
@@ -248,7 +270,10 @@ def _paths_inside(folder: str) -> Iterable[str]:
 
 
 def _paths_on_disk(folder: Path, visited: set[Path]) -> Iterator[str]:
-    """Links to folders are followed once. A folder that is not entered is listed as a file, so the user hears of it."""
+    """The path of each file below the folder. No folder is entered twice, even if symbolic links lead back to it.
+
+    A hidden or unreadable folder is listed as if it were a file, so that the user hears that it was passed over.
+    """
     visited.add(folder.resolve())
     for name in storage.names(str(folder)):
         path = folder / name
@@ -283,11 +308,12 @@ def batches(files: Iterable[InputFile], total: int, shard_mb: float) -> Iterator
     """The files of each ingest task. There are `total` files, and each has its digest."""
     batch: list[InputFile] = []
     batch_bytes = 0
+    has_few_files = total <= _FEW_FILES
     for file in files:
         batch.append(file)
         batch_bytes += file.size
         is_full = len(batch) == _MOST_FILES_PER_BATCH or batch_bytes > shard_mb * 1e6
-        if total <= _FEW_FILES or is_full or _ends_a_batch(file):
+        if has_few_files or is_full or _ends_a_batch(file):
             yield batch
             batch = []
             batch_bytes = 0
@@ -299,5 +325,6 @@ def _ends_a_batch(file: InputFile) -> bool:
     """The file's content decides, and not its position, so adding a file leaves the other batches as they were."""
     if file.size > _SMALL_FILE_BYTES:
         return True
-    digest_number = int(file.sha256[:8], 16)
+    # A digest is as good as random, so about one small file in `_USUAL_FILES_PER_BATCH` ends a batch.
+    digest_number = int(file.sha256[:8], base=16)
     return digest_number % _USUAL_FILES_PER_BATCH == 0

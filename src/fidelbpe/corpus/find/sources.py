@@ -66,7 +66,8 @@ def _training_sources(config: Config) -> list[SourceFiles]:
     listed_sources = []
     claimed_urls: set[str] = set()
     for source in _with_unique_names(sources):
-        listing = list_files(source.path, source.input or config.input)
+        input_settings = source.input or config.input
+        listing = list_files(source.path, input_settings)
         # A file that two sources name belongs to the first.
         files = [file for file in listing.files if file.url not in claimed_urls]
         claimed_urls.update(file.url for file in files)
@@ -79,9 +80,13 @@ def _training_sources(config: Config) -> list[SourceFiles]:
 
 
 def _sources_with_full_paths(config: Config) -> list[Source]:
-    """If any of `sources` has a relative path, `data` says where to look. Otherwise each entry of it is a source."""
-    is_data_a_search_path = config.data and any(map(_is_relative, config.sources))
-    if is_data_a_search_path:
+    """The sources that `config.sources` and `config.data` name together.
+
+    Each location in `config.data` is usually one more source. But if a source has a relative path, they are the folders
+    to look for it in: `path: news` with `--data /corpora` reads /corpora/news.
+    """
+    has_relative_source = any(_is_relative(source) for source in config.sources)
+    if config.data and has_relative_source:
         return [_located_under(config.data, source) for source in config.sources]
     from_data = [Source(path=path) for path in config.data]
     return [*config.sources, *from_data]
@@ -123,12 +128,12 @@ def _default_name(location: str) -> str:
 
 def _with_single_files_joined(sources: list[SourceFiles]) -> list[SourceFiles]:
     """Many single files become one source. Otherwise each would be split, counted and measured on its own."""
-    single = [source for source in sources if len(source.files) == 1]
-    if len(single) <= _MOST_SINGLE_FILES:
+    single_file_sources = [source for source in sources if len(source.files) == 1]
+    if len(single_file_sources) <= _MOST_SINGLE_FILES:
         return sources
     files = []
     passed_over = []
-    for source in single:
+    for source in single_file_sources:
         files += source.files
         passed_over += source.passed_over
     joined = SourceFiles(Source(path=files[0].url, name="files"), files, passed_over)
@@ -163,6 +168,7 @@ def evaluation_files(locations: Sequence[str], reference: str | None, settings: 
 
 
 def _short_names(files: Sequence[InputFile]) -> list[str]:
+    """Names such as "dev.txt", or "amh/dev.txt" for every file if two have the same name."""
     names = [basename(file.name) for file in files]
     if len(set(names)) == len(names):
         return names
