@@ -19,7 +19,7 @@ _ROWS_CONVERTED_AT_ONCE = 256
 def read(
     schema: pa.Schema, read_columns: Callable[[list[str]], Batches], wanted: Sequence[str], reading_log: ReadingLog
 ) -> Batches:
-    """`read_columns` reads the columns that it is given, from the first row each time."""
+    """The documents of a table. Each call of `read_columns` reads the named columns, starting at the first row."""
     _check_names_differ(schema)
 
     # Some writers store text as bytes, so the bytes in `text` and in the wanted columns are decoded.
@@ -35,9 +35,12 @@ def read(
 
     paths = list(choice.taken)
     if len(paths) == 1 and _is_string_column(schema, paths[0]):
+        # The usual case, and a fast one: the column is the documents as it stands.
         return (batch_of_column(batch.column(0), reading_log) for batch in read_columns(paths))
-    records = _records(read_columns(_columns_holding(paths, schema)), decoded_columns)
-    return batches_of(structured.documents(records, choice, reading_log))
+    needed_columns = _columns_holding(paths, schema)
+    records = _records(read_columns(needed_columns), decoded_columns)
+    documents = structured.documents(records, choice, reading_log)
+    return batches_of(documents)
 
 
 @contextmanager
@@ -57,6 +60,7 @@ def _check_names_differ(schema: pa.Schema) -> None:
 
 
 def _columns_expected_to_be_text(columns: list[str], wanted_paths: Sequence[str]) -> list[str]:
+    """Those of the columns that are called `text`, or that hold a field that the user named."""
     expected = {"text"}
     for path in wanted_paths:
         expected.add(fields.folded(fields.top_key(path)))
@@ -68,6 +72,7 @@ def _is_string_column(schema: pa.Schema, path: str) -> bool:
 
 
 def _columns_holding(paths: list[str], schema: pa.Schema) -> list[str]:
+    """The columns to read for these fields: `messages` for `messages.content`."""
     columns = []
     for name in schema.names:
         if any(path.startswith(name) for path in paths):

@@ -14,6 +14,8 @@ MAX_NESTING = 2
 # A file may unpack to this many times its size, and a small one to a fixed size whatever the ratio.
 MAX_EXPANSION = 200
 ALWAYS_ALLOWED_BYTES = 256_000_000
+# An archive can hold many small members, whose allowances would add up. So a member's is this many times smaller.
+_MEMBERS_PER_ALLOWANCE = 100
 
 
 def check_nesting(archive: LocalFile) -> None:
@@ -23,9 +25,9 @@ def check_nesting(archive: LocalFile) -> None:
 
 def check_expansion(file: LocalFile, unpacked_bytes: int) -> None:
     always_allowed = ALWAYS_ALLOWED_BYTES
-    if file.depth > 0:
-        # An archive can hold many small members, and their allowances would add up.
-        always_allowed //= 100
+    is_in_archive = file.depth > 0
+    if is_in_archive:
+        always_allowed //= _MEMBERS_PER_ALLOWANCE
     allowed = max(always_allowed, MAX_EXPANSION * file.path.stat().st_size)
     if unpacked_bytes > allowed:
         raise Unreadable(

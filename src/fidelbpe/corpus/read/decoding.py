@@ -105,6 +105,7 @@ def text_blocks(path: Path, method: str | None, encoding: str) -> Iterator[str]:
             line += block.count("\n")
             yield newlines.decode(block)
     except UnicodeDecodeError as error:
+        # `line` has been counted to the start of the block, and the bad byte is further in.
         text_before = error.object[: error.start].decode(error.encoding, "ignore")
         raise _not_text(encoding, line + text_before.count("\n")) from None
     except UnicodeError:
@@ -138,22 +139,28 @@ def whole_text(blocks: Iterable[str]) -> str:
 
 
 def runs_of_lines(blocks: Iterable[str]) -> Iterator[str]:
-    """The text again, but cut only at line feeds, each of which is dropped. U+2028 and the like end no line."""
+    r"""The blocks, cut again so that each *run* has only whole lines: "a\nb\nc", "d\n" become "a\nb", "cd".
+
+    A run lacks its last line feed. Only a line feed ends a line, and U+2028 and the like don't.
+    """
     open_line: list[str] = []  # The parts of a line whose end has not come yet.
     line = 1
     for block in blocks:
+        # The open line goes on to the block's first line feed, or through the whole block if it has none.
         first_end = block.find("\n")
         added_length = len(block) if first_end == -1 else first_end
-        if sum(map(len, open_line)) + added_length > MAX_RECORD_CHARACTERS:
+        open_length = sum(len(part) for part in open_line)
+        if open_length + added_length > MAX_RECORD_CHARACTERS:
             raise too_long(line)
-        finished, last_end, unfinished = block.rpartition("\n")
-        if last_end:
+        finished, line_feed, unfinished = block.rpartition("\n")
+        if line_feed:
             yield "".join([*open_line, finished])
             open_line = []
             line += block.count("\n")
         open_line.append(unfinished)
-    if any(open_line):
-        yield "".join(open_line)
+    last_line = "".join(open_line)
+    if last_line:
+        yield last_line
 
 
 def numbered_lines(blocks: Iterable[str]) -> Iterator[NumberedLine]:

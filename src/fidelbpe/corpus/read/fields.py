@@ -72,6 +72,7 @@ def is_sentence(text: str) -> bool:
         return True
     if len(words) < 2:
         return False
+    # Two to four words are a sentence only if they end like one.
     ending = text.rstrip()[-_SENTENCE_END_CHARACTERS:]
     return bool(_SENTENCE_END.search(ending))
 
@@ -107,7 +108,8 @@ def _strings_in(value: Any, path: tuple[str, ...], depth: int, line: int) -> Ite
         has_ids_for_keys = is_nested and is_keyed_by_id(value)
         for key, member in value.items():
             name = str(key)
-            is_id = has_ids_for_keys or (is_nested and name.isdigit())
+            is_position = is_nested and name.isdigit()
+            is_id = has_ids_for_keys or is_position
             member_path = path if is_id else (*path, name)
             yield from _strings_in(member, member_path, depth + 1, line)
 
@@ -120,21 +122,24 @@ def _strings_in(value: Any, path: tuple[str, ...], depth: int, line: int) -> Ite
 
 
 def is_keyed_by_id(members: dict[Any, Any]) -> bool:
-    """Whether an object is really a list: its values are alike, and its keys are ids and not names."""
+    """Whether an object is really a list, as {"id-1": {"text": ...}, "id-2": {"text": ...}} is."""
     if len(members) < 2:
         return False
     keys = list(itertools.islice(members, _COMPARED_MEMBERS))
     values = [members[key] for key in keys]
 
     if not all(isinstance(value, dict) for value in values):
+        # Plain values are a list only if there are many, of one type: {"1": "...", "2": "...", ...}.
         if len(members) <= _MOST_NAMED_MEMBERS:
             return False
         value_types = {type(value) for value in values}
         return len(value_types) == 1 and all(map(_looks_like_id, keys))
 
     shared_inner_keys = set(values[0]).intersection(*values)
-    # pandas writes a table column by column. There the inner keys are the ids, and the outer ones are names.
-    if not shared_inner_keys or all(map(_looks_like_id, shared_inner_keys)):
+    if not shared_inner_keys:
+        return False
+    # pandas writes a table column by column, with the ids as the inner keys: {"text": {"0": ..., "1": ...}, ...}.
+    if all(map(_looks_like_id, shared_inner_keys)):
         return False
     if all(map(_looks_like_id, keys)):
         return True
@@ -147,7 +152,7 @@ def _looks_like_id(key: Any) -> bool:
 
 
 def _is_rich_text(items: list[Any], path: tuple[str, ...]) -> bool:
-    """Whether the items are the spans of one text, some with a style, as Telegram exports a message."""
+    """Whether the items are spans of one text, as Telegram exports it: ["a ", {"type": "bold", "text": "b"}]."""
     if not path or not is_called_text(path[-1]):
         return False
     styled_spans = [span for span in items if not isinstance(span, str)]
@@ -174,11 +179,13 @@ def _written_list(value: str, path: tuple[str, ...]) -> Any:
         return None  # A bare string and a field called `text` are taken as they are.
     if value == "[]":
         return []
-    if len(value) > _LONGEST_WRITTEN_LIST or not _WRITTEN_LIST_START.match(value) or not value.endswith("]"):
+    looks_like_list = _WRITTEN_LIST_START.match(value) and value.endswith("]")
+    if not looks_like_list or len(value) > _LONGEST_WRITTEN_LIST:
         return None
     try:
         with warnings.catch_warnings(action="ignore"):  # Python warns of each backslash that starts no escape.
-            return ast.literal_eval(_STRING_LITERAL.sub(_with_comma_if_missing, value))
+            with_commas = _STRING_LITERAL.sub(_with_comma_if_missing, value)
+            return ast.literal_eval(with_commas)
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return _items_written_by_hand(value)
 
@@ -193,7 +200,7 @@ def _with_comma_if_missing(string: re.Match[str]) -> str:
 def _items_written_by_hand(value: str) -> list[str] | None:
     """For a list that Python can't parse, most often because of an apostrophe inside the quotes."""
     if value.startswith("[{"):
-        return None
-    inside_brackets = value[1:-1]
-    inside_quotes = inside_brackets[1:].rstrip("'\"")
+        return None  # A list of objects can't be taken apart by its quotes alone.
+    inside_brackets = value[1:-1]  # 'it's', 'b'
+    inside_quotes = inside_brackets[1:].rstrip("'\"")  # it's', 'b
     return _BETWEEN_QUOTED_ITEMS.split(inside_quotes)

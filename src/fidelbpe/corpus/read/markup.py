@@ -42,7 +42,7 @@ def elements_as_they_end(file: LocalFile) -> Iterator[tuple[Element, list[Elemen
     open_elements: list[Element] = []
     try:
         for event, element in ElementTree.iterparse(source, events=("start", "end")):
-            feed.characters_since_tag = 0
+            feed.characters_since_tag = 0  # Every event is a tag.
             if event == "end":
                 open_elements.pop()
                 yield element, open_elements
@@ -57,7 +57,7 @@ def elements_as_they_end(file: LocalFile) -> Iterator[tuple[Element, list[Elemen
 
 
 class _ParserFeed:
-    """Gives the parser its text, and stops at too long a stretch without a tag, all of which the parser would hold."""
+    """Gives the parser its text. The parser holds all the text between two tags in memory, so that has a limit."""
 
     def __init__(self, file: LocalFile) -> None:
         self._file = file

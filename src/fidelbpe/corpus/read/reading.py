@@ -64,12 +64,13 @@ def _read_in_its_format(file: LocalFile, reading_log: ReadingLog) -> Batches:
 
 
 def _read_member(archive: LocalFile, copy: Path, name: str, reading_log: ReadingLog) -> Batches:
-    """Read the copy of an archive's member. `input.format` was about the archive, so here the name decides."""
+    """Read the copy of an archive's member. Its name gives its format, since `input.format` is the archive's."""
     plain_name, method = compression.split_suffix(name)
+    format_name = formats.format_of(plain_name, is_named_directly=True)
     member = replace(
         archive,
         path=copy,
-        format=formats.format_of(plain_name, is_named_directly=True) or "txt",
+        format=format_name or "txt",
         compression=method,
         settings=archive.settings.model_copy(update={"format": "auto"}),
         depth=archive.depth + 1,
@@ -80,7 +81,7 @@ def _read_member(archive: LocalFile, copy: Path, name: str, reading_log: Reading
 def _without_blank_documents(batch: pa.RecordBatch, reading_log: ReadingLog) -> pa.RecordBatch:
     is_spaces = pc.utf8_is_space(batch["text"])
     is_empty = pc.equal(batch["text"], "")
-    is_blank = pc.or_(is_spaces, is_empty).fill_null(True)
+    is_blank = pc.or_(is_spaces, is_empty).fill_null(True)  # A null text is blank too.
     if not is_blank.true_count:
         return batch
     blank_lines = batch["line"].filter(is_blank)

@@ -17,7 +17,7 @@ from fidelbpe.config.input import Input
 from fidelbpe.corpus.read import decoding
 
 SCHEMA = pa.schema({"line": pa.int64(), "text": pa.large_string(), "lang": pa.large_string()})
-# What a document adds to a batch besides its text, so that a batch of empty documents ends too.
+# Each document counts for this much besides its text, so that even empty ones fill a batch.
 _DOCUMENT_OVERHEAD = 32
 
 Batches = Iterator[pa.RecordBatch]
@@ -64,7 +64,7 @@ class ReadingLog:
         """A field that any sheet or member of the file took does not count as left out."""
         all_taken = [*self.fields, *taken]
         all_left_out = {*self.left_out, *left_out}
-        self.fields = list(dict.fromkeys(all_taken))
+        self.fields = list(dict.fromkeys(all_taken))  # Each once, in order.
         self.left_out = sorted(all_left_out.difference(all_taken))
 
 
@@ -76,7 +76,7 @@ class LocalFile:
     format: str
     compression: str | None
     settings: Input
-    # These two come from `reading`, for the reader of archives. To import them, it would have to import its own caller.
+    # The reader of archives needs these two. `reading` passes them in, since importing them would make a cycle.
     is_corpus_member: Callable[[str], bool]
     read_member: Callable[["LocalFile", Path, str, ReadingLog], Batches]
     depth: int = 0  # How many archives it is inside.

@@ -88,11 +88,12 @@ def _whole_lines_of(head: str) -> list[str]:
 
 def _format_of_lines(all_lines: list[str]) -> str:
     lines = [line for line in all_lines if line.strip() and not line.startswith(_CONLL_COMMENT_STARTS)]
-    if _nearly_all([line.lstrip().startswith("__label__") for line in lines]):
+    starts_with_label = [line.lstrip().startswith("__label__") for line in lines]
+    if _nearly_all(starts_with_label):
         return "fasttext"
     if len(lines) < 2:
         return "txt"
-    # What follows the file's last line feed is no blank line.
+    # The last item is left out: it is "" in any file that ends in a line feed.
     has_blank_lines = any(not line.strip() for line in all_lines[:-1])
     if _is_conllu(lines) or _is_tagged_words(lines, has_blank_lines=has_blank_lines):
         return "conll"
@@ -102,14 +103,21 @@ def _format_of_lines(all_lines: list[str]) -> str:
 
 
 def _is_conllu(lines: list[str]) -> bool:
-    return _nearly_all([line.count("\t") == _CONLLU_TABS and line[0].isdigit() for line in lines])
+    return _nearly_all([_is_conllu_word(line) for line in lines])
+
+
+def _is_conllu_word(line: str) -> bool:
+    """Whether the line has ten columns, and starts with the word's number in its sentence."""
+    return line.count("\t") == _CONLLU_TABS and line[0].isdigit()
 
 
 def _is_tagged_words(lines: list[str], *, has_blank_lines: bool) -> bool:
     """Whether the lines have a word and then a few columns, one of which is tags."""
     rows = [line.split() for line in lines]
-    [(width, _)] = Counter(map(len, rows)).most_common(1)
-    if width not in _CONLL_WIDTHS or not _nearly_all([len(row) == width for row in rows]):
+    rows_by_width = Counter(len(row) for row in rows)
+    [(width, _)] = rows_by_width.most_common(1)
+    is_regular = _nearly_all([len(row) == width for row in rows])
+    if width not in _CONLL_WIDTHS or not is_regular:
         return False
     full_rows = [row for row in rows if len(row) == width]
     for position in range(1, width):
@@ -127,8 +135,8 @@ def _is_table(lines: list[str]) -> bool:
     if not _nearly_all(["\t" in line.strip() for line in lines]):
         return False
     # Two widths are allowed, since the last cell may be optional.
-    widths = Counter(line.count("\t") for line in lines)
-    regular_lines = sum(count for _, count in widths.most_common(2))
+    lines_by_tab_count = Counter(line.count("\t") for line in lines)
+    regular_lines = sum(count for _, count in lines_by_tab_count.most_common(2))
     return regular_lines >= _NEARLY_ALL * len(lines)
 
 

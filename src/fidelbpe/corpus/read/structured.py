@@ -14,7 +14,7 @@ from fidelbpe.corpus.read import fields
 from fidelbpe.corpus.read.decoding import Unreadable
 from fidelbpe.corpus.read.records import BadRecord, Batches, Document, ReadingLog, Record, Records, batches_of
 
-# A path has no positions, so `messages[*].content`, `messages[].content` and `messages.*.content` lose theirs.
+# A user's `messages[*].content`, `messages[].content` and `messages.*.content` all mean the path `messages.content`.
 _ANY_POSITION = re.compile(r"\[\*?\]|\.\*")
 _SHOWN_COLUMNS = 30
 _SHOWN_UNREAD_FIELDS = 3
@@ -58,10 +58,12 @@ class FieldChoice:
 
 
 def read(open_records: Callable[[list[str]], Records], columns: Sequence[str], reading_log: ReadingLog) -> Batches:
-    """`open_records` starts from the top of the file each time, and adds its notes to the list that it is given."""
-    repeated_notes: list[str] = []  # The second pass makes them again.
-    choice = choose_fields(open_records(repeated_notes), columns, reading_log)
-    return batches_of(documents(open_records(reading_log.notes), choice, reading_log))
+    """The documents of a file. Each call of `open_records` starts at its top, and adds notes to the list it gets."""
+    discarded_notes: list[str] = []  # The second pass makes the same notes again.
+    first_pass = open_records(discarded_notes)
+    choice = choose_fields(first_pass, columns, reading_log)
+    second_pass = open_records(reading_log.notes)
+    return batches_of(documents(second_pass, choice, reading_log))
 
 
 def documents(records: Records, choice: FieldChoice, reading_log: ReadingLog) -> Iterator[Document]:
@@ -89,7 +91,7 @@ def _fields_with_sentences(record: Record) -> set[str]:
 
 
 def _has_lone_surrogate(texts: list[str]) -> bool:
-    """JSON can spell one, but UTF-8 can't."""
+    """Whether a text has half of a surrogate pair, which JSON can spell as an escape and UTF-8 can't hold."""
     try:
         for text in texts:
             text.encode()
@@ -99,10 +101,9 @@ def _has_lone_surrogate(texts: list[str]) -> bool:
 
 
 def _note_unread_fields(records_by_field: Counter[str], reading_log: ReadingLog) -> None:
-    by_name = sorted(records_by_field)
-    commonest_first = sorted(by_name, key=lambda path: -records_by_field[path])
-    for path in commonest_first[:_SHOWN_UNREAD_FIELDS]:
-        count = records_by_field[path]
+    # `most_common` leaves ties in the order that they have.
+    in_name_order = Counter({path: records_by_field[path] for path in sorted(records_by_field)})
+    for path, count in in_name_order.most_common(_SHOWN_UNREAD_FIELDS):
         reading_log.notes.append(f"{count:,} record(s) counted as empty have text in {path!r}, which --column can add")
 
 
@@ -113,7 +114,7 @@ def _note_unread_fields(records_by_field: Counter[str], reading_log: ReadingLog)
 class _FieldCounts:
     """How many of a field's values were judged, and how many of those passed each test."""
 
-    values: int = 0
+    judged: int = 0
     with_several_words: int = 0
     with_a_word: int = 0
     sentences: int = 0
@@ -122,10 +123,10 @@ class _FieldCounts:
     distinct_hashes: set[int] = field(default_factory=set)
 
     def add(self, value: str) -> None:
-        if self.values >= _JUDGED_VALUES:
+        if self.judged >= _JUDGED_VALUES:
             return
         start = value[:_JUDGED_CHARACTERS].strip()
-        self.values += 1
+        self.judged += 1
         self.longest_length = max(self.longest_length, len(start))
         self.distinct_hashes.add(hash(start))
         if _URL_OR_DATE.match(start):
@@ -140,25 +141,29 @@ class _FieldCounts:
             self.non_latin += 1
 
     def is_labels(self) -> bool:
+        """Whether the values are a few short ones that repeat, such as "positive" and "negative"."""
         if self.longest_length >= _LABEL_LENGTH:
             return False
-        distinct = len(self.distinct_hashes)
-        is_constant = distinct == 1 and self.values > 1
-        return is_constant or distinct * _USES_PER_LABEL <= self.values
+        distinct_count = len(self.distinct_hashes)
+        is_constant = distinct_count == 1 and self.judged > 1
+        repeat_often = self.judged >= distinct_count * _USES_PER_LABEL
+        return is_constant or repeat_often
 
     def is_prose(self) -> bool:
-        return self.with_several_words >= _SEVERAL_WORDS_SHARE * self.values
+        return self.with_several_words >= _SEVERAL_WORDS_SHARE * self.judged
 
     def is_word_list(self) -> bool:
-        return self.with_a_word >= _WORD_SHARE * self.values and not self.is_labels()
+        return self.with_a_word >= _WORD_SHARE * self.judged and not self.is_labels()
 
     def is_headwords(self) -> bool:
         """Whether the values are in another script than Latin and hardly repeat, as a glossary's entries are."""
-        is_non_latin = self.non_latin >= _NON_LATIN_SHARE * self.values
-        return is_non_latin and len(self.distinct_hashes) >= _DISTINCT_SHARE * self.values
+        is_non_latin = self.non_latin >= _NON_LATIN_SHARE * self.judged
+        hardly_repeat = len(self.distinct_hashes) >= _DISTINCT_SHARE * self.judged
+        return is_non_latin and hardly_repeat
 
     def is_non_latin_sentences(self) -> bool:
-        return self.non_latin > 0 and self.sentences > self.values / 2
+        are_mostly_sentences = self.sentences > self.judged / 2
+        return self.non_latin > 0 and are_mostly_sentences
 
 
 def _has_non_latin_letter(text: str) -> bool:
@@ -204,7 +209,9 @@ def choose_fields(records: Records, columns: Sequence[str], reading_log: Reading
         for column in wanted:
             paths += _fields_named(column, survey)
     else:
-        paths = _fields_called_text(survey) or _fields_with_prose(survey)
+        paths = _fields_called_text(survey)
+        if not paths:
+            paths = _fields_with_prose(survey)
     taken = dict.fromkeys(paths)
     left_out = [path for path in survey.counts if path not in taken]
     reading_log.add_fields(taken=taken, left_out=left_out)
@@ -212,7 +219,7 @@ def choose_fields(records: Records, columns: Sequence[str], reading_log: Reading
 
 
 def _fields_named(column: str, survey: _FieldSurvey) -> list[str]:
-    """The field with exactly this path, else with it in another letter case, else with it as a part of its path."""
+    """The fields that a user's `column` stands for. For `body`: `body`, else `Body`, else such as `post.body`."""
     paths = list(survey.counts)
     if column in paths:
         return [column]
@@ -225,7 +232,7 @@ def _fields_named(column: str, survey: _FieldSurvey) -> list[str]:
         return as_a_part
     if name in map(fields.folded, survey.top_keys):
         return []  # The column is there, but has no strings.
-    real_columns = paths or survey.top_keys
+    real_columns = paths if paths else survey.top_keys
     shown = ", ".join(map(repr, real_columns[:_SHOWN_COLUMNS])) or "none"
     raise NoSuchColumn(f"it has no column {column!r}. Its columns are: {shown}.")
 
@@ -235,6 +242,7 @@ def _fields_called_text(survey: _FieldSurvey) -> list[str]:
 
 
 def _fields_with_prose(survey: _FieldSurvey) -> list[str]:
+    """The fields that look like text by their values: prose and any headwords beside it, or else lists of words."""
     nested_texts = _nested_fields_called_text(survey)
     candidates = _candidates(survey, nested_texts)
     prose = [path for path, counts in candidates.items() if counts.is_prose()]
@@ -246,7 +254,7 @@ def _fields_with_prose(survey: _FieldSurvey) -> list[str]:
     if not taken:
         taken = prose  # It looks like labels, but there is nothing better.
 
-    # Beside sentences in such a script, single words in it are more likely names than a glossary's headwords.
+    # Amharic words beside English sentences are a glossary's headwords. Beside Amharic ones, they are likely names.
     if any(survey.counts[path].is_non_latin_sentences() for path in taken):
         return taken
     headwords = [path for path, counts in candidates.items() if counts.is_headwords()]
@@ -267,8 +275,9 @@ def _candidates(survey: _FieldSurvey, nested_texts: list[str]) -> dict[str, _Fie
     """The fields that are worth judging by their values."""
     # A nested `text` rules out the other fields of its records, just as one at the top does.
     parents_with_text = {fields.top_key(path) for path in nested_texts}
-    has_nested_records = any(survey.parents)
-    has_many_values = any(counts.values > 2 for counts in survey.counts.values())
+    # In {"name": "My corpus", "data": [three or more records]}, `name` is the file's title and not its text.
+    has_nested_records = any(parent != "" for parent in survey.parents)
+    has_many_values = any(counts.judged > 2 for counts in survey.counts.values())
     may_have_title = has_nested_records and has_many_values
 
     candidates = {}
@@ -283,4 +292,6 @@ def _candidates(survey: _FieldSurvey, nested_texts: list[str]) -> dict[str, _Fie
 
 def _is_like_a_title(path: str, counts: _FieldCounts) -> bool:
     """A few words that occur once, at the top of the file."""
-    return "." not in path and counts.values == 1 and counts.sentences == 0
+    is_at_top = "." not in path
+    is_one_phrase = counts.judged == 1 and counts.sentences == 0
+    return is_at_top and is_one_phrase

@@ -50,9 +50,11 @@ def usual_width(sample: Sequence[Row]) -> int:
 
 
 def named_header(sample: Sequence[Row], columns: Sequence[str]) -> Row | None:
-    """The widest row that has the name of a wanted column, or `text` if none is wanted, and can be a header."""
-    names = {fields.folded(column) for column in columns or ["text"]}
-    is_name_unique = len([row for row in sample if _has_any(row, names)]) == 1
+    """The header, found by a name in it: one of `columns`, or else `text`. Of several such rows, the widest."""
+    wanted_columns = columns or ["text"]
+    names = {fields.folded(column) for column in wanted_columns}
+    rows_with_a_name = [row for row in sample if _has_any(row, names)]
+    is_name_unique = len(rows_with_a_name) == 1
     headers = []
     widest_above = 0
     for row in sample[:_ROWS_SEARCHED_FOR_HEADER]:
@@ -60,8 +62,10 @@ def named_header(sample: Sequence[Row], columns: Sequence[str]) -> Row | None:
         # The name can be a value in a row of data too. A header differs in that only narrower titles are above it.
         is_below_titles = width > widest_above or widest_above == 1
         # A title as wide as the header is allowed only if the row is plainly one of names.
-        is_plainly_names = width == widest_above and is_name_unique and _is_all_identifiers(row)
-        if _has_any(row, names) and (is_below_titles or is_plainly_names):
+        is_plainly_names = is_name_unique and _is_all_identifiers(row)
+        is_below_wide_title = width == widest_above and is_plainly_names
+        can_be_header = is_below_titles or is_below_wide_title
+        if can_be_header and _has_any(row, names):
             headers.append(row)
         widest_above = max(widest_above, width)
     return max(headers, key=Row.filled_cells, default=None)
@@ -89,12 +93,14 @@ def _header_candidates(sample: Sequence[Row]) -> list[Row]:
     width = usual_width(sample)
     # A header may lack one name, but a single cell in a wider table is a title.
     least_filled = width - 1 if width > 2 else width
-    fullest = max(row.filled_cells() for row in sample)
-    least_filled = min(least_filled, fullest)
+    # If every row has more gaps than that, the fullest rows will do.
+    most_filled = max(row.filled_cells() for row in sample)
+    least_filled = min(least_filled, most_filled)
     wide_rows = [row for row in sample if row.filled_cells() >= least_filled]
     first_wide_row = wide_rows[0]
 
-    # A header lacks its name on the left, above an index. A row with its gap elsewhere may be a title.
+    # A header's gap is on the left, above an index: ",text,label". A row with a gap elsewhere may be a title, so the
+    # first full row is tried before it.
     has_gap = first_wide_row.filled_cells() < width
     if has_gap and is_filled(first_wide_row.cells[0]):
         for row in sample[:_ROWS_SEARCHED_FOR_HEADER]:
@@ -108,7 +114,8 @@ def _looks_like_header(candidate: Row, rows_below: Sequence[Row]) -> bool:
     votes = []
     for position, cell in enumerate(candidate.cells):
         if cell.strip():
-            votes.append(_vote(cell.strip(), _column(rows_below, position)))
+            values_below = _column(rows_below, position)
+            votes.append(_vote(cell.strip(), values_below))
     return sum(votes) > 0
 
 
@@ -119,21 +126,22 @@ def _column(rows: Sequence[Row], position: int) -> list[str]:
 
 
 def _vote(cell: str, values_below: list[str]) -> float:
-    """Above zero if the cell looks like a name, and below if it looks like a value. The surer, the further from it."""
+    """Positive if the cell looks like a column's name, and negative if it looks like a value. Larger is surer."""
     if fields.is_sentence(cell) or _URL_START.match(cell):
         return -3
     if _USUAL_COLUMN_NAME.fullmatch(fields.folded(cell)) or fields.is_metadata(cell):
         return 2
     if cell in values_below:
         return -2
+    # A cell that is like the values below it is one of them, and a cell that is unlike them is their name.
     if _holds_for_most(_is_number, values_below):
         return -1 if _is_number(cell) else 2
     if _holds_for_most(_is_beyond_ascii, values_below):
-        return -0.1 if _is_beyond_ascii(cell) else 1
+        return -0.1 if _is_beyond_ascii(cell) else 1  # An Amharic column may well have an Amharic name.
     if _has_space(cell):
         return 0
     if not values_below or _holds_for_most(_has_space, values_below):
-        return 0.5
+        return 0.5  # A single word, above phrases or above nothing.
     return 0
 
 
@@ -173,15 +181,15 @@ def _records_by_position(rows: Iterable[Row], notes: list[str]) -> Records:
 
 def _records_under_header(rows: Iterable[Row], header: Row, notes: list[str]) -> Records:
     names = _column_names(header)
-    titles = 0
+    title_count = 0
     for row in rows:
         if row.line < header.line:
             if row.filled_cells():
-                titles += 1
-        elif row.line == header.line and titles:
-            notes.append(f"skipped {titles} title row(s) above line {row.line}")
+                title_count += 1
+        elif row.line == header.line and title_count:
+            notes.append(f"skipped {title_count} title row(s) above line {row.line}")
         elif not row.cells or _is_copy_of(header, row):
-            continue
+            continue  # A blank line, the header itself or a repeat of it.
         elif _has_text_beyond(row, width=len(names)):
             yield BadRecord(row.line, "more cells than the header has")
         else:
@@ -206,4 +214,5 @@ def _is_copy_of(header: Row, row: Row) -> bool:
 
 
 def _has_text_beyond(row: Row, *, width: int) -> bool:
-    return any(map(str.strip, row.cells[width:]))
+    extra_cells = row.cells[width:]
+    return any(cell.strip() for cell in extra_cells)

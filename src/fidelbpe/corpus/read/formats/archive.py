@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -23,7 +24,7 @@ _SHOWN_NAMES = 5
 
 class _ArchiveMember(NamedTuple):
     name: str
-    open: Callable[[], Any] | None  # None for a link or a device, which is never followed.
+    open: Callable[[], Any] | None  # None for a link to a file, or a device. Neither is ever opened.
 
 
 def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
@@ -47,24 +48,25 @@ def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
 
 def _read_member(archive: LocalFile, copy: Path, name: str, reading_log: ReadingLog) -> Batches:
     """A member's lines are numbered on from those of the members before it."""
-    member_account = ReadingLog()
+    member_log = ReadingLog()
     lines_before = reading_log.records
     last_line = 0
     try:
-        for batch in archive.read_member(archive, copy, name, member_account):
+        for batch in archive.read_member(archive, copy, name, member_log):
             lines = batch["line"]
             if len(lines) > 0:
                 last_line = max(last_line, pc.max(lines).as_py())
-            yield batch.set_column(0, "line", pc.add(lines, lines_before))
+            lines_in_archive = pc.add(lines, lines_before)
+            yield batch.set_column(batch.schema.get_field_index("line"), "line", lines_in_archive)
     except Unreadable as error:
         raise Unreadable(f"in {name}, {error}") from None
 
     # A record can take several lines, and the next member must start after them all.
-    reading_log.records += max(member_account.records, last_line)
-    for line, reason in member_account.bad:
+    reading_log.records += max(member_log.records, last_line)
+    for line, reason in member_log.bad:
         reading_log.bad.append(BadRecord(lines_before + line, f"{reason}, at line {line} of {name}"))
-    reading_log.notes += [note for note in member_account.notes if note not in reading_log.notes]
-    reading_log.add_fields(taken=member_account.fields, left_out=member_account.left_out)
+    reading_log.notes += [note for note in member_log.notes if note not in reading_log.notes]
+    reading_log.add_fields(taken=member_log.fields, left_out=member_log.left_out)
 
 
 @contextmanager
@@ -78,14 +80,16 @@ def _explaining_damage() -> Iterator[None]:
 
 def _zip_members(file: LocalFile) -> Iterator[_ArchiveMember]:
     with containers.opened_zip(file, described_as="zip archive") as stream, zipfile.ZipFile(stream) as archive:
-        for entry in sorted(archive.infolist(), key=lambda entry: entry.filename):
+        in_name_order = sorted(archive.infolist(), key=attrgetter("filename"))
+        for entry in in_name_order:
             if entry.is_dir():
                 continue
-            unix_mode = entry.external_attr >> 16
+            unix_mode = entry.external_attr >> 16  # A zip keeps it in the upper 16 bits.
             if stat.S_ISLNK(unix_mode):
                 yield _ArchiveMember(entry.filename, open=None)
             else:
-                yield _ArchiveMember(entry.filename, open=partial(archive.open, entry))
+                open_entry = partial(archive.open, entry)
+                yield _ArchiveMember(entry.filename, open=open_entry)
 
 
 def _tar_members(file: LocalFile) -> Iterator[_ArchiveMember]:
@@ -97,7 +101,8 @@ def _tar_members(file: LocalFile) -> Iterator[_ArchiveMember]:
             unpacked_bytes += tarfile.BLOCKSIZE + entry.size  # Its header takes a block.
             containers.check_expansion(file, unpacked_bytes)
             if entry.isfile():
-                yield _ArchiveMember(entry.name, open=partial(archive.extractfile, entry))
+                open_entry = partial(archive.extractfile, entry)
+                yield _ArchiveMember(entry.name, open=open_entry)
             elif not entry.isdir():
                 yield _ArchiveMember(entry.name, open=None)
     # A compressed file's checksum comes after the archive's end, and is checked only if it is read.

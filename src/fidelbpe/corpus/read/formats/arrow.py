@@ -15,10 +15,12 @@ _BATCH_ROWS = 8192
 def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
     with columnar.explaining_damage("Arrow"), decoding.decompressed(file.path, file.compression) as path:
         schema, _ = _opened(path)
-        yield from columnar.read(schema, partial(_read_columns, path), file.settings.columns, reading_log)
+        read_columns = partial(_read_columns, path)
+        yield from columnar.read(schema, read_columns, file.settings.columns, reading_log)
 
 
 def _opened(path: Path) -> tuple[pa.Schema, Batches]:
+    """Either format may have either extension, so the first bytes say which this is."""
     source = pa.OSFile(str(path))
     magic = source.read(len(_FILE_FORMAT_MAGIC))
     source.seek(0)
@@ -31,7 +33,7 @@ def _opened(path: Path) -> tuple[pa.Schema, Batches]:
 
 
 def _read_columns(path: Path, names: list[str]) -> Batches:
-    """Of the named columns, only those that can hold text."""
+    """Batches of the named columns, without those that can't hold text."""
     schema, stored_batches = _opened(path)
     text_columns = [name for name in names if _can_hold_text(schema.field(name))]
     for stored_batch in stored_batches:

@@ -26,12 +26,13 @@ def _sentences(file: LocalFile, reading_log: ReadingLog) -> Iterator[Document]:
     for is_gap, group in itertools.groupby(file.numbered_lines(), key=decoding.is_blank):
         if is_gap:
             continue
-        numbers, lines = zip(*group, strict=True)
+        line_numbers, lines = zip(*group, strict=True)
         reading_log.records += 1
-        yield Document(line=numbers[0], text=_sentence_in(lines))
+        yield Document(line=line_numbers[0], text=_sentence_in(lines))
 
 
 def _sentence_in(lines: tuple[str, ...]) -> str:
+    """The sentence as a comment "# text = ..." gives it, or else its words joined together."""
     for line in lines:
         comment = _TEXT_COMMENT.match(line)
         if comment:
@@ -52,18 +53,19 @@ def _starts_with_index(row: list[str]) -> bool:
 
 
 def _sentence_of_indexed_words(rows: list[list[str]]) -> str:
+    """Each row has an index and then a word. After the row "3-4", the rows "3" and "4" would only repeat it."""
     text = ""
-    last_written = 0
+    last_written_index = 0
     for row in rows:
         index = _WORD_INDEX.fullmatch(row[0])
         if index is None or index["mark"] == ".":
-            continue
-        first = int(index["first"])
-        # Some files count their words from 0.
-        is_new = first > last_written or (first == last_written and not text)
+            continue  # A word such as "3.1" is only implied.
+        first_index = int(index["first"])
+        is_opening_word = not text and first_index == last_written_index  # Some files count their words from 0.
+        is_new = first_index > last_written_index or is_opening_word
         if not is_new:
             continue
-        last_written = int(index["last"] or first)
+        last_written_index = int(index["last"]) if index["last"] else first_index
         text += row[1]
         if _has_space_after(row):
             text += " "

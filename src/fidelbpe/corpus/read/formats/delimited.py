@@ -4,7 +4,7 @@ import csv
 import itertools
 import re
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -39,15 +39,21 @@ class _Dialect:
 
 def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
     columns = file.settings.columns
-    samples = {dialect: tables.sample_of(_rows(file, dialect)) for dialect in _possible_dialects(file)}
-    if not all(samples.values()):
+    samples = {}
+    for dialect in _possible_dialects(file):
+        samples[dialect] = tables.sample_of(_rows(file, dialect))
+    has_no_rows = any(not sample for sample in samples.values())
+    if has_no_rows:
         return iter(())
 
-    dialect, header = _guess_by_named_header(samples, columns) or _guess_by_shape(samples)
+    dialect, header = _guess_dialect_and_header(samples, columns)
     if header and _is_padded(header):
         dialect = replace(dialect, is_padded=True)
+        # From now on rows are read without their padding, and the header must still equal its own row.
         header = Row(header.line, [name.lstrip() for name in header.cells])
-    return structured.read(partial(_records, file, dialect, header), columns, reading_log)
+
+    open_records = partial(_records, file, dialect, header)
+    return structured.read(open_records, columns, reading_log)
 
 
 def _records(file: LocalFile, dialect: _Dialect, header: Row | None, notes: list[str]) -> Records:
@@ -58,6 +64,7 @@ def _records(file: LocalFile, dialect: _Dialect, header: Row | None, notes: list
 
 
 def _as_one_cell(row: Row, separator: str) -> Row:
+    """In a table of one column, a separator is part of the text, so the cells are joined again."""
     if any(row.cells[1:]):
         return Row(row.line, [separator.join(row.cells)])
     return Row(row.line, row.cells[:1])  # Separators with nothing after them are a spreadsheet's padding.
@@ -67,12 +74,28 @@ def _as_one_cell(row: Row, separator: str) -> Row:
 
 
 def _possible_dialects(file: LocalFile) -> list[_Dialect]:
-    _, first_line = next(_lines_from_first_filled(file), (1, ""))
-    declaration = _SEPARATOR_LINE.fullmatch(first_line)
+    declaration = _SEPARATOR_LINE.fullmatch(_first_filled_line(file))
     if declaration:
         return [_Dialect(declaration["separator"], has_separator_line=True)]
     separators = _TSV_SEPARATORS if file.format == "tsv" else _CSV_SEPARATORS
     return [_Dialect(separator) for separator in separators]
+
+
+def _first_filled_line(file: LocalFile) -> str:
+    for _, line in file.numbered_lines():
+        if tables.is_filled(line):
+            return line
+    return ""
+
+
+def _guess_dialect_and_header(
+    samples: dict[_Dialect, list[Row]], columns: Sequence[str]
+) -> tuple[_Dialect, Row | None]:
+    """A header that has a wanted name is the surest sign. Without one, the shape of the rows decides."""
+    guess = _guess_by_named_header(samples, columns)
+    if guess:
+        return guess
+    return _guess_by_shape(samples)
 
 
 def _guess_by_named_header(samples: dict[_Dialect, list[Row]], columns: Sequence[str]) -> tuple[_Dialect, Row] | None:
@@ -84,7 +107,8 @@ def _guess_by_named_header(samples: dict[_Dialect, list[Row]], columns: Sequence
             headers[dialect] = header
     if not headers:
         return None
-    best = max(headers, key=lambda dialect: headers[dialect].filled_cells())
+    widths = {dialect: header.filled_cells() for dialect, header in headers.items()}
+    best = _with_highest_score(widths)
     header = headers[best]
     if len(header.cells) == 1:
         return _for_one_column(best, samples[best]), header
@@ -94,12 +118,18 @@ def _guess_by_named_header(samples: dict[_Dialect, list[Row]], columns: Sequence
 def _guess_by_shape(samples: dict[_Dialect, list[Row]]) -> tuple[_Dialect, Row | None]:
     """The dialect that gives the most regular rows, and their header if they seem to have one."""
     scores = {dialect: _regularity(sample, dialect.separator) for dialect, sample in samples.items()}
-    best = max(scores, key=lambda dialect: scores[dialect])
+    best = _with_highest_score(scores)
     sample = samples[best]
     if scores[best] > 0:
         return best, tables.likely_header(sample)
+    # No separator makes columns, so the table has only one.
     single_cells = [_as_one_cell(row, best.separator) for row in sample]
     return _for_one_column(best, sample), tables.likely_header(single_cells)
+
+
+def _with_highest_score(scores: Mapping[_Dialect, float]) -> _Dialect:
+    """Of dialects that score the same, the earliest."""
+    return max(scores, key=lambda dialect: scores[dialect])
 
 
 def _regularity(sample: list[Row], separator: str) -> float:
@@ -115,7 +145,7 @@ def _regularity(sample: list[Row], separator: str) -> float:
 
 
 def _is_punctuation(separator: str, sample: list[Row]) -> bool:
-    """Prose has commas and semicolons too. They count as prose if the first row has none, and a space follows them."""
+    """Whether the separator is only punctuation in prose: the first row lacks it, and elsewhere a space follows it."""
     first_row = sample[0]
     if separator == "\t" or len(first_row.cells) > 1:
         return False
@@ -136,6 +166,7 @@ def _are_multiline_cells_usual(sample: list[Row]) -> bool:
 
 
 def _is_padded(header: Row) -> bool:
+    """Whether a space follows each separator, as in "id, text, label"."""
     later_names = header.cells[1:]
     return bool(later_names) and all(name.startswith(" ") for name in later_names)
 
@@ -163,7 +194,8 @@ class _LineFeeder:
         row_length = 0
         while numbered_line := self._next_line():
             _, line = numbered_line
-            if not self.row_lines:
+            starts_a_row = not self.row_lines  # `finish_row` empties the list between two rows.
+            if starts_a_row:
                 row_length = 0
             self.row_lines.append(numbered_line)
             row_length += len(line)
@@ -191,16 +223,18 @@ class _LineFeeder:
 
 
 def _rows(file: LocalFile, dialect: _Dialect) -> Iterator[Row]:
-    """A quote that is never closed properly is plain text, and doesn't swallow the rows below it."""
+    """The rows of the file. A quote that is never closed properly is plain text, and doesn't swallow the rows below."""
     lines = _lines_from_first_filled(file)
     if dialect.has_separator_line:
         next(lines)
     feeder = _LineFeeder(lines)
+    # After each stray quote, a new reader starts at the next line.
     while True:
         reader = csv.reader(feeder.feed(), delimiter=dialect.separator, skipinitialspace=dialect.is_padded, strict=True)
         try:
             for cells in reader:
-                if len(feeder.row_lines) > 1 and not _may_be_one_row(feeder.row_lines, len(cells), dialect):
+                spans_lines = len(feeder.row_lines) > 1
+                if spans_lines and not _may_be_one_row(feeder.row_lines, len(cells), dialect):
                     raise csv.Error("a stray quote has joined several rows")
                 yield feeder.finish_row(cells)
             return

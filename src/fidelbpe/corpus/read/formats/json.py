@@ -38,11 +38,12 @@ def _records(file: LocalFile) -> Records:
 
 
 def _is_json_lines(head: str, format_name: str) -> bool:
-    """Either layout turns up under either extension, so the extension holds only if the first line allows it."""
+    """Whether each line is a record. A .json may be JSON Lines and a .jsonl may not be, so the first line decides."""
     first_line, _, later_lines = head.lstrip().partition("\n")
     if format_name == "jsonl":
         return first_line.strip() not in _FIRST_LINES_OF_INDENTED_JSON
-    return bool(later_lines.strip()) and _is_whole_object(first_line)
+    has_more_lines = bool(later_lines.strip())
+    return has_more_lines and _is_whole_object(first_line)
 
 
 def _is_whole_object(line: str) -> bool:
@@ -77,9 +78,11 @@ def _with_tables_as_rows(records: Records, wanted: Sequence[str]) -> Records:
     - {"id-1": {"text": "..."}, "id-2": {"text": "..."}}
     """
     column_names: list[str] = []
+    # In the first of those, the strings under "columns" come as one group of records, and the rows as the next.
     for is_under_columns, group in itertools.groupby(records, key=_is_string_under_columns):
         sample, group_records = _sampled(group)
-        if is_under_columns and not column_names and _are_names(sample):
+        may_be_header = is_under_columns and not column_names
+        if may_be_header and _are_names(sample):
             column_names = [record.value for record in group_records if isinstance(record, Record)]
             continue
         are_lists_rows = bool(column_names) or _are_rows(sample)
@@ -103,7 +106,9 @@ def _sampled(records: Records) -> tuple[list[Record], Records]:
 
 
 def _is_string_under_columns(record: Record | BadRecord) -> bool:
-    return isinstance(record, Record) and record.parent == ("columns",) and isinstance(record.value, str)
+    if isinstance(record, BadRecord):
+        return False
+    return record.parent == ("columns",) and isinstance(record.value, str)
 
 
 def _are_names(sample: list[Record]) -> bool:
@@ -122,7 +127,8 @@ def _are_rows(sample: list[Record]) -> bool:
 def _are_keyed_by_id(sample: list[Record], wanted: Sequence[str]) -> bool:
     """Whether each record is under a key of its own, which is an id and not a name that the user asked for."""
     values_by_key = {record.parent[0]: record.value for record in sample if record.parent}
-    if len(values_by_key) != len(sample):
+    has_own_key_each = len(values_by_key) == len(sample)
+    if not has_own_key_each:
         return False
     if any(fields.top_key(path) in values_by_key for path in wanted):
         return False
@@ -159,7 +165,11 @@ class _IncrementalParser:
         self._expect("]")
 
     def _records_of_object(self) -> Iterator[Record]:
-        """An array in it is a list of records, and an object is a record. The other members make one together."""
+        """The records of a top-level object.
+
+        Each item of an array in it is a record, and so is each object in it. Its *plain* members, such as strings and
+        numbers, make one more record together.
+        """
         plain_members = {}
         plain_members_line = self._line
         self._expect("{")
@@ -183,11 +193,11 @@ class _IncrementalParser:
             yield Record(plain_members_line, plain_members)
 
     def _read_record(self, parent: tuple[str, ...]) -> Record:
-        first_line = self._line
+        first_line = self._line  # Reading the value moves `_line` on.
         return Record(first_line, self._read_value(), parent)
 
     def _read_value(self) -> Any:
-        """Decodes again with more text for as long as the end of the buffer may have cut the value."""
+        """The next JSON value. If the end of the buffer may have cut it, it is decoded again with more text."""
         while True:
             try:
                 value, end = _DECODER.raw_decode(self._buffer, self._position)
@@ -235,11 +245,15 @@ class _IncrementalParser:
         self._position = position
 
     def _read_more(self) -> bool:
-        """Whether there was more. It doubles the unread text, so that a long record is decoded only a few times."""
+        """Add blocks to the buffer, and return whether there were any.
+
+        The unread text is doubled, up to the limit on a record, so that a long record is decoded only a few times.
+        """
         unread_length = len(self._buffer) - self._position
         if unread_length > decoding.MAX_RECORD_CHARACTERS:
             raise decoding.too_long(self._line)
-        wanted_length = min(unread_length, decoding.MAX_RECORD_CHARACTERS - unread_length)
+        room_left = decoding.MAX_RECORD_CHARACTERS - unread_length
+        wanted_length = min(unread_length, room_left)
         parts = [self._buffer[self._position :]]
         added_length = 0
         for block in self._blocks:

@@ -22,7 +22,8 @@ def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
         decoding.decompressed(file.path, file.compression, magic=b"PAR1") as path,
         pq.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as table,
     ):
-        yield from columnar.read(table.schema_arrow, partial(_read_columns, table), file.settings.columns, reading_log)
+        read_columns = partial(_read_columns, table)
+        yield from columnar.read(table.schema_arrow, read_columns, file.settings.columns, reading_log)
 
 
 def _read_columns(table: pq.ParquetFile, names: list[str]) -> Batches:
@@ -46,7 +47,8 @@ def _text_fields_in(table: pq.ParquetFile, column_names: list[str]) -> list[str]
     paths = []
     for number in range(len(table.schema)):
         field = table.schema.column(number)
-        if field.physical_type == "BYTE_ARRAY" and any(_is_within(field.path, name) for name in column_names):
+        can_hold_text = field.physical_type == "BYTE_ARRAY"
+        if can_hold_text and any(_is_within(field.path, name) for name in column_names):
             paths.append(field.path)
     return paths
 
@@ -56,7 +58,7 @@ def _is_within(path: str, column_name: str) -> bool:
 
 
 def _stored_bytes_per_row(table: pq.ParquetFile, group: int) -> int:
-    """Rounded up, and so never 0."""
+    """The mean size of a row in the row group. It is rounded up, so that it is safe to divide by."""
     metadata = table.metadata.row_group(group)
     return metadata.total_byte_size // max(metadata.num_rows, 1) + 1
 
@@ -64,12 +66,13 @@ def _stored_bytes_per_row(table: pq.ParquetFile, group: int) -> int:
 def _rows_per_batch(table: pq.ParquetFile, group: int, paths: list[str]) -> int:
     rows_per_block = decoding.BLOCK_BYTES // _stored_bytes_per_row(table, group)
     rows = min(max(rows_per_block, 1), _MAX_BATCH_ROWS)
-    # A dictionary stores a repeated document once, so rows can be far larger than they are stored. A few are tried.
+    # Parquet stores a repeated document once, so rows can be far larger in memory. A few are read to measure them.
     trial_batches = _batches(table, group, paths, batch_rows=min(rows, _TRIAL_ROWS))
     trial = next(trial_batches, None)
     if trial is None:
         return rows
-    rows_that_fit = _MAX_BATCH_BYTES * len(trial) // (trial.nbytes + 1) + 1
+    trial_bytes = trial.nbytes + 1  # Never 0, even with no columns.
+    rows_that_fit = _MAX_BATCH_BYTES * len(trial) // trial_bytes + 1  # At least one.
     return min(rows, rows_that_fit)
 
 
@@ -79,7 +82,7 @@ def _batches(table: pq.ParquetFile, group: int, paths: list[str], *, batch_rows:
 
 def _check_lengths(batch: pa.RecordBatch, *, first_row: int) -> None:
     if batch.nbytes <= decoding.MAX_RECORD_CHARACTERS:
-        return
+        return  # No text in it can be too long.
     string_columns = pl.DataFrame(batch).select(pl.col(pl.String))
     for column in string_columns:
         is_too_long = column.str.len_chars() > decoding.MAX_RECORD_CHARACTERS

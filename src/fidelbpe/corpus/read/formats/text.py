@@ -23,7 +23,7 @@ def _batches_of_lines(file: LocalFile, reading_log: ReadingLog) -> Batches:
     """Arrow splits the lines, which is far faster than making a Python string of each."""
     for run in decoding.runs_of_lines(file.text_blocks()):
         text = pa.array([run], pa.large_string())
-        lines = pc.split_pattern(text, "\n").values
+        lines = pc.split_pattern(text, "\n").values  # ["a\nb"] → [["a", "b"]] → ["a", "b"]
         yield batch_of_column(lines, reading_log)
 
 

@@ -27,7 +27,9 @@ def _segments(file: LocalFile, reading_log: ReadingLog) -> Iterator[Document]:
 
 
 def _language_of(variant: Element) -> str | None:
-    code = variant.get(_XML_LANG) or variant.get("lang")  # Old versions of TMX have the plain `lang`.
+    code = variant.get(_XML_LANG)
+    if not code:
+        code = variant.get("lang")  # As old versions of TMX spell it.
     if not code:
         return code
     return language_codes.canonical(code)

@@ -36,17 +36,17 @@ def _pages(file: LocalFile, reading_log: ReadingLog) -> Iterator[str]:
             content = _content(record, number=reading_log.records + 1)
             yield _text_of(content, content_type)
         except UnicodeError:
-            reading_log.records += 1
+            reading_log.records += 1  # `batches_of_texts` counts only the pages that are yielded.
             reading_log.bad.append(BadRecord(reading_log.records, "not UTF-8"))
     if other_responses:
         reading_log.notes.append(f"passed over {other_responses:,} response(s) that are not pages of text")
 
 
 def _content_type(record: ArcWarcRecord) -> str:
-    """In lower case. It is empty for an error page or a redirect."""
+    """The page's Content-Type in lower case, or "" for an error page or a redirect."""
     if record.http_headers and record.http_headers.get_statuscode() != "200":
         return ""
-    headers = record.http_headers or record.rec_headers
+    headers = record.http_headers or record.rec_headers  # A WET file has no HTTP headers.
     return headers.get_header("Content-Type", "text/plain").lower()
 
 
@@ -54,7 +54,8 @@ def _content(record: ArcWarcRecord, *, number: int) -> bytes:
     content = record.content_stream().read(decoding.MAX_RECORD_CHARACTERS + 1)
     if len(content) > decoding.MAX_RECORD_CHARACTERS:
         raise decoding.too_long(number)
-    # warcio says nothing when a file ends early. But once the record is read to its end, none of its length is left.
+    # warcio says nothing when a file ends early. Its `limit` is how many of the record's stated bytes are unread, so it
+    # should be 0 once the rest of the record has been read.
     record.raw_stream.read(decoding.BLOCK_BYTES)
     missing_bytes = getattr(record.raw_stream, "limit", 0)
     if missing_bytes > 0:

@@ -31,7 +31,9 @@ def _read_sheet(sheet: Any, columns: Sequence[str], reading_log: ReadingLog) -> 
     sample = tables.sample_of(_filled_rows(sheet))
     if not sample:
         return iter(())
-    header = tables.named_header(sample, columns) or tables.likely_header(sample)
+    header = tables.named_header(sample, columns)
+    if header is None:
+        header = tables.likely_header(sample)
 
     def open_records(notes: list[str]) -> Records:
         return tables.records(_filled_rows(sheet), header, notes)

@@ -39,8 +39,9 @@ def _is_in_long_list(ancestors: list[Element]) -> bool:
 
 
 def _take_texts_before(element: Element, ancestors: list[Element]) -> _NamedTexts:
-    """The texts of all that comes before the element, at every level, which is then removed from the tree."""
-    for parent, child in itertools.pairwise([*ancestors, element]):
+    """Yield the texts of the elements that ended before this one began, and remove those elements from the tree."""
+    path_from_root = [*ancestors, element]
+    for parent, child in itertools.pairwise(path_from_root):
         earlier_children = _children_before(child, parent)
         for earlier_child in earlier_children:
             yield from _texts_in(earlier_child)
@@ -57,6 +58,7 @@ def _children_before(last_child: Element, parent: Element) -> list[Element]:
 
 
 def _texts_in(element: Element) -> _NamedTexts:
+    """Each text in the element, under the name of its tag, or under `tag.attribute` if it is an attribute's."""
     name = markup.name_of(element)
     if name in _HEADER_ELEMENTS:
         text = _text_with_tags_as_spaces(element)
