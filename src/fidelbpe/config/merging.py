@@ -15,7 +15,7 @@ from fidelbpe.storage import credentials
 
 
 def load(config_file: str | None, overrides: Mapping[str, Any]) -> Config:
-    """`overrides` has dotted keys, and wins over the file."""
+    """The config in the file, changed by `overrides`, whose keys are dotted: {"train.digits": "single"}."""
     settings = parsing.read(config_file) if config_file else {}
     for key, value in overrides.items():
         _override(settings, key, value)
@@ -45,6 +45,7 @@ def validated(settings: Mapping[str, Any]) -> Config:
 
 
 def _override(settings: dict[str, Any], key: str, value: Any) -> None:
+    """Set a dotted key in place: "train.digits" is settings["train"]["digits"]."""
     *sections, name = key.split(".")
     target: Any = settings
     try:
@@ -66,7 +67,7 @@ def _step_into(parent: Any, section: str) -> Any:
 
 
 def _with_inherited_input(source: Source, config: Config) -> Source:
-    """A source's `input` changes only the keys that it names."""
+    """The source, with the keys that its own `input` leaves out filled in from the config's `input`."""
     merged = None
     if source.input:
         named = source.input.model_dump(exclude_unset=True)
@@ -82,9 +83,10 @@ def _explain(problem: ErrorDetails) -> str:
     if problem["type"] == "missing":
         return f"The setting '{key}' is required."
     if problem["type"] == "literal_error":
-        # Pydantic words them as "'a', 'b' or 'c'".
-        expected = problem["ctx"]["expected"].replace(" or ", ", ").replace("'", "")
-        advice = suggestion(str(problem["input"]), expected.split(", "))
+        # Pydantic gives the allowed values as one string: "'a', 'b' or 'c'".
+        quoted_choices = problem["ctx"]["expected"].replace(" or ", ", ")
+        choices = quoted_choices.replace("'", "").split(", ")
+        advice = suggestion(str(problem["input"]), choices)
         return f"{key} can't be {given}. {advice}"
 
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
@@ -96,7 +98,7 @@ def _explain(problem: ErrorDetails) -> str:
 
 def _nearest_key(path: Sequence[str | int]) -> str:
     """Advice for an unknown key: the same name in another section, or else a like name in its own."""
-    *sections, name = [part for part in path if isinstance(part, str)]
+    *sections, name = [part for part in path if isinstance(part, str)]  # Without the 0 of `sources.0.weight`.
     own_section = ".".join(sections)
     siblings = []
     for key in _keys(Config):
@@ -112,6 +114,8 @@ def _keys(section: type[Section], prefix: str = "") -> Iterator[str]:
     """The dotted key of every setting in the section, and in those inside it."""
     for name, field in section.model_fields.items():
         yield prefix + name
-        for kind in (field.annotation, *typing.get_args(field.annotation)):
+        # A section may be the field's type, or be inside it, as in `Extend | None` and `tuple[Source, ...]`.
+        inner_types = typing.get_args(field.annotation)
+        for kind in (field.annotation, *inner_types):
             if isinstance(kind, type) and issubclass(kind, Section):
                 yield from _keys(kind, f"{prefix}{name}.")

@@ -43,7 +43,7 @@ for _tag in ("int", "float", "bool", "timestamp"):
 
 
 def _exact_value(text: str) -> bool | int | float | str:
-    """The truth value or the number that is spelled exactly so, or else the text."""
+    """The text as a bool, or as a number if that loses nothing: "1.5" becomes 1.5, but "1.50" stays text."""
     if text.lower() == "true":
         return True
     if text.lower() == "false":
@@ -53,6 +53,14 @@ def _exact_value(text: str) -> bool | int | float | str:
         if str(number) == text:
             return number
     return text
+
+
+def _parse_yaml(text: str | bytes) -> Any:
+    return yaml.load(text, _StrictYamlLoader)
+
+
+def _parse_json(data: bytes) -> Any:
+    return json.loads(data, parse_float=_exact_value)
 
 
 def read(location: str) -> dict[str, Any]:
@@ -67,7 +75,7 @@ def read(location: str) -> dict[str, Any]:
 
     data = storage.read(location)
     try:
-        settings = json.loads(data, parse_float=_exact_value) if is_json else yaml.load(data, _StrictYamlLoader)
+        settings = _parse_json(data) if is_json else _parse_yaml(data)
     except (ValueError, yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{location} is not a valid config: {_problem(error)}.{hint}") from None
     if settings is None:
@@ -92,7 +100,7 @@ def assignment(text: str) -> tuple[str, Any]:
     if not key or not equals_sign:
         raise InputError(f"--set takes KEY=VALUE, as in train.digits=single, not '{credentials.scrubbed(text)}'.")
     try:
-        return key.strip(), yaml.load(value, _StrictYamlLoader)
+        return key.strip(), _parse_yaml(value)
     except (yaml.YAMLError, ValueError):
         return key.strip(), value
 

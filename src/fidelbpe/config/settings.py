@@ -51,7 +51,8 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check_settings_agree(self) -> Self:
-        if self.extend and (self.evaluate.sizes or self.per_language):
+        trains_several = self.evaluate.sizes or self.per_language
+        if self.extend and trains_several:
             raise ValueError("evaluate.sizes and per_language don't apply when extending a tokenizer")
         for source in self.sources:
             _check_homophones(source, folding=source.homophones or self.normalize.homophones)
