@@ -24,6 +24,7 @@ from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
 EVALUATION_FILE = -1
 # A shorter evaluation line, such as a greeting, turns up in other documents by chance.
 _SHORTEST_QUOTED_LINE = 40
+_MINHASH_DTYPE = "<u2"  # 16 bits, in the same byte order on every machine.
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,11 @@ def sign(workspace: Workspace, batch: list[Cleaned], *, evaluation: list[Cleaned
     # A few bands are needed even if near duplicates stay, as sketches for a later gate.
     band_count = BANDS if with_minhash else SKETCH_BANDS
     minhashes = signatures.minhashes(texts.gather(first_copies["row"]), band_count)
-    bands = first_copies.with_columns(keys=pl.Series(signatures.band_keys(minhashes)))
+    band_keys = pl.Series(signatures.band_keys(minhashes))
+    bands = first_copies.with_columns(keys=band_keys)
     minhash_file = None
     if with_minhash:
-        minhash_file = checkpoint.put("minhash.bin", minhashes.astype("<u2").tobytes())
+        minhash_file = checkpoint.put("minhash.bin", minhashes.astype(_MINHASH_DTYPE).tobytes())
 
     return Signed(
         documents=len(documents),
@@ -75,13 +77,17 @@ def sign(workspace: Workspace, batch: list[Cleaned], *, evaluation: list[Cleaned
 
 
 def _quotes_a_line(texts: pl.Series, evaluation: list[Cleaned]) -> np.ndarray:
-    quotes = np.zeros(len(texts), bool)
-    if evaluation:
-        evaluation_lines = signatures.line_fingerprints(_documents(evaluation)["text"], _SHORTEST_QUOTED_LINE)
-        lines = signatures.line_fingerprints(texts, _SHORTEST_QUOTED_LINE)
-        quoted = lines.filter(pl.col("fingerprint").is_in(evaluation_lines["fingerprint"].implode()))
-        quotes[quoted["row"].to_numpy()] = True
-    return quotes
+    """For each text, whether one of its lines is also a line of an evaluation file."""
+    has_quote = np.zeros(len(texts), bool)
+    if not evaluation:
+        return has_quote
+    evaluation_lines = signatures.line_fingerprints(_documents(evaluation)["text"], _SHORTEST_QUOTED_LINE)
+    evaluation_fingerprints = evaluation_lines["fingerprint"].implode()  # As one list, which `is_in` wants.
+    lines = signatures.line_fingerprints(texts, _SHORTEST_QUOTED_LINE)
+    quoted_lines = lines.filter(pl.col("fingerprint").is_in(evaluation_fingerprints))
+    quoting_rows = quoted_lines["row"].to_numpy()
+    has_quote[quoting_rows] = True
+    return has_quote
 
 
 @task(name="dedupe-match", tags=["dedupe"], **OPTIONS)
@@ -90,34 +96,40 @@ def match(
     workspace: Workspace, signed: list[Signed], *, bands: list[int], evaluation_batches: int, threshold: float
 ) -> Matched:
     """Find and verify the near duplicates that some of the bands reveal."""
+    # Each list gets an array for each batch.
     numbers = []
     fingerprints = []
     band_keys = []
     first_number = 0
     for batch in signed:
         table = batch.bands.table()
-        numbers.append(table["row"].to_numpy().astype(np.int64) + first_number)
+        rows = table["row"].to_numpy().astype(np.int64)
+        numbers.append(first_number + rows)
         # A view would keep the whole table in memory, with the other tasks' bands.
         fingerprints.append(table["fingerprint"].to_numpy().copy())
         band_keys.append(table["keys"].to_numpy()[:, bands])
         first_number += batch.documents
 
+    # `sign` left out the exact copies within a batch, but not those of a document in an earlier batch.
     first_copies = duplicates.first_copies(np.concatenate(fingerprints))
     is_first_copy = first_copies == np.arange(len(first_copies))
     buckets = matching.buckets_of(np.concatenate(band_keys), is_first_copy)
-    from_evaluation = sum(len(batch_numbers) for batch_numbers in numbers[:evaluation_batches])
-    positions = matching.near_copies(buckets, _minhashes(signed), threshold, protected=from_evaluation)
+    evaluation_count = sum(len(batch_numbers) for batch_numbers in numbers[:evaluation_batches])
+    position_pairs = matching.near_copies(buckets, _minhashes(signed), threshold, protected=evaluation_count)
 
-    later, earlier = np.concatenate(numbers)[positions].T
+    # From positions in the joined arrays to the documents' numbers in the corpus.
+    number_pairs = np.concatenate(numbers)[position_pairs]
+    later = number_pairs[:, 0]
+    earlier = number_pairs[:, 1]
     pairs = pl.DataFrame({"pair": duplicates.packed_pairs(later=later, earlier=earlier)})
     return Matched(workspace.checkpoint.put_table("pairs", pairs))
 
 
 def _minhashes(signed: list[Signed]) -> Iterator[np.ndarray]:
-    """One batch's at a time, since all of them might not fit in memory."""
+    """The MinHashes, a batch at a time, since all of them might not fit in memory."""
     for batch in signed:
         if batch.minhash:
-            yield np.frombuffer(batch.minhash.read(), "<u2").reshape(-1, PERMUTATIONS)
+            yield np.frombuffer(batch.minhash.read(), _MINHASH_DTYPE).reshape(-1, PERMUTATIONS)
 
 
 @task(name="dedupe-judge", tags=["dedupe"], **OPTIONS)
@@ -145,12 +157,13 @@ def judge(
         evaluation_documents=evaluation_documents,
         drop_copies=settings.remove != "none",
     )
-    verdicts[documents["quotes_evaluation"].to_numpy()] = Verdict.EVALUATION
+    quotes_evaluation = documents["quotes_evaluation"].to_numpy()
+    verdicts[quotes_evaluation] = Verdict.EVALUATION
     duplicates.hold_out(verdicts, fingerprints, source_of_document, share=settings.heldout, seed=seed)
 
     verdict_files = []
-    batch_starts = np.cumsum(batch_sizes)[:-1]
-    for number, batch_verdicts in enumerate(np.split(verdicts, batch_starts)):
+    cuts_between_batches = np.cumsum(batch_sizes)[:-1]  # Sizes of 3, 2, 4 are cut at 3 and 5.
+    for number, batch_verdicts in enumerate(np.split(verdicts, cuts_between_batches)):
         verdict_files.append(checkpoint.put(f"verdicts-{number:05}.bin", batch_verdicts.tobytes()))
 
     # A near copy that was dropped counts as seen, since the document that it copies may have been trained on.
@@ -177,12 +190,14 @@ def split(workspace: Workspace, batch: list[Cleaned], signed: Signed, verdict_fi
     held_out = documents.filter(verdicts == Verdict.HELD_OUT)
 
     splits = []
-    for number, lang in enumerate(documents["lang"].unique().sort()):
-        in_language = pl.col("lang").eq_missing(lang)
+    labels = documents["lang"].unique().sort()
+    for number, lang in enumerate(labels):
+        in_language = pl.col("lang").eq_missing(lang)  # Unlike `==`, this also matches null with None.
         training_shard = shards.store(checkpoint, f"train-{number}", training.filter(in_language))
         held_out_shard = shards.store(checkpoint, f"heldout-{number}", held_out.filter(in_language))
         splits.append(Split(lang, training=training_shard, held_out=held_out_shard))
 
+    # A document that is kept gets a null for its reason.
     reason_of_verdict = {int(verdict): reason for verdict, reason in duplicates.REASONS.items()}
     reasons = pl.Series(verdicts).replace_strict(reason_of_verdict, default=None, return_dtype=pl.String)
     judged = documents.with_columns(reason=reasons)
@@ -198,16 +213,20 @@ def split(workspace: Workspace, batch: list[Cleaned], signed: Signed, verdict_fi
 
 
 def _store_seen_lines(checkpoint: Checkpoint, texts: pl.Series) -> Ref:
-    """Another run may cut the same text into other documents. One of a single line has its fingerprint already."""
-    several_lines = texts.filter(texts.str.contains("\n", literal=True))
-    lines = signatures.line_fingerprints(several_lines, 1)
+    """Store the fingerprints of the training text's lines, since a later run may take each line for a document."""
+    # The fingerprint of a document of one line is in `Judged.seen` already.
+    has_several_lines = texts.str.contains("\n", literal=True)
+    lines = signatures.line_fingerprints(texts.filter(has_several_lines), min_characters=1)
     return checkpoint.put_table("seen-lines", lines.select("fingerprint"))
 
 
 def _store_sketches(checkpoint: Checkpoint, signed: Signed, verdicts: np.ndarray) -> Ref:
+    """Store the first few band keys of each training document, by which a later run knows its near copies."""
     bands = signed.bands.table()
-    is_trained_on = verdicts[bands["row"].to_numpy()] == Verdict.TRAIN
-    sketches = bands["keys"].to_numpy()[is_trained_on, :SKETCH_BANDS]
+    rows = bands["row"].to_numpy()
+    band_keys = bands["keys"].to_numpy()
+    is_trained_on = verdicts[rows] == Verdict.TRAIN
+    sketches = band_keys[is_trained_on, :SKETCH_BANDS]
     return checkpoint.put_table("sketches", pl.DataFrame({"sketch": sketches.ravel()}))
 
 

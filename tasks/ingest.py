@@ -29,8 +29,9 @@ def ingest(workspace: Workspace, files: list[InputFile], *, settings: Input, sha
     checkpoint = workspace.checkpoint
     reading_logs = [ReadingLog() for _ in files]
     documents = _documents(files, reading_logs, settings)
+    shard_tables = shards.cut_into_shards(documents, shard_bytes=int(shard_mb * 1e6))
     stored_shards = []
-    for number, table in enumerate(shards.cut_into_shards(documents, int(shard_mb * 1e6))):
+    for number, table in enumerate(shard_tables):
         stored_shards.append(shards.store(checkpoint, f"documents-{number:05}", table))
 
     # The logs are complete only now that every file has been read.
@@ -51,37 +52,53 @@ def ingest(workspace: Workspace, files: list[InputFile], *, settings: Input, sha
 def _documents(
     files: Sequence[InputFile], reading_logs: Sequence[ReadingLog], settings: Input
 ) -> Iterator[pl.DataFrame]:
+    """Tables of `id`, `text` and `lang`. Each file's log is filled in as the file is read."""
     for file, reading_log in zip(files, reading_logs, strict=True):
+        # `reading.read` could download the file itself, but the copy must outlast it for the digest check below.
         with storage.on_disk(file.url) as path:
             local_file = replace(file, url=str(path))
             for batch in reading.read(local_file, settings, reading_log):
-                number = pl.int_range(pl.len()) + reading_log.documents + 1
-                document_id = pl.format("{}:{}", _record_id(file), number)
-                yield pl.DataFrame(batch).select(document_id.alias("id"), "text", "lang")
+                yield _with_ids(pl.DataFrame(batch), file, first_number=reading_log.documents + 1)
                 reading_log.documents += len(batch)
             if storage.digest(str(path)) != file.sha256:
                 raise InputError(f"{file.name} changed while it was being read. Run again once it is complete.")
 
 
+def _with_ids(documents: pl.DataFrame, file: InputFile, *, first_number: int) -> pl.DataFrame:
+    """An id is FILE:LINE:NUMBER. One line can hold several documents, so NUMBER counts them through the file."""
+    number = pl.int_range(first_number, first_number + len(documents))
+    document_id = pl.format("{}:{}", _record_id(file), number)
+    return documents.select(document_id.alias("id"), "text", "lang")
+
+
 def _rejects(files: Sequence[InputFile], reading_logs: Sequence[ReadingLog]) -> Iterator[pl.DataFrame]:
     """The records that gave no document. The small tables are joined into one, which comes last."""
-    small_tables = [pl.DataFrame(schema={"id": pl.String, "reason": pl.String})]
+    # Starting with an empty table makes sure that there is a last one, with these columns, even if nothing is rejected.
+    no_rejects = pl.DataFrame(schema={"id": pl.String, "reason": pl.String})
+    small_tables = [no_rejects]
     for file, reading_log in zip(files, reading_logs, strict=True):
-        for lines in reading_log.blank_lines.to_frame().iter_slices(_REJECTS_PER_TABLE):
+        blank_lines = reading_log.blank_lines.to_frame()
+        for lines in blank_lines.iter_slices(_REJECTS_PER_TABLE):
             table = lines.select(id=_record_id(file), reason=pl.lit("empty"))
             if len(table) == _REJECTS_PER_TABLE:
                 yield table
             else:
                 small_tables.append(table)
         if reading_log.bad:
-            bad = pl.DataFrame(reading_log.bad, {"line": pl.Int64, "reason": pl.String}, orient="row")
-            small_tables.append(bad.select(id=_record_id(file), reason="bad record: " + pl.col("reason")))
+            small_tables.append(_bad_records(file, reading_log))
     yield pl.concat(small_tables)
 
 
+def _bad_records(file: InputFile, reading_log: ReadingLog) -> pl.DataFrame:
+    records = pl.DataFrame(reading_log.bad, schema={"line": pl.Int64, "reason": pl.String}, orient="row")
+    reason = "bad record: " + pl.col("reason")
+    return records.select(id=_record_id(file), reason=reason)
+
+
 def _record_id(file: InputFile) -> pl.Expr:
-    """FILE:LINE, for a table with the column `line`."""
-    return pl.format(file.sha256[:DIGEST_LENGTH] + ":{}", "line")
+    """FILE:LINE, such as "9f86d081884c7d65:12", where FILE is the start of the file's digest."""
+    short_digest = file.sha256[:DIGEST_LENGTH]
+    return pl.format(short_digest + ":{}", pl.col("line"))
 
 
 def _report(file: InputFile, reading_log: ReadingLog) -> FileReport:

@@ -18,7 +18,9 @@ _SAMPLED_DOCUMENTS = 200
 def normalize(workspace: Workspace, shard: Shard, *, lang: str | None, settings: Normalize) -> Cleaned:
     """Label, clean and filter one shard. `lang` is the one that its source states."""
     documents = shard.file.table()
-    documents = documents.with_columns(pl.col("lang").fill_null(pl.lit(lang, pl.String)))
+    # A document keeps the language that its file gave it. Otherwise it gets its source's, or else a detected one.
+    stated_lang = pl.lit(lang, pl.String)
+    documents = documents.with_columns(pl.col("lang").fill_null(stated_lang))
     if settings.detects_language and documents["lang"].has_nulls():
         detected = languages.detect(documents["text"])
         documents = documents.with_columns(pl.col("lang").fill_null(detected))
@@ -26,9 +28,11 @@ def normalize(workspace: Workspace, shard: Shard, *, lang: str | None, settings:
     texts, rule_effects = normalization.normalize_labelled(documents, settings)
     documents = documents.with_columns(text=texts)
 
-    labels = documents["lang"].drop_nulls().unique().sort().to_list()
-    judged = documents.with_columns(reason=normalization.drop_reason(settings, labels))
-    kept = judged.filter(pl.col("reason").is_null()).drop("reason")
+    distinct_labels = documents["lang"].drop_nulls().unique()
+    drop_reason = normalization.drop_reason(settings, labels=sorted(distinct_labels))
+    judged = documents.with_columns(reason=drop_reason)
+    is_kept = pl.col("reason").is_null()
+    kept = judged.filter(is_kept).drop("reason")
     rejects = judged.select("id", "reason").drop_nulls()
 
     were_labels_detected = settings.detects_language and not lang
@@ -45,11 +49,14 @@ def normalize(workspace: Workspace, shard: Shard, *, lang: str | None, settings:
 
 
 def _count_labels(labels: pl.Series) -> dict[str, int]:
-    return dict(sorted(labels.value_counts().rows()))
+    counts = labels.value_counts()
+    return dict(sorted(counts.rows()))
 
 
 def _estimate_languages(texts: pl.Series) -> dict[str, int]:
     """The documents in each language, judging by a sample."""
     step = len(texts) // _SAMPLED_DOCUMENTS + 1
-    in_sample = _count_labels(languages.detect(texts.gather_every(step)))
-    return {lang: count * step for lang, count in in_sample.items()}
+    sample = texts.gather_every(step)
+    sample_counts = _count_labels(languages.detect(sample))
+    # Each sampled document stands for `step` of them.
+    return {lang: count * step for lang, count in sample_counts.items()}

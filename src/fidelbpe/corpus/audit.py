@@ -54,30 +54,35 @@ class SourceAudit:
 
 
 def of_source(source: SourceResults) -> SourceAudit:
-    raw = source.raw_shards()
-    kept = source.kept_shards()
-    unread = _add_up(result.dropped for result in source.ingested)
-    filtering: list[Cleaned | Deduplicated] = [*source.cleaned, *source.deduplicated]
-    drops = [result.dropped for result in source.ingested]
-    drops += [result.dropped for result in filtering]
+    raw_shards = source.raw_shards()
+    kept_shards = source.kept_shards()
+    later_results: list[Cleaned | Deduplicated] = [*source.cleaned, *source.deduplicated]
+
+    # Each of these has one task's counts by reason, such as {"empty": 3}.
+    ingest_drops = [result.dropped for result in source.ingested]
+    later_drops = [result.dropped for result in later_results]
+
+    # A blank or bad record reaches no shard, but it counts as a document that came in.
+    documents_in_shards = sum(shard.documents for shard in raw_shards)
+    dropped_by_ingest = sum(_add_up(ingest_drops).values())
 
     # Going backwards leaves the first example of each reason.
     drop_examples: dict[str, str] = {}
-    for result in reversed(filtering):
+    for result in reversed(later_results):
         drop_examples |= result.drop_examples
 
     return SourceAudit(
         name=source.name,
         files=[_of_file(file.name, report) for file, report in source.file_reports()],
-        documents_in=sum(shard.documents for shard in raw) + sum(unread.values()),
-        bytes_in=sum(shard.bytes for shard in raw),
-        documents_out=sum(shard.documents for shard in kept),
-        bytes_out=sum(shard.bytes for shard in kept),
+        documents_in=documents_in_shards + dropped_by_ingest,
+        bytes_in=sum(shard.bytes for shard in raw_shards),
+        documents_out=sum(shard.documents for shard in kept_shards),
+        bytes_out=sum(shard.bytes for shard in kept_shards),
         held_out=sum(split.held_out.documents for split in source.splits()),
         scripts=_add_up(result.scripts for result in source.cleaned),
         languages=_add_up(result.languages for result in source.cleaned),
         rules=shards.sum_effects(result.rules for result in source.cleaned),
-        dropped=_add_up(drops),
+        dropped=_add_up(ingest_drops + later_drops),
         drop_examples=drop_examples,
         lang=source.found.source.lang,
         passed_over=[basename(name) for name in source.found.passed_over],
@@ -89,7 +94,9 @@ def of_sources(sources: Iterable[SourceResults]) -> list[SourceAudit]:
 
 
 def main_script(audits: Sequence[SourceAudit]) -> str | None:
-    for script in _add_up(audit.scripts for audit in audits):
+    """The named script that has the most letters."""
+    commonest_first = _add_up(audit.scripts for audit in audits)
+    for script in commonest_first:
         if script != "Other":
             return script
     return None
@@ -105,18 +112,18 @@ def _of_file(name: str, report: FileReport) -> FileAudit:
 
 
 def _column_names(keys: list[str]) -> list[str]:
-    """The audit is published, and the keys of a JSON object may be data, such as addresses, rather than names."""
+    """The keys, or only their number if they may be data, such as addresses, since the audit is published."""
     look_like_names = all(_COLUMN_NAME.fullmatch(key) for key in keys)
     if look_like_names and len(keys) <= _MOST_COLUMNS:
         return keys
     return [f"({len(keys):,} keys)"]
 
 
-def _add_up(counts: Iterable[dict[str, int]]) -> dict[str, int]:
-    """The totals that are above zero, the largest first."""
+def _add_up(tallies: Iterable[dict[str, int]]) -> dict[str, int]:
+    """The total for each key, the largest first. A key whose total is zero is left out."""
     totals = Counter[str]()
-    for count in counts:
-        totals += Counter(count)
+    for tally in tallies:
+        totals += Counter(tally)
     return dict(totals.most_common())
 
 
@@ -190,6 +197,7 @@ def _list_fields(fields: Sequence[str]) -> str:
 
 
 def _check_language(audit: SourceAudit, *, stated: str) -> None:
+    """Warn if much of the text looks like another language than the stated one, or is in another script."""
     lang = language_codes.canonical(stated)
     others = [other for other in audit.languages if other not in (lang, language_codes.UNKNOWN)]
     if others and lang not in _WITHOUT_PROFILE:

@@ -89,13 +89,14 @@ class Corpus:
 
     @property
     def sources(self) -> list[SourceResults]:
+        """Each source once, though it may have several subsets. A source holds lists, so it can't go in a set."""
         by_identity = {id(subset.source): subset.source for subset in self.subsets}
         return list(by_identity.values())
 
     @property
     def languages(self) -> list[str]:
         labels = [subset.lang for subset in self.subsets if subset.lang]
-        return list(dict.fromkeys(labels))
+        return list(dict.fromkeys(labels))  # Each once, in order.
 
     @property
     def trainable(self) -> list[Subset]:
@@ -111,7 +112,7 @@ class Corpus:
 
 
 def subsets_of(source: SourceResults) -> list[Subset]:
-    """One for each of the source's main languages, the largest first. That one also gets the rarer labels."""
+    """A subset for each of the source's main languages, the largest first. Rarer languages join the largest."""
     languages = _main_languages(source)
     splits_by_language: dict[str | None, list[Split]] = {lang: [] for lang in languages}
     for split in source.splits():
@@ -127,9 +128,12 @@ def subsets_of(source: SourceResults) -> list[Subset]:
 
 
 def _main_languages(source: SourceResults) -> list[str | None]:
-    sizes = Counter[str | None]()
+    """The labels that have enough of the source's text, the largest first. None is the label of unlabelled text."""
+    bytes_by_language = Counter[str | None]()
     for split in source.splits():
-        sizes[split.lang] += split.training.bytes + split.held_out.bytes
-    least_size = _LEAST_SUBSET_SHARE * sizes.total()
-    languages = [lang for lang, size in sizes.most_common() if size >= least_size]
-    return languages or [None]
+        bytes_by_language[split.lang] += split.training.bytes + split.held_out.bytes
+    least_bytes = _LEAST_SUBSET_SHARE * bytes_by_language.total()
+    languages = [lang for lang, size in bytes_by_language.most_common() if size >= least_bytes]
+    if not languages:
+        return [None]  # The source is empty, or has only rare labels. It still makes one subset, with no language.
+    return languages

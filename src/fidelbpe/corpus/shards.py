@@ -16,6 +16,8 @@ DIGEST_LENGTH = 16
 # What a document costs besides its text, which is most of the cost of a word list.
 _BYTES_PER_ROW = 64
 _EXAMPLE_CHARACTERS = 60
+# More is masked than is shown, or an address that is cut by the example's end would not be recognised.
+_MASKED_CHARACTERS = 4 * _EXAMPLE_CHARACTERS
 
 
 @dataclass(frozen=True)
@@ -97,9 +99,13 @@ class Deduplicated(Result):
         """The documents as one table, in the order they were read, with a `split` column."""
         tables = []
         for split in self.splits:
-            tables.append(split.training.file.table().with_columns(split=pl.lit("train")))
-            tables.append(split.held_out.file.table().with_columns(split=pl.lit("heldout")))
-        return pl.concat(tables).sort("row").drop("row")
+            training = split.training.file.table()
+            held_out = split.held_out.file.table()
+            tables.append(training.with_columns(split=pl.lit("train")))
+            tables.append(held_out.with_columns(split=pl.lit("heldout")))
+        documents = pl.concat(tables)
+        # `row` is the place that a document had in the batch before it was split.
+        return documents.sort("row").drop("row")
 
 
 def store(checkpoint: Checkpoint, name: str, documents: pl.DataFrame) -> Shard:
@@ -112,16 +118,19 @@ def read(refs: Iterable[Ref]) -> pl.DataFrame:
 
 
 def cut_into_shards(tables: Iterable[pl.DataFrame], shard_bytes: int) -> Iterator[pl.DataFrame]:
-    """A document goes to the shard in which its first byte falls."""
-    pending: list[pl.DataFrame] = []
+    """The same documents in tables of about `shard_bytes`. A document goes to the shard where its first byte falls."""
+    pending: list[pl.DataFrame] = []  # The pieces of the shard that is being filled.
     pending_number = 0
-    offset = 0
+    bytes_before_table = 0
     for table in tables:
         sizes = pl.col("text").str.len_bytes().cast(pl.Int64) + _BYTES_PER_ROW
-        starts = sizes.cum_sum() - sizes + offset
-        numbered = table.with_columns(shard=starts // shard_bytes)
-        offset += _text_bytes(table) + _BYTES_PER_ROW * len(table)
-        for (number,), documents in numbered.partition_by("shard", as_dict=True, include_key=False).items():
+        starts_in_table = sizes.cum_sum() - sizes  # Sizes of 70, 80, 90 start at 0, 70, 150.
+        shard_numbers = (starts_in_table + bytes_before_table) // shard_bytes
+        numbered = table.with_columns(shard=shard_numbers)
+        bytes_before_table += _text_bytes(table) + _BYTES_PER_ROW * len(table)
+
+        documents_by_shard = numbered.partition_by("shard", as_dict=True, include_key=False)
+        for (number,), documents in documents_by_shard.items():
             if pending and number != pending_number:
                 yield pl.concat(pending)
                 pending = []
@@ -132,7 +141,10 @@ def cut_into_shards(tables: Iterable[pl.DataFrame], shard_bytes: int) -> Iterato
 
 
 def group_into_batches(shards: Sequence[Shard], batch_mb: float) -> list[list[int]]:
-    """The numbers of the shards in each *batch*, so that a folder of small files makes few tasks from here on."""
+    """Group shards into *batches* of up to `batch_mb`, by their positions: [[0, 1, 2], [3]].
+
+    Each batch is one task in the later stages, so a folder of small files makes few tasks.
+    """
     batches: list[list[int]] = []
     batch_bytes = 0
     for number, shard in enumerate(shards):
@@ -154,11 +166,11 @@ def count_reasons(rejects: pl.DataFrame) -> dict[str, int]:
 
 def examples_of_drops(judged: pl.DataFrame) -> dict[str, str]:
     """The start of the first document for each `reason`. A release quotes them, so contacts are masked."""
-    firsts = judged.drop_nulls("reason").unique("reason", keep="first", maintain_order=True)
-    # Masking sees more than is shown, or it would miss a contact that the cut goes through.
-    masked = contacts.masked(firsts["text"].str.head(4 * _EXAMPLE_CHARACTERS))
-    examples = masked.str.head(_EXAMPLE_CHARACTERS)
-    return dict(zip(firsts["reason"], examples, strict=True))
+    dropped = judged.drop_nulls("reason")
+    first_of_each_reason = dropped.unique("reason", keep="first", maintain_order=True)
+    openings = first_of_each_reason["text"].str.head(_MASKED_CHARACTERS)
+    examples = contacts.masked(openings).str.head(_EXAMPLE_CHARACTERS)
+    return dict(zip(first_of_each_reason["reason"], examples, strict=True))
 
 
 def sum_effects(effects_of_tables: Iterable[dict[str, RuleEffect]]) -> dict[str, RuleEffect]:

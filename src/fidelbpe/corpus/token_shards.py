@@ -63,8 +63,9 @@ def dtype_for(file_format: str, vocab_size: int) -> str:
 
 def as_files(ids: np.ndarray, lengths: np.ndarray, *, file_format: str, dtype: str) -> dict[str, bytes]:
     """The content of a shard, by suffix. `ids` has every document's ids, one after another."""
-    ids = ids.astype(np.dtype(dtype).newbyteorder("<"))
-    offsets = np.concatenate([[0], np.cumsum(lengths)])
+    little_endian = np.dtype(dtype).newbyteorder("<")
+    ids = ids.astype(little_endian)
+    offsets = np.concatenate([[0], np.cumsum(lengths)])  # Lengths of 3, 2 give 0, 3, 5.
     if file_format == "parquet":
         return {"parquet": _parquet(ids, offsets)}
     byte_offsets = offsets[:-1] * ids.itemsize
@@ -79,10 +80,11 @@ def _parquet(ids: np.ndarray, offsets: np.ndarray) -> bytes:
 
 
 def _megatron_index(lengths: np.ndarray, byte_offsets: np.ndarray, dtype: str) -> bytes:
-    """Megatron lets a document have several sequences. Here each has one."""
-    sequences = len(lengths)
-    document_bounds = np.arange(sequences + 1, dtype="<i8")
-    header = struct.pack("<QBQQ", _MEGATRON_VERSION, _MEGATRON_TYPE_CODES[dtype], sequences, len(document_bounds))
+    """The content of an .idx file. Megatron lets a document have several sequences, and here each has one."""
+    sequence_count = len(lengths)
+    document_bounds = np.arange(sequence_count + 1, dtype="<i8")
+    type_code = _MEGATRON_TYPE_CODES[dtype]
+    header = struct.pack("<QBQQ", _MEGATRON_VERSION, type_code, sequence_count, len(document_bounds))
     parts = [
         _MEGATRON_MARK,
         header,
@@ -115,7 +117,9 @@ def finish(folder: str, manifest: ShardManifest) -> None:
     """Remove what an earlier run left, and say that the shards are whole."""
     for name in storage.names(folder):
         is_old_shard = _SHARD_NAME.fullmatch(name) and name not in manifest.files
-        if is_old_shard or name == CARD or name.endswith(storage.UNFINISHED):
+        is_old_card = name == CARD
+        is_draft = name.endswith(storage.UNFINISHED)
+        if is_old_shard or is_old_card or is_draft:
             storage.remove(join(folder, name))
     if manifest.file_format == "parquet":
         storage.write(join(folder, CARD), _dataset_card(manifest.splits).encode())
@@ -123,7 +127,7 @@ def finish(folder: str, manifest: ShardManifest) -> None:
 
 
 def _dataset_card(splits: dict[str, SplitSize]) -> str:
-    """Its header tells `datasets` which files make which split."""
+    """A README.md whose header tells `datasets` which files make which split."""
     data_files = []
     for split, size in splits.items():
         if size.documents:

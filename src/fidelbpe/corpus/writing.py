@@ -50,16 +50,20 @@ def rejects(sources: Sequence[SourceResults]) -> Iterator[pl.DataFrame]:
 
 
 def _with_names(source: SourceResults, tables: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """With the names of the file, the source and the language, which checkpoints leave out."""
-    file_names: dict[str, str] = {}
+    """The tables with the names of the file, the source and the language, which checkpoints leave out."""
+    name_of_digest: dict[str, str] = {}
     for file, report in source.file_reports():
-        file_names.setdefault(report.digest[:DIGEST_LENGTH], file.name)
-    file_name = pl.col("id").str.head(DIGEST_LENGTH).replace(file_names)
+        name_of_digest.setdefault(report.digest[:DIGEST_LENGTH], file.name)  # Of two equal files, the first.
+
+    # The id "9f86d081884c7d65:12:1" becomes "news.txt:12:1".
+    digest = pl.col("id").str.head(DIGEST_LENGTH)
+    file_name = digest.replace(name_of_digest)
     place_in_file = pl.col("id").str.slice(DIGEST_LENGTH)
     stated_lang = pl.lit(source.found.source.lang, pl.String)
 
     for table in tables:
-        lang = pl.col("lang").fill_null(stated_lang) if "lang" in table else stated_lang
+        has_labels = "lang" in table.columns  # A table of rejects has none.
+        lang = pl.col("lang").fill_null(stated_lang) if has_labels else stated_lang
         yield table.select(
             (file_name + place_in_file).alias("id"),
             pl.lit(source.name).alias("source"),
@@ -69,7 +73,7 @@ def _with_names(source: SourceResults, tables: Iterable[pl.DataFrame]) -> Iterat
 
 
 def write(location: str, tables: Iterator[pl.DataFrame]) -> int:
-    """Returns the number of rows. In .txt, a document of several lines stays several lines."""
+    """Write one file, and return the number of rows. In .txt, a document of several lines stays several lines."""
     name = basename(location).lower()
     with storage.creating(location) as path, path.open("wb") as file:
         if name.endswith(".parquet"):
@@ -86,7 +90,7 @@ def write(location: str, tables: Iterator[pl.DataFrame]) -> int:
 
 
 def _write_parquet(file: BinaryIO, tables: Iterator[pl.DataFrame]) -> int:
-    first = next(tables)
+    first = next(tables)  # The writer needs the schema before any rows.
     rows = 0
     with pq.ParquetWriter(file, _as_arrow(first).schema) as writer:
         for table in itertools.chain([first], tables):

@@ -71,6 +71,7 @@ def detect(texts: pl.Series) -> pl.Series:
     blin_letters = openings.str.count_matches(_BLIN_LETTER).to_numpy()
     is_blin = blin_letters * _LETTERS_PER_BLIN_LETTER > scores.ethiopic_letters
 
+    # Each answer is a position in `_ANSWERS`, and each line overrules those above it.
     answers = scores.by_language.argmax(axis=1)
     answers[~is_clear] = _ANSWERS.index(UNKNOWN)
     answers[is_blin] = _ANSWERS.index(_BLIN)
@@ -80,7 +81,7 @@ def detect(texts: pl.Series) -> pl.Series:
 
 @cache
 def _profile() -> np.ndarray:
-    """By bucket and then by language, so that an n-gram's four weights lie together in memory."""
+    """The weights, with a row for each bucket, so that an n-gram's weights in all languages lie together in memory."""
     with np.load(PROFILE) as stored:
         return np.ascontiguousarray(stored["weights"].T)
 
@@ -92,6 +93,7 @@ def _score_each(points: np.ndarray, offsets: np.ndarray, profile: np.ndarray) ->
     by_language = np.zeros((text_count, language_count), np.int32)
     ethiopic_letters = np.zeros(text_count, np.int32)
     other_letters = np.zeros(text_count, np.int32)
+    # Room for one text's n-grams: one of each length ends at each character, and at the boundary after the last.
     buckets = np.empty(LONGEST_NGRAM * (_CHARACTERS_READ + 1), np.int32)
 
     for text in range(text_count):
@@ -117,12 +119,12 @@ def hash_ngrams(points: np.ndarray, buckets: np.ndarray) -> int:
     """
     count = 0
     window = np.int64(_BOUNDARY)  # The latest symbols, with the newest in the lowest bits.
-    for position in range(len(points) + 1):
+    for position in range(len(points) + 1):  # The extra position is the boundary at the text's end.
         if position < len(points) and _is_ethiopic_letter(points[position]):
             symbol = points[position] - _FIRST_ETHIOPIC_LETTER + 1
             shortest = 1
         elif _last_symbols(window, 1) == _BOUNDARY:
-            continue
+            continue  # Several boundaries in a row count as one.
         else:
             symbol = _BOUNDARY
             shortest = 2  # A boundary alone says nothing about the language.
@@ -130,8 +132,9 @@ def hash_ngrams(points: np.ndarray, buckets: np.ndarray) -> int:
         window = _last_symbols((window << _SYMBOL_BITS) | symbol, LONGEST_NGRAM)
         for length in range(shortest, LONGEST_NGRAM + 1):
             # Near the text's start, the window holds too few symbols for the longer n-grams.
-            is_filled = window >> (_SYMBOL_BITS * (length - 1)) != 0
-            if is_filled:
+            oldest_symbols = window >> (_SYMBOL_BITS * (length - 1))
+            has_enough_symbols = oldest_symbols != 0
+            if has_enough_symbols:
                 ngram = _last_symbols(window, length)
                 buckets[count] = ((ngram * _HASH_FACTOR) >> _HASH_SHIFT) % BUCKETS
                 count += 1

@@ -14,6 +14,7 @@ from fidelbpe.corpus.shards import RuleEffect
 from fidelbpe.text import contacts, geez, language_codes, unicode_scripts
 
 _MAX_PASSES = 32
+_FILTER_SETTINGS = {"min_length", "max_length", "min_script_share", "languages"}
 _EXAMPLE_CONTEXT = 12
 _LONGEST_CHANGE = 60
 # A shorter run of characters that both sides of a change share may be there by chance.
@@ -61,7 +62,7 @@ class CleaningRule:
 
 
 def _regex(name: str, *steps: tuple[str, str], trigger: str | None = None) -> CleaningRule:
-    """Each step is a pattern and its replacement. `trigger` may be a quicker test than those patterns."""
+    """A rule of steps, each a pattern and its replacement. `trigger` may be a quicker test than those patterns."""
 
     def change(texts: pl.Series) -> pl.Series:
         for pattern, replacement in steps:
@@ -73,15 +74,23 @@ def _regex(name: str, *steps: tuple[str, str], trigger: str | None = None) -> Cl
 
 
 def _table(name: str, table: dict[str, str]) -> CleaningRule:
-    return CleaningRule(name, "|".join(table), lambda texts: texts.str.replace_many(table))
+    """A rule that replaces each key of the table by its value."""
+
+    def change(texts: pl.Series) -> pl.Series:
+        return texts.str.replace_many(table)
+
+    any_key = "|".join(table)
+    return CleaningRule(name, any_key, change)
 
 
 def _looked_up(name: str, pattern: str, convert: Callable[[str], str]) -> CleaningRule:
-    """For changes that need Python: it sees each distinct match once, and Polars does the replacing."""
+    """A rule that replaces each match by `convert(match)`. Python converts each distinct match only once."""
 
     def change(texts: pl.Series) -> pl.Series:
-        matches = texts.str.extract_all(pattern).explode().drop_nulls().unique()
-        longest_first = sorted(matches, key=len, reverse=True)
+        matches_by_text = texts.str.extract_all(pattern)
+        all_matches = matches_by_text.explode().drop_nulls()
+        # Of the keys that start at one place, the earliest in the table wins, so ፲፪ must come before ፲.
+        longest_first = sorted(all_matches.unique(), key=len, reverse=True)
         table = {match: convert(match) for match in longest_first}
         return texts.str.replace_many(table, leftmost=True)
 
@@ -89,7 +98,7 @@ def _looked_up(name: str, pattern: str, convert: Callable[[str], str]) -> Cleani
 
 
 def _character(entity: str) -> str:
-    """`html.unescape` alone would read "&notable;" as "¬able;"."""
+    """What an entity stands for, or itself if it is unknown. `html.unescape` would read "&notable;" as "¬able;"."""
     if entity.startswith("&#"):
         return html.unescape(entity)
     return html.entities.html5.get(entity.removeprefix("&"), entity)
@@ -98,6 +107,10 @@ def _character(entity: str) -> str:
 def _digits(numeral: str) -> str:
     value = geez.numeral_value(numeral)
     return numeral if value is None else str(value)
+
+
+def _composed(texts: pl.Series) -> pl.Series:
+    return texts.str.normalize("NFC")
 
 
 _HTML = (
@@ -114,18 +127,20 @@ _HTML = (
 )
 _MARKDOWN = _regex(
     "markdown",
-    (r"!?\[([^\[\]\n]*)\]\([^()\s]*\)", "$1"),
-    (r"(?m)^ {0,3}(?:(?:#{1,6}|>+|[-*+]) +)+|^```.*\n?", ""),
-    (r"(^|\D)\*\*([^*\s][^*\n]*)\*\*|`([^`\n]+)`|~~([^~\n]+)~~", "$1$2$3$4"),
-    (r"(^|[^\w*])\*([^*\s](?:[^*\n]*[^*\s])?)\*\B", "$1$2"),
+    (r"!?\[([^\[\]\n]*)\]\([^()\s]*\)", "$1"),  # [text](url) and ![text](url)
+    (r"(?m)^ {0,3}(?:(?:#{1,6}|>+|[-*+]) +)+|^```.*\n?", ""),  # Headings, quotes, bullets and code fences.
+    (r"(^|\D)\*\*([^*\s][^*\n]*)\*\*|`([^`\n]+)`|~~([^~\n]+)~~", "$1$2$3$4"),  # **bold**, `code` and ~~struck~~
+    (r"(^|[^\w*])\*([^*\s](?:[^*\n]*[^*\s])?)\*\B", "$1$2"),  # *italics*
     trigger=r"[\[#>*+`~-]",
 )
 _WIKI = _regex(
     "wiki_marks",
+    # [[page|text]] and [https://url text]
     (r"\[\[(?:[^\[\]|\n]*\|)*([^\[\]\n]*)\]\]|\[https?://[^\s\]]*([^\]\n]*)\]", "$1$2"),
+    # The quotes for bold and italics, stray brackets, {{templates}} and the options of a picture.
     (r"'{2,}|\[\[|\]\]|\{\{[^{}]*\}\}|\{\{|\}\}|(?:(?:thumb|left|right|[0-9]+px)\|)+|[0-9]+px(?-u:\b)", ""),
-    (r"(?m)^=+ *(.*?) *=+$", "$1"),
-    (r"(?m)^[*#:;]+ *(\p{Ethiopic})", "$1"),
+    (r"(?m)^=+ *(.*?) *=+$", "$1"),  # == Headings ==
+    (r"(?m)^[*#:;]+ *(\p{Ethiopic})", "$1"),  # Bullets and indents.
     trigger=r"''|[\[\]{}=*#:;]|px",
 )
 _DEFAULTS = (
@@ -139,8 +154,9 @@ _DEFAULTS = (
     _regex("spaces", (r"[\x{a0}\x{2000}-\x{200a}\x{202f}]", " ")),
     CleaningRule(
         "nfc",
-        r"[^\x00-\x{2ff}\x{1200}-\x{135a}\x{1360}-\x{137c}\x{2010}-\x{2027}]",
-        lambda texts: texts.str.normalize("NFC"),
+        # Any character but the Latin, the Ethiopic and the punctuation that NFC never changes.
+        trigger=r"[^\x00-\x{2ff}\x{1200}-\x{135a}\x{1360}-\x{137c}\x{2010}-\x{2027}]",
+        change=_composed,
     ),
     _regex(
         "full_stop",
@@ -174,10 +190,13 @@ _WORDSPACE = _regex(
 
 
 def settings_for(general: Normalize, *, homophones: str | None, is_evaluation: bool) -> Normalize:
-    """A source may fold homophones its own way. Evaluation text is cleaned only to be matched, so none is filtered."""
+    """The settings for one source, which may fold homophones its own way."""
     changes = {"homophones": homophones or general.homophones}
     if is_evaluation:
-        changes |= Normalize().model_dump(include={"min_length", "max_length", "min_script_share", "languages"})
+        # An evaluation file is cleaned so that dedupe can find its copies in the training text and drop them. A
+        # filter would hide some of its documents from that search, so each goes back to its default, which is off.
+        filters_off = Normalize().model_dump(include=_FILTER_SETTINGS)
+        changes |= filters_off
     return general.model_copy(update=changes)
 
 
@@ -213,10 +232,12 @@ def normalize_labelled(documents: pl.DataFrame, settings: Normalize) -> tuple[pl
 
     texts = documents["text"].clone()
     effects_of_languages = []
-    for (lang,), group in documents.with_row_index("row").group_by("lang", maintain_order=True):
+    numbered = documents.with_row_index("row")
+    for (lang,), group in numbered.group_by("lang", maintain_order=True):
         profile = _safe_profile(settings.homophones, lang)
-        cleaned, effects = normalize(group["text"], settings.model_copy(update={"homophones": profile}))
-        texts.scatter(group["row"], cleaned)
+        language_settings = settings.model_copy(update={"homophones": profile})
+        cleaned, effects = normalize(group["text"], language_settings)
+        texts.scatter(group["row"], cleaned)  # Each text goes back to its own row, in place.
         effects_of_languages.append(effects)
     return texts, shards.sum_effects(effects_of_languages)
 
@@ -237,12 +258,12 @@ def normalize(texts: pl.Series, settings: Normalize) -> tuple[pl.Series, dict[st
     texts = texts.clone()
     rows_by_rule: dict[str, set[int]] = {}
     examples: dict[str, RuleEffect] = {}
-    unsettled = pl.int_range(len(texts), eager=True)
+    unsettled_rows = pl.int_range(len(texts), eager=True)
     for _ in range(_MAX_PASSES):
         changed_in_pass: set[int] = set()
         for rule in rules(settings):
-            is_triggered = texts.gather(unsettled).str.contains(rule.trigger)
-            rows = unsettled.filter(is_triggered)
+            is_triggered = texts.gather(unsettled_rows).str.contains(rule.trigger)
+            rows = unsettled_rows.filter(is_triggered)
             if rows.is_empty():
                 continue
             before = texts.gather(rows)
@@ -254,13 +275,13 @@ def normalize(texts: pl.Series, settings: Normalize) -> tuple[pl.Series, dict[st
             changed_rows = rows.filter(differs).to_list()
             changed_in_pass.update(changed_rows)
             if rule.name not in examples:
-                first = differs.arg_true()[0]
-                examples[rule.name] = _example(before[first], after[first])
+                first_changed = differs.arg_true()[0]
+                examples[rule.name] = _example(before[first_changed], after[first_changed])
                 rows_by_rule[rule.name] = set()
             rows_by_rule[rule.name].update(changed_rows)
         if not changed_in_pass:
             break
-        unsettled = pl.Series(sorted(changed_in_pass))
+        unsettled_rows = pl.Series(sorted(changed_in_pass))
 
     effects = {name: replace(examples[name], documents=len(rows)) for name, rows in rows_by_rule.items()}
     return texts, effects
@@ -275,11 +296,13 @@ def _example(before: str, after: str) -> RuleEffect:
     new = after[start : start + _LONGEST_CHANGE]
     rejoined = _where_they_rejoin(old, new)
     tail_length = min(rejoined.size, _EXAMPLE_CONTEXT)
-    tail = old[rejoined.a : rejoined.a + tail_length]
+    old_end = rejoined.a
+    new_end = rejoined.b
+    tail = old[old_end : old_end + tail_length]
     return RuleEffect(
         documents=1,
-        before=lead + old[: rejoined.a] + tail,
-        after=lead + new[: rejoined.b] + tail,
+        before=lead + old[:old_end] + tail,
+        after=lead + new[:new_end] + tail,
     )
 
 
@@ -289,8 +312,9 @@ def _where_they_rejoin(old: str, new: str) -> difflib.Match:
     for run in matcher.get_matching_blocks():
         if run.size >= _SHORTEST_ANCHOR:
             return run
-    ending = len(os.path.commonprefix([old[::-1], new[::-1]]))
-    return difflib.Match(a=len(old) - ending, b=len(new) - ending, size=ending)
+    reversed_ending = os.path.commonprefix([old[::-1], new[::-1]])
+    ending_length = len(reversed_ending)
+    return difflib.Match(a=len(old) - ending_length, b=len(new) - ending_length, size=ending_length)
 
 
 def drop_reason(settings: Normalize, labels: Sequence[str] = ()) -> pl.Expr:
@@ -310,8 +334,10 @@ def drop_reason(settings: Normalize, labels: Sequence[str] = ()) -> pl.Expr:
     if settings.min_script_share:
         script = unicode_scripts.pattern(settings.script)
         letters_in_script = text.count_matches(rf"[\p{{L}}&&{script}]")
-        letters = text.count_matches(r"\p{L}").clip(1)
-        filters[f"too little {settings.script}"] = letters_in_script / letters < settings.min_script_share
+        letters = text.count_matches(r"\p{L}").clip(lower_bound=1)  # A text may have none to divide by.
+        script_share = letters_in_script / letters
+        filters[f"too little {settings.script}"] = script_share < settings.min_script_share
 
+    # Each is null where its filter doesn't apply, so `coalesce` gives the first that does.
     reasons = [pl.when(applies).then(pl.lit(reason)) for reason, applies in filters.items()]
     return pl.coalesce(reasons)

@@ -42,6 +42,7 @@ REASONS = {
 
 def first_copies(fingerprints: np.ndarray) -> np.ndarray:
     """For each document, the number of the first document with the same fingerprint."""
+    # A group is the documents with one fingerprint. Fingerprints of 7, 9, 7 give 0, 1, 0.
     _, first_of_group, group_of_document = np.unique(fingerprints, return_index=True, return_inverse=True)
     return first_of_group[group_of_document]
 
@@ -67,7 +68,7 @@ def verdicts(
     if drop_copies:
         is_later_copy = first_copy != np.arange(len(fingerprints))
         verdict_of[is_later_copy] = Verdict.EXACT
-    verdict_of[matches_evaluation] = Verdict.EVALUATION
+    verdict_of[matches_evaluation] = Verdict.EVALUATION  # This comes last, to overrule EXACT.
     return verdict_of
 
 
@@ -101,7 +102,7 @@ def hold_out(verdict_of: np.ndarray, fingerprints: np.ndarray, sources: np.ndarr
         documents = np.flatnonzero(is_kept & (sources == source))
         first_documents = documents[:_FIRST_DOCUMENTS]
         is_chosen[first_documents] |= draw_of[first_documents] < _SHARE_OF_FIRST_DOCUMENTS
-        # A source's very first document is never chosen, so that there is something to train on.
+        # A source's very first document is never chosen, nor a copy of it, so that there is something to train on.
         differs_from_first = fingerprints[documents] != fingerprints[documents[0]]
         is_chosen[documents] &= differs_from_first
 
@@ -117,5 +118,6 @@ def draws(fingerprints: np.ndarray, seed: int) -> np.ndarray:
     for factor in _MIXING_FACTORS:
         state ^= state >> _MIXING_SHIFT
         state *= np.uint64(factor)
+    # The top bits, as many as a float holds exactly, make the fraction.
     state >>= np.uint64(64 - _BITS_IN_A_FLOAT)
     return state / 2.0**_BITS_IN_A_FLOAT

@@ -32,8 +32,9 @@ class _BucketMembers(NamedTuple):
 
 def band_groups(documents: int) -> list[list[int]]:
     """The bands that each match task takes. A larger corpus gets more tasks, up to one for each band."""
-    tasks = min(documents // _DOCUMENTS_PER_TASK + 1, BANDS)
-    return [list(range(task, BANDS, tasks)) for task in range(tasks)]
+    task_count = min(documents // _DOCUMENTS_PER_TASK + 1, BANDS)
+    # The bands are dealt out in turn: two tasks take 0, 2, 4, ... and 1, 3, 5, ...
+    return [list(range(task, BANDS, task_count)) for task in range(task_count)]
 
 
 def buckets_of(keys: np.ndarray, is_first_copy: np.ndarray) -> np.ndarray:
@@ -45,7 +46,9 @@ def buckets_of(keys: np.ndarray, is_first_copy: np.ndarray) -> np.ndarray:
     documents = np.flatnonzero(is_first_copy)
     next_bucket = 0
     for band in range(keys.shape[1]):
-        _, key_of_document, uses_of_key = np.unique(keys[documents, band], return_inverse=True, return_counts=True)
+        # From here on, a key is known by its position among the band's distinct keys.
+        band_keys = keys[documents, band]
+        _, key_of_document, uses_of_key = np.unique(band_keys, return_inverse=True, return_counts=True)
         shared_keys = np.flatnonzero(uses_of_key > 1)
         bucket_of_key = np.full(len(uses_of_key), _NO_BUCKET, np.int32)
         bucket_of_key[shared_keys] = next_bucket + np.arange(len(shared_keys))
@@ -55,24 +58,27 @@ def buckets_of(keys: np.ndarray, is_first_copy: np.ndarray) -> np.ndarray:
 
 
 def near_copies(buckets: np.ndarray, minhashes: Iterable[np.ndarray], threshold: float, protected: int) -> np.ndarray:
-    """A row of (copy, original) for each document whose MinHash agrees with an earlier one's on `threshold` of it.
+    """A row of (copy, original) for each document that shares `threshold` of its MinHash with an earlier document.
 
-    `minhashes` has every document's, a batch at a time. The first `protected` documents never count as copies.
+    `minhashes` has a row for every document, a batch at a time. The first `protected` documents never count as copies.
     """
+    # A suspect is a document that has a bucket in at least one band.
     is_suspect = np.asarray(buckets.max(axis=1) != _NO_BUCKET)
     suspects = np.flatnonzero(is_suspect)
     if len(suspects) == 0:
         return np.empty((0, 2), np.int64)
 
+    protected_suspects = int(np.count_nonzero(suspects < protected))
     # Within this block, the suspects are the only documents, and are numbered from 0.
     with _on_disk(minhashes, is_suspect) as suspect_minhashes:
         originals = _originals(
             buckets[suspects],
             suspect_minhashes,
             least_agreement=math.ceil(threshold * PERMUTATIONS),
-            protected=int(np.searchsorted(suspects, protected)),
+            protected=protected_suspects,
         )
 
+    # From the suspects' numbers back to the documents' own.
     is_copy = originals != _NO_DOCUMENT
     copy_numbers = suspects[is_copy]
     original_numbers = suspects[originals[is_copy]]

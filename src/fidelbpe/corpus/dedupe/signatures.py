@@ -61,10 +61,12 @@ def fingerprints(texts: pl.Series) -> np.ndarray:
 
 def line_fingerprints(texts: pl.Series, min_characters: int) -> pl.DataFrame:
     """The `fingerprint` of each line that is long enough, with its document's `row`."""
-    documents = texts.str.split("\n").to_frame("text").with_row_index("row")
-    lines = documents.explode("text")
+    lines_by_document = texts.str.split("\n").to_frame("text")
+    numbered = lines_by_document.with_row_index("row")
+    lines = numbered.explode("text")  # (0, ["a", "b"]) → (0, "a"), (0, "b")
     long_lines = lines.filter(pl.col("text").str.len_chars() >= min_characters)
-    return long_lines.select("row", fingerprint=pl.Series(fingerprints(long_lines["text"])))
+    fingerprint_of_line = pl.Series(fingerprints(long_lines["text"]))
+    return long_lines.select("row", fingerprint=fingerprint_of_line)
 
 
 def minhashes(texts: pl.Series, bands: int) -> np.ndarray:
@@ -81,6 +83,7 @@ def band_keys(minhash: np.ndarray) -> np.ndarray:
     end_of_bands = bands * _VALUES_PER_BAND
     keys = np.zeros((len(minhash), bands), np.uint64)
     for place_in_band in range(_VALUES_PER_BAND):
+        # One value from every band at once: columns 0, 6, 12, ..., then 1, 7, 13, ...
         keys += minhash[:, place_in_band:end_of_bands:_VALUES_PER_BAND]
         keys *= _GOLDEN
     return (keys >> _TO_TOP_32_BITS).astype(np.uint32)
@@ -110,7 +113,7 @@ def _loose_table() -> np.ndarray:
     table = _punctuation_table().copy()
     homophones = geez.HOMOPHONES["amharic"] | _FOURTH_TO_FIRST_ORDER
     for letter, plain_letter in homophones.items():
-        plainest_letter = _FOURTH_TO_FIRST_ORDER.get(plain_letter, plain_letter)
+        plainest_letter = _FOURTH_TO_FIRST_ORDER.get(plain_letter, plain_letter)  # ሓ → ሃ → ሀ
         table[ord(letter)] = ord(plainest_letter)
     return table
 
@@ -130,12 +133,13 @@ def _punctuation_table() -> np.ndarray:
 
 
 def _permutations(count: int) -> _Permutations:
+    """The same permutations in every run, made from the hashes of "0", "1", "2" and so on."""
     names = pl.Series([str(number) for number in range(count)])
     seeds = string_arrays.hashes(names)
     low_halves = seeds.astype(np.uint32)
     high_halves = (seeds >> _TO_TOP_32_BITS).astype(np.uint32)
-    # Only an odd factor takes no two numbers to the same one.
-    return _Permutations(factors=low_halves | 1, addends=high_halves)
+    odd_factors = low_halves | 1  # An even factor would take two numbers to the same one.
+    return _Permutations(factors=odd_factors, addends=high_halves)
 
 
 @compiled
@@ -183,7 +187,10 @@ def _hash_each(texts: _FoldedTexts) -> np.ndarray:
 
 @compiled
 def _minhash_each(texts: _FoldedTexts, permutations: _Permutations) -> np.ndarray:
-    """For each text and permutation, the least value that it gives any of the text's shingles, hashed to 16 bits."""
+    """Each text's MinHash: for each permutation, the least value of any of its shingles, hashed to 16 bits.
+
+    A *shingle* is a run of five characters: "abcdef" has "abcde" and "bcdef".
+    """
     points, offsets = texts
     factors, addends = permutations
     minhash = np.empty((len(offsets) - 1, len(factors)), np.uint16)
