@@ -5,6 +5,7 @@ that text. So text that neither has seen comes first. Where only text that the e
 candidate gets an *allowance* of that much on top of the margin.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -18,13 +19,15 @@ from fidelbpe.text import unicode_scripts
 from fidelbpe.tokenizer import Tokenizer
 
 # docs/evaluation.md gives the measurements behind these four.
-_MEMORY_FACTOR = 1.25
-_MOST_FOR_MEMORY = 0.5
-_FOR_LOSSY = 0.5
-_FOR_OWN_TOKENS = 0.25
+_SEEN_TEXT_FACTOR = 1.25
+_MAX_SEEN_TEXT_SAVING = 0.5
+_LOSSY_ALLOWANCE = 0.5
+_OWN_TOKENS_ALLOWANCE = 0.25
 
 _ENOUGH_DOCUMENTS = 10
+# A script is a main one if it has this share of the letters.
 _LEAST_SCRIPT_SHARE = 0.02
+# The bounds on how many of a release's own tokens, in one script, stand in for its text.
 _FEWEST_TOKENS = 50
 _MOST_TOKENS = 1000
 
@@ -39,52 +42,69 @@ class TokenizerPair:
 
 
 def was_seen(sample: pl.DataFrame, fingerprints: pl.Series, sketches: pl.Series | None) -> pl.Series:
-    """Which lines were trained on: as such, with their document, or in a near copy of it."""
-    known = fingerprints.implode()
+    """For each line of the sample, whether the training text had that line, its document, or a near copy of that.
+
+    `fingerprints` and `sketches` are the training text's.
+    """
+    known = fingerprints.implode()  # `is_in` takes its values as one list.
     line_fingerprints = pl.Series(signatures.fingerprints(sample["text"]))
     is_seen = sample["document"].is_in(known) | line_fingerprints.is_in(known)
     if sketches is None:
         return is_seen
 
-    documents = sample.group_by("document", maintain_order=True).agg(pl.col("text").str.join("\n"))
-    is_known_sketch = np.isin(signatures.sketches(documents["text"]), sketches.to_numpy())
-    known_sketches = pl.Series(is_known_sketch.sum(axis=1))
-    near_copies = documents["document"].filter(known_sketches > 0)
-    return is_seen | sample["document"].is_in(near_copies.implode())
+    # Put each document together again from its lines.
+    whole_text = pl.col("text").str.join("\n")
+    documents = sample.group_by("document", maintain_order=True).agg(whole_text)
+
+    # A document's sketch is a row of a few keys. Sharing any key with the training text makes it a near copy.
+    keys = signatures.sketches(documents["text"])
+    is_known_key = np.isin(keys, sketches.to_numpy())
+    known_key_counts = pl.Series(is_known_key.sum(axis=1))
+    near_copies = documents["document"].filter(known_key_counts > 0)
+    is_in_near_copy = sample["document"].is_in(near_copies.implode())
+    return is_seen | is_in_near_copy
 
 
 def on_text(pair: TokenizerPair, lines: pl.DataFrame) -> TextComparison:
-    """`lines` are of a sample, with the further columns `candidate_saw` and `earlier_saw`."""
+    """Compare on a sample's lines. Their columns `candidate_saw` and `earlier_saw` say who was trained on each."""
     lines = _fairest(lines)
     compared = _compare(pair, lines)
 
     text_bytes = int(lines["text"].str.len_bytes().sum())
     bytes_per_token = text_bytes / max(compared.previous_tokens, 1)
-    earlier_memory = _memory(pair.earlier.vocab_size, pair.earlier_bytes, bytes_per_token)
-    candidate_memory = _memory(pair.earlier.vocab_size, pair.candidate_bytes, bytes_per_token)
-    advantage_on_line = lines["earlier_saw"] * earlier_memory - lines["candidate_saw"] * candidate_memory
-    advantage = float(advantage_on_line.clip(0).to_numpy().mean())
+    # The two savings are worked out for one vocabulary size, so they differ only by the amount of training text.
+    vocab_size = pair.earlier.vocab_size
+    earlier_saving = _saving_on_seen_text(vocab_size, pair.earlier_bytes, bytes_per_token)
+    candidate_saving = _saving_on_seen_text(vocab_size, pair.candidate_bytes, bytes_per_token)
+
+    # Each tokenizer has its saving on the lines that it saw, and 0 on the others.
+    earlier_saving_by_line = lines["earlier_saw"] * earlier_saving
+    candidate_saving_by_line = lines["candidate_saw"] * candidate_saving
+    advantage_by_line = (earlier_saving_by_line - candidate_saving_by_line).clip(lower_bound=0)
+    advantage = float(advantage_by_line.to_numpy().mean())
     return replace(compared, allowance=compared.allowance + advantage)
 
 
 def on_own_tokens(pair: TokenizerPair, letters: Mapping[str, int]) -> dict[str, TextComparison]:
-    """With no text of the earlier release left, its first tokens in each of its scripts show what it was for.
+    """Compare on the earlier release's most frequent tokens, which stand in for its text when none of that is left.
 
-    `letters` counts the scripts of the earlier release's corpus, if that is known.
+    `letters` says how many letters of each script the earlier release's corpus had. It is empty if that is not known.
     """
     comparisons = {}
     for script, tokens in _first_tokens(pair.earlier, letters).items():
-        lines = pl.DataFrame({"text": tokens}).with_row_index("document")
+        lines = pl.DataFrame({"text": tokens}).with_row_index("document")  # Each token is a document of one line.
         compared = _compare(pair, lines)
-        bytes_per_token = int(tokens.str.len_bytes().sum()) / len(tokens)
-        advantage = _FOR_OWN_TOKENS + _memory(pair.earlier.vocab_size, pair.earlier_bytes, bytes_per_token)
+        text_bytes = int(tokens.str.len_bytes().sum())
+        bytes_per_token = text_bytes / len(tokens)
+        earlier_saving = _saving_on_seen_text(pair.earlier.vocab_size, pair.earlier_bytes, bytes_per_token)
+        advantage = _OWN_TOKENS_ALLOWANCE + earlier_saving
         comparisons[f"the first {script} tokens"] = replace(compared, allowance=compared.allowance + advantage)
     return comparisons
 
 
 def _fairest(lines: pl.DataFrame) -> pl.DataFrame:
     """The lines that are new to both, or else those that are new to the earlier one, if there are enough."""
-    half_the_documents = (lines["document"].n_unique() + 1) // 2
+    half_the_documents = math.ceil(lines["document"].n_unique() / 2)
     enough = min(_ENOUGH_DOCUMENTS, half_the_documents)
     new_to_earlier = lines.filter(~pl.col("earlier_saw"))
     new_to_both = new_to_earlier.filter(~pl.col("candidate_saw"))
@@ -94,16 +114,18 @@ def _fairest(lines: pl.DataFrame) -> pl.DataFrame:
     return lines
 
 
-def _memory(vocab_size: int, trained_bytes: int, bytes_per_token: float) -> float:
+def _saving_on_seen_text(vocab_size: int, trained_bytes: int, bytes_per_token: float) -> float:
     """The share of tokens that a vocabulary of this size saves on its own training text."""
     if not trained_bytes:
         return 0
-    return min(_MEMORY_FACTOR * vocab_size * bytes_per_token / trained_bytes, _MOST_FOR_MEMORY)
+    # The vocabulary's size over the training text's tokens, which number `trained_bytes / bytes_per_token`.
+    saving = _SEEN_TEXT_FACTOR * vocab_size * bytes_per_token / trained_bytes
+    return min(saving, _MAX_SEEN_TEXT_SAVING)
 
 
 @dataclass(frozen=True)
 class _Cost:
-    tokens: np.ndarray  # In each line.
+    tokens: np.ndarray  # How many each line takes.
     lost_characters: float  # The share of visible characters that are unknown.
     changed_lines: float  # The share of lines that don't decode to themselves.
 
@@ -112,6 +134,7 @@ def _compare(pair: TokenizerPair, lines: pl.DataFrame) -> TextComparison:
     ours = _cost(pair.candidate, lines["text"])
     theirs = _cost(pair.earlier, lines["text"])
     # Dropping spaces, case or rare letters saves tokens, and so does having no ids for bytes.
+    # `lossier_by` is how much more the earlier release does that, from 0 (no more) to 1 (on every line).
     if pair.candidate.backend.has_all_bytes and not pair.earlier.backend.has_all_bytes:
         lossier_by = 1.0
     else:
@@ -123,7 +146,7 @@ def _compare(pair: TokenizerPair, lines: pl.DataFrame) -> TextComparison:
         lost_characters=ours.lost_characters,
         previous_lost_characters=theirs.lost_characters,
         difference=statistics.difference(ours.tokens, theirs.tokens, lines["document"].to_numpy()),
-        allowance=_FOR_LOSSY * lossier_by,
+        allowance=_LOSSY_ALLOWANCE * lossier_by,
     )
 
 
@@ -137,12 +160,14 @@ def _cost(tokenizer: Tokenizer, texts: pl.Series) -> _Cost:
         decoded_lines.append(tokenizer.backend.decode(known_ids))
     decoded = pl.Series(decoded_lines, dtype=pl.String)
 
+    # Unknown tokens were left out of the decoding, so the characters that they stood for are missing from it.
     visible = int(texts.str.count_matches(r"\S").sum())
     still_visible = int(decoded.str.count_matches(r"\S").sum())
+    changed_count = int((decoded != texts).sum())
     return _Cost(
         tokens=np.array(lengths, np.int64),
         lost_characters=max(visible - still_visible, 0) / max(visible, 1),
-        changed_lines=int((decoded != texts).sum()) / len(texts),
+        changed_lines=changed_count / len(texts),
     )
 
 
@@ -150,20 +175,25 @@ def _first_tokens(tokenizer: Tokenizer, letters: Mapping[str, int]) -> dict[str,
     """The first quarter of the tokens in each main script. Tokens are numbered as learned, the most frequent first."""
     tokens = _learned_tokens(tokenizer)
     if not letters:
-        letters = unicode_scripts.letters_by_script(tokens.filter(tokens.str.len_bytes() > 1))
+        # Count the tokens' letters instead. Single bytes say nothing, since a vocabulary has them whatever its corpus.
+        longer_tokens = tokens.filter(tokens.str.len_bytes() > 1)
+        letters = unicode_scripts.letters_by_script(longer_tokens)
     least_letters = _LEAST_SCRIPT_SHARE * sum(letters.values())
 
     first_tokens = {}
     for script, count in letters.items():
         if script == "Other" or count < least_letters:
             continue
-        letters_in_token = tokens.str.count_matches(rf"[\p{{L}}&&{unicode_scripts.pattern(script)}]")
+        letter_of_script = rf"[\p{{L}}&&{unicode_scripts.pattern(script)}]"
+        letters_in_token = tokens.str.count_matches(letter_of_script)
+        # Single letters are taken too only if there are few longer tokens.
         in_script = tokens.filter(letters_in_token > 1)
         if len(in_script) < _FEWEST_TOKENS:
             in_script = tokens.filter(letters_in_token > 0)
         if len(in_script):
-            quarter = max(len(in_script) // 4, _FEWEST_TOKENS)
-            first_tokens[script] = in_script.head(min(quarter, _MOST_TOKENS))
+            quarter = len(in_script) // 4
+            wanted = min(max(quarter, _FEWEST_TOKENS), _MOST_TOKENS)
+            first_tokens[script] = in_script.head(wanted)
     return first_tokens
 
 

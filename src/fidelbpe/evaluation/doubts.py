@@ -10,8 +10,9 @@ _EXAMPLES = 5
 
 
 def ids_by_kind(backend: Backend) -> dict[str, list[int]]:
-    """Of an extension that has just been made, only the new tokens, which are those with counts."""
+    """The ids of the doubtful tokens, by the kind of doubt."""
     exempt = set(backend.specials.values())
+    # In an extension that has just been made, the base's tokens have no count, and only the new ones are judged.
     for token_id, count in enumerate(backend.counts or ()):
         if count is None:
             exempt.add(token_id)

@@ -11,6 +11,7 @@ from fidelbpe.config.releasing import Gates
 from fidelbpe.evaluation.metrics import Previous, Role, Scoreboard, TextComparison, TokenizerMetrics
 
 _MOST_BETTER_RELEASES = 4
+_LEAD_DECIMALS = 5
 # A smaller allowance would be shown as 0.0%.
 _LEAST_SHOWN_ALLOWANCE = 0.0005
 _WITHOUT_REGRESSION = "gates.regression=false"
@@ -61,7 +62,7 @@ class Incumbent:
     comparison: Comparison
     is_same_tokenizer: bool = False
     changed_ids: ChangedIds | None = None
-    is_lossless: bool = True  # Whether it gives back every probe.
+    is_lossless: bool = True  # Whether it gives back every probe, a text that is hard to get back as it was.
     lacks_bytes_that_we_have: bool = False
     better_releases: Sequence[BetterRelease] = ()
 
@@ -97,7 +98,7 @@ class GateReport:
     reason_to_hold: str | None = None  # Why a sound candidate is not worth publishing.
 
     def record(self, gate: str, failures: Sequence[str], *, override: str | None = None) -> None:
-        """`gate` says what holds if there are no failures."""
+        """Note a gate's outcome. `gate` says what holds if it passed, and `override` is the setting that lifts it."""
         self.failures += failures
         if not failures:
             self.passed.append(gate)
@@ -113,18 +114,26 @@ def check(examination: Examination, gates: Gates) -> GateReport:
             _face_damaged(report, incumbent, gates)
         else:
             _face(report, incumbent, examination, gates)
-    largest_first = sorted(report.leads.items(), key=lambda item: item[1], reverse=True)
-    report.leads = dict(largest_first[:_MOST_BETTER_RELEASES])
+    report.leads = _largest_leads(report.leads)
     return report
 
 
+def _largest_leads(leads: dict[str, float]) -> dict[str, float]:
+    """The next candidate must face each release that is kept here, so only the few best are."""
+    best_versions = sorted(leads, key=lambda version: leads[version], reverse=True)
+    return {version: leads[version] for version in best_versions[:_MOST_BETTER_RELEASES]}
+
+
 def must_be_faced(lead: float, gates: Gates) -> bool:
-    """Whether an older release with this lead still counts. One past the margin was accepted on purpose."""
+    """Whether the candidate must be compared with an older release that beat the served one by `lead`.
+
+    A lead past the margin means that someone lifted the gate and accepted the loss, so it no longer counts.
+    """
     return gates.regression and lead <= gates.margin
 
 
 def _check_soundness(report: GateReport, examination: Examination) -> None:
-    """No setting lifts these."""
+    """The gates that no setting lifts."""
     broken = [f"{form} is broken: {reason}" for form, reason in examination.broken_forms.items()]
     report.record("every exported form gives the same ids", broken)
 
@@ -168,6 +177,7 @@ def _face_damaged(report: GateReport, incumbent: DamagedIncumbent, gates: Gates)
 
 
 def _face(report: GateReport, incumbent: Incumbent, examination: Examination, gates: Gates) -> None:
+    """Run the gates against one served release. Of several, the first is the one that `report.previous` shows."""
     version = incumbent.version
     if report.previous is None:
         report.previous = Previous(version, same_ids=not incumbent.changed_ids, texts=incumbent.comparison.texts)
@@ -206,7 +216,7 @@ def _check_ids(report: GateReport, incumbent: Incumbent) -> None:
 
 
 def _check_losslessness(report: GateReport, incumbent: Incumbent, lost_probes: Sequence[str]) -> None:
-    """Losing text saves tokens, so their count alone would take it for a gain."""
+    """Losing text saves tokens, so a gate that only counted tokens would take the loss for a gain."""
     failures = []
     if incumbent.is_lossless and lost_probes:
         example = _not_reconstructed(lost_probes[0])
@@ -215,9 +225,11 @@ def _check_losslessness(report: GateReport, incumbent: Incumbent, lost_probes: S
 
 
 def _check_regression(report: GateReport, version: str, comparison: Comparison, margin: float) -> None:
+    """Fail a candidate that is worse by more than the margin. If it is worse at all, note the release's lead."""
     failures = []
     for text, compared in comparison.texts.items():
-        if compared.lost_characters - compared.previous_lost_characters > margin:
+        newly_lost = compared.lost_characters - compared.previous_lost_characters
+        if newly_lost > margin:
             failures.append(
                 f"{compared.lost_characters:.1%} of the characters of {text} are unknown, against "
                 f"{compared.previous_lost_characters:.1%} with {version}, past gates.margin = {margin:g}"
@@ -230,14 +242,16 @@ def _check_regression(report: GateReport, version: str, comparison: Comparison, 
     report.record(f"it is within {margin:.1%} of {version} on every text", failures, override=_WITHOUT_REGRESSION)
 
     all_compared = comparison.texts.values()
-    if any(compared.difference.estimate > compared.allowance for compared in all_compared):
+    is_worse_on_some_text = any(compared.difference.estimate > compared.allowance for compared in all_compared)
+    if is_worse_on_some_text:
         lead = max(compared.shortfall for compared in all_compared)
-        report.leads[version] = round(lead, 5)
+        report.leads[version] = round(lead, _LEAD_DECIMALS)
 
 
 def _face_better_releases(report: GateReport, incumbent: Incumbent, margin: float) -> None:
     for better in incumbent.better_releases:
         if incumbent.is_same_tokenizer:
+            # The tokenizer has not changed, so neither has the older release's lead over it.
             report.leads[better.version] = better.lead
         elif better.comparison:
             _note_missing_text(report, better.version, better.comparison)

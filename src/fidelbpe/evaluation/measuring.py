@@ -16,8 +16,10 @@ from fidelbpe.storage.checkpoints import Checkpoint, Ref, Result
 from fidelbpe.text import bytelevel, contacts, geez
 from fidelbpe.tokenizer import Tokenizer
 
+# A word lies between spaces or Ethiopic wordspaces (፡), and has at least one letter or digit.
 _WORD = r"[^\s፡]*[\p{L}\p{N}][^\s፡]*"
 _SHOWN_FAILURES = 3
+# A failure is quoted from this many characters before its first difference, and to this length.
 _FAILURE_CONTEXT = 20
 _FAILURE_LENGTH = 50
 
@@ -29,10 +31,14 @@ class Measurement:
     vocab_size: int
     ethiopic_coverage: float
     unreachable_tokens: int | None
-    texts: list[TextMetrics | None]  # For each view of the sample. None if it has no text.
+    texts: list[TextMetrics | None]  # The figures for each view of the sample, or None for a view with no lines.
 
     def named(self, name: str, role: Role, *, views: Sequence[str], rare_tokens: int | None) -> TokenizerMetrics:
-        named_texts = zip(views, self.texts, strict=True)
+        """`name` is the tokenizer's, and `views` are the views' names. A view with no lines is left out."""
+        figures_by_view = {}
+        for view, figures in zip(views, self.texts, strict=True):
+            if figures:
+                figures_by_view[view] = figures
         return TokenizerMetrics(
             name=name,
             role=role,
@@ -40,7 +46,7 @@ class Measurement:
             vocab_size=self.vocab_size,
             ethiopic_coverage=self.ethiopic_coverage,
             unreachable_tokens=self.unreachable_tokens,
-            texts={view: figures for view, figures in named_texts if figures},
+            texts=figures_by_view,
         )
 
 
@@ -55,9 +61,10 @@ class StoredMeasurements(Result):
 def store(checkpoint: Checkpoint, measurements: Sequence[Measurement]) -> StoredMeasurements:
     documents = []
     for measurement in measurements:
-        texts = [figures.to_json() if figures else None for figures in measurement.texts]
-        documents.append(asdict(measurement) | {"texts": texts})
-    return StoredMeasurements(checkpoint.put("metrics.json", versioned.dumps(documents)))
+        figures_as_json = [figures.to_json() if figures else None for figures in measurement.texts]
+        documents.append(asdict(measurement) | {"texts": figures_as_json})
+    file = checkpoint.put("metrics.json", versioned.dumps(documents))
+    return StoredMeasurements(file)
 
 
 @dataclass(frozen=True)
@@ -68,11 +75,11 @@ class Translations:
     groups: list[int]
 
 
-def translations_of(reference: int | None, documents: Mapping[int, int]) -> Translations | None:
-    """A file counts as a translation if it has as many documents as the reference. `documents` is by group."""
+def translations_of(reference: int | None, document_counts: Mapping[int, int]) -> Translations | None:
+    """A file counts as a translation if it has as many documents as the reference. Files go by their group numbers."""
     if reference is None:
         return None
-    groups = [group for group, count in documents.items() if count == documents[reference]]
+    groups = [group for group, count in document_counts.items() if count == document_counts[reference]]
     return Translations(reference, groups)
 
 
@@ -81,13 +88,13 @@ class _Encoding:
     """Some lines of the sample, as one tokenizer encodes them."""
 
     lines: pl.DataFrame  # The sample's columns, and `decoded`.
-    lengths: np.ndarray  # The tokens in each line.
-    ids: np.ndarray
+    lengths: np.ndarray  # How many tokens each line has.
+    ids: np.ndarray  # Those of all the lines, end to end.
     is_partial: np.ndarray  # Whether each of `ids` holds only some of a character's bytes.
 
     def of_groups(self, groups: Sequence[int]) -> "_Encoding":
         keeps_line = self.lines["group"].is_in(list(groups)).to_numpy()
-        keeps_token = np.repeat(keeps_line, self.lengths)
+        keeps_token = np.repeat(keeps_line, self.lengths)  # Each line's flag, once for each of its tokens.
         return _Encoding(
             lines=self.lines.filter(keeps_line),
             lengths=self.lengths[keeps_line],
@@ -113,45 +120,50 @@ def measure(
 ) -> list[Measurement]:
     """Each view is a set of the sample's groups that gets figures of its own."""
     measurements: list[Measurement] = []
-    our_costs: dict[int, _LineCosts] = {}
-    for tokenizer in tokenizers:
-        is_ours = not measurements
+    our_costs_by_view: dict[int, _LineCosts] = {}
+    for position, tokenizer in enumerate(tokenizers):
+        is_ours = position == 0  # It comes first, so its costs are known when the others are compared with it.
         vocabulary = tokenizer.backend.vocabulary
         encoding = _encode(tokenizer, vocabulary, sample)
 
-        texts: list[TextMetrics | None] = []
-        for number, groups in enumerate(views):
+        figures_of_views: list[TextMetrics | None] = []
+        for view_number, groups in enumerate(views):
             view = encoding.of_groups(groups)
             if view.lines.is_empty():
-                texts.append(None)
+                figures_of_views.append(None)
                 continue
             bits = statistics.bigram_bits(view.ids, view.lengths, tokenizer.vocab_size)
             costs = _LineCosts(tokens=view.lengths, bits=bits)
             figures = _figures(tokenizer, view, bits)
             if is_ours:
-                our_costs[number] = costs
+                our_costs_by_view[view_number] = costs
             else:
                 documents = view.lines["document"].to_numpy()
-                figures = replace(figures, difference=_differences(our_costs[number], costs, documents))
-            if translations and len(groups) == 1 and groups[0] in translations.groups:
+                differences = _differences(our_costs_by_view[view_number], costs, documents)
+                figures = replace(figures, difference=differences)
+            if translations and _is_one_translation(groups, translations):
                 reference = encoding.of_groups([translations.reference])
                 figures = replace(figures, cost_against_reference=_cost_against(view, reference))
-            texts.append(figures)
+            figures_of_views.append(figures)
 
         measurement = Measurement(
             vocab_size=tokenizer.vocab_size,
             ethiopic_coverage=_ethiopic_coverage(vocabulary),
             unreachable_tokens=tokenizer.backend.unreachable(),
-            texts=texts,
+            texts=figures_of_views,
         )
         measurements.append(measurement)
     return measurements
 
 
+def _is_one_translation(groups: Sequence[int], translations: Translations) -> bool:
+    return len(groups) == 1 and groups[0] in translations.groups
+
+
 def _encode(tokenizer: Tokenizer, vocabulary: list[bytes], sample: pl.DataFrame) -> _Encoding:
     ids_of_lines = tokenizer.encode_batch(sample["text"].to_list())
-    decoded = [tokenizer.backend.decode(ids) for ids in ids_of_lines]
-    lengths = [len(ids) for ids in ids_of_lines]
+    decoded = [tokenizer.backend.decode(line_ids) for line_ids in ids_of_lines]
+    lengths = [len(line_ids) for line_ids in ids_of_lines]
     ids = np.fromiter(itertools.chain.from_iterable(ids_of_lines), np.int64)
     partial_ids = [token_id for token_id, token in enumerate(vocabulary) if bytelevel.is_partial(token)]
     return _Encoding(
@@ -163,32 +175,33 @@ def _encode(tokenizer: Tokenizer, vocabulary: list[bytes], sample: pl.DataFrame)
 
 
 def _ethiopic_coverage(vocabulary: list[bytes]) -> float:
+    """The share of Ethiopic characters that have a token of their own."""
     characters = {character.encode() for character in geez.MAIN_BLOCK}
     covered = characters.intersection(vocabulary)
     return len(covered) / len(geez.MAIN_BLOCK)
 
 
 def _figures(tokenizer: Tokenizer, view: _Encoding, bits: np.ndarray | None) -> TextMetrics:
-    texts = view.lines["text"]
-    byte_count = int(texts.str.len_bytes().sum())
-    characters = int(texts.str.len_chars().sum())
-    words = int(texts.str.count_matches(_WORD).sum())
-    tokens = len(view.ids)
-    tokens_or_one = max(tokens, 1)
-    unknown_tokens = float(np.sum(view.ids == tokenizer.unk_id))
+    lines = view.lines["text"]
+    byte_count = int(lines.str.len_bytes().sum())
+    character_count = int(lines.str.len_chars().sum())
+    word_count = int(lines.str.count_matches(_WORD).sum())
+    token_count = len(view.ids)
+    tokens_or_one = max(token_count, 1)  # To divide by.
+    unknown_count = float(np.sum(view.ids == tokenizer.unk_id))
 
     changed = view.lines.filter(pl.col("text") != pl.col("decoded"))
     first_changed = changed.select("text", "decoded").head(_SHOWN_FAILURES)
     return TextMetrics(
-        lines=len(texts),
+        lines=len(lines),
         bytes=byte_count,
-        tokens=tokens,
-        reconstruction=1 - len(changed) / len(texts),
+        tokens=token_count,
+        reconstruction=1 - len(changed) / len(lines),
         failures=[_failure(text, decoded) for text, decoded in first_changed.rows()],
-        characters_per_token=characters / tokens_or_one,
+        characters_per_token=character_count / tokens_or_one,
         bytes_per_token=byte_count / tokens_or_one,
-        tokens_per_word=tokens / max(words, 1),
-        unknown_rate=unknown_tokens / tokens_or_one,
+        tokens_per_word=token_count / max(word_count, 1),
+        unknown_rate=unknown_count / tokens_or_one,
         partial_character_share=float(view.is_partial.sum()) / tokens_or_one,
         vocabulary_used=len(np.unique(view.ids)) / tokenizer.vocab_size,
         renyi_efficiency=statistics.renyi_efficiency(view.ids, tokenizer.vocab_size),
@@ -197,7 +210,7 @@ def _figures(tokenizer: Tokenizer, view: _Encoding, bits: np.ndarray | None) -> 
 
 
 def _failure(text: str, decoded: str) -> RoundTripFailure:
-    """Both, around the first place where they differ. A release quotes them, so contacts are masked."""
+    """A line and what it decoded to, cut to where they first differ. A release quotes them, so contacts are masked."""
     text, decoded = contacts.masked(pl.Series([text, decoded]))
     first_difference = len(os.path.commonprefix([text, decoded]))
     start = max(first_difference - _FAILURE_CONTEXT, 0)
@@ -214,7 +227,8 @@ def _differences(ours: _LineCosts, theirs: _LineCosts, documents: np.ndarray) ->
 
 
 def _cost_against(translation: _Encoding, reference: _Encoding) -> float:
-    """The sample is bounded in bytes, so it may have more lines of one file than of the other."""
+    """How many tokens the translation takes for each token of the reference."""
+    # The sample is bounded in bytes, so it may have more lines of one file than of the other.
     shared_lines = min(len(translation.lengths), len(reference.lengths))
     tokens = translation.lengths[:shared_lines].sum()
     reference_tokens = reference.lengths[:shared_lines].sum()

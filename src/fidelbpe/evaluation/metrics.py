@@ -47,7 +47,7 @@ class TextMetrics:
     lines: int
     bytes: int
     tokens: int
-    reconstruction: float
+    reconstruction: float  # The share of lines that decode to themselves.
     failures: list[RoundTripFailure]
     characters_per_token: float
     bytes_per_token: float
@@ -80,16 +80,19 @@ class TokenizerMetrics:
     vocab_size: int
     ethiopic_coverage: float
     unreachable_tokens: int | None
-    texts: dict[str, TextMetrics]
+    texts: dict[str, TextMetrics]  # The figures on each text, by the text's name.
 
     @property
     def main_text(self) -> str:
-        """The text that the headline figures are for."""
+        """The name of the text that the headline figures are for.
+
+        That is the first view of `samples.layout`, which is all held-out text if there are several subsets.
+        """
         return next(iter(self.texts))
 
     def to_json(self) -> Json:
-        texts = {name: figures.to_json() for name, figures in self.texts.items()}
-        return asdict(self) | {"texts": texts}
+        figures_as_json = {name: figures.to_json() for name, figures in self.texts.items()}
+        return asdict(self) | {"texts": figures_as_json}
 
 
 @dataclass(frozen=True)
@@ -131,7 +134,7 @@ class TextComparison:
 
     @property
     def shortfall(self) -> float:
-        """By how much the candidate is worse, or 0 if that may be the luck of a small sample."""
+        """The share of extra tokens that the candidate needs past its allowance, or 0 if that may be chance."""
         if self.difference.low <= self.allowance:
             return 0
         return self.difference.estimate - self.allowance

@@ -17,7 +17,7 @@ from fidelbpe.storage.checkpoints import Ref, Result
 from fidelbpe.text import string_arrays
 
 SCHEMA = pl.Schema({"document": pl.UInt64, "text": pl.String})
-_LONGEST_LINE = 100_000
+_LONGEST_LINE = 100_000  # In characters.
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Group:
 class SampleLayout:
     groups: list[Group]
     names: list[str]  # Of the groups.
-    views: dict[str, list[int]]
+    views: dict[str, list[int]]  # The numbers of each view's groups, by the view's name.
     first_file: int  # The group of the first evaluation file, which is `evaluate.reference` if that is set.
 
 
@@ -56,6 +56,7 @@ def layout(corpus: Corpus) -> SampleLayout:
         names.append(file.name)
     names = unique(names)
 
+    # The pools come first, since the headline figures are for the first view.
     views = {}
     for name, members in _pools(corpus.subsets).items():
         if len(members) > 1 and name not in names:
@@ -66,7 +67,7 @@ def layout(corpus: Corpus) -> SampleLayout:
 
 
 def _pools(subsets: list[Subset]) -> dict[str, list[int]]:
-    """All held-out text together, and that of each language."""
+    """The groups to measure together, by the pool's name: all held-out text, and that of each language."""
     pools: defaultdict[str, list[int]] = defaultdict(list)
     for number, subset in enumerate(subsets):
         if subset.has_held_out:
@@ -77,16 +78,18 @@ def _pools(subsets: list[Subset]) -> dict[str, list[int]]:
 
 
 def all_training_text(corpus: Corpus) -> Group:
-    shards = [shard for subset in corpus.subsets for shard in subset.training]
+    shards = []
+    for subset in corpus.subsets:
+        shards += subset.training
     return Group(shards, is_file=False)
 
 
 def draw(batches: Iterable[pl.Series], *, max_bytes: float, seed: int) -> pl.DataFrame:
-    """Whole documents in a seeded order, whatever the order of the batches."""
+    """The lines of a random choice of documents. The same seed gives the same lines, in whatever order batches come."""
     kept = SCHEMA.to_frame()
     for texts in batches:
         contenders = pl.concat([kept, _as_documents(texts)])
-        # The seed itself chose the held-out documents, so it would not order them at random.
+        # The draws under `seed` chose the held-out documents, so shuffling those takes another seed.
         draws = duplicates.draws(contenders["document"].to_numpy(), seed + 1)
         shuffled = contenders[draws.argsort(kind="stable")]
         kept = _first_bytes(shuffled, max_bytes)
@@ -96,16 +99,22 @@ def draw(batches: Iterable[pl.Series], *, max_bytes: float, seed: int) -> pl.Dat
 def take_start(batches: Iterable[string_arrays.Texts], *, max_bytes: float) -> tuple[pl.DataFrame, int]:
     """The first lines, which keeps parallel files in step, and how many documents there are in all."""
     kept = SCHEMA.to_frame()
-    documents = 0
+    document_count = 0
     for texts in batches:
-        documents += len(texts)
-        if kept["text"].str.len_bytes().sum() < max_bytes:
-            kept = pl.concat([kept, _as_documents(pl.Series(texts))])
-    return _first_bytes(_as_lines(kept), max_bytes), documents
+        document_count += len(texts)
+        kept_bytes = kept["text"].str.len_bytes().sum()
+        if kept_bytes < max_bytes:
+            documents = _as_documents(pl.Series(texts))
+            kept = pl.concat([kept, documents])
+    lines = _first_bytes(_as_lines(kept), max_bytes)
+    return lines, document_count
 
 
 def join_groups(groups: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    numbered = [lines.with_columns(group=pl.lit(number, pl.Int32)) for number, lines in enumerate(groups)]
+    """One table of all the lines, each with the number of its `group`."""
+    numbered = []
+    for number, lines in enumerate(groups):
+        numbered.append(lines.with_columns(group=pl.lit(number, pl.Int32)))
     return pl.concat(numbered)
 
 
@@ -114,12 +123,19 @@ def _as_documents(texts: pl.Series) -> pl.DataFrame:
 
 
 def _as_lines(documents: pl.DataFrame) -> pl.DataFrame:
-    """A very long line is cut into several, so that it can't fill the sample alone."""
+    """A row for each line of the documents that is not empty."""
     text = pl.col("text")
-    lines = documents.with_columns(text.str.split("\n")).explode("text").filter(text != "")
+    lists_of_lines = documents.with_columns(text.str.split("\n"))
+    all_lines = lists_of_lines.explode("text")
+    lines = all_lines.filter(text != "")
+
+    # A very long line is cut into parts, so that it can't fill the sample alone.
+    # One of 250,000 characters becomes three rows, which start at 0, 100,000 and 200,000.
     starts = pl.int_ranges(0, text.str.len_chars(), _LONGEST_LINE)
-    cuts = lines.with_columns(start=starts).explode("start")
-    return cuts.select("document", text.str.slice(pl.col("start"), _LONGEST_LINE))
+    lines_with_starts = lines.with_columns(start=starts)
+    row_for_each_start = lines_with_starts.explode("start")
+    part = text.str.slice(pl.col("start"), _LONGEST_LINE)
+    return row_for_each_start.select("document", part)
 
 
 def _first_bytes(table: pl.DataFrame, max_bytes: float) -> pl.DataFrame:
