@@ -77,6 +77,7 @@ def copy_for_old_readers(files: Mapping[str, bytes], directory: str, name: str) 
     """Write the files where EthioBBPE's users look for them, in a plain folder that each run replaces."""
     copies = dict(files)
     copies.pop(manifests.MANIFEST, None)  # With a manifest, the folder would count as a release and never be replaced.
+    # With compression on, EthioBBPE's users expect a vocab.json.gz too.
     has_compressed_form = any(compression.split_suffix(filename).method for filename in files)
     if has_compressed_form and VOCAB_FILE in files:
         copies["vocab.json.gz"] = compression.compress(files[VOCAB_FILE], "gzip", level=_BEST_GZIP_LEVEL)

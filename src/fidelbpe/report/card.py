@@ -26,38 +26,40 @@ _SENTENCEPIECE_EXAMPLE = """from sentencepiece import SentencePieceProcessor
 tokenizer = SentencePieceProcessor(model_file="tokenizer.model")
 ids = tokenizer.encode("ሰላም ለዓለም።")
 print(ids, tokenizer.decode(ids))"""
-_SPECIAL_TOKENS = (
+_SPECIAL_TOKENS_LIMIT = (
     "`tokenizers` and `transformers` read a special token in text as that token; `fidelbpe.load` keeps it as text."
 )
-_BESIDE_A_MODEL = (
+_QWEN_CONFIG_LIMIT = (
     "Beside a Qwen 2 `config.json`, `transformers` 5 keeps the splitting rule only while `tokenizer_config.json` has "
     "its `trust_remote_code` key, which runs no code. `save_pretrained` drops it, so copy that file again afterwards."
 )
-_TWO_FILES = (
+_VOCAB_AND_MERGES_LIMIT = (
     "`vocab.json` and `merges.txt` lack the splitting rule. Use them with the `pre_tokenizer` of `tokenizer.json`."
 )
 
 
 def render(metrics: Metrics, wording: Wording, config: Config, files: Collection[str]) -> bytes:
     """`files` are the names of the tokenizer's exported forms."""
-    is_json = JSON_FILE in files
+    has_json_file = JSON_FILE in files
     parts = [
-        _front_matter(config, is_json=is_json),
+        _front_matter(config, has_json_file=has_json_file),
         f"# {markdown.escape(metrics.name)}",
         _introduction(metrics, wording),
         markdown.escape(wording.verdict),
         "## Use",
         "In this folder:",
     ]
-    if is_json:
+    if has_json_file:
         parts.append(markdown.fenced(_JSON_EXAMPLE, "python"))
         parts.append('With transformers: `AutoTokenizer.from_pretrained(".")`.')
     else:
         parts.append(markdown.fenced(_SENTENCEPIECE_EXAMPLE, "python"))
 
     parts.append("## Figures")
-    figures = [*tables.summary(metrics), tables.quality(metrics.tokenizers), tables.vocabulary(metrics.tokenizers)]
-    parts += [markdown.table(table) for table in figures]
+    for table in tables.summary(metrics):
+        parts.append(markdown.table(table))
+    parts.append(markdown.table(tables.quality(metrics.tokenizers)))
+    parts.append(markdown.table(tables.vocabulary(metrics.tokenizers)))
 
     parts.append("## Sources")
     parts.append(markdown.table(corpus_tables.overview(metrics.corpus)))
@@ -74,9 +76,9 @@ def render(metrics: Metrics, wording: Wording, config: Config, files: Collection
     return f"{text}\n".encode()
 
 
-def _front_matter(config: Config, *, is_json: bool) -> str:
+def _front_matter(config: Config, *, has_json_file: bool) -> str:
     metadata: dict[str, str | list[str]] = {
-        "library_name": "transformers" if is_json else "sentencepiece",
+        "library_name": "transformers" if has_json_file else "sentencepiece",
         "tags": ["tokenizer", "bpe", "fidelbpe"],
     }
     codes = {source.lang.lower() for source in config.sources if source.lang}
@@ -99,11 +101,11 @@ def _limits(metrics: Metrics, config: Config, files: Collection[str]) -> list[st
     limits = [markdown.escape(note) for note in metrics.notes]
     limits.append("The figures hold for text like the sources. Other languages and domains take more tokens.")
     if JSON_FILE in files:
-        limits.append(_SPECIAL_TOKENS)
+        limits.append(_SPECIAL_TOKENS_LIMIT)
         if not config.extend:
-            limits.append(_BESIDE_A_MODEL)
+            limits.append(_QWEN_CONFIG_LIMIT)
     if "merges.txt" in files:
-        limits.append(_TWO_FILES)
+        limits.append(_VOCAB_AND_MERGES_LIMIT)
     for form, reason in metrics.left_out.items():
         limits.append(f"There is no `{form}`: {markdown.escape(reason)}.")
     return limits

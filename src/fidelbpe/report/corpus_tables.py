@@ -69,7 +69,8 @@ def _mix(counts: dict[str, int]) -> str:
     """Such as "Ethiopic 97%, Latin 3%". `counts` has the largest first."""
     total = sum(counts.values())
     parts = []
-    for name, count in list(counts.items())[:_SHOWN_IN_A_MIX]:
+    largest = list(counts.items())[:_SHOWN_IN_A_MIX]
+    for name, count in largest:
         share = count / total
         if share >= _LEAST_SHOWN_SHARE:
             parts.append(f"{name} {share:.0%}")

@@ -34,9 +34,11 @@ class Saving:
 
     @property
     def tone(self) -> Literal["good", "bad", "neutral"]:
-        if self.tokens.low > 0:
+        surely_needs_more = self.tokens.low > 0
+        surely_needs_fewer = self.tokens.high < 0
+        if surely_needs_more:
             return "bad"
-        if self.tokens.high < 0 and self.is_fair:
+        if surely_needs_fewer and self.is_fair:
             return "good"
         return "neutral"
 
@@ -56,29 +58,32 @@ def saving_of(metrics: Metrics) -> Saving | None:
         return None
     difference = main_rival.texts[metrics.ours.main_text].difference
     assert difference, "every tokenizer but ours is compared with ours"
-    is_fair = main_rival.role != Role.BASELINE or are_equal_in_size(metrics.ours.vocab_size, main_rival.vocab_size)
+    is_fair = True
+    if main_rival.role == Role.BASELINE:
+        is_fair = are_equal_in_size(metrics.ours.vocab_size, main_rival.vocab_size)
     return Saving(main_rival, tokens=difference.tokens, bits=difference.bits, is_fair=is_fair)
 
 
 def caption(metrics: Metrics) -> str:
     """A few words, for a list of runs."""
     ours = metrics.ours
-    density = ours.texts[ours.main_text].characters_per_token
-    words = f"{ours.vocab_size:,} tokens, {density:.2f} characters per token"
+    characters_per_token = ours.texts[ours.main_text].characters_per_token
+    words = f"{ours.vocab_size:,} tokens, {characters_per_token:.2f} characters per token"
     saving = saving_of(metrics)
     return f"{words}, {saving.in_words}" if saving else words
 
 
 def verdict(metrics: Metrics) -> str:
     ours = metrics.ours
-    text = ours.main_text
-    density = ours.texts[text].characters_per_token
-    subject = f"{text} text" if text.endswith("held-out") else text
-    sentences = [f"On {subject}, a token holds {density:.2f} characters."]
+    text_name = ours.main_text
+    characters_per_token = ours.texts[text_name].characters_per_token
+    # A name such as "news held-out" needs a noun after it.
+    subject = f"{text_name} text" if text_name.endswith("held-out") else text_name
+    sentences = [f"On {subject}, a token holds {characters_per_token:.2f} characters."]
 
     saving = saving_of(metrics)
     if saving:
-        sentences += _on_saving(saving)
+        sentences += _sentences_on_saving(saving)
     else:
         sentences.append("No baseline was trained to compare it with.")
 
@@ -88,7 +93,7 @@ def verdict(metrics: Metrics) -> str:
     return " ".join(sentences)
 
 
-def _on_saving(saving: Saving) -> list[str]:
+def _sentences_on_saving(saving: Saving) -> list[str]:
     main_rival = saving.main_rival
     if main_rival.role == Role.BASELINE and saving.is_fair:
         sentences = [f"It needs {saving.in_words} of the same size, trained on the same text."]
@@ -104,6 +109,7 @@ def _on_saving(saving: Saving) -> list[str]:
 
 
 def _costs(ours: TokenizerMetrics, saving: Saving | None) -> list[str]:
+    """What to weigh against the saving, as phrases such as "120 rare tokens"."""
     costs = []
     if ours.rare_tokens:
         rare = f"{ours.rare_tokens:,} rare tokens"

@@ -23,7 +23,8 @@ from fidelbpe.text.bytelevel import readable
 from fidelbpe.tokenizer import Tokenizer
 from fidelbpe.tokenizer.backends import Backend
 
-_SENTENCES = 3
+_SENTENCES_SHOWN = 3
+# These three are in characters.
 _BEST_SENTENCE_LENGTH = 80
 _LENGTH_TOLERANCE = 25
 _LONGEST_SENTENCE = 110
@@ -34,7 +35,7 @@ class _CleaningExample:
     source: str
     rule: str
     documents: int
-    # The text before the change, what went, what came, and the text after.
+    # The rule turned lead + old + tail into lead + new + tail.
     lead: str
     old: str
     new: str
@@ -49,7 +50,8 @@ def render(
     tokenizers = {metrics.name: ours, **others}
     tokenized_sentences = []
     for sentence in sentences:
-        tokenized_sentences.append({name: tokenizer.tokens(sentence) for name, tokenizer in tokenizers.items()})
+        tokens_by_tokenizer = {name: tokenizer.tokens(sentence) for name, tokenizer in tokenizers.items()}
+        tokenized_sentences.append(tokens_by_tokenizer)
 
     corpus = metrics.corpus
     page = _template().render(
@@ -87,7 +89,9 @@ def _asset(name: str) -> str:
 def _data_for_script(backend: Backend) -> Json:
     """The vocabulary to search, the ids that each filter of the search keeps, and the playground's model."""
     tokens = [readable(token) for token in backend.vocabulary]
-    counts = backend.counts or [None] * backend.size
+    counts = backend.counts
+    if not counts:  # Only a tokenizer that has just been trained knows how often its tokens occur.
+        counts = [None] * backend.size
     filters = {
         "rare": _rare_ids(backend),
         "phrases": [token_id for token_id, token in enumerate(tokens) if _is_phrase(token)],
@@ -100,7 +104,8 @@ def _rare_ids(backend: Backend) -> list[int]:
     special_ids = set(backend.specials.values())
     rare_ids = []
     for token_id, count in enumerate(backend.counts or ()):
-        if count is not None and count < RARE_BELOW and token_id not in special_ids:
+        is_rare = count is not None and count < RARE_BELOW
+        if is_rare and token_id not in special_ids:
             rare_ids.append(token_id)
     return rare_ids
 
@@ -127,6 +132,7 @@ def _cleaning_examples(audits: Sequence[SourceAudit]) -> list[_CleaningExample]:
 
 
 def _cleaning_example(source: str, rule: str, effect: RuleEffect) -> _CleaningExample:
+    """Single out what the rule changed, by cutting off the start and the end that it left alone."""
     lead = os.path.commonprefix([effect.before, effect.after])
     old = effect.before.removeprefix(lead)
     new = effect.after.removeprefix(lead)
@@ -146,9 +152,16 @@ def _cleaning_example(source: str, rule: str, effect: RuleEffect) -> _CleaningEx
 def _sentences(sample: pl.DataFrame) -> list[str]:
     """A few lines of a comfortable length, taken from each group in turn."""
     length = pl.col("text").str.len_chars().cast(pl.Int64)
-    awkwardness = (length - _BEST_SENTENCE_LENGTH).abs() // _LENGTH_TOLERANCE
+    distance_from_best = (length - _BEST_SENTENCE_LENGTH).abs()
+    # In coarse steps, so that lines of about the right length tie and keep the sample's order.
+    awkwardness = distance_from_best // _LENGTH_TOLERANCE
     best_first = sample.sort(awkwardness, maintain_order=True)
+
+    # Every group's best line, then every group's second best, and so on.
     rank_in_group = pl.int_range(pl.len()).over("group")
-    in_turn = best_first.with_columns(rank=rank_in_group).sort("rank", "group")
-    masked = contacts.masked(in_turn["text"].head(_SENTENCES))
+    ranked = best_first.with_columns(rank=rank_in_group)
+    in_turn = ranked.sort("rank", "group")
+
+    chosen = in_turn["text"].head(_SENTENCES_SHOWN)
+    masked = contacts.masked(chosen)
     return masked.str.slice(0, _LONGEST_SENTENCE).to_list()

@@ -10,7 +10,7 @@ _LOWEST_LEARNED_SCORE = -2
 
 
 def model_of(backend: Backend) -> Json | None:
-    """None for the kinds that the script doesn't know: it has byte-level BPE, and the shortest path of `compact`."""
+    """The tokenizer as the script takes it, or None. The script can run only byte-level BPE and recipe `compact`."""
     if not (isinstance(backend, JsonBackend) and backend.has_all_bytes):
         return None
     document = backend.document
@@ -24,15 +24,18 @@ def model_of(backend: Backend) -> Json | None:
 
 
 def _shortest_path_model(backend: JsonBackend, normalizer: str | None) -> Json:
-    scores = {}
-    for token_id, (token, score) in enumerate(backend.document["model"]["vocab"]):
+    """For `compact`, a Unigram model whose scores make it spell a text in the fewest tokens."""
+    vocab = backend.document["model"]["vocab"]
+    id_and_score = {}
+    for token_id, (token, score) in enumerate(vocab):
         if score > _LOWEST_LEARNED_SCORE:
-            scores[token] = [token_id, score]
+            id_and_score[token] = [token_id, score]
     byte_ids = []
     for byte in range(256):
-        token = chr(byte) if byte < 0x80 else f"<0x{byte:02X}>"
+        is_ascii = byte < 0x80
+        token = chr(byte) if is_ascii else f"<0x{byte:02X}>"
         byte_ids.append(backend.stock.token_to_id(token))
-    return {"scores": scores, "bytes": byte_ids, "normalizer": normalizer}
+    return {"scores": id_and_score, "bytes": byte_ids, "normalizer": normalizer}
 
 
 def _bpe_model(document: Json, normalizer: str | None) -> Json | None:
@@ -56,13 +59,14 @@ def _bpe_model(document: Json, normalizer: str | None) -> Json | None:
 
 def _splitting_patterns(pre_tokenizer: Json) -> list[str] | None:
     """The regular expressions that cut text into pieces, in order. None if some step is of another kind."""
+    # It is either a sequence of steps, or one step itself.
     steps = pre_tokenizer.get("pretokenizers") or [pre_tokenizer]
     patterns = []
     for step in steps:
         if step["type"] == "ByteLevel" and not step["add_prefix_space"]:
             if step["use_regex"]:
                 patterns.append(bytelevel.GPT2_PATTERN)
-        elif step.get("behavior") == "Isolated" and "Regex" in step.get("pattern", {}):
+        elif _isolates_matches_of_regex(step):
             patterns.append(step["pattern"]["Regex"])
         elif step.get("individual_digits"):
             patterns.append(r"\p{N}")
@@ -71,8 +75,13 @@ def _splitting_patterns(pre_tokenizer: Json) -> list[str] | None:
     return patterns
 
 
+def _isolates_matches_of_regex(step: Json) -> bool:
+    return step.get("behavior") == "Isolated" and "Regex" in step.get("pattern", {})
+
+
 def _for_javascript(pattern: str) -> str:
-    r"""JavaScript writes a code point as \u{...}, and its \s has U+FEFF and lacks U+0085."""
+    """The same regular expression in JavaScript's dialect."""
     pattern = pattern.replace(r"\x{", r"\u{")
+    # JavaScript's own \s matches U+FEFF and not U+0085, unlike that of `tokenizers`.
     pattern = pattern.replace(r"\s", r"\p{White_Space}")
     return pattern.replace(r"\S", r"\P{White_Space}")

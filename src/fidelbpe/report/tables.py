@@ -9,6 +9,7 @@ from fidelbpe.evaluation.statistics import Difference
 from fidelbpe.text.markdown import Table
 
 _Figure = Literal["tokens", "bits"]
+_LEAST_DIVISOR = 1e-9
 
 
 @dataclass(frozen=True)
@@ -20,16 +21,18 @@ class Bar:
 
 @dataclass(frozen=True)
 class _Entry:
-    text: str
+    """One tokenizer on one text, which makes one row of a table."""
+
+    text_name: str
     tokenizer: TokenizerMetrics
 
     @property
     def figures(self) -> TextMetrics:
-        return self.tokenizer.texts[self.text]
+        return self.tokenizer.texts[self.text_name]
 
 
 def share(value: float) -> str:
-    """Rounding must not turn nearly all into all, or a few into none."""
+    """As a percentage. Only exactly all or none is shown as 100% or 0%: 0.999999 is 99.99%."""
     if value in (0, 1):
         return f"{value:.0%}"
     shown = min(max(value, 0.0001), 0.9999)
@@ -51,13 +54,13 @@ def details(scoreboard: Scoreboard) -> list[Table]:
 
 def bars(scoreboard: Scoreboard) -> dict[str, list[Bar]]:
     """Characters per token, for each text."""
-    rows = _rows(scoreboard)
-    longest = max(row.figures.characters_per_token for row in rows)
+    entries = _entries(scoreboard)
+    longest = max(entry.figures.characters_per_token for entry in entries)
     bars_by_text: dict[str, list[Bar]] = {}
-    for row in rows:
-        value = row.figures.characters_per_token
-        bar = Bar(row.tokenizer.name, value=value, length=value / longest)
-        bars_by_text.setdefault(row.text, []).append(bar)
+    for entry in entries:
+        value = entry.figures.characters_per_token
+        bar = Bar(entry.tokenizer.name, value=value, length=value / longest)
+        bars_by_text.setdefault(entry.text_name, []).append(bar)
     return bars_by_text
 
 
@@ -83,17 +86,17 @@ def compression(scoreboard: Scoreboard) -> Table:
         _against_heading("Tokens", scoreboard),
     )
     rows = []
-    for row in _rows(scoreboard):
-        figures = row.figures
+    for entry in _entries(scoreboard):
+        figures = entry.figures
         cells = (
-            row.text,
-            row.tokenizer.name,
+            entry.text_name,
+            entry.tokenizer.name,
             f"{figures.characters_per_token:.2f}",
             f"{figures.tokens_per_word:.2f}",
             share(figures.reconstruction),
             share(figures.unknown_rate) if figures.unknown_rate else "",
             _number(figures.cost_against_reference, ".2f"),
-            _against_main_rival(scoreboard, row, "tokens"),
+            _against_main_rival(scoreboard, entry, "tokens"),
         )
         rows.append(cells)
     return _without_empty_columns(Table("Compression", header, rows))
@@ -110,16 +113,16 @@ def quality(scoreboard: Scoreboard) -> Table:
         _against_heading("Bits", scoreboard),
     )
     rows = []
-    for row in _rows(scoreboard):
-        figures = row.figures
+    for entry in _entries(scoreboard):
+        figures = entry.figures
         cells = (
-            row.text,
-            row.tokenizer.name,
+            entry.text_name,
+            entry.tokenizer.name,
             f"{figures.bytes_per_token:.2f}",
             share(figures.partial_character_share),
             f"{figures.renyi_efficiency:z.3f}",
             _number(figures.bigram_bits_per_byte, ".3f"),
-            _against_main_rival(scoreboard, row, "bits"),
+            _against_main_rival(scoreboard, entry, "bits"),
         )
         rows.append(cells)
     return _without_empty_columns(Table("Quality", header, rows))
@@ -141,24 +144,24 @@ def vocabulary(scoreboard: Scoreboard) -> Table:
 
 
 def sizes(scoreboard: Scoreboard) -> Table:
-    """What each size saves and what it costs. It has no rows unless other sizes were asked for."""
+    """The tokens that each vocabulary size saves, and its rare ones. No rows unless other sizes were asked for."""
     other_sizes = scoreboard.with_role(Role.SIZE)
     rows = []
     if other_sizes:
-        text = scoreboard.ours.main_text
+        main_text = scoreboard.ours.main_text
         smallest_first = sorted([scoreboard.ours, *other_sizes], key=lambda tokenizer: tokenizer.vocab_size)
-        most_tokens = smallest_first[0].texts[text].tokens
+        tokens_of_smallest = smallest_first[0].texts[main_text].tokens
         for tokenizer in smallest_first:
-            saved = 1 - tokenizer.texts[text].tokens / most_tokens
+            saved = 1 - tokenizer.texts[main_text].tokens / tokens_of_smallest
             rows.append((f"{tokenizer.vocab_size:,}", f"{saved:.1%}", _number(tokenizer.rare_tokens, ",")))
     return Table("Vocabulary sizes", ("Tokens", "Saved against the smallest", "Rarely seen"), rows)
 
 
 def _failures(scoreboard: Scoreboard) -> Table:
     rows = []
-    for row in _rows(scoreboard):
-        for failure in row.figures.failures:
-            rows.append((row.text, row.tokenizer.name, failure.text, failure.decoded))
+    for entry in _entries(scoreboard):
+        for failure in entry.figures.failures:
+            rows.append((entry.text_name, entry.tokenizer.name, failure.text, failure.decoded))
     header = ("Text", "Tokenizer", "Original", "Decoded")
     return _without_empty_columns(Table("First reconstruction failures", header, rows))
 
@@ -170,10 +173,14 @@ def _against_previous(previous: Previous) -> Table:
     return Table(f"Against {previous.version}", ("Text", "Tokens then", "Now", "Change"), rows)
 
 
-def _rows(scoreboard: Scoreboard) -> list[_Entry]:
+def _entries(scoreboard: Scoreboard) -> list[_Entry]:
     """For each text, ours and then each rival."""
     tokenizers = [scoreboard.ours, *scoreboard.rivals]
-    return [_Entry(text, tokenizer) for text in scoreboard.ours.texts for tokenizer in tokenizers]
+    entries = []
+    for text_name in scoreboard.ours.texts:
+        for tokenizer in tokenizers:
+            entries.append(_Entry(text_name, tokenizer))
+    return entries
 
 
 def _against_heading(figure: str, scoreboard: Scoreboard) -> str:
@@ -181,21 +188,25 @@ def _against_heading(figure: str, scoreboard: Scoreboard) -> str:
     return f"{figure} against {main_rival.name}" if main_rival else ""
 
 
-def _against_main_rival(scoreboard: Scoreboard, row: _Entry, figure: _Figure) -> str:
-    """A row's tokens or bits against the main rival's. Only ours was compared with it directly, and has an interval."""
+def _against_main_rival(scoreboard: Scoreboard, entry: _Entry, figure: _Figure) -> str:
+    """The cell that sets an entry's tokens or bits against the main rival's, such as "-12.0%"."""
     main_rival = scoreboard.main_rival
-    if main_rival is None or row.tokenizer is main_rival:
+    if main_rival is None or entry.tokenizer is main_rival:
         return ""
-    ours_against_main_rival = _ours_against(main_rival.texts[row.text], figure)
+    ours_against_main_rival = _ours_against(main_rival.texts[entry.text_name], figure)
     if ours_against_main_rival is None:
         return ""
-    if row.tokenizer is scoreboard.ours:
+    if entry.tokenizer is scoreboard.ours:
         return str(ours_against_main_rival)
-    ours_against_row = _ours_against(row.figures, figure)
-    if ours_against_row is None:
+
+    # Any other tokenizer was compared only with ours, so its figure is worked out by way of ours, and has no interval.
+    ours_against_entry = _ours_against(entry.figures, figure)
+    if ours_against_entry is None:
         return ""
-    ratio = (1 + ours_against_main_rival.estimate) / max(1 + ours_against_row.estimate, 1e-9)
-    return f"{ratio - 1:+.1%}"
+    ours_over_main_rival = 1 + ours_against_main_rival.estimate
+    ours_over_entry = max(1 + ours_against_entry.estimate, _LEAST_DIVISOR)
+    entry_over_main_rival = ours_over_main_rival / ours_over_entry
+    return f"{entry_over_main_rival - 1:+.1%}"
 
 
 def _ours_against(theirs: TextMetrics, figure: _Figure) -> Difference | None:
