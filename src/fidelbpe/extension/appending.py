@@ -8,7 +8,7 @@ import polars as pl
 from tokenizers import Tokenizer
 
 from fidelbpe.bpe.learn.sequences import Merge
-from fidelbpe.bpe.learn.vocabulary import Vocabulary
+from fidelbpe.bpe.learn.vocabulary import NOT_ALLOWED, Vocabulary
 from fidelbpe.bpe.training import Trained, Training
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text import bytelevel, unicode_scripts
@@ -71,6 +71,7 @@ class NewTokenRule:
         return token not in self.old_tokens and self._has_script(token)
 
     def _has_script(self, token: bytes) -> bool:
+        """Whether any run of the token's bytes is a character of the script, or the start of one."""
         if self._script_bytes is None:
             return True
         for start in range(len(token)):
@@ -89,7 +90,7 @@ class ExtendedVocabulary(Vocabulary):
 
     def cost(self, left: int, right: int) -> int:
         token = self.tokens[left] + self.tokens[right]
-        return 1 if self._new_token_rule.allows(token) else 0
+        return 1 if self._new_token_rule.allows(token) else NOT_ALLOWED
 
 
 def _bytes_only_in(script: str) -> set[bytes]:
@@ -100,15 +101,17 @@ def _bytes_only_in(script: str) -> set[bytes]:
     characters = {character.encode() for character in unicode_scripts.characters(script)}
     prefixes = {character[:-1] for character in characters if len(character) > 2}
 
+    # Each prefix begins 64 code points. If any of those is a character of another script, the prefix is shared.
     completions = []
     for prefix in prefixes:
         for last_byte in CONTINUATION_BYTES:
             completions.append(prefix + bytes([last_byte]))
     neighbours = pl.Series(completions, dtype=pl.Binary)
     is_unassigned = neighbours.cast(pl.String).str.contains(_UNASSIGNED)
-    foreign_neighbours = set(neighbours.filter(~is_unassigned)) - characters
-
+    assigned_neighbours = set(neighbours.filter(~is_unassigned))
+    foreign_neighbours = assigned_neighbours - characters
     shared_prefixes = {character[:-1] for character in foreign_neighbours}
+
     return characters | (prefixes - shared_prefixes)
 
 
@@ -127,11 +130,12 @@ def with_added_tokens_in_model(document: Json) -> Json:
 
 
 def _unigram_vocab_with(ids: dict[str, int], vocab: list[tuple[str, float]]) -> list[tuple[str, float]]:
-    """In Unigram a token's id is its place in the list, so a gap between ids needs a filler."""
+    """The vocab, lengthened by those of `ids` that lie past its end."""
     lowest_score = min(score for _token, score in vocab)
     tokens = {token_id: token for token, token_id in ids.items()}
     longer_vocab = list(vocab)
     for token_id in range(len(vocab), next_id(ids)):
+        # In Unigram a token's id is its place in the list, so a gap between ids needs a filler.
         token = tokens.get(token_id, f"<unused {token_id}>")
         longer_vocab.append((token, lowest_score))
     return longer_vocab
@@ -139,11 +143,12 @@ def _unigram_vocab_with(ids: dict[str, int], vocab: list[tuple[str, float]]) -> 
 
 def with_byte_level_merges(document: Json, vocabulary: Vocabulary, usage: np.ndarray, training: Training) -> Trained:
     """The base with the vocabulary's merges after its own. `usage` has the count of each of the vocabulary's tokens."""
-    merges = [(bytelevel.spell(left), bytelevel.spell(right)) for left, right in vocabulary.exported_merges()]
-    tokens = [left + right for left, right in merges]
+    new_merges = [(bytelevel.spell(left), bytelevel.spell(right)) for left, right in vocabulary.exported_merges()]
+    new_tokens = [left + right for left, right in new_merges]
+    # `vocabulary.merges` holds only the new merges, and each of them added one token.
     first_new_id = len(vocabulary) - len(vocabulary.merges)
-    counts = vocabulary.exported(usage)[first_new_id:]
-    return with_tokens(document, tokens, training, counts=counts, merges=merges)
+    new_counts = vocabulary.exported(usage)[first_new_id:]
+    return with_tokens(document, new_tokens, training, counts=new_counts, merges=new_merges)
 
 
 def with_tokens(

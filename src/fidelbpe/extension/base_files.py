@@ -56,7 +56,8 @@ def read(base: str) -> dict[str, bytes]:
     name = basename(base)
     if _is_folder(base):
         files = _read_folder(base)
-        if not files.keys().isdisjoint(_VOCABULARY_FILES):
+        has_vocabulary = any(filename in files for filename in _VOCABULARY_FILES)
+        if has_vocabulary:
             return files
     elif name in _VOCABULARY_FILES:
         # The files beside it belong to the same tokenizer.
@@ -75,6 +76,7 @@ def _is_folder(location: str) -> bool:
 
 
 def _read_folder(folder: str) -> dict[str, bytes]:
+    """The tokenizer files in the folder, or in its latest version if it is a store's `releases/NAME`."""
     latest_version = manifests.latest(folder)
     if latest_version:
         folder = join(folder, latest_version)

@@ -55,7 +55,7 @@ def from_config(config: Config) -> Base | None:
 
 
 def from_files(name: str, shipped: Mapping[str, bytes], *, add: int, script: str) -> Base:
-    """The base that these files hold, once it is known that it can be extended."""
+    """The base that these files hold. Raises `InputError` if it can't be extended."""
     try:
         backend, carried_over = completing.complete(shipped)
         families.check(backend.document, carried_over.get(CONFIG_FILE, b""))
@@ -77,7 +77,7 @@ def named_after_base(config: Config, suffix: str) -> Config:
     if config.extend is None or "name" in config.model_fields_set:
         return config
     stem = basename(config.extend.base).removesuffix(".json")
-    slug = re.sub(r"\W+", "-", stem).strip("-")
+    slug = re.sub(r"\W+", "-", stem).strip("-")  # "Qwen2.5-7B" → "Qwen2-5-7B"
     base_name = slug[:_MAX_NAME_LENGTH] or "base"
     return config.model_copy(update={"name": f"{base_name}-{suffix}"})
 
@@ -94,6 +94,7 @@ def _ignored_settings(config: Config, *, is_ours: bool) -> list[str]:
     used = set(_USED_IN_EXTENDING)
     if is_ours:
         used |= _USED_IN_GROWING
-    for key in config.train.model_dump(exclude_defaults=True, exclude=used):
+    changed_but_unused = config.train.model_dump(exclude_defaults=True, exclude=used)
+    for key in changed_but_unused:
         ignored.append(f"train.{key}")
     return ignored

@@ -40,21 +40,25 @@ def complete(shipped: Mapping[str, bytes]) -> tuple[JsonBackend, dict[str, bytes
     """The base with all its tokens, and the files that carry over to an extension."""
     config = _read_json(shipped, CONFIG_FILE)
     model_config = _read_json(shipped, base_files.MODEL_CONFIG)
-    named_class = config.get("tokenizer_class") or model_config.get("tokenizer_class")
-    stock = _stock_tokenizer(shipped, named_class, model_config)
+    named_class = config.get("tokenizer_class")
+    if not named_class:
+        named_class = model_config.get("tokenizer_class")
+    auto_tokenizer = _as_transformers_loads_it(shipped, named_class, model_config)
 
+    # Start from the base's tokenizer.json, or else make one.
     if shipped.get(JSON_FILE):
         data = shipped[JSON_FILE]
-    elif stock is not None:
-        data = stock.backend_tokenizer.to_str().encode()
+    elif auto_tokenizer is not None:
+        data = auto_tokenizer.backend_tokenizer.to_str().encode()
     else:
         data = _from_older_files(shipped, config).encode()
     document = opened(data).document
 
-    if stock is not None:
-        stock_document = json.loads(stock.backend_tokenizer.to_str())
-        declared = stock_document["added_tokens"]
-        default_class: str | None = type(stock).__name__
+    # Add the tokens that `transformers` would add. If it was not asked, work them out from the config files.
+    if auto_tokenizer is not None:
+        auto_document = json.loads(auto_tokenizer.backend_tokenizer.to_str())
+        declared = auto_document["added_tokens"]
+        default_class: str | None = type(auto_tokenizer).__name__
     else:
         declared = _declared_tokens(shipped, config, document)
         default_class = _CLASS_OF_MODEL_TYPE.get(model_config.get("model_type", ""))
@@ -84,8 +88,8 @@ def _read_json(files: Mapping[str, bytes], name: str) -> Json:
         raise InputError(f"its {name} is not valid JSON ({error}).") from None
 
 
-def _stock_tokenizer(shipped: Mapping[str, bytes], named_class: str | None, model_config: Json) -> Any:
-    """The base as `transformers` loads it. That is slow, so this is None unless a class may add to the files."""
+def _as_transformers_loads_it(shipped: Mapping[str, bytes], named_class: str | None, model_config: Json) -> Any:
+    """Loading is slow, so this is None unless the base has a tokenizer class that may add tokens to its files."""
     if not named_class and "model_type" not in model_config:
         return None
     if named_class == stock_loading.PLAIN_CLASS and JSON_FILE in shipped:
@@ -109,7 +113,7 @@ def _from_older_files(shipped: Mapping[str, bytes], config: Json) -> str:
 
     if "vocab.txt" in shipped:
         vocab = _read_wordpiece_vocab(shipped["vocab.txt"])
-        lowercase = config.get("do_lower_case", True)
+        lowercase = config.get("do_lower_case", True)  # The default of BERT's class in `transformers`.
         return BertWordPieceTokenizer(vocab, lowercase=lowercase).to_str()
 
     raise InputError("it has no tokenizer.json, no SentencePiece model, and no vocab.json with merges.txt.")
@@ -131,7 +135,7 @@ def _read_wordpiece_vocab(data: bytes) -> dict[str, int]:
 
 
 def _declared_tokens(shipped: Mapping[str, bytes], config: Json, document: Json) -> list[Json]:
-    """The tokens that the files beside tokenizer.json declare. One that they only name takes the next free id."""
+    """The tokens that the files beside tokenizer.json declare, each with its `content` and its `id`."""
     declared = []
     for token_id, token in config.get("added_tokens_decoder", {}).items():
         declared.append(token | {"id": int(token_id)})
@@ -142,6 +146,7 @@ def _declared_tokens(shipped: Mapping[str, bytes], config: Json, document: Json)
     for token in declared:
         ids[token["content"]] = token["id"]
 
+    # Special tokens are declared with no id, so one that has none yet takes the next that is free.
     settings = _read_json(shipped, "special_tokens_map.json") | config
     for content in _special_tokens(settings):
         if content not in ids:
@@ -151,6 +156,7 @@ def _declared_tokens(shipped: Mapping[str, bytes], config: Json, document: Json)
 
 
 def _special_tokens(settings: Json) -> list[str]:
+    """The special tokens that the settings name. Each is written either as "<s>" or as {"content": "<s>", ...}."""
     entries = [settings.get(key) for key in _ROLE_KEYS]
     entries += settings.get("additional_special_tokens") or []
     contents = []
@@ -168,7 +174,8 @@ def _with_added_tokens(document: Json, declared: list[Json]) -> Json:
     for token in declared:
         if token["content"] not in added:
             added[token["content"]] = _with_every_flag(token)
-    if len(added) == len(document["added_tokens"]):
+    lacked_none = len(added) == len(document["added_tokens"])
+    if lacked_none:
         return document
     in_id_order = sorted(added.values(), key=lambda token: token["id"])
     return appending.with_added_tokens_in_model(document | {"added_tokens": in_id_order})

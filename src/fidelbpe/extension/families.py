@@ -63,7 +63,7 @@ def _is_whisper(document: Json, tokenizer_config: bytes) -> bool:
 
 
 def extend(base: Tokenizer, script: str, training: Training) -> Trained:
-    """Add tokens to a base that has passed `check`, until it has `training.size`."""
+    """Add tokens to a base that has passed `check`, until it has `training.size` of them."""
     document = json.loads(base.to_str())
     origin = growing.origin_of(document)
     if origin is not None:
@@ -106,6 +106,7 @@ def _extend_character_bpe(document: Json, script: str, training: Training) -> Tr
     words = training.words()
     alphabet = _alphabet_of(words, script)
     new_letters = _letter_tokens(alphabet, ids, add=add, has_byte_fallback=document["model"]["byte_fallback"])
+    # The letters get their ids first, so that the words can be spelled with them.
     for token_id, letter in enumerate(new_letters, start=first_new_id):
         ids[letter] = token_id
     pieces = _encoded_by_base(words, ids, document)
@@ -116,7 +117,8 @@ def _extend_character_bpe(document: Json, script: str, training: Training) -> Tr
     usage = training.journal.run("characters", vocabulary, pieces, size=size, min_count=training.min_count)
 
     merges = [(left.decode(), right.decode()) for left, right in vocabulary.exported_merges()]
-    new_tokens = new_letters + [left + right for left, right in merges]
+    merged_tokens = [left + right for left, right in merges]
+    new_tokens = new_letters + merged_tokens
     return appending.with_tokens(document, new_tokens, training, counts=usage[first_new_id:], merges=merges)
 
 
@@ -133,11 +135,13 @@ def _extend_unigram(document: Json, script: str, training: Training) -> Trained:
     add = training.size - len(appending.ids_of(document))
 
     def is_new(token: str) -> bool:
+        """Single letters don't count, since `_letter_tokens` adds those."""
         return len(token) > 1 and token not in old_scores
 
     words = training.words()
     alphabet = _alphabet_of(words, script)
-    new_tokens = _letter_tokens(alphabet, old_scores, add=add, has_byte_fallback=model.get("byte_fallback", False))
+    has_byte_fallback = model.get("byte_fallback", False)
+    new_tokens = _letter_tokens(alphabet, old_scores.keys(), add=add, has_byte_fallback=has_byte_fallback)
     usage = _learn_afresh(words, alphabet, script, training, add=add - len(new_tokens), is_new=is_new)
     new_tokens += [token for token in usage if is_new(token)]
 
@@ -152,6 +156,7 @@ def _unigram_scores(
     """Each new token's log probability in the corpus, raised where Unigram would otherwise never pick the token."""
     # The lowest score also sets what an unknown character costs, in any script, so no new score goes below it.
     lowest_score = min(old_scores.values())
+    # `smoothing` is added to each count, so that none is 0. The 1 keeps each probability below certainty.
     total = sum(usage.values()) + 1 + smoothing
     scores = dict(old_scores)
     # A token must beat the shorter tokens that spell it, so those are scored first.
@@ -169,6 +174,7 @@ def _unigram_scores(
 
 def _best_split_score(token: str, scores: dict[str, float]) -> float:
     """The highest total score of two or more tokens that spell this one."""
+    # best_up_to[n] is the best score that spells the first n characters, or -inf while there is no way to.
     best_up_to = [0.0] + [-math.inf] * len(token)
     for end in range(1, len(token) + 1):
         for start in range(end):
@@ -193,7 +199,8 @@ def _extend_wordpiece(document: Json, script: str, training: Training) -> Traine
         letters = token.removeprefix(_WORD_START)
         return len(letters) > 1 and as_wordpiece(token) not in ids
 
-    words = training.words().with_columns(piece=_WORD_START + pl.col("piece"))
+    with_start_mark = _WORD_START + pl.col("piece")
+    words = training.words().with_columns(piece=with_start_mark)
     alphabet = _alphabet_of(words, script)
     # One unknown letter makes its whole word unknown, so each is added both as a start and as a continuation.
     new_tokens = _letter_tokens(alphabet, ids, add=add, has_byte_fallback=False, prefixes=("", continuation))
@@ -201,7 +208,8 @@ def _extend_wordpiece(document: Json, script: str, training: Training) -> Traine
     # Multilingual BERT has no curly quotes, for example. Punctuation belongs to no script, so this is the one change
     # that reaches text in other scripts.
     marks = _unknown_punctuation(words, known={*ids, *alphabet.letters})
-    marks = marks[: add - len(new_tokens)]
+    ids_left = add - len(new_tokens)
+    marks = marks[:ids_left]
     if marks:
         training.notes.append(f"The base read {' '.join(marks)} as unknown. These marks now have ids, in any language.")
         new_tokens += marks
@@ -215,8 +223,10 @@ def _extend_wordpiece(document: Json, script: str, training: Training) -> Traine
 
 
 def _unknown_punctuation(words: pl.DataFrame, *, known: Container[str]) -> list[str]:
-    """BERT's splitting rule makes a word of each punctuation mark."""
-    marks = words["piece"].str.extract(rf"^{_WORD_START}(\p{{P}})$").drop_nulls().sort()
+    """The corpus's punctuation marks that are not among the known tokens."""
+    # BERT's splitting rule makes a word of each mark: "▁«" → "«", and any other word → null.
+    mark_of_each_word = words["piece"].str.extract(rf"^{_WORD_START}(\p{{P}})$")
+    marks = mark_of_each_word.drop_nulls().sort()
     return [mark for mark in marks if mark not in known]
 
 
@@ -230,21 +240,29 @@ class _Alphabet(NamedTuple):
 
 
 def _alphabet_of(words: pl.DataFrame, script: str) -> _Alphabet:
-    code_points, offsets = string_arrays.code_points(words["piece"])
-    word_lengths = np.diff(offsets)
-    weights = np.repeat(words["count"].to_numpy(), word_lengths)
-    frequencies = np.bincount(code_points, weights=weights)
-    by_frequency = np.argsort(-frequencies, kind="stable")
-    occurring = by_frequency[: np.count_nonzero(frequencies)]
-    in_corpus = pl.Series([chr(code_point) for code_point in occurring], dtype=pl.String)
-
+    corpus_characters = _characters_by_frequency(words)
     letter_pattern = rf"[^\s{_WORD_START}]" if script == ANY_SCRIPT else unicode_scripts.pattern(script)
-    seen = in_corpus.filter(in_corpus.str.contains(letter_pattern)).to_list()
+    is_letter = corpus_characters.str.contains(letter_pattern)
+    seen = corpus_characters.filter(is_letter).to_list()
+
     seen_ethiopic = set(seen).intersection(geez.MAIN_BLOCK)
     if not seen_ethiopic:
         return _Alphabet(seen=seen, unseen=[])
     unseen = [letter for letter in geez.MAIN_BLOCK if letter not in seen_ethiopic]
     return _Alphabet(seen=seen, unseen=unseen)
+
+
+def _characters_by_frequency(words: pl.DataFrame) -> pl.Series:
+    """The distinct characters of the words, the most frequent first."""
+    code_points, offsets = string_arrays.code_points(words["piece"])
+    word_lengths = np.diff(offsets)
+    # Each character of a word counts as often as the word occurs.
+    weights = np.repeat(words["count"].to_numpy(), word_lengths)
+    frequency_of_code_point = np.bincount(code_points, weights=weights)
+    most_frequent_first = np.argsort(-frequency_of_code_point, kind="stable")
+    distinct_count = np.count_nonzero(frequency_of_code_point)
+    characters_in_order = [chr(code_point) for code_point in most_frequent_first[:distinct_count]]
+    return pl.Series(characters_in_order, dtype=pl.String)
 
 
 def _letter_tokens(
@@ -255,7 +273,7 @@ def _letter_tokens(
     has_byte_fallback: bool,
     prefixes: Sequence[str] = ("",),
 ) -> list[str]:
-    """The single letters to add, each with each of the prefixes. A base with byte fallback can do without some."""
+    """The tokens of one letter to add, at most `add` of them. With the prefixes "" and "##", ሀ gives "ሀ" and "##ሀ"."""
 
     def lacking(letters: list[str]) -> list[str]:
         tokens = []
@@ -266,6 +284,7 @@ def _letter_tokens(
         return tokens
 
     for_corpus = lacking(alphabet.seen)
+    # A base with byte fallback can spell in bytes whichever letters get no token.
     if len(for_corpus) > add and not has_byte_fallback:
         raise InputError(
             f"The base lacks {len(for_corpus):,} tokens for the corpus's letters alone. Add at least that many."
@@ -293,7 +312,7 @@ def _learn_afresh(
     pieces = characters.as_ids(words, symbol_ids)
     usage = pieces.usage(len(symbol_ids))
 
-    # Some merges make a token that the base has already, so each round makes up for those of the round before.
+    # A merge may make a token that the base has already. That one doesn't count, so another round learns more.
     still_to_add = add
     round_number = 0
     while still_to_add > 0:
@@ -307,8 +326,9 @@ def _learn_afresh(
         if not merges:
             break
         pieces = pieces.merged(merges)
-        for _left, _right, merged in merges:
-            if is_new(vocabulary.tokens[merged].decode()):
+        for _left_id, _right_id, merged_id in merges:
+            token = vocabulary.tokens[merged_id].decode()
+            if is_new(token):
                 still_to_add -= 1
 
     return {token.decode(): int(count) for token, count in zip(vocabulary.tokens, usage, strict=True)}

@@ -10,7 +10,7 @@ from fidelbpe.bpe.count import splitting
 from fidelbpe.bpe.count.counts import Counting
 from fidelbpe.bpe.learn import characters
 from fidelbpe.bpe.learn.sequences import Merge, Sequences
-from fidelbpe.bpe.learn.vocabulary import CharacterVocabulary
+from fidelbpe.bpe.learn.vocabulary import NOT_ALLOWED, CharacterVocabulary
 from fidelbpe.bpe.recipes.word import as_raw_text
 from fidelbpe.bpe.training import Trained, Training
 from fidelbpe.config.training import Digits, Train
@@ -57,7 +57,7 @@ def _splits_by(document: Json, pattern: str) -> bool:
 
 
 def grow(document: Json, origin: Origin, script: str, training: Training) -> Trained:
-    """New merges come after all the old ones, so they only ever join tokens that the base would give."""
+    """The base with more tokens. New merges come after all the old ones, so they join tokens that the base gives."""
     ids = appending.ids_of(document)
     add = training.size - len(ids)
     vocabulary = _GrowingVocabulary(document, training.settings, script)
@@ -65,14 +65,16 @@ def grow(document: Json, origin: Origin, script: str, training: Training) -> Tra
     size = first_new_id + add
 
     word_counts = as_raw_text(training.words(in_bytes=True), vocabulary, training.seed)
-    words = vocabulary.as_bytes(word_counts).merged(vocabulary.old_merges)
+    words = vocabulary.as_bytes(word_counts)
+    words = words.merged(vocabulary.old_merges)  # As the base encodes them.
     if origin.recipe == "word":
         usage = training.journal.run("word", vocabulary, words, size=size, min_count=training.min_count)
         return appending.with_byte_level_merges(document, vocabulary, usage, training)
 
     # As in training from scratch, words come before phrases, unless the base knows the words already.
     if _is_unfamiliar(words, word_counts):
-        size_after_words = first_new_id + int(add * training.settings.switch)
+        share_within_words = training.settings.switch
+        size_after_words = first_new_id + int(add * share_within_words)
         training.journal.run("word", vocabulary, words, size=size_after_words, min_count=training.min_count)
     del words, word_counts  # The phrases need their memory.
 
@@ -102,10 +104,10 @@ class _GrowingVocabulary(CharacterVocabulary):
     def cost(self, left: int, right: int) -> int:
         token = self.tokens[left] + self.tokens[right]
         if bytelevel.is_partial(token) and not _is_start_of_one_character(token):
-            return 0
+            return NOT_ALLOWED
         for spelling in self.spellings(token):
             if not self._new_token_rule.allows(spelling):
-                return 0
+                return NOT_ALLOWED
         return super().cost(left, right)
 
 
@@ -129,7 +131,7 @@ def _respells_full_stop(tokens: set[bytes]) -> bool:
 
 
 def _is_unfamiliar(words: Sequences, word_counts: pl.DataFrame) -> bool:
-    """`words` are the words of `word_counts`, as the base encodes them."""
+    """Whether the base spells the corpus nearly letter by letter. `words` are those of `word_counts`, in its ids."""
     frequencies = words.weights.astype(float)
     tokens_per_word = np.diff(words.offsets)
     characters_per_word = word_counts["piece"].str.len_chars().to_numpy()
@@ -141,7 +143,10 @@ def _is_unfamiliar(words: Sequences, word_counts: pl.DataFrame) -> bool:
 def _encoded_phrases(vocabulary: _GrowingVocabulary, training: Training) -> Sequences:
     """The corpus's phrases after every merge so far, old and new."""
     merges = vocabulary.old_merges + vocabulary.merges
+    # The merges before the first that joins two words can be applied to each distinct word once, which is faster.
     first_across_words = encoder.merges_within_words(merges, vocabulary.tokens)
+    word_merges = merges[:first_across_words]
+    later_merges = merges[first_across_words:]
     phrase_counts = as_raw_text(training.phrases(), vocabulary, training.seed)
-    word_tokens = characters.as_word_tokens(phrase_counts, vocabulary.as_bytes, merges[:first_across_words])
-    return word_tokens.merged(merges[first_across_words:])
+    word_tokens = characters.as_word_tokens(phrase_counts, vocabulary.as_bytes, word_merges)
+    return word_tokens.merged(later_merges)

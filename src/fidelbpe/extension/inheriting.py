@@ -16,7 +16,10 @@ _OTHER_SCRIPTS = ("Good morning,  world! It's 2016.\n", " ¿Qué tal? Ça va.", 
 
 
 def inherit(written: Written, base: Mapping[str, bytes], texts: Sequence[str], *, with_transformers: bool) -> None:
-    """Add the base's files to the forms that were written. `base` is a `Base.files`, and `texts` are the corpus's."""
+    """Add to `written` the files that come from the base, and note there any that is left out or broken.
+
+    `base` is a `Base.files`. `texts` are lines of the corpus, on which a SentencePiece model is checked.
+    """
     old = completing.opened(base[JSON_FILE], name=JSON_FILE)
     new = completing.opened(written.files[JSON_FILE], name=JSON_FILE)
 
@@ -29,8 +32,8 @@ def inherit(written: Written, base: Mapping[str, bytes], texts: Sequence[str], *
             written.files[name] = data
     written.files[CONFIG_FILE] = versioned.dumps(config)
 
-    old_ids = _old_ids_of_new_tokens(old, new)
-    written.files[NEW_TOKENS_FILE] = versioned.dumps_versioned({"old_ids": old_ids})
+    old_ids_by_new_id = _old_ids_of_new_tokens(old, new)
+    written.files[NEW_TOKENS_FILE] = versioned.dumps_versioned({"old_ids": old_ids_by_new_id})
 
     shipped = _shipped_files(base)
     for name in base_files.SENTENCEPIECE_FILES:
@@ -45,10 +48,11 @@ def inherit(written: Written, base: Mapping[str, bytes], texts: Sequence[str], *
 
     # The plain class only reads tokenizer.json, which was checked when it was written.
     if with_transformers and config.get("tokenizer_class") != stock_loading.PLAIN_CLASS:
+        new_ids = {str(new.spelling(new_id)): new_id for new_id in old_ids_by_new_id}
         differences = stock_loading.differences(
             base_files=shipped,
             extension_files=written.files,
-            new_ids={str(new.spelling(new_id)): new_id for new_id in old_ids},
+            new_ids=new_ids,
             texts=_unchanged_texts(old, new),
         )
         if differences:
@@ -64,7 +68,7 @@ def _shipped_files(base: Mapping[str, bytes]) -> dict[str, bytes]:
 
 
 def _unchanged_texts(base: JsonBackend, extension: JsonBackend) -> list[str]:
-    """If `extend.script` is the script of one of these texts, its ids are meant to change, so it is left out."""
+    """The texts of `_OTHER_SCRIPTS` that keep their ids. One that is in `extend.script` is meant to get new ones."""
     unchanged = []
     for text in _OTHER_SCRIPTS:
         if base.encode([text], allow_special=False) == extension.encode([text], allow_special=False):
@@ -75,16 +79,20 @@ def _unchanged_texts(base: JsonBackend, extension: JsonBackend) -> list[str]:
 def _old_ids_of_new_tokens(base: JsonBackend, extension: JsonBackend) -> dict[int, list[int]]:
     """For each new id, in order, the ids that the base gives to the same text."""
     old_vocab = base.stock.get_vocab()
-    new_tokens = {token_id: token for token, token_id in extension.stock.get_vocab().items() if token not in old_vocab}
+    new_tokens = {}
+    for token, token_id in extension.stock.get_vocab().items():
+        if token not in old_vocab:
+            new_tokens[token_id] = token
     return {token_id: _ids_in_base(new_tokens[token_id], base) for token_id in sorted(new_tokens)}
 
 
 def _ids_in_base(token: str, base: JsonBackend) -> list[int]:
     continuation = base.document["model"].get("continuing_subword_prefix")
     if continuation and token.startswith(continuation):
-        # WordPiece splits only whole words, so put a digit first and then drop it. An unknown word stays one piece.
-        pieces = base.stock.model.tokenize("0" + token.removeprefix(continuation))
-        if len(pieces) > 1:
+        # WordPiece splits only whole words, so "##ab" is split as "0ab", into "0", "##a", "##b", and "0" is dropped.
+        whole_word = "0" + token.removeprefix(continuation)
+        pieces = base.stock.model.tokenize(whole_word)
+        if len(pieces) > 1:  # A word that the base can't spell comes back as one unknown token, which is kept.
             pieces = pieces[1:]
     else:
         pieces = base.stock.model.tokenize(token)

@@ -28,30 +28,39 @@ def count_as_base(chunks: pl.DataFrame, base: Tokenizer, script: str) -> pl.Data
     has_space = chunks["piece"].str.starts_with(" ")
     trial_word = _trial_word(chunks["piece"].filter(is_word))
 
+    # A base may treat a word differently after a space, so the words with one and those without are tried apart.
+    group_of_space = {"": is_word & ~has_space, " ": is_word & has_space}
     tables = []
-    is_left = pl.repeat(True, len(chunks), eager=True)
-    for space, is_in_group in (("", is_word & ~has_space), (" ", is_word & has_space)):
+    is_uncounted = pl.repeat(True, len(chunks), eager=True)
+    for space, is_in_group in group_of_space.items():
         trial_pieces = _split_chunk(base, space + trial_word)
         group = chunks.filter(is_in_group)
         words = group["piece"].str.strip_prefix(space)
         pieces = _spelled_like_trial(words, trial_word, trial_pieces)
         if pieces is not None:
             tables.append(group.with_columns(piece=pieces))
-            is_left = is_left & ~is_in_group
-    tables.append(_split_one_by_one(chunks.filter(is_left), base))
+            is_uncounted = is_uncounted & ~is_in_group
+
+    uncounted = chunks.filter(is_uncounted)
+    tables.append(_split_one_by_one(uncounted, base))
     return counts.total(tables)
 
 
 def _trial_word(words: pl.Series) -> str:
     """Every letter of the words, twice over, so that each letter occurs inside the word and not only at an end."""
     code_points, _offsets = string_arrays.code_points(words)
-    distinct_code_points = np.flatnonzero(np.bincount(code_points))
-    letters = "".join(map(chr, distinct_code_points)).lstrip(" ")
+    count_of_code_point = np.bincount(code_points)
+    distinct_code_points = np.flatnonzero(count_of_code_point)
+    characters = "".join(chr(code_point) for code_point in distinct_code_points)
+    letters = characters.lstrip(" ")  # The space that some words start with has the lowest code point.
     return letters + letters
 
 
 def _spelled_like_trial(words: pl.Series, trial_word: str, trial_pieces: list[str]) -> pl.Series | None:
-    """The words as pieces, if all that the base did to the trial word was to spell it, after a mark such as Ġ or ▁."""
+    """Each word as one piece, written as the base wrote the trial word: perhaps in bytes, perhaps after Ġ or ▁.
+
+    None if the base did anything else to the trial word, such as splitting or normalizing it.
+    """
     if not trial_word or len(trial_pieces) != 1:
         return None
     piece = trial_pieces[0]
@@ -81,14 +90,14 @@ def _split_chunk(base: Tokenizer, chunk: str) -> list[str]:
         return _split_text(base, chunk)
 
     # This chunk followed a word, and some bases treat the start of a text differently. So put a word before it, and
-    # then cut that word off the pieces.
+    # then cut that word off the pieces: " ሰላም" → "a ሰላም" → "▁a", "▁ሰላም" → "▁ሰላም".
     word_pieces = _split_text(base, _ANY_WORD)
-    left_to_cut = len("".join(word_pieces))
+    characters_to_cut = len("".join(word_pieces))
     pieces = []
     for piece in _split_text(base, _ANY_WORD + chunk):
-        if len(piece) > left_to_cut:
-            pieces.append(piece[left_to_cut:])
-        left_to_cut = max(left_to_cut - len(piece), 0)
+        if len(piece) > characters_to_cut:
+            pieces.append(piece[characters_to_cut:])
+        characters_to_cut = max(characters_to_cut - len(piece), 0)
     return pieces
 
 

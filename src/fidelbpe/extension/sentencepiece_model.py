@@ -57,7 +57,7 @@ def _bpe_tokenizer(proto: Proto) -> Tokenizer:
         byte_fallback=settings.byte_fallback,
     )
     tokenizer = Tokenizer(model)
-    if settings.bos_id >= 0:
+    if settings.bos_id >= 0:  # It is -1 in a model that has no such token.
         # Llama starts each text with this token, and other models that ship a BPE `.model` follow it.
         bos = proto.pieces[settings.bos_id].piece
         tokenizer.post_processor = processors.TemplateProcessing(
@@ -80,6 +80,7 @@ def _merges(proto: Proto) -> list[tuple[str, str]]:
                 merges.append((left, right))
 
     def priority(merge: tuple[str, str]) -> tuple[float, int, int]:
+        """The score of what it makes. The lengths only break ties."""
         left, right = merge
         return scores[left + right], len(left), len(right)
 
@@ -139,6 +140,7 @@ def extended(data: bytes, *, base: JsonBackend, extension: JsonBackend, texts: S
 
 
 def _append_pieces(proto: Proto, *, base: JsonBackend, extension: JsonBackend) -> None:
+    """Add to `proto` each of the extension's tokens that it lacks."""
     model = extension.document["model"]
     lowest_score = np.float32(min(piece.score for piece in proto.pieces))
     for token_id in range(len(proto.pieces), extension.size):
@@ -156,7 +158,7 @@ def _append_pieces(proto: Proto, *, base: JsonBackend, extension: JsonBackend) -
 
 
 def _score_below(score: np.float32) -> np.float32:
-    """One less. A score can be -1e9, where subtracting 1 leaves a 32-bit float as it is, so it is at least one step."""
+    """`score - 1`, or the next float down if that is lower: in 32 bits, -1e9 - 1 is still -1e9."""
     next_float_down = np.nextafter(score, np.float32("-inf"))
     return min(score - 1, next_float_down)
 

@@ -81,6 +81,7 @@ def differences(
 
 
 def _texts_with_special_tokens(tokenizer: Any) -> list[str]:
+    """A text with its special and added tokens between two ordinary words, and a chat if it has a template."""
     added_tokens = list(tokenizer.get_added_vocab())[:_MAX_ADDED_TOKENS_TRIED]
     words = ["a", *tokenizer.all_special_tokens, *added_tokens, "b"]
     texts = [" ".join(words)]
