@@ -36,7 +36,7 @@ class NewTokens(NamedTuple):
 
     first_id: int
     mean_of_pieces: torch.Tensor
-    counts: torch.Tensor  # In the corpus. None may be zero.
+    counts: torch.Tensor  # How often it occurs in the corpus. Each count must be above zero.
     has_word_mark: torch.Tensor  # 1 if it begins with a mark, such as ▁, that tells a word's start from its rest.
 
 
@@ -62,13 +62,13 @@ class _RowFit:
     def __init__(self, tokens: NewTokens, corpus: Sequence[Readings], other_languages: Readings) -> None:
         # The corpus's states come first, and the other languages' follow.
         corpus_states = [readings.states for readings in corpus]
-        states = torch.cat([*corpus_states, other_languages.states])
+        states = torch.cat([*corpus_states, other_languages.states])  # A row for each prediction.
         targets = torch.cat([readings.targets for readings in corpus])
         self._corpus_size = len(targets)
         self._old_target_logits = torch.cat([readings.target_logits for readings in corpus])
         self._old_totals = torch.cat([readings.old_totals for readings in corpus])
         margins = torch.where(other_languages.is_first, _MARGIN_AT_START, _MARGIN)
-        self._ceilings = other_languages.old_totals - margins
+        self._ceilings = other_languages.old_totals - margins  # The new tokens' total is to stay below these.
 
         self._whitening, active_projection = _whitening_and_projection(states)
         self._white_states = states @ self._whitening
@@ -81,12 +81,14 @@ class _RowFit:
 
         # A total over all new tokens would be slow, so it is estimated from a sample of them. Each token's part in it
         # is divided by how often the token is expected to be drawn, which in logits is a subtraction.
+        # These logits have a row for each state and a column for each sampled token.
         sample, expected_draws = _sample_tokens(shares)
         self._sample_inert_logits = states @ self._inert[sample].T - expected_draws.log()
         self._sample_active_logits = states @ self._active[sample].T
         self._sample_features = self._features[sample]
 
-        # An old target is given the first new token's figures, which the loss then ignores.
+        # A target is the token that really came next in the corpus. Where that is an old token, it has no row here,
+        # so it borrows row 0, and the loss ignores the outcome.
         self._target_is_new = targets >= tokens.first_id
         target_rows = (targets - tokens.first_id).clamp(min=0)
         target_states = states[: self._corpus_size]
@@ -99,6 +101,8 @@ class _RowFit:
         self.factor = torch.zeros((), requires_grad=True)
 
     def loss(self) -> torch.Tensor:
+        """The cost of the corpus, plus penalties for new tokens in other languages and for large directions."""
+        # For each state, what one unit of each feature adds to a token's logit.
         feature_strengths = self._white_states @ self.directions
         # This matrix is large, so its three parts are added in place.
         sample_logits = self.factor * self._sample_active_logits
@@ -121,13 +125,14 @@ class _RowFit:
         # The sample may have missed the target, but the new tokens' total can't be below the logit of one of them.
         estimated_totals = new_totals[: self._corpus_size]
         lower_bounds = torch.where(self._target_is_new, new_target_logits, _IMPOSSIBLE_LOGIT)
-        totals = torch.logaddexp(self._old_totals, torch.maximum(estimated_totals, lower_bounds))
+        bounded_new_totals = torch.maximum(estimated_totals, lower_bounds)
+        totals = torch.logaddexp(self._old_totals, bounded_new_totals)
 
         target_logits = torch.where(self._target_is_new, new_target_logits, self._old_target_logits)
         return (totals - target_logits).mean()
 
     def rows(self) -> torch.Tensor:
-        directions = self._whitening @ self.directions
+        directions = self._whitening @ self.directions  # Back in the basis of the model's own states.
         return self._inert + self.factor * self._active + self._features @ directions.T
 
 
@@ -135,8 +140,10 @@ def _features(shares: torch.Tensor, has_word_mark: torch.Tensor) -> torch.Tensor
     """For each token: 1, its log frequency, and its word mark. The last two average zero over the corpus."""
     constant = torch.ones_like(shares)
     log_shares = shares.log()
-    centred_log_shares = log_shares - (shares * log_shares).sum()
-    centred_word_marks = has_word_mark - (shares * has_word_mark).sum()
+    mean_log_share = (shares * log_shares).sum()
+    mean_word_mark = (shares * has_word_mark).sum()
+    centred_log_shares = log_shares - mean_log_share
+    centred_word_marks = has_word_mark - mean_word_mark
     # Halving brings the log frequency to about the size of the other two.
     return torch.stack([constant, centred_log_shares / 2, centred_word_marks], dim=1)
 
@@ -146,8 +153,10 @@ def _sample_tokens(shares: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     # Square roots give rare tokens a better chance than their share would.
     flattened_shares = shares.sqrt() / shares.sqrt().sum()
     chances = (shares + flattened_shares) / 2
-    evenly_spaced = (torch.arange(_SAMPLED_TOKENS) + 0.5) / _SAMPLED_TOKENS
-    sample = torch.searchsorted(chances.cumsum(dim=0), evenly_spaced)
+    # Lay the chances end to end from 0 to 1, and take the token that lies under each of some evenly spaced points.
+    ends = chances.cumsum(dim=0)
+    points = (torch.arange(_SAMPLED_TOKENS) + 0.5) / _SAMPLED_TOKENS
+    sample = torch.searchsorted(ends, points)
     sample = sample.clamp(max=len(chances) - 1)  # Rounding can leave the sum of the chances below 1.
     return sample, chances[sample] * _SAMPLED_TOKENS
 
@@ -160,6 +169,7 @@ def _whitening_and_projection(states: torch.Tensor) -> tuple[torch.Tensor, torch
     """
     second_moments = states.T @ states / len(states)
     sizes, axes = torch.linalg.eigh(second_moments.double())
+    # `eigh` puts the smallest axis first, and rounding can make its size negative.
     sizes = sizes.flip(0).clamp(min=0)
     axes = axes.flip(1)
 
@@ -167,6 +177,6 @@ def _whitening_and_projection(states: torch.Tensor) -> tuple[torch.Tensor, torch
     damping = _DAMPING * sizes[1:].mean()
     whitening = axes / (sizes + damping).sqrt()
 
-    share_kept = sizes / (sizes + sizes.median())
+    share_kept = sizes / (sizes + sizes.median())  # Near 1 for a large axis, 1/2 for the median, near 0 for a small.
     projection = (axes * share_kept) @ axes.T
     return whitening.float(), projection.float()

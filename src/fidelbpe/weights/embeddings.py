@@ -19,8 +19,7 @@ AUTO_CLASSES: dict[Kind, str] = {
     "masked": "AutoModelForMaskedLM",
     "encoder-decoder": "AutoModelForSeq2SeqLM",
 }
-# New tokens that the base reads as unknown would all start the same, so they get noise: this share of the old rows'
-# spread, which is estimated from the first few thousand.
+# The noise for a new token that the base reads as unknown, as a share of the spread of the first old rows.
 _NOISE_IF_UNKNOWN = 0.3
 _ROWS_FOR_SPREAD = 4096
 
@@ -36,7 +35,7 @@ class EmbeddingLayout:
     is_tied: bool
 
     def stored_names(self, role: Role) -> list[str]:
-        return [name for name in self.stored_roles if self.stored_roles[name] == role]
+        return [name for name, stored_role in self.stored_roles.items() if stored_role == role]
 
     def source_of(self, loaded_name: str) -> str | None:
         """The stored tensor from which a loaded one takes its values, if there is any."""
@@ -98,6 +97,7 @@ def _kind_of(config: Any, transformers: Any) -> Kind:
 
 
 def _roles_in_model(model: Any, larger_model: Any, rows: int) -> dict[str, Role]:
+    """The role of each tensor that has another shape in `larger_model`, which has one more token."""
     head = model.get_output_embeddings().weight
     larger_tensors = larger_model.state_dict()
     roles: dict[str, Role] = {}
@@ -106,7 +106,7 @@ def _roles_in_model(model: Any, larger_model: Any, rows: int) -> dict[str, Role]
             continue
         if tensor is head:
             roles[name] = "output"
-        elif tensor.numel() == rows:
+        elif tensor.numel() == rows:  # One number for each token.
             roles[name] = "bias"
         else:
             roles[name] = "input"
@@ -123,7 +123,7 @@ def _roles_in_files(folder: ModelFolder, loaded_roles: dict[str, Role]) -> dict[
 
 
 def _is_same_tensor(*, loaded_name: str, stored_name: str) -> bool:
-    """The files may lack a prefix that the model's class adds, as GPT-2's lack `transformer`."""
+    """The model's class may add a prefix: GPT-2's `wte.weight` is loaded as `transformer.wte.weight`."""
     return loaded_name == stored_name or loaded_name.endswith(f".{stored_name}")
 
 
@@ -133,6 +133,7 @@ def mean_of_pieces(old: torch.Tensor, pieces: Sequence[list[int]], *, unknown_id
         old = old.reshape(-1)
     means = []
     for old_ids in pieces:
+        # A token that the base gives no ids for starts from the mean of all rows.
         old_rows = old[old_ids] if old_ids else old
         means.append(old_rows.float().mean(dim=0))
     rows = torch.stack(means)
@@ -140,6 +141,7 @@ def mean_of_pieces(old: torch.Tensor, pieces: Sequence[list[int]], *, unknown_id
     if is_bias:
         return rows
 
+    # Tokens that the base can't spell would all start the same, so noise sets them apart.
     is_unknown = torch.tensor([not old_ids or unknown_id in old_ids for old_ids in pieces])
     spread = old[:_ROWS_FOR_SPREAD].float().std(dim=0)
     generator = torch.Generator().manual_seed(0)
@@ -148,24 +150,29 @@ def mean_of_pieces(old: torch.Tensor, pieces: Sequence[list[int]], *, unknown_id
     return rows
 
 
-def with_new_rows(folder: ModelFolder, first: int, new_rows: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    """The folder's tensors of these names, each with its new rows from the id `first` on."""
+def with_new_rows(
+    folder: ModelFolder, first_new_id: int, new_rows: Mapping[str, torch.Tensor]
+) -> dict[str, torch.Tensor]:
+    """The folder's tensors that `new_rows` names, each with its new rows put in."""
     tensors = {}
     for name, rows in new_rows.items():
         old = folder.tensor(name)
         if _is_bias_in_one_row(old):
-            tensors[name] = _with_rows(old.squeeze(0), first, rows).unsqueeze(0)
+            flat_bias = _with_rows(old.squeeze(0), first_new_id, rows)
+            tensors[name] = flat_bias.unsqueeze(0)
         else:
-            tensors[name] = _with_rows(old, first, rows)
+            tensors[name] = _with_rows(old, first_new_id, rows)
     return tensors
 
 
-def _with_rows(old: torch.Tensor, first: int, rows: torch.Tensor) -> torch.Tensor:
-    """Some models have spare rows after their last token. New rows take the place of those before the tensor grows."""
-    if first > len(old):
-        raise InputError(f"The tokenizer has {first:,} tokens, and the model has rows for only {len(old):,}.")
-    still_spare = old[first + len(rows) :]
-    return torch.cat([old[:first], rows.to(old), still_spare])
+def _with_rows(old: torch.Tensor, first_new_id: int, rows: torch.Tensor) -> torch.Tensor:
+    """Some models have spare rows after their last token. New rows fill those, and the tensor grows only if it must."""
+    if first_new_id > len(old):
+        raise InputError(f"The tokenizer has {first_new_id:,} tokens, and the model has rows for only {len(old):,}.")
+    of_old_tokens = old[:first_new_id]
+    of_new_tokens = rows.to(old)  # In the old tensor's dtype.
+    still_spare = old[first_new_id + len(rows) :]
+    return torch.cat([of_old_tokens, of_new_tokens, still_spare])
 
 
 def _is_bias_in_one_row(tensor: torch.Tensor) -> bool:

@@ -64,22 +64,28 @@ def initialize(
     held_out: Sequence[str],
     calibrate: bool,
 ) -> StartingRows:
-    """`release` has the extended tokenizer's files. The texts are passages of about a sentence."""
+    """The rows that the new tokens start from.
+
+    `release` has the extended tokenizer's files. `training` and `held_out` are passages of about a sentence.
+    """
     layout = embeddings.layout_of(folder)
     tokenizer = stock_loading.auto_tokenizer(release)
-    old_ids = json.loads(release[NEW_TOKENS_FILE])["old_ids"]
-    first = min(int(new_id) for new_id in old_ids)
-    if first > layout.rows:
-        raise InputError(f"The base's tokenizer has {first:,} tokens, and its model has rows for only {layout.rows:,}.")
+    old_ids_by_new_id = json.loads(release[NEW_TOKENS_FILE])["old_ids"]
+    first_new_id = min(int(new_id) for new_id in old_ids_by_new_id)
+    if first_new_id > layout.rows:
+        raise InputError(
+            f"The base's tokenizer has {first_new_id:,} tokens, and its model has rows for only {layout.rows:,}."
+        )
 
-    pieces = list(old_ids.values())
+    pieces = list(old_ids_by_new_id.values())
     mean_rows = {}
     for name in layout.stored_roles:
         mean_rows[name] = embeddings.mean_of_pieces(folder.tensor(name), pieces, unknown_id=tokenizer.unk_token_id)
     if not calibrate or not layout.has_head:
-        return StartingRows(first_new_id=first, rows=mean_rows, method=MEAN_OF_PIECES, bits_per_byte={})
+        return StartingRows(first_new_id, rows=mean_rows, method=MEAN_OF_PIECES, bits_per_byte={})
 
-    calibrator = _Calibrator(folder, layout, tokenizer, new_ids=range(first, first + len(pieces)))
+    new_ids = range(first_new_id, first_new_id + len(pieces))
+    calibrator = _Calibrator(folder, layout, tokenizer, new_ids=new_ids)
     return calibrator.best_rows(mean_rows, training=training, held_out=held_out[:_MEASURED_HELD_OUT_PASSAGES])
 
 
@@ -103,6 +109,7 @@ class _Calibrator:
         texts = {_HELD_OUT: held_out, "other languages": others_to_measure}
         counts = Counter(self._token_ids(training))
 
+        # Each measurement is of the model as it then stands, so the base's comes before any row is added.
         figures = {"base": self._measure(self._old_tokenizer, texts)}
 
         size = max(self._layout.rows, self._new_ids.stop)
@@ -115,30 +122,32 @@ class _Calibrator:
         calibrated_rows = self._calibrate(mean_rows, counts, training=training, other_languages=others_to_fit)
         figures[CALIBRATED] = self._measure(self._tokenizer, texts)
 
-        first = self._new_ids.start
+        first_new_id = self._new_ids.start
         if figures[CALIBRATED][_HELD_OUT] < figures[MEAN_OF_PIECES][_HELD_OUT]:
-            return StartingRows(first_new_id=first, rows=calibrated_rows, method=CALIBRATED, bits_per_byte=figures)
-        return StartingRows(first_new_id=first, rows=mean_rows, method=MEAN_OF_PIECES, bits_per_byte=figures)
+            return StartingRows(first_new_id, rows=calibrated_rows, method=CALIBRATED, bits_per_byte=figures)
+        return StartingRows(first_new_id, rows=mean_rows, method=MEAN_OF_PIECES, bits_per_byte=figures)
 
     def _calibrate(
         self, mean_rows: Rows, counts: Counter[int], *, training: Sequence[str], other_languages: list[str]
     ) -> Rows:
         """Fit the output rows, and leave them in the model.
 
-        Tied rows are inputs too, so each fit moves the states that it was made for. A few rounds settle that.
+        In a tied model the output rows are the input rows too, so installing a fit changes the states that it was
+        fitted to. A few rounds of reading and fitting settle that.
         """
         new_tokens = self._new_tokens(mean_rows, counts)
         other_readings = self._read_other_languages(other_languages)
 
         rows = dict(mean_rows)
-        # The fit takes a logit to come from the row alone.
+        # The fit assumes that a logit comes from the row alone, so the new tokens get no bias.
         for name in self._layout.stored_names("bias"):
             rows[name] = torch.zeros(len(self._new_ids))
 
         corpus_readings: list[Readings] = []
         for round_number in range(_ROUNDS):
             if round_number == 1 and self._layout.is_tied:
-                corpus_readings.clear()  # These states came from the mean of pieces, and are no longer typical.
+                # Round 0 was read with the mean of pieces as input rows, so its states are no longer typical.
+                corpus_readings.clear()
             passages = _passages_of_round(training, round_number)
             corpus_readings.append(self._probe.read(self._tokenizer, passages, vary_start=True))
             fitted = calibration.fit(new_tokens, corpus=corpus_readings, other_languages=other_readings)
@@ -165,7 +174,9 @@ class _Calibrator:
         return self._probe.read(self._tokenizer, passages + continuations + chats, vary_start=True)
 
     def _as_chats(self, passages: list[str]) -> list[str]:
-        if self._layout.kind != "causal" or not isinstance(self._tokenizer.chat_template, str):
+        """A few pairs of neighbouring passages, each as a question and its answer in the model's chat template."""
+        has_chat_template = isinstance(self._tokenizer.chat_template, str)
+        if self._layout.kind != "causal" or not has_chat_template:
             return []
         questions = passages[::_PASSAGES_PER_CHAT]
         answers = passages[1::_PASSAGES_PER_CHAT]
@@ -188,7 +199,7 @@ class _Calibrator:
                 continue
             tensor = tensors[loaded_name]
             if role == "bias":
-                tensor = tensor.view(-1)
+                tensor = tensor.view(-1)  # It may have the shape (1, tokens).
             tensor[self._new_ids.start : self._new_ids.stop] = rows[stored_name].to(tensor)
 
     def _measure(self, tokenizer: Any, texts: Mapping[str, Sequence[str]]) -> dict[str, float]:
@@ -240,5 +251,6 @@ def _other_languages() -> tuple[list[str], list[str]]:
 def _passages_of_round(training: Sequence[str], round_number: int) -> list[str]:
     """Each round takes the next passages, and a small corpus is gone through again."""
     start = round_number * _PASSAGES_PER_ROUND
-    passages = itertools.islice(itertools.cycle(training), start, start + _PASSAGES_PER_ROUND)
+    endless_passages = itertools.cycle(training)
+    passages = itertools.islice(endless_passages, start, start + _PASSAGES_PER_ROUND)
     return list(passages)

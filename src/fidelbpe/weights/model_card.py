@@ -66,8 +66,10 @@ def render(adaptation: Adaptation, *, base_name: str, base_card: str) -> bytes:
 
 
 def _licence_keys(card: str) -> Json:
-    """From the YAML between the first two `---` of a card, if it has any."""
+    """The keys such as `license` and `license_link` in the YAML between the first two `---` of a card."""
+    # The card may have no such part, or one that is not a YAML mapping.
     with suppress(yaml.YAMLError, AttributeError, IndexError):
-        metadata = yaml.safe_load(card.split("---")[1])
+        front_matter = card.split("---")[1]
+        metadata = yaml.safe_load(front_matter)
         return {key: value for key, value in metadata.items() if key.startswith("license")}
     return {}

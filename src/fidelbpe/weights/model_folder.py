@@ -142,7 +142,8 @@ def _reason_to_refuse(names: list[str], configs: Mapping[str, bytes]) -> str | N
 
 
 def _check_shards(folder: ModelFolder) -> None:
-    """Open every shard. One that is named by a path is refused unopened, since its copy would be written there."""
+    """Raise if any shard can't be opened, or if they hold no tensors."""
+    # The copy of a shard named "../x" would be written outside the output folder, so it is refused before it is opened.
     names_a_path = any("/" in shard or "\\" in shard for shard in folder.shards())
     if names_a_path or not folder.shard_of_each_tensor():
         raise ValueError("its index names no shards in its own folder")
@@ -161,7 +162,8 @@ def write(base: ModelFolder, target: Path, tensors: Mapping[str, torch.Tensor], 
         _write_json(target / _SHARD_INDEX, _index_with(base, tensors))
 
     for file in base.path.iterdir():
-        if file.is_file() and _is_companion(file.name) and not base_files.is_tokenizer_file(file.name):
+        is_copied = _is_companion(file.name) and not base_files.is_tokenizer_file(file.name)
+        if is_copied and file.is_file():
             shutil.copyfile(file, target / file.name)
     _write_json(target / MODEL_CONFIG, with_vocab_size(base.config, vocab_size))
 
@@ -177,9 +179,9 @@ def _rewrite_shard(*, source: Path, target: Path, replacements: Mapping[str, tor
 
 
 def _index_with(base: ModelFolder, replacements: Mapping[str, torch.Tensor]) -> Json:
-    """The base's index, with whichever totals it has brought up to date."""
+    """The base's index. If it states the model's size in bytes or in parameters, those take in the new rows."""
     index = base.index
-    totals = index.get("metadata") or {}
+    totals = index.get("metadata") or {}  # Changed in place, and so in `index`.
     for name, new in replacements.items():
         old = base.tensor(name)
         if "total_size" in totals:

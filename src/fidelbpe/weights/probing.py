@@ -69,7 +69,11 @@ class Probe:
 
     @torch.inference_mode()
     def read(self, tokenizer: Any, passages: Sequence[str], *, vary_start: bool = False) -> Readings:
-        """With `vary_start`, passages take turns at the ways to open a text, or at which token is masked first."""
+        """Run the model on the passages.
+
+        With `vary_start` they don't all start alike: a causal model gets BOS before one passage, EOS before the
+        next and so on, and a masked model gets its first mask at different places.
+        """
         examples = []
         for number, passage in enumerate(passages):
             example = self._example(tokenizer, passage, variant=number if vary_start else 0)
@@ -86,11 +90,12 @@ class Probe:
                 is_first.append(self._kind == "causal" and position == 0)
                 weights.append(example.weight)
 
-        batches = [self._predict(batch, pad_id=_pad_id(tokenizer)) for batch in self._batches(examples)]
-        nats = torch.cat([batch.nats for batch in batches]).cpu()
-        states = torch.cat([batch.states for batch in batches])
-        target_logits = torch.cat([batch.target_logits for batch in batches])
-        old_totals = torch.cat([batch.old_totals for batch in batches])
+        pad_id = _pad_id(tokenizer)
+        predictions = [self._predict(batch, pad_id=pad_id) for batch in self._batches(examples)]
+        nats = torch.cat([of_batch.nats for of_batch in predictions]).cpu()
+        states = torch.cat([of_batch.states for of_batch in predictions])
+        target_logits = torch.cat([of_batch.target_logits for of_batch in predictions])
+        old_totals = torch.cat([of_batch.old_totals for of_batch in predictions])
         total_nats = (nats * torch.tensor(weights)).sum()
         return Readings(
             states=states.cpu(),
@@ -111,11 +116,12 @@ class Probe:
         encoded = [_plain_ids(tokenizer, passage) for passage in passages]
         prompt_length = min(len(ids) for ids in encoded)
         prompts = torch.tensor([ids[:prompt_length] for ids in encoded], device=self._model.device)
+        new_ids = list(range(self._old_size, self._head_rows()))
         sampling = transformers.GenerationConfig(
             do_sample=True,
-            top_k=0,
+            top_k=0,  # Sample from all tokens, and not only the likeliest few.
             max_new_tokens=min(max_new_tokens, self._max_tokens - prompt_length),
-            suppress_tokens=list(range(self._old_size, self._head_rows())),
+            suppress_tokens=new_ids,
             pad_token_id=_pad_id(tokenizer),
         )
         torch.manual_seed(0)
@@ -127,7 +133,9 @@ class Probe:
 
     def _example(self, tokenizer: Any, passage: str, *, variant: int) -> _Example:
         # The old and the new tokenizer must be scored on the same text, so it is cut by bytes and not by tokens.
-        text = passage.encode()[: self._max_tokens].decode(errors="ignore")
+        # A token is at least one byte long, so that many bytes always fit.
+        first_bytes = passage.encode()[: self._max_tokens]
+        text = first_bytes.decode(errors="ignore")
         if self._kind == "masked":
             return _masked_example(tokenizer, text, variant)
         if self._kind == "encoder-decoder":
@@ -135,11 +143,12 @@ class Probe:
         return _causal_example(tokenizer, text, variant)
 
     def _batches(self, examples: list[_Example]) -> Iterator[list[_Example]]:
-        """The examples are sorted by length, so the one that joins a batch sets its padded width."""
+        """Batches that keep to the limits on tokens and on logits. `examples` must have the shortest first."""
         max_targets = _LOGITS_PER_BATCH // self._head_rows()
         batch: list[_Example] = []
         targets_in_batch = 0
         for example in examples:
+            # This example is the longest so far, so the rest of the batch would be padded to its length.
             tokens_with_it = (len(batch) + 1) * len(example.inputs)
             targets_with_it = targets_in_batch + len(example.targets)
             fits = tokens_with_it <= _TOKENS_PER_BATCH and targets_with_it <= max_targets
@@ -167,25 +176,25 @@ class Probe:
         def keep_scored_states(_head: Any, arguments: tuple[torch.Tensor, ...]) -> torch.Tensor:
             all_states = arguments[0]
             head_inputs.append(all_states[rows, positions])
-            return head_inputs[0].unsqueeze(0)
+            return head_inputs[0].unsqueeze(0)  # The head takes this in place of `all_states`, as a batch of one.
 
-        with self._model.get_output_embeddings().register_forward_pre_hook(keep_scored_states):
+        head = self._model.get_output_embeddings()
+        with head.register_forward_pre_hook(keep_scored_states):
             output = self._model(**self._model_inputs(batch, pad_id=pad_id))
-        logits = output.logits[0].float()
+        scored_states = head_inputs[0].float()
+        logits = output.logits[0].float()  # A row for each target, and a column for each id.
 
-        target_logits = logits[range(len(targets)), targets]
+        target_logits = logits[range(len(targets)), targets]  # From each row, the column of its target.
         old_totals = logits[:, : self._old_size].logsumexp(dim=1)
         new_totals = logits[:, self._old_size :].logsumexp(dim=1)
         nats = torch.logaddexp(old_totals, new_totals) - target_logits
-        return _Predictions(
-            states=head_inputs[0].float(), target_logits=target_logits, old_totals=old_totals, nats=nats
-        )
+        return _Predictions(states=scored_states, target_logits=target_logits, old_totals=old_totals, nats=nats)
 
     def _model_inputs(self, batch: list[_Example], *, pad_id: int) -> dict[str, torch.Tensor]:
         ids, mask = self._padded([example.inputs for example in batch], pad_id)
         if self._kind != "encoder-decoder":
             return {"input_ids": ids, "attention_mask": mask}
-        # An encoder can't read nothing.
+        # An encoder needs at least one token, so an empty input becomes one of padding.
         encoder_inputs = [example.encoder_inputs or [pad_id] for example in batch]
         encoder_ids, encoder_mask = self._padded(encoder_inputs, pad_id)
         return {
@@ -221,6 +230,7 @@ def _causal_example(tokenizer: Any, text: str, variant: int) -> _Example:
 
 
 def _masked_example(tokenizer: Any, text: str, variant: int) -> _Example:
+    """Every fifth token of the text is masked, for the model to predict."""
     ids = tokenizer.encode(text)
     # The unknown token is special, but it stands for text, so it is scored.
     marker_ids = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
@@ -229,7 +239,8 @@ def _masked_example(tokenizer: Any, text: str, variant: int) -> _Example:
         return _Example(inputs=ids, targets={}, text_bytes=len(text.encode()))
 
     # The text's length is a cheap way to start the masks at different places in different passages.
-    first_masked = (len(text) + variant) % min(_MASK_EVERY, len(text_positions))
+    possible_starts = min(_MASK_EVERY, len(text_positions))
+    first_masked = (len(text) + variant) % possible_starts
     inputs = list(ids)
     targets = {}
     for position in text_positions[first_masked::_MASK_EVERY]:
