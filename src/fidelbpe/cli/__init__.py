@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments.strip_credentials(args)
         handler = pkgutil.resolve_name(args.handler)
         handler(args)
-        sys.stdout.flush()
+        sys.stdout.flush()  # Here and not at exit, so that a broken pipe is caught below.
     except FidelError as error:
         lines = [readable(line) for line in str(error).split("\n")]
         print("Error: " + "\n".join(lines), file=sys.stderr)

@@ -35,7 +35,7 @@ _LOCATION_ARGUMENTS = (
 
 def parse(argv: Sequence[str]) -> Namespace:
     main, commands = parsers()
-    if not argv or argv[0] not in commands:
+    if not argv or argv[0] not in commands:  # Such as `--help`, or a misspelled command.
         return main.parse_args(argv)
 
     name, *words = argv
@@ -61,7 +61,7 @@ def overrides(args: Namespace) -> dict[str, Any]:
 
 
 def strip_credentials(args: Namespace) -> None:
-    """Take passwords out of the URLs among the arguments, so that nothing prints them. The config does its own."""
+    """Take passwords out of the URLs in `args`, so that nothing prints them. The config strips the URLs in its keys."""
     from fidelbpe.storage import credentials
 
     for name in _LOCATION_ARGUMENTS:

@@ -30,7 +30,8 @@ def _headline(differences: Diff) -> str:
     added = len(differences["added"])
     removed = len(differences["removed"])
     moved = len(differences["moved"])
-    kept = len(differences["id_map"]) - moved
+    in_both = len(differences["id_map"])
+    kept = in_both - moved
     return f"{kept:,} tokens keep their ids, {moved:,} moved, {added:,} were added and {removed:,} removed."
 
 

@@ -111,7 +111,7 @@ def _batches_of_stdin() -> Iterator[list[str]]:
 
 
 def _raw_batches_of_stdin() -> Iterator[list[bytearray]]:
-    """Whatever whole lines have arrived, at once: one at a time from a person, and many at a time from a file."""
+    """Whole lines as soon as they arrive: one at a time from a person, and many at a time from a file."""
     unfinished = bytearray()
     # Unlike `read`, `read1` doesn't wait until it has as many bytes as were asked for.
     while block := sys.stdin.buffer.read1(_BYTES_PER_READ):  # type: ignore[union-attr]
@@ -138,19 +138,19 @@ def _texts_of_files(locations: list[str]) -> Iterator[str]:
 
 
 def _is_text_file(location: str) -> bool:
-    """Whether it is one file, compressed or not, whose suffix names no other format."""
+    """Whether it is one file of plain text, compressed or not. An unknown suffix is taken for plain text."""
     if storage.kind(location) != "file":
         return False
-    uncompressed_name, _ = compression.split_suffix(basename(location))
+    uncompressed_name = compression.split_suffix(basename(location)).plain_name
     suffix = "." + uncompressed_name.split(".")[-1]
-    return BY_SUFFIX.get(suffix, "txt") == "txt"
+    return suffix not in BY_SUFFIX or BY_SUFFIX[suffix] == "txt"
 
 
 def _lines_of(location: str) -> Iterator[str]:
     """Every line, blank ones too, so that each line of the output belongs to the same line of the file."""
     from fidelbpe.corpus.read import decoding
 
-    _, compression_method = compression.split_suffix(basename(location))
+    compression_method = compression.split_suffix(basename(location)).method
     try:
         with storage.on_disk(location) as path:
             blocks = decoding.text_blocks(path, compression_method, "utf-8")

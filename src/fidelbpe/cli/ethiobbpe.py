@@ -60,8 +60,8 @@ def adopt_config_file(args: Namespace) -> None:
     settings = parsing.read(args.config_file)
     flag_keys = [key for key in settings if f"--{key}" in _TRAIN_FLAGS]
     # Both kinds of file have `vocab_size`, so it can't tell them apart.
-    is_ours = set(flag_keys) <= {"vocab_size"}
-    if is_ours:
+    is_from_ethiobbpe = any(key != "vocab_size" for key in flag_keys)
+    if not is_from_ethiobbpe:
         args.config = args.config_file
         return
 
@@ -86,7 +86,7 @@ def _set_unless_given(args: Namespace, key: str, value: object) -> None:
     options = _TRAIN_FLAGS[f"--{key}"]
     dest = options.get("dest", key)
     given = getattr(args, dest)
-    if given is None or given is False:
+    if given is None or given is False:  # What argparse leaves for a flag that was not given. A 0 was given.
         setattr(args, dest, value)
 
 

@@ -23,35 +23,41 @@ log = logging.getLogger(__name__)
 
 
 def evaluate(args: Namespace) -> None:
-    config = merging.load(None, arguments.overrides(args))
+    config_file = None  # This command takes only flags.
+    config = merging.load(config_file, arguments.overrides(args))
     with terminal.reporting(with_bars=False):
         scoreboard = _measure(args.models, config)
     if args.json:
         print(json.dumps({"tokenizers": scoreboard.to_json()}, ensure_ascii=False))
     else:
-        terminal.show(terminal.console(stderr=False), [tables.compression(scoreboard), *tables.details(scoreboard)])
+        screen = terminal.console(stderr=False)
+        terminal.show(screen, [tables.compression(scoreboard), *tables.details(scoreboard)])
 
 
 def _measure(models: Sequence[str], config: Config) -> Scoreboard:
+    """Each model's figures on each file. The first model counts as ours, and is compared with the others."""
     settings = config.evaluate
     files = sources.evaluation_files(settings.files, settings.reference, config.input)
     tokenizers = [fidelbpe.load(model) for model in models]
 
     groups = []
-    documents = {}
+    document_counts = {}
     for number, file in enumerate(files.values()):
         lines, document_count = _read_start(file, config)
         groups.append(lines)
-        documents[number] = document_count
+        document_counts[number] = document_count
 
-    # The reference, if there is one, is the first file.
-    translations = measuring.translations_of(0 if settings.reference else None, documents)
+    reference = 0 if settings.reference else None  # `evaluation_files` puts the reference first.
+    translations = measuring.translations_of(reference, document_counts)
     for number, name in enumerate(files):
         if translations and number not in translations.groups:
-            log.warning("%s has no cost: it has %d lines, and the reference %d", name, documents[number], documents[0])
+            count = document_counts[number]
+            reference_count = document_counts[translations.reference]
+            log.warning("%s has no cost: it has %d lines, and the reference %d", name, count, reference_count)
 
-    views = [[number] for number in documents]
-    measurements = measuring.measure(tokenizers, samples.join_groups(groups), views=views, translations=translations)
+    sample = samples.join_groups(groups)
+    views = [[number] for number in range(len(groups))]  # Each file is measured on its own.
+    measurements = measuring.measure(tokenizers, sample, views=views, translations=translations)
     figures = []
     for name, measurement in zip(sources.unique(models), measurements, strict=True):
         figures.append(measurement.named(name, Role.OTHER, views=list(files), rare_tokens=None))
@@ -65,6 +71,7 @@ def _read_start(file: InputFile, config: Config) -> tuple[pl.DataFrame, int]:
     lines, document_count = samples.take_start(reading.texts([file], config.input), max_bytes=max_bytes)
     if lines.is_empty():
         raise InputError(f"{file.name} has no text.")
-    if lines["text"].str.len_bytes().sum() >= max_bytes:
+    bytes_taken = lines["text"].str.len_bytes().sum()
+    if bytes_taken >= max_bytes:
         log.info("%s: measuring its first %g MB; --set evaluate.sample_mb=N takes more", file.name, sample_mb)
     return lines, document_count

@@ -30,6 +30,7 @@ def inspect(args: Namespace) -> None:
         terminal.show(screen, _vocabulary_tables(tokenizer, args.model))
         return
 
+    # A TEXT that looks like a raw token is both explained as one and then encoded as plain text.
     raw_token = args.token
     if raw_token is None and _looks_raw(args.text):
         raw_token = args.text
@@ -53,9 +54,10 @@ def _overview(tokenizer: Tokenizer, name: str) -> Table:
     special_tokens = [f"{token}={token_id}" for token, token_id in backend.specials.items()]
     learned = _learned_tokens(tokenizer)
     longest_first = sorted(learned, key=len, reverse=True)
+    specials_shown = "  ".join(special_tokens[:_SPECIAL_TOKENS_SHOWN])
     rows = [
         ("Vocabulary", f"{backend.size:,} tokens, {kind}"),
-        ("Special", "  ".join(special_tokens[:_SPECIAL_TOKENS_SHOWN]) or "none"),
+        ("Special", specials_shown if special_tokens else "none"),
         ("First", _listed(learned[:_FIRST_AND_LAST_SHOWN])),
         ("Last", _listed(learned[-_FIRST_AND_LAST_SHOWN:])),
         ("Longest", _listed(longest_first[:_LONGEST_SHOWN])),
@@ -122,7 +124,7 @@ def _explain_raw(tokenizer: Tokenizer, raw_token: str) -> str:
 
 
 def _explain_stray_letters(raw_token: str) -> str:
-    """For a token with letters that stand for no byte."""
+    """Say why this is no byte-level token: it has *stray* letters, which stand for no byte."""
     stray_letters = [letter for letter in raw_token if bytelevel.unspell(letter) is None]
     stray = stray_letters[0]
     sentences = [f"{raw_token} is not a byte-level token: {stray!r} (U+{ord(stray):04X}) stands for no byte."]

@@ -17,7 +17,7 @@ from fidelbpe.text.markdown import Table
 
 
 @dataclass(frozen=True)
-class _Listed:
+class _ListedRelease:
     """The fields are the columns of `releases`, and the keys of its `--json`."""
 
     name: str
@@ -36,7 +36,7 @@ def releases(args: Namespace) -> None:
         pointer = manifests.pointer(home)
         catalog.warn_of_damage(home)
         for version, manifest in catalog.versions(home).items():
-            release = _Listed(
+            release = _ListedRelease(
                 name=manifest.name,
                 version=manifest.version,
                 created=manifest.created,
@@ -53,7 +53,7 @@ def releases(args: Namespace) -> None:
     rows = []
     for release in listed:
         rows.append([str(value) for value in astuple(release)])
-    header = [field.name for field in fields(_Listed)]
+    header = [field.name for field in fields(_ListedRelease)]
     table = Table(f"Releases in {args.out}", header, rows)
     terminal.show(terminal.console(stderr=False), [table])
 
@@ -73,6 +73,7 @@ def rollback(args: Namespace) -> None:
     version = roll_back(store, name, wanted=args.version)
     print(f"The latest {name} is now {version}.")
     catalog.warn_of_damage(catalog.home(store, name))
+    # Each step of this loop rolls back one more of the places that the name was published to.
     for destination in bring_destinations_into_line(store, name):
         print(f"So it is at {destination}.")
 

@@ -36,7 +36,8 @@ def show_training(screen: Console, outcome: "Outcome") -> None:
     is_published = isinstance(publication.decision, Publish)
     screen.print()
     terminal.say(screen, wording.headline, "bold green" if is_published else "bold")
-    screen.print(textwrap.fill(readable(wording.verdict), min(screen.width, _WIDTH)))
+    width = min(screen.width, _WIDTH)
+    screen.print(textwrap.fill(readable(wording.verdict), width))
     terminal.show(screen, _figures(metrics.tokenizers))
     screen.print()
     for note in metrics.notes:
@@ -47,13 +48,13 @@ def show_training(screen: Console, outcome: "Outcome") -> None:
 
 
 def _figures(scoreboard: Scoreboard) -> list[Table]:
-    """A table with one text would only repeat the verdict."""
+    """The tables that are worth showing."""
     shown = []
     by_text = tables.brief(scoreboard)
     if len(by_text.rows) > _MOST_ROWS:
         title = f"{by_text.title}, the first {_MOST_ROWS} of {len(by_text.rows)}"
         shown.append(Table(title, by_text.header, by_text.rows[:_MOST_ROWS]))
-    elif len(by_text.rows) > 1:
+    elif len(by_text.rows) > 1:  # A table with one text would only repeat the verdict.
         shown.append(by_text)
     sizes = tables.sizes(scoreboard)
     if sizes.rows:
@@ -62,6 +63,7 @@ def _figures(scoreboard: Scoreboard) -> list[Table]:
 
 
 def _closing_lines(outcome: "Outcome") -> list[tuple[str, str]]:
+    """Each line's label and value. The value is empty where there is nothing to say."""
     metrics = outcome.publication.metrics
     doubtful = [f"{kind} ({tokens.count:,})" for kind, tokens in metrics.doubtful_tokens.items()]
     cached = [stage for stage, account in outcome.stages.items() if account.cached]
@@ -91,6 +93,7 @@ def _corpus_in_brief(sources: Sequence[SourceAudit]) -> str:
 
 
 def _shortened(location: str) -> str:
+    """A path as it is or relative to the working folder, whichever is shorter."""
     if is_url(location):
         return location
     return min(location, os.path.relpath(location), key=len)
@@ -98,7 +101,8 @@ def _shortened(location: str) -> str:
 
 def show_adapting(screen: Console, adapted: "Adapted") -> None:
     model = adapted.model
-    shown = [tables.brief(adapted.tokenizer.publication.metrics.tokenizers)]
+    metrics = adapted.tokenizer.publication.metrics
+    shown = [tables.brief(metrics.tokenizers)]
     if model.bits_per_byte:
         shown.append(model_card.figures(model))
     _show_result(screen, shown, f"Wrote {adapted.output}, with {model.added:,} new tokens ({model.method}).")
