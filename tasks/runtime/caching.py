@@ -16,6 +16,7 @@ from prefect.runtime import task_run
 from prefect.states import Completed
 from pydantic import TypeAdapter
 
+from fidelbpe.errors import InputError
 from fidelbpe.storage import credentials
 from fidelbpe.storage.checkpoints import Checkpoint, Receipt, Result
 from fidelbpe.storage.leases import Lease
@@ -62,11 +63,15 @@ OPTIONS: dict[str, Any] = {"task_run_name": _run_name, "cache_policy": NO_CACHE,
 
 def checkpointed(function: Callable[..., R]) -> Callable[..., R]:
     """For a task that writes only to `workspace.checkpoint`. It runs unless that checkpoint is there already."""
+    # Dask sends a task to a worker with its body and this value, but the worker imports all else from its own files.
+    submitters_code = keys.code_digest(function.__module__)
 
     @functools.wraps(function)
     def reuse_or_run(*args: Any, **kwargs: Any) -> R:
         started = time.time()
         workspace, inputs = _begin(function, args, kwargs)
+        if keys.code_digest(function.__module__) != submitters_code:
+            raise InputError("A Dask worker has other code than this fidelbpe. Install the same one, and restart it.")
         key = keys.key_of(function, inputs)
         workspace.lease.claim(key.name)
         workspace = replace(workspace, key=key.name)

@@ -1,12 +1,18 @@
 import importlib.util
 import json
+import sys
 from importlib import metadata
+from pathlib import Path
 
+import cloudpickle
 import pytest
 
 from fidelbpe.bpe.recipes import RECIPES
 from fidelbpe.corpus.read.formats import FORMATS
+from fidelbpe.storage.leases import Lease
+from fidelbpe.tasks.normalize import normalize
 from fidelbpe.tasks.runtime import keys
+from fidelbpe.tasks.runtime.caching import Workspace
 from tests.support import FIDELBPE, copy_of_the_package, redone, run
 
 
@@ -63,3 +69,20 @@ def test_a_key_has_the_version_of_every_installed_library_that_its_task_imports(
     installed = [library for library in keys.libraries_of(module) if importlib.util.find_spec(library)]
     versions = keys.library_versions(module)
     assert len(versions) == len(installed) + 1 and {"Python", "polars"} <= versions.keys()
+
+
+_CALL_A_PICKLED_TASK = """
+import pickle, sys
+function, workspace = pickle.load(open("task.pickle", "rb"))
+function(workspace, None, lang=None, settings=None)
+"""
+
+
+def test_a_worker_with_other_code_refuses_a_task_and_stores_nothing():
+    workspace = Workspace("store", "label", Lease("store/lease"), keyring={})
+    Path("task.pickle").write_bytes(cloudpickle.dumps((normalize.fn, workspace)))
+    package, env = copy_of_the_package("worker")
+    with (package / "tasks/normalize.py").open("a") as source:
+        source.write("# Another version.\n")
+    worker = run(sys.executable, "-c", _CALL_A_PICKLED_TASK, env=env, check=False)
+    assert "A Dask worker has other code" in worker.stderr and not Path("store").exists()
