@@ -1,5 +1,6 @@
 """The account of a run's tasks: how many are done, how long each stage took, and why a checkpoint was not reused."""
 
+import asyncio
 import contextvars
 import logging
 import threading
@@ -106,8 +107,11 @@ class Ledger:
 
     def _settle(self, submission: Submission) -> None:
         """Enter a task's receipt. A failure is left for the flow to meet."""
+        if submission.is_settled:
+            return
         receipt = None
-        with suppress(Exception):
+        # Prefect raises asyncio's error for a cancelled task, and that is no Exception.
+        with suppress(Exception, asyncio.CancelledError):
             receipt = submission.future.result().receipt
         with self._lock:
             if submission.is_settled:
