@@ -58,6 +58,7 @@ class Afresh:
 class Appending:
     base: StoredModel
     add: int
+    has_new_text: bool  # If not, the base has learned from this very text, and stays as it is.
     script: str
     splitting: Counting | BaseSplitting  # A base that one of our recipes made is counted by that recipe's rule.
     settings: Train
@@ -69,7 +70,7 @@ class Appending:
         return self.add
 
     def learn(self, counts: Sequence[SubsetCounts], journal: Journal) -> Trained:
-        if not self.add:
+        if not self.has_new_text:
             return Trained(self.base.open().backend, notes=[])
         base = self.base.stock()
         base_size = base.get_vocab_size()

@@ -189,10 +189,11 @@ def _job_on_base(config: Config, corpus: Corpus, base: Base, keep: KeepFiles) ->
     if script == "auto":
         script = audit.main_script(audit.of_sources(corpus.sources)) or ANY_SCRIPT
     counting = base.origin.counting if base.origin else None
-    has_learned_this_text = base.inputs_digest == provenance.data_digest(provenance.inputs_of(corpus.sources))
+    inputs_digest = provenance.data_digest(provenance.inputs_of(corpus.sources))
     method = Appending(
         base=model,
-        add=0 if has_learned_this_text else base.add,
+        add=base.add,
+        has_new_text=base.inputs_digest != inputs_digest,
         script=script,
         splitting=counting or BaseSplitting(model, script),
         settings=config.train,

@@ -146,9 +146,12 @@ def _why_not_reused(label: str, *, before: dict[str, str] | None, now: dict[str,
         return "its checkpoint was missing or damaged"
     if "code" in changed:
         return "its code changed"
+    if now.keys() != before.keys():
+        # As when a tokenizer that was trained afresh is now grown, so that the settings can't be compared.
+        return f"{label} is made in another way than last time"
     if changed == ["input"]:
         return f"the input of {label} changed"
-    changes = [f"{name} went from {before.get(name)} to {now.get(name)}" for name in changed if name != "input"]
+    changes = [f"{name} went from {before[name]} to {now[name]}" for name in changed if name != "input"]
     return ", ".join(changes)
 
 

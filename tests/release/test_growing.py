@@ -23,6 +23,7 @@ def test_growing_keeps_every_id_and_merge(train, corpus, recipe):
     assert model_of(first) == model_of(train("--data", corpus, recipe=recipe, out="plain"))
     unchanged = train("--data", corpus, recipe=recipe, **WEEKLY)
     assert not unchanged["published"] and unchanged["release"] == first["release"]
+    assert "train was not reused: tokenizer is made in another way than last time\n" in unchanged["log"]
 
     write(corpus / "c.txt", [f"{line} ☕ ብርቱካን ጭማቂ።" for line in prose(300, seed=3)])
     second = train("--data", corpus, recipe=recipe, **WEEKLY)
