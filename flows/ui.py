@@ -57,14 +57,26 @@ def _subject(parameters: Json) -> str:
     """A run is named before it starts, so its config has not been read yet."""
     if parameters.get("name"):
         return parameters["name"]
-    for name in ("model", "base", "config"):
-        if parameters.get(name):
-            with suppress(FidelError):
-                return basename(credentials.stripped(parameters[name]))
+    if parameters.get("model"):
+        return f"tokenize {_file_name(parameters['model'])}"
+    if parameters.get("base"):
+        return f"{_file_name(parameters['base'])}-adapted"
+    if parameters.get("config"):
+        return _file_name(parameters["config"])
     return "tokenizer"
 
 
-def record_as_run(deployed: Flow[..., Any], parameters: Json, work: Callable[[], T]) -> T:
+def _file_name(location: str) -> str:
+    try:
+        return basename(credentials.stripped(location))
+    except FidelError:
+        # The run itself will say what is wrong with it.
+        return "tokenizer"
+
+
+def record_as_run(
+    work: Callable[[], T], *, deployed: Flow[..., Any], parameters: Json, planning_log: Iterable[logging.LogRecord]
+) -> T:
     """Do a command's work as a run of a flow. The server keeps `parameters`, with which a deployment repeats it.
 
     The command has made its plan already, so the flow's own function, which would make it again, is not called.
@@ -73,6 +85,8 @@ def record_as_run(deployed: Flow[..., Any], parameters: Json, work: Callable[[],
     @flow(name=deployed.name, flow_run_name=run_name, persist_result=False)
     @functools.wraps(deployed.fn)
     def do_the_work(*_: Any, **__: Any) -> T:
+        for record in planning_log:
+            _to_run_log(record)
         with reporting():
             return work()
 
@@ -145,7 +159,7 @@ def show_outcome(outcome: Outcome) -> None:
     if not has_server():
         return
     publication = outcome.publication
-    rows = [(f"{publication.metrics.name} {outcome.latest_version}", publication.wording.headline)]
+    rows = [("Outcome", publication.wording.headline)]
     rows += outcome.releases.items()
     rows += [("Also at", destination) for destination in outcome.uploaded]
     _show_publication(publication, version=outcome.version, rows=rows)
@@ -158,7 +172,7 @@ def show_adaptation(adaptation: Adaptation, *, name: str) -> None:
 
 
 def _show_refusal(refusal: Publication) -> None:
-    rows = [(refusal.metrics.name, refusal.wording.headline)]
+    rows = [("Outcome", refusal.wording.headline)]
     rows += [("Failed", failure) for failure in refusal.metrics.gate_failures]
     _show_publication(refusal, version="refused", rows=rows)
 

@@ -67,6 +67,14 @@ def redirecting(logger: logging.Logger, receiver: Callable[[logging.LogRecord], 
         logger.propagate = old_propagate
 
 
+@contextmanager
+def remembering() -> Iterator[list[logging.LogRecord]]:
+    """A list that gathers what fidelbpe logs meanwhile, for a watcher that isn't there yet."""
+    records: list[logging.LogRecord] = []
+    with redirecting(logging.getLogger("fidelbpe"), records.append):
+        yield records
+
+
 class _FunctionHandler(logging.Handler):
     def __init__(self, receiver: Callable[[logging.LogRecord], None]) -> None:
         super().__init__()

@@ -121,10 +121,13 @@ def test_a_run_links_to_its_report_and_nothing_else_is_served(server):
 
 def test_a_commands_parameters_repeat_it_and_every_task_is_in_the_graph(server, corpus, tmp_path):
     options = ["--set", "train.digits=single", "--set", f"publish.to={tmp_path}/copy", "--out", tmp_path / "store"]
+    options += ["--set", "train.byte_fallback=true"]
     run(*FIDELBPE, "train", "--data", corpus, "--vocab-size", 900, *options, env=server.env)
 
     by_command = server.last_run()
     assert by_command["name"].startswith("tokenizer 20")
+    # The command warned of this while it made its plan, before there was a run.
+    assert "does not use train.byte_fallback" in server.log_of(by_command)
     tasks = server.tasks_of(by_command, last_task="upload")
     without_upstream = [task for task in tasks if not any(task["task_inputs"].values())]
     assert {task["name"].split()[0] for task in without_upstream} == {"ingest"}

@@ -9,6 +9,7 @@ import json
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from logging import LogRecord
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fidelbpe.cli import arguments, ethiobbpe, interrupts, summary, terminal
@@ -16,6 +17,7 @@ from fidelbpe.config import merging
 from fidelbpe.config.settings import Config
 from fidelbpe.server import environment
 from fidelbpe.storage.versioned import Json
+from fidelbpe.tasks.runtime import progress
 
 if TYPE_CHECKING:
     from fidelbpe.flows.publish import Outcome
@@ -55,11 +57,14 @@ def _train(config: Config, args: Namespace) -> "Outcome":
     from fidelbpe.flows.train import train_as_planned, train_tokenizer
     from fidelbpe.plan import make_plan
 
-    plan = make_plan(config, config_file=args.config)
+    with progress.remembering() as planning_log:
+        plan = make_plan(config, config_file=args.config)
     if args.no_server:
         return train_as_planned(plan)
     parameters = _parameters(plan.config, named=("data", "name", "out", "vocab_size", "recipe"))
-    return _on_a_server(lambda: train_as_planned(plan), recorded_as=train_tokenizer, parameters=parameters)
+    return _on_a_server(
+        lambda: train_as_planned(plan), recorded_as=train_tokenizer, parameters=parameters, planning_log=planning_log
+    )
 
 
 @interrupts.stopping_soon()
@@ -70,13 +75,19 @@ def adapt(args: Namespace) -> None:
     from fidelbpe.flows.adapt import adapt_as_planned, adapt_model, plan_adapting
 
     with terminal.reporting():
-        plan = plan_adapting(config, config_file=args.config, output=args.output)
+        with progress.remembering() as planning_log:
+            plan = plan_adapting(config, config_file=args.config, output=args.output)
         if args.no_server:
             adapted = adapt_as_planned(plan)
         else:
             parameters = _parameters(plan.tokenizer.config, named=("data", "name", "out"))
             parameters |= {"base": config.extend.base, "add": config.extend.add, "output": args.output}
-            adapted = _on_a_server(lambda: adapt_as_planned(plan), recorded_as=adapt_model, parameters=parameters)
+            adapted = _on_a_server(
+                lambda: adapt_as_planned(plan),
+                recorded_as=adapt_model,
+                parameters=parameters,
+                planning_log=planning_log,
+            )
     summary.show_adapting(terminal.console(stderr=args.json), adapted)
     if args.json:
         _print_json(adapted.to_json())
@@ -102,16 +113,20 @@ def tokenize(args: Namespace) -> None:
     from fidelbpe.flows.tokenize import plan_tokenizing, tokenize_as_planned, tokenize_corpus
 
     with terminal.reporting():
-        plan = plan_tokenizing(
-            config, config_file=args.config, model=args.model, output=args.output, file_format=args.format
-        )
+        with progress.remembering() as planning_log:
+            plan = plan_tokenizing(
+                config, config_file=args.config, model=args.model, output=args.output, file_format=args.format
+            )
         if args.no_server:
             written = tokenize_as_planned(plan)
         else:
             parameters = _parameters(plan.config, named=("data", "out"))
             parameters |= {"model": args.model, "output": args.output, "format": args.format}
             written = _on_a_server(
-                lambda: tokenize_as_planned(plan), recorded_as=tokenize_corpus, parameters=parameters
+                lambda: tokenize_as_planned(plan),
+                recorded_as=tokenize_corpus,
+                parameters=parameters,
+                planning_log=planning_log,
             )
     summary.show_tokenizing(terminal.console(stderr=args.json), written)
     if args.json:
@@ -136,13 +151,13 @@ def _parameters(config: Config, *, named: Sequence[str]) -> Json:
     return repeating.parameters_for(config, named=named)
 
 
-def _on_a_server(work: Callable[[], T], *, recorded_as: Any, parameters: Json) -> T:
+def _on_a_server(work: Callable[[], T], *, recorded_as: Any, parameters: Json, planning_log: list[LogRecord]) -> T:
     """Do the work on the configured Prefect server, or on a temporary one. It shows there as a run of that flow."""
     from fidelbpe.flows import ui
     from fidelbpe.server import starting
 
     with starting.for_one_run():
-        return ui.record_as_run(recorded_as, parameters, work)
+        return ui.record_as_run(work, deployed=recorded_as, parameters=parameters, planning_log=planning_log)
 
 
 def _print_json(document: Json) -> None:
