@@ -81,3 +81,9 @@ def test_a_runs_parameters_stand_for_its_whole_config(paths):
     named = json.loads(text := json.dumps(repeating.parameters_for(config, named=["data", "name"])))
     repeated = merging.of_parameters(named.pop("config", None), named, named.pop("settings", None))
     assert len(text) < 1000 and repeated.model_dump() == config.model_dump()
+
+
+def test_a_null_resets_a_setting_at_any_depth():
+    path = write("c.yaml", ["seed: 7", "gates: {margin: 0.1, keep_ids: true}"])
+    config = merging.of_parameters(str(path), {}, ["seed=null", "gates.margin=null"])
+    assert (config.seed, config.gates.margin, config.gates.keep_ids) == (0, 0.02, True)

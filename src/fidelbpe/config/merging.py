@@ -34,14 +34,23 @@ def of_parameters(config_file: str | None, named: Mapping[str, Any], settings: S
 
 def validated(settings: Mapping[str, Any]) -> Config:
     """The Config, or an InputError that explains each wrong setting. A null stands for the default."""
-    given = {key: value for key, value in settings.items() if value is not None}
     try:
-        config = Config.model_validate(given)
+        config = Config.model_validate(_without_nulls(settings))
     except pydantic.ValidationError as error:
         explanations = [_explain(problem) for problem in error.errors()]
         raise InputError("\n".join(explanations)) from None
     sources = tuple(_with_inherited_input(source, config) for source in config.sources)
     return config.model_copy(update={"sources": sources})
+
+
+def _without_nulls(settings: Mapping[str, Any]) -> dict[str, Any]:
+    given = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            given[key] = _without_nulls(value)
+        elif value is not None:
+            given[key] = value
+    return given
 
 
 def _override(settings: dict[str, Any], key: str, value: Any) -> None:
