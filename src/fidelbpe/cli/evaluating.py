@@ -28,7 +28,11 @@ def evaluate(args: Namespace) -> None:
     with terminal.reporting(with_bars=False):
         scoreboard = _measure(args.models, config)
     if args.json:
-        print(json.dumps({"tokenizers": scoreboard.to_json()}, ensure_ascii=False))
+        tokenizers = scoreboard.to_json()
+        for tokenizer in tokenizers:
+            # Only a run that trains a tokenizer knows this.
+            del tokenizer["rare_tokens"]
+        print(json.dumps({"tokenizers": tokenizers}, ensure_ascii=False))
     else:
         screen = terminal.console(stderr=False)
         terminal.show(screen, [tables.compression(scoreboard), *tables.details(scoreboard)])
