@@ -33,7 +33,11 @@ def draw_sample(workspace: Workspace, groups: list[Group], *, sample_mb: float, 
 def evaluate(
     workspace: Workspace, models: list[StoredModel], sample: Sample, *, views: list[list[int]], reference: int | None
 ) -> StoredMeasurements:
-    """Measure the tokenizers, ours first. Each view is some of the sample's groups, and `reference` is one."""
+    """Measure the tokenizers, ours first.
+
+    A view lists the numbers of the sample's groups that are measured together. `reference` is the number of the group
+    that its translations are compared with.
+    """
     tokenizers = [model.open() for model in models]
     translations = measuring.translations_of(reference, sample.file_documents)
     measurements = measuring.measure(tokenizers, sample.lines.table(), views=views, translations=translations)

@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 def train(args: Namespace) -> None:
     with terminal.reporting(with_bars=False):
+        # `train` also takes the flags of EthioBBPE, such as --config_file. Ours win over them.
         if args.config_file:
             ethiobbpe.adopt_config_file(args)
         overrides = ethiobbpe.overrides(args) | arguments.overrides(args)

@@ -189,7 +189,13 @@ def _notes_on(report: FileReport) -> list[str]:
 
 
 def _list_fields(fields: Sequence[str]) -> str:
-    names = [repr(field) if field else "the bare strings" for field in fields[:_LOGGED_FIELDS]]
+    names = []
+    for field in fields[:_LOGGED_FIELDS]:
+        if field:
+            names.append(repr(field))
+        else:
+            # A record that is only a string has no name for it.
+            names.append("the bare strings")
     listed = ", ".join(names)
     if len(fields) > _LOGGED_FIELDS:
         listed += f" and {len(fields) - _LOGGED_FIELDS:,} more"

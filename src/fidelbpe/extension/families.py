@@ -132,7 +132,7 @@ def _encoded_by_base(words: pl.DataFrame, ids: dict[str, int], document: Json) -
 def _extend_unigram(document: Json, script: str, training: Training) -> Trained:
     model = document["model"]
     old_scores = dict(model["vocab"])
-    add = training.size - len(appending.ids_of(document))
+    tokens_to_add = training.size - len(appending.ids_of(document))
 
     def is_new(token: str) -> bool:
         """Single letters don't count, since `_letter_tokens` adds those."""
@@ -141,11 +141,13 @@ def _extend_unigram(document: Json, script: str, training: Training) -> Trained:
     words = training.words()
     alphabet = _alphabet_of(words, script)
     has_byte_fallback = model.get("byte_fallback", False)
-    new_tokens = _letter_tokens(alphabet, old_scores.keys(), add=add, has_byte_fallback=has_byte_fallback)
-    usage = _learn_afresh(words, alphabet, script, training, add=add - len(new_tokens), is_new=is_new)
+    new_tokens = _letter_tokens(alphabet, old_scores.keys(), add=tokens_to_add, has_byte_fallback=has_byte_fallback)
+    room_left = tokens_to_add - len(new_tokens)
+    usage = _learn_afresh(words, alphabet, script, training, add=room_left, is_new=is_new)
     new_tokens += [token for token in usage if is_new(token)]
 
-    scores = _unigram_scores(new_tokens, old_scores, usage, smoothing=training.unit)
+    one_occurrence = training.unit
+    scores = _unigram_scores(new_tokens, old_scores, usage, smoothing=one_occurrence)
     counts = [usage.get(token, 0) for token in new_tokens]
     return appending.with_tokens(document, new_tokens, training, counts=counts, scores=scores)
 

@@ -111,7 +111,8 @@ def _changed_settings(
 
     changes = {}
     for key in old_settings | new_settings:
-        if not _has_value(old_settings, key) or not _has_value(new_settings, key):
+        # A key that only one release knows is no change. In a section that is off, `get` gives None.
+        if not _knows_key(old_settings, key) or not _knows_key(new_settings, key):
             continue
         old_value = old_settings.get(key)
         new_value = new_settings.get(key)
@@ -133,7 +134,7 @@ def _settings_in(config_file: bytes) -> dict[str, object]:
     return dict(parsing.dotted(with_defaults))
 
 
-def _has_value(settings: dict[str, object], key: str) -> bool:
+def _knows_key(settings: dict[str, object], key: str) -> bool:
     """A section that is switched off, as by `extend: null`, gives each of its keys the value null."""
     section = key.split(".")[0]
     return key in settings or section in settings

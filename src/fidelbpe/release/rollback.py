@@ -51,7 +51,9 @@ def _before_the_latest(home: str, versions: list[str], pointer: manifests.Pointe
     latest_number = manifests.number(pointer.version) if pointer.version else 0
     for version in reversed(versions):
         is_older = manifests.number(version) < latest_number
-        if is_older and version not in pointer.withdrawn and manifests.is_whole(join(home, version)):
+        if not is_older or version in pointer.withdrawn:
+            continue
+        if manifests.is_whole(join(home, version)):
             return version
     raise InputError(f"{home} has no whole release before the latest one.")
 

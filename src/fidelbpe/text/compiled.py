@@ -83,7 +83,8 @@ def _element_pointer(context: Any, builder: Any, signature: Any, arguments: Any)
     """Emit the address of array[index], for an intrinsic that takes those two arguments."""
     array_type, _ = signature.args
     array, index = arguments
-    array_struct = context.make_array(array_type)(context, builder, array)
+    struct_class = context.make_array(array_type)
+    array_struct = struct_class(context, builder, array)
     first_element = array_struct.data
-    wide_index = builder.sext(index, ir.IntType(64))
-    return builder.gep(first_element, [wide_index])
+    wide_index = builder.sext(index, ir.IntType(64))  # Sign-extend to 64 bits.
+    return builder.gep(first_element, [wide_index])  # "Get element pointer": first_element + index.

@@ -116,16 +116,20 @@ class PairIndex:
         """Every pair starts at cost 1. At 0 it is never the best again."""
         self._state.pairs[pair]["cost"] = cost
 
+    def _plain_state(self) -> tuple:
+        """For a kernel that is called for every token, since Numba is slow to recognize a named tuple."""
+        return tuple(self._state)
+
     def occurs_in_documents(self, pair: int, *, at_least: int) -> bool:
         """Whether the pair is in that many different documents. Only for an index that `has_documents`."""
         distinct = np.empty(at_least, np.uint32)  # The search stops once this is full.
-        document_count = _collect_documents(tuple(self._state), pair, self._boundary_cells, self._documents, distinct)
+        document_count = _collect_documents(self._plain_state(), pair, self._boundary_cells, self._documents, distinct)
         return document_count == at_least
 
     def merge(self, pair: int, token: int) -> None:
         """Replace the pair with `token` everywhere."""
         self._make_room()
-        self._pair_count = _merge(tuple(self._state), self._pair_count, pair, token)
+        self._pair_count = _merge(self._plain_state(), self._pair_count, pair, token)
 
     def usage(self) -> np.ndarray:
         """How often each token occurs now."""
@@ -138,7 +142,7 @@ class PairIndex:
         for token in left_tokens.tolist():
             token_sites = sites[offsets[token] : offsets[token + 1]]
             self._make_room()
-            self._pair_count = _list_pairs_starting_with(tuple(self._state), self._pair_count, token, token_sites)
+            self._pair_count = _list_pairs_starting_with(self._plain_state(), self._pair_count, token, token_sites)
 
     def _make_room(self) -> None:
         """Grow the table of pairs and the ranking, if they can't hold all the pairs that the next step may make."""
@@ -179,15 +183,16 @@ def _sites_by_left_token(cells: np.ndarray, boundary: int) -> tuple[np.ndarray, 
 
     Returns `sites` and `offsets`, such that a token starts a pair at sites[offsets[token]:offsets[token + 1]].
     """
-    site_counts = np.zeros(boundary, np.int64)
+    token_count = boundary  # The boundary's id is above all others.
+    site_counts = np.zeros(token_count, np.int64)
     for site in range(len(cells) - 1):
         left = cells[site].token
         right = cells[site + 1].token
         if left != boundary and right != boundary:
             site_counts[left] += 1
 
-    offsets = np.zeros(boundary + 1, np.int64)
-    for token in range(boundary):
+    offsets = np.zeros(token_count + 1, np.int64)
+    for token in range(token_count):
         offsets[token + 1] = offsets[token] + site_counts[token]
 
     sites = np.empty(offsets[-1], np.int32)

@@ -60,7 +60,10 @@ def named_header(sample: Sequence[Row], columns: Sequence[str]) -> Row | None:
     for row in sample[:_ROWS_SEARCHED_FOR_HEADER]:
         width = row.filled_cells()
         # The name can be a value in a row of data too. A header differs in that only narrower titles are above it.
-        is_below_titles = width > widest_above or widest_above == 1
+        is_wider_than_all_above = width > widest_above
+        # In a table of one column, a title is as wide as the header.
+        has_only_single_cells_above = widest_above == 1
+        is_below_titles = is_wider_than_all_above or has_only_single_cells_above
         # A title as wide as the header is allowed only if the row is plainly one of names.
         is_plainly_names = is_name_unique and _is_all_identifiers(row)
         is_below_wide_title = width == widest_above and is_plainly_names

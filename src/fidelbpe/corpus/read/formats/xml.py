@@ -18,8 +18,9 @@ _NamedTexts = Iterator[tuple[str, str]]  # Each is the name of a field, and a te
 
 
 def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
-    def open_records(notes: list[str]) -> Records:
-        for number, (name, text) in enumerate(_texts_of_file(file), 1):
+    def open_records(_notes: list[str]) -> Records:
+        """`structured.read` calls this for each of its passes. XML has no notes to add."""
+        for number, (name, text) in enumerate(_texts_of_file(file), start=1):
             yield Record(number, {name: text})
 
     return structured.read(open_records, file.settings.columns, reading_log)
