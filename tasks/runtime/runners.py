@@ -123,6 +123,8 @@ def _dask_client(scheduler: str | None, workers: int) -> Any:
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
         )
-    # As the cluster closes, a worker would log a traceback for each message that it had yet to send.
-    client.run(logging.getLogger("distributed.batched").setLevel, logging.WARNING)
+    # As the cluster closes, its scheduler and workers would log a traceback for each message yet to be sent.
+    unsent_log = logging.getLogger("distributed.batched")
+    unsent_log.setLevel(logging.WARNING)
+    client.run(unsent_log.setLevel, logging.WARNING)
     return client
