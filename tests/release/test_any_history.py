@@ -49,6 +49,12 @@ class History(RuleBasedStateMachine):
     def train(self, data, size):
         self.run("--data", data, "--vocab-size", size)
 
+    @rule(fewer_tokens=st.sampled_from([20, 40]))
+    def shrink_twice(self, fewer_tokens):
+        """Steps this small land on both sides of the margin, alone and together."""
+        for _ in range(2):
+            self.run("--data", "amh", "--vocab-size", fidelbpe.load(HOME).vocab_size - fewer_tokens)
+
     @rule()
     def train_a_worse_one_on_purpose(self):
         assert self.run("--data", "amh", "--vocab-size", 800, "--set", "gates.regression=false") == 0
