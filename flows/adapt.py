@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from fidelbpe.tasks.adapt import BaseModelFiles
 
 _LIBRARIES = ("torch", "transformers", "safetensors")
-_TRAINING_SAMPLE_MB = 6
+_TRAINING_SAMPLE_MB = 6  # Of the text on which the new tokens' rows are set.
 
 
 @dataclass(frozen=True)
@@ -98,12 +98,13 @@ def plan_adapting(config: Config, *, config_file: str | None, output: str) -> Ad
     """Refuse what can't work before any work, and fill in what `adapt` does differently from `extend`."""
     if not all(importlib.util.find_spec(library) for library in _LIBRARIES):
         raise missing_extra("adapt", "Adapting a model")
-    assert config.extend
+    assert config.extend, "both the command and the flow set extend.base"
     folders.check_free(output)
     model = _find_model(config.extend.base)
 
     config = bases.named_after_base(config, "adapted")
-    if "regression" not in config.gates.model_fields_set:
+    user_set_regression = "regression" in config.gates.model_fields_set
+    if not user_set_regression:
         # Each run makes a model of its own, so its tokenizer need not beat the last one's.
         gates = config.gates.model_copy(update={"regression": False})
         config = config.model_copy(update={"gates": gates})
@@ -111,6 +112,7 @@ def plan_adapting(config: Config, *, config_file: str | None, output: str) -> Ad
 
 
 def _find_model(base: str) -> "BaseModelFiles":
+    """The model's folder, with a digest of each weight file and of its config for the checkpoints' keys."""
     from fidelbpe.tasks.adapt import BaseModelFiles
     from fidelbpe.weights import embeddings, model_folder
 
@@ -125,17 +127,20 @@ def _find_model(base: str) -> "BaseModelFiles":
 
 
 def adapt_as_planned(plan: AdaptingPlan) -> Adapted:
+    """Extend and publish the tokenizer, as `fidelbpe extend` does. Then write the model that goes with it."""
     from fidelbpe.tasks.adapt import initialize, write_model
 
     config = plan.tokenizer.config
     with run_of(config) as run:
         corpus = prepare_corpus(run, plan.tokenizer.inputs, config)
         ui.show_corpus(corpus, name=config.name, config_file=plan.tokenizer.config_file)
-        candidates = build_candidates(run, plan.tokenizer.jobs_for(corpus, run.keep))
+        jobs = plan.tokenizer.jobs_for(corpus, run.keep)
+        candidates = build_candidates(run, jobs)
         extension = publish_all(run, candidates)
         ui.show_outcome(extension)
 
-        tokenizer_files = run.keep(_files_for_the_model(extension.publication.folder))
+        release_files = _files_for_the_model(extension.publication.folder)
+        tokenizer_files = run.keep(release_files)  # Copies in the store, where every worker can read them.
         initialized = initialize.submit(
             run.workspace(config.name),
             plan.model,
@@ -159,6 +164,7 @@ def _files_for_the_model(release: str) -> dict[str, bytes]:
     """Those of a release's files that belong in the model's folder."""
     files = {}
     for name, data in catalog.read(release).items():
+        # A release may carry the base's config.json, but the adapted model is written with a config.json of its own.
         is_for_the_tokenizer = base_files.is_tokenizer_file(name) and name != base_files.MODEL_CONFIG
         if is_for_the_tokenizer or name == NEW_TOKENS_FILE:
             files[name] = data
@@ -171,5 +177,6 @@ def _draw_training_text(run: Run, corpus: Corpus, config: Config) -> PrefectFutu
 
 
 def _draw_held_out_text(run: Run, corpus: Corpus, config: Config) -> PrefectFuture[Sample]:
+    # The layout has a group for each subset's held-out text, and one for each evaluation file. The files are left out.
     groups = [group for group in samples.layout(corpus).groups if not group.is_file]
     return draw_sample.submit(run.workspace("held-out"), groups, sample_mb=config.evaluate.sample_mb, seed=config.seed)

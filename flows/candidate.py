@@ -26,7 +26,8 @@ BASELINE_NAME = "stock BPE"
 @dataclass(frozen=True)
 class Built:
     candidate: Candidate
-    last_tasks: list[PrefectFuture[Any]]  # Publishing follows these in the run's graph.
+    # They are finished. The task publish waits for them only so that Prefect's graph draws it after them.
+    last_tasks: list[PrefectFuture[Any]]
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class _Learning:
 
 
 def build_candidates(run: Run, jobs: Sequence[Job]) -> list[Built]:
+    """One after another. With `per_language`, the last job's *siblings* are the single-language ones before it."""
     built: list[Built] = []
     for job in jobs:
         siblings = []
@@ -54,6 +56,7 @@ def build_candidates(run: Run, jobs: Sequence[Job]) -> list[Built]:
 
 
 def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
+    """Train the job's tokenizer and its rivals, measure them all on one sample, and export ours."""
     config = job.config
     workspace = run.workspace(config.name)
 
@@ -69,7 +72,7 @@ def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
         layout.groups,
         sample_mb=config.evaluate.sample_mb,
         seed=config.seed,
-        wait_for=job.corpus.writers(),
+        wait_for=job.corpus.writers(),  # The finished tasks that wrote the text, for Prefect's graph.
     )
     bundle = compress.submit(
         workspace,
@@ -83,7 +86,10 @@ def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
 
     trained_rivals = list(other_sizes)
     if baseline:
-        trained_rivals.insert(0, _at_our_size(run, job, baseline, our_size=model.result().size))
+        our_size = model.result().size  # This waits for our training.
+        baseline = _at_our_size(run, job, baseline, our_size=our_size)
+        trained_rivals.insert(0, baseline)
+    # Ours must come first: `evaluate` and `assemble` know it by its position.
     contenders = [ours.contender(), *siblings]
     contenders += [rival.contender() for rival in trained_rivals]
     contenders += job.rivals
@@ -109,7 +115,10 @@ def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
 
 
 def count_pieces(run: Run, corpus: Corpus, method: Method, *, purpose: str) -> list[list[PrefectFuture[ShardCounts]]]:
-    """For each subset of the corpus, a task for each of its shards."""
+    """A list of count tasks for each subset (a source's text in one language), with a task for each shard.
+
+    `purpose` only ends the tasks' labels, as in "news 2 for amharic".
+    """
     counts = []
     for subset, line_rate in zip(corpus.trainable, method.mix.line_rates, strict=True):
         futures = []
@@ -130,7 +139,7 @@ def count_pieces(run: Run, corpus: Corpus, method: Method, *, purpose: str) -> l
 
 
 def _learn_baseline(run: Run, job: Job) -> _Learning | None:
-    """It trains beside the candidate."""
+    """Start the stock BPE that the candidate is compared with, if the job has one. The two train at the same time."""
     if job.baseline is None:
         return None
     counts = count_pieces(run, job.corpus, job.baseline, purpose=f"{BASELINE_NAME} beside {job.config.name}")
@@ -139,14 +148,15 @@ def _learn_baseline(run: Run, job: Job) -> _Learning | None:
 
 
 def _learn_other_sizes(run: Run, job: Job, ours: _Learning) -> list[_Learning]:
-    """They use the candidate's counts, and take turns after it to keep to the memory budget."""
-    sizes = []
-    model = ours.model
+    """Our recipe at each of `evaluate.sizes`, from the same counts. One trains at a time, to keep to `memory_gb`."""
+    learnings = []
+    previous_model = ours.model
     for method in job.other_sizes:
         name = f"{ours.name} at {method.vocab_size:,}"
-        model = train.submit(run.workspace(name), ours.counts, method=method, wait_for=[model])
-        sizes.append(_Learning(name, Role.SIZE, ours.counts, model))
-    return sizes
+        model = train.submit(run.workspace(name), ours.counts, method=method, wait_for=[previous_model])
+        learnings.append(_Learning(name, Role.SIZE, ours.counts, model))
+        previous_model = model
+    return learnings
 
 
 def _at_our_size(run: Run, job: Job, baseline: _Learning, *, our_size: int) -> _Learning:

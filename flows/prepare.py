@@ -31,7 +31,7 @@ class SourceTasks:
     """A source or an evaluation file, with the tasks that have been submitted for it."""
 
     found: SourceFiles
-    labels: Sequence[str]  # Of the ingest tasks.
+    labels: Sequence[str]  # One for each task in `ingested`, such as "news.txt and 3 more".
     ingested: Sequence[PrefectFuture[Ingested]]
     cleaned: Sequence[PrefectFuture[Cleaned]] = ()
     deduplicated: Sequence[PrefectFuture[Deduplicated]] = ()
@@ -63,7 +63,10 @@ def prepare_corpus(run: Run, inputs: Sequence[SourceFiles], config: Config) -> C
 
 
 def ingest_files(run: Run, inputs: Sequence[SourceFiles], config: Config) -> list[SourceTasks]:
-    """A file's digest is part of its task's key, so each is submitted as soon as it has been hashed."""
+    """Submit a task for each file, or for each batch of small ones, as soon as its files have been hashed.
+
+    The hashing must come first, since a file's digest is part of the key of its task's checkpoint.
+    """
     submitted = []
     with ThreadPoolExecutor() as hashing:
         for found in inputs:
@@ -73,8 +76,9 @@ def ingest_files(run: Run, inputs: Sequence[SourceFiles], config: Config) -> lis
             ingested = []
             for files in listing.batches(hashed_files, len(found.files), config.shard_mb):
                 label = _label_of(files)
+                future = ingest.submit(run.workspace(label), files, settings=settings, shard_mb=config.shard_mb)
                 labels.append(label)
-                ingested.append(ingest.submit(run.workspace(label), files, settings=settings, shard_mb=config.shard_mb))
+                ingested.append(future)
             submitted.append(SourceTasks(found, labels, ingested))
     return submitted
 
@@ -97,10 +101,11 @@ def normalize_shards(run: Run, raw: Sequence[SourceTasks], config: Config) -> li
             raw_shards = ingested.result().shards
             workspaces = run.workspaces(f"{label} {number + 1}" for number in range(len(raw_shards)))
             upstream: list[PrefectFuture[Any]] = [ingested]
+            # `map` submits a task for each workspace and its shard. An `unmapped` value goes whole to every task.
             cleaned += normalize.map(
                 workspaces, raw_shards, lang=unmapped(source.lang), settings=unmapped(settings), wait_for=upstream
             )
-        audit.review_reading(tasks.results())
+        audit.review_reading(tasks.results())  # Logs what was skipped, and stops the run if no file had text.
         submitted.append(replace(tasks, cleaned=cleaned))
     return submitted
 
@@ -118,18 +123,20 @@ def deduplicate(run: Run, clean: Sequence[SourceTasks], config: Config) -> Corpu
         seed=config.seed,
     )
 
-    splitting: list[list[PrefectFuture[Deduplicated]]] = [[] for _ in clean]
+    # An evaluation file's list stays empty: it is there only so that its copies are dropped from the sources.
+    splits_by_source: list[list[PrefectFuture[Deduplicated]]] = [[] for _ in clean]
     for batch, verdicts in zip(batches, judged.result().verdicts, strict=True):
         if batch.source != dedupe.EVALUATION_FILE:
             workspace = run.workspace(batch.label)
             future = dedupe.split.submit(workspace, batch.shards, batch.signed, verdicts, wait_for=[judged])
-            splitting[batch.source].append(future)
+            splits_by_source[batch.source].append(future)
 
-    finished = [replace(tasks, deduplicated=futures) for tasks, futures in zip(clean, splitting, strict=True)]
+    finished = [replace(tasks, deduplicated=futures) for tasks, futures in zip(clean, splits_by_source, strict=True)]
     return _as_corpus(finished, judged.result())
 
 
 def _sign_batches(run: Run, clean: Sequence[SourceTasks], config: Config) -> list[_Batch]:
+    """Group each source's shards into batches of about `shard_mb`, and submit a task to fingerprint each batch."""
     evaluation_shards: list[PrefectFuture[Cleaned]] = []
     for tasks in clean:
         if tasks.found.is_evaluation:
@@ -139,7 +146,7 @@ def _sign_batches(run: Run, clean: Sequence[SourceTasks], config: Config) -> lis
     with_minhash = config.dedupe.remove == "near"
     for source_number, tasks in enumerate(clean):
         results = tasks.results()
-        audit.review_cleaning(results)
+        audit.review_cleaning(results)  # Stops the run if the filters dropped every document.
         source = dedupe.EVALUATION_FILE if tasks.found.is_evaluation else source_number
         groups = shards.group_into_batches(results.kept_shards(), config.shard_mb)
         for batch_number, shard_numbers in enumerate(groups, start=1):
@@ -153,6 +160,7 @@ def _sign_batches(run: Run, clean: Sequence[SourceTasks], config: Config) -> lis
 
 
 def _match_near_copies(run: Run, batches: Sequence[_Batch], config: Config) -> list[PrefectFuture[dedupe.Matched]]:
+    """A MinHash is cut into bands, and near copies are likely to agree in one. Each task searches some of the bands."""
     signed = [batch.signed for batch in batches]
     documents = sum(future.result().documents for future in signed)
     evaluation_batches = [batch for batch in batches if batch.source == dedupe.EVALUATION_FILE]
@@ -172,7 +180,7 @@ def _match_near_copies(run: Run, batches: Sequence[_Batch], config: Config) -> l
 def _as_corpus(finished: Sequence[SourceTasks], judged: dedupe.Judged) -> Corpus:
     subsets = []
     evaluation_files = []
-    written_by: dict[Shard, object] = {}
+    written_by: dict[Shard, object] = {}  # The task behind each training shard, for Prefect's graph.
     for tasks in finished:
         if tasks.found.is_evaluation:
             evaluation_files.append(tasks.results())
@@ -208,6 +216,7 @@ def prepare_to_file(config: Config, *, until: str, output: str, rejects: str | N
 
 
 def _run_until(run: Run, inputs: Sequence[SourceFiles], config: Config, *, last_stage: str) -> list[SourceResults]:
+    """`last_stage` is "ingest", "normalize" or "dedupe"."""
     if last_stage == "dedupe":
         return prepare_corpus(run, inputs, config).sources
 
@@ -217,6 +226,7 @@ def _run_until(run: Run, inputs: Sequence[SourceFiles], config: Config, *, last_
         submitted = normalize_shards(run, submitted, config)
         review = audit.review_cleaning
     results = [tasks.results() for tasks in submitted if not tasks.found.is_evaluation]
+    # A stage's results are reviewed by the stage after it, which doesn't run here.
     for source in results:
         review(source)
     return results

@@ -27,11 +27,12 @@ class Outcome:
 
     @property
     def version(self) -> str:
-        """The release that this run's tokenizer is, or else the one that stays in its place."""
+        """The version of this run's tokenizer. One that was held for gaining too little gets that of the latest."""
         return self.publication.metrics.version or self.latest_version
 
     @property
     def latest_version(self) -> str:
+        """The version that users get now. It is an earlier run's if this tokenizer was held or rolled back."""
         decision = self.publication.decision
         if isinstance(decision, Held | Withdrawn):
             return decision.latest
@@ -57,7 +58,10 @@ class Outcome:
 
 
 def publish_all(run: Run, built: Sequence[Built]) -> Outcome:
-    """Publish them all or none, and send them on. The last is the one that learned from every source."""
+    """Publish all the candidates in the store or none, and then upload each to its destinations.
+
+    The outcome is about the last candidate, which learned from every source. Any others are for single languages.
+    """
     candidates = [item.candidate for item in built]
     last_tasks = [task for item in built for task in item.last_tasks]
     published = publish.submit(run.workspace(candidates[-1].name), candidates, wait_for=last_tasks)
@@ -68,23 +72,25 @@ def publish_all(run: Run, built: Sequence[Built]) -> Outcome:
         decision = publication.decision
         is_latest = isinstance(decision, Publish | Unchanged)
         if isinstance(decision, Publish | Unchanged):
+            # So that `fidelbpe gc` keeps this run's checkpoints for as long as it keeps the release's.
             keys = run.lease.claimed()
             housekeeping.record_needs(run.store, name=candidate.name, version=decision.version, keys=keys)
         uploaded = _send_on(run, candidate, published, has_passed_the_gates=is_latest)
         releases[candidate.name] = publication.folder
+    # After the loop, `uploaded` is the last candidate's.
     return Outcome(publications[-1], uploaded, releases, run.ledger.stages())
 
 
 def _send_on(
     run: Run, candidate: Candidate, published: PrefectFuture[Published], *, has_passed_the_gates: bool
 ) -> list[str]:
-    """Bring the destinations into line with the store. Returns those that then serve its latest release."""
+    """Upload the store's latest release to `publish.to` and the Hub. Returns the destinations that then serve it."""
     settings = candidate.config.publish
     rollback.remember_destinations(candidate.store, candidate.name, settings)
     store = places.store(candidate.store, candidate.name)
     pointer = store.pointer()
     if pointer.version is None:
-        return []
+        return []  # The candidate was held for a release at a destination, and this store has none yet.
 
     uploads = {}
     for destination in places.destinations(settings, candidate.name):

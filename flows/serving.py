@@ -1,4 +1,4 @@
-"""The place from which docs/operating.md has people import this."""
+"""docs/operating.md tells people to import `register_automation` from here, so this path must keep working."""
 
 from fidelbpe.server.automation import register_automation
 

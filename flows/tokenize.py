@@ -113,6 +113,7 @@ def tokenize_as_planned(plan: TokenizingPlan) -> ShardsWritten:
         batches = [batch for source in corpus.sources for batch in source.deduplicated]
         numbers = list(range(len(batches)))
         workspaces = run.workspaces(f"batch {number}" for number in numbers)
+        # `map` submits a task for each workspace and its batch. An `unmapped` value goes whole to every task.
         tokenized = tokenize.map(
             workspaces,
             batches,
@@ -121,8 +122,10 @@ def tokenize_as_planned(plan: TokenizingPlan) -> ShardsWritten:
             file_format=unmapped(plan.file_format),
         )
 
+        # The folder is marked as unfinished before the first shard is copied, and as finished after the last.
         token_shards.begin(folder)
-        for delivery in deliver.map(workspaces, tokenized, numbers, folder=unmapped(folder)):
+        deliveries = deliver.map(workspaces, tokenized, numbers, folder=unmapped(folder))
+        for delivery in deliveries:
             delivery.result()
         manifest = _manifest(plan, model, [future.result() for future in tokenized])
         token_shards.finish(folder, manifest)

@@ -14,7 +14,7 @@ from fidelbpe.release import repeating
 from fidelbpe.storage.versioned import Json
 from fidelbpe.tasks.runtime.run import run_of
 
-# The UI offers a Literal's values in a menu.
+# Prefect's UI offers a Literal's values in a menu. A type checker can't read a computed Literal, so it is told `str`.
 if TYPE_CHECKING:
     RecipeName = str
 else:

@@ -38,6 +38,7 @@ from fidelbpe.weights.model_card import Adaptation
 
 T = TypeVar("T")
 
+# The Prefect variable in which `fidelbpe serve` puts the address of its web server for reports.
 REPORTS_VARIABLE = "fidelbpe_reports"
 # Prefect names a run like "brave-otter" unless a person names it.
 _MADE_UP_NAME = re.compile("[a-z]+-[a-z]+")
@@ -50,7 +51,8 @@ def run_name() -> str:
     if flow_run.name and not _MADE_UP_NAME.fullmatch(flow_run.name):
         return flow_run.name
     subject = readable(_subject(flow_run.parameters))
-    return f"{subject} {flow_run.scheduled_start_time:%Y-%m-%d %H:%M} {str(flow_run.id)[-4:]}"
+    end_of_id = str(flow_run.id)[-4:]  # It tells apart two runs that are due in the same minute.
+    return f"{subject} {flow_run.scheduled_start_time:%Y-%m-%d %H:%M} {end_of_id}"
 
 
 def _subject(parameters: Json) -> str:
@@ -82,9 +84,11 @@ def record_as_run(
     The command has made its plan already, so the flow's own function, which would make it again, is not called.
     """
 
+    # `wraps` lends it the deployed flow's signature, so Prefect takes and records the same parameters.
     @flow(name=deployed.name, flow_run_name=run_name, persist_result=False)
     @functools.wraps(deployed.fn)
     def do_the_work(*_: Any, **__: Any) -> T:
+        # Planning came before there was a run to log to.
         for record in planning_log:
             _to_run_log(record)
         with reporting():
@@ -104,6 +108,7 @@ def reporting() -> Iterator[None]:
         try:
             yield
         except FidelError as error:
+            # Line by line, since `readable` escapes control characters and the line breaks must stay.
             lines = [readable(line) for line in str(error).split("\n")]
             get_run_logger().error("\n".join(lines))
             if isinstance(error, RefusalError):
@@ -136,6 +141,7 @@ class _ProgressBars:
             return
 
         now = time.monotonic()
+        # A step's first event only starts its clock.
         last_update = self._last_update.setdefault(step, now)
         if now - last_update <= _SECONDS_BETWEEN_UPDATES:
             return
@@ -148,6 +154,7 @@ class _ProgressBars:
 
 
 def show_corpus(corpus: Corpus, *, name: str, config_file: str | None) -> None:
+    """Show the audit in the UI. If the config file is a release's, also log whether the data has changed since."""
     if config_file:
         provenance.say_whether_data_is_the_same(config_file, provenance.inputs_of(corpus.sources))
     if has_server():
@@ -160,7 +167,7 @@ def show_outcome(outcome: Outcome) -> None:
         return
     publication = outcome.publication
     rows = [("Outcome", publication.wording.headline)]
-    rows += outcome.releases.items()
+    rows += outcome.releases.items()  # A row of (name, folder) for each tokenizer of the run.
     rows += [("Also at", destination) for destination in outcome.uploaded]
     _show_publication(publication, version=outcome.version, rows=rows)
 
@@ -178,7 +185,7 @@ def _show_refusal(refusal: Publication) -> None:
 
 
 def _show_publication(publication: Publication, *, version: str, rows: list[tuple[str, str]]) -> None:
-    """The artifacts for the metrics, the chart and the release, and a line in the log. `rows` open the release's."""
+    """Make three artifacts (metrics, chart, release) and log a line. `rows` are the first of the release's table."""
     metrics = publication.metrics
     name = metrics.name
     description = f"{version}: {findings.caption(metrics)}"
@@ -193,7 +200,8 @@ def _show_publication(publication: Publication, *, version: str, rows: list[tupl
     if link:
         opening.append(f"[Open the report]({link})")
     notes = [("Note", note) for note in metrics.notes]
-    release = Table("Release", ("", ""), [*rows, ("Report", report), *notes])
+    blank_header = ("", "")
+    release = Table("Release", blank_header, [*rows, ("Report", report), *notes])
     _show_tables([release], key=_key(name, "release"), description=description, opening=opening)
 
     line = f"{name} {version}: {verdict} It is in {publication.folder}. Its report is {link or report}"
@@ -202,10 +210,10 @@ def _show_publication(publication: Publication, *, version: str, rows: list[tupl
 
 def _chart(scoreboard: Scoreboard) -> Table:
     rows = []
-    for text, bars in tables.bars(scoreboard).items():
+    for text_name, bars in tables.bars(scoreboard).items():
         for bar in bars:
-            blocks = "█" * round(_BAR_LENGTH * bar.length)
-            rows.append((text, bar.name, f"{blocks} {bar.value:.2f}"))
+            blocks = "█" * round(_BAR_LENGTH * bar.length)  # `bar.length` is from 0 to 1.
+            rows.append((text_name, bar.name, f"{blocks} {bar.value:.2f}"))
     return Table("Characters per token", ("Text", "Tokenizer", "More is cheaper"), rows)
 
 
@@ -226,7 +234,8 @@ def _show_tables(content: Iterable[Table], *, key: str, description: str, openin
 
 
 def _key(name: str, kind: str) -> str:
-    """An artifact's key takes only lower-case ASCII letters, digits and dashes."""
+    """An artifact's key takes only lower-case ASCII letters, digits and dashes: My_BPE gives "my-bpe-chart"."""
+    # Ge'ez is spelled in Latin letters, and NFKD parts é into e and an accent, so that the e is kept.
     latin = unicodedata.normalize("NFKD", geez.romanized(name)).lower()
     spelled = re.sub("[^a-z0-9]+", "-", latin).strip("-")
     if name.isascii() and spelled:

@@ -19,7 +19,7 @@ from fidelbpe.tokenizer.stored import StoredModel
 
 @dataclass(frozen=True)
 class BaseSplitting:
-    """Count the pieces that another tokenizer cuts text into, if they have letters of the script."""
+    """A rule for counting: cut the text into pieces as the base does, and count those with letters of the script."""
 
     base: StoredModel
     script: str
@@ -27,6 +27,8 @@ class BaseSplitting:
 
 @dataclass(frozen=True)
 class Afresh:
+    """Learn a whole vocabulary by one of our recipes."""
+
     recipe: str
     vocab_size: int
     settings: Train
@@ -56,8 +58,10 @@ class Afresh:
 
 @dataclass(frozen=True)
 class Appending:
+    """Keep every id of an existing tokenizer, the *base*, and learn more tokens after them."""
+
     base: StoredModel
-    add: int
+    add: int  # How many tokens to learn.
     has_new_text: bool  # If not, the base has learned from this very text, and stays as it is.
     script: str
     splitting: Counting | BaseSplitting  # A base that one of our recipes made is counted by that recipe's rule.
@@ -72,14 +76,15 @@ class Appending:
     def learn(self, counts: Sequence[SubsetCounts], journal: Journal) -> Trained:
         if not self.has_new_text:
             return Trained(self.base.open().backend, notes=[])
-        base = self.base.stock()
+        base = self.base.stock()  # As a Tokenizer of the library `tokenizers`.
         base_size = base.get_vocab_size()
         # The base has its own reserved tokens.
         settings = self.settings.model_copy(update={"reserved_tokens": 0})
         training = Training(counts, size=base_size + self.add, settings=settings, seed=self.seed, journal=journal)
         trained = families.extend(base, self.script, training)
-        # A weekly run with nothing to add is no mistake.
-        if trained.backend.size == base_size and not settings.grow:
+        learned_nothing = trained.backend.size == base_size
+        # Under `train.grow` that is no mistake: a week's new text may earn no token.
+        if learned_nothing and not settings.grow:
             raise InputError(f"The corpus has too little {self.script} text to learn a token. Check extend.script.")
         return trained
 

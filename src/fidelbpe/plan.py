@@ -41,6 +41,7 @@ log = logging.getLogger(__name__)
 
 # The stock recipe has 256 bytes and 4 special tokens before it learns anything.
 SMALLEST_BASELINE = 260
+# `train.grow` only adds tokens to a release, so a later change to one of these settings has no effect.
 _FIXED_BY_THE_FIRST_RELEASE = (
     "recipe",
     "vocab_size",
@@ -66,7 +67,7 @@ class Job:
     rivals: Sequence[Contender] = ()  # Those that need no training.
     faces_siblings: bool = False  # Whether the run's tokenizers for single languages are among them.
     # What its files are made with.
-    inherited_files: dict[str, Ref] | None = None
+    inherited_files: dict[str, Ref] | None = None  # The base's files, if it starts from a base.
     chat_template: str | None = None
     is_checked_in_transformers: bool = False
 
@@ -78,11 +79,14 @@ class Plan:
     config: Config
     config_file: str | None
     inputs: list[SourceFiles]
-    base: Base | None  # That of `extend`.
-    to_compare: dict[str, Tokenizer]  # Those of `evaluate.compare`.
+    base: Base | None  # The tokenizer that `extend.base` names.
+    to_compare: dict[str, Tokenizer]  # The tokenizers that `evaluate.compare` names, by location.
 
     def jobs_for(self, corpus: Corpus, keep: KeepFiles) -> list[Job]:
-        """With `per_language`, a job for each language. Then the one that learns from every source."""
+        """With `per_language`, a job for each language. Then the one that learns from every source.
+
+        `keep` copies outside files, such as a base's, into the store, where every worker can read them.
+        """
         jobs = []
         if self.config.per_language:
             for lang in corpus.languages:
@@ -105,7 +109,8 @@ class Plan:
 
         rivals = list(job.rivals)
         for location, tokenizer in self.to_compare.items():
-            rivals.append(Contender(without_folders(location), Role.OTHER, stored.keep_model(tokenizer, keep)))
+            model = stored.keep_model(tokenizer, keep)
+            rivals.append(Contender(without_folders(location), Role.OTHER, model))
         return replace(job, rivals=rivals)
 
     def _base_for(self, config: Config) -> Base | None:
@@ -121,8 +126,9 @@ def make_plan(config: Config, config_file: str | None) -> Plan:
     """`config_file` is the file that the config came from, if any."""
     folders.check_store(config.out)
     recipe = recipes.named(config.recipe)
+    # If `train.chat_template` names a file, the file's text takes its place.
     config = config.model_copy(update={"train": chat.with_template_read(config.train)})
-    if not config.extend:
+    if not config.extend:  # An extension follows its base, and not the recipe.
         smallest_size = min([config.vocab_size, *config.evaluate.sizes])
         recipe.check(config.train, smallest_size)
         for note in recipe.ignored(config.train):
@@ -143,7 +149,9 @@ def make_plan(config: Config, config_file: str | None) -> Plan:
 
 
 def _check_places(config: Config) -> None:
-    catalog.warn_of_damage(places.store(config.out, config.name).label)
+    """Warn of damaged releases in the store, and refuse a destination that can't be written to."""
+    releases_folder = places.store(config.out, config.name).label
+    catalog.warn_of_damage(releases_folder)
     for destination in places.destinations(config.publish, config.name):
         destination.check()
 
@@ -153,11 +161,12 @@ def _job_afresh(config: Config, corpus: Corpus) -> Job:
     method = Afresh(
         recipe=config.recipe,
         vocab_size=config.vocab_size,
-        # Growing is for later runs, so it is kept out of this one's key.
+        # `grow` changes nothing until there is a release to grow, so it is kept out of the checkpoint's key.
         settings=config.train.model_copy(update={"grow": 0}),
         mix=_weighted_mix(corpus, config.train, counting),
         seed=config.seed,
     )
+    # The baseline is the recipe gpt2, so that recipe would only be compared with itself.
     has_baseline = config.evaluate.baseline and config.recipe != "gpt2"
     sizes = sorted(set(config.evaluate.sizes) - {config.vocab_size})
     return Job(
@@ -171,13 +180,13 @@ def _job_afresh(config: Config, corpus: Corpus) -> Job:
 
 
 def _baseline(config: Config, corpus: Corpus) -> Afresh:
-    """The stock recipe, which knows no weights. It takes even a pair that occurs once, to reach the size."""
-    subsets = len(corpus.trainable)
+    """Stock BPE to compare with. All text weighs the same, and even a pair seen once may merge, to reach the size."""
+    subset_count = len(corpus.trainable)
     return Afresh(
         recipe="gpt2",
         vocab_size=max(config.vocab_size, SMALLEST_BASELINE),
         settings=Train(memory_gb=config.train.memory_gb, min_frequency=1),
-        mix=Mix(weights=[1.0] * subsets, line_rates=[1.0] * subsets),
+        mix=Mix(weights=[1.0] * subset_count, line_rates=[1.0] * subset_count),
         seed=config.seed,
     )
 
@@ -187,9 +196,12 @@ def _job_on_base(config: Config, corpus: Corpus, base: Base, keep: KeepFiles) ->
     model = StoredModel(JSON_FILE, files[JSON_FILE])
     script = base.script
     if script == "auto":
-        script = audit.main_script(audit.of_sources(corpus.sources)) or ANY_SCRIPT
+        source_audits = audit.of_sources(corpus.sources)
+        script = audit.main_script(source_audits) or ANY_SCRIPT
+    # Only a base that one of our recipes trained has an origin. Any other cuts the text into pieces itself.
     counting = base.origin.counting if base.origin else None
-    inputs_digest = provenance.data_digest(provenance.inputs_of(corpus.sources))
+    input_files = provenance.inputs_of(corpus.sources)
+    inputs_digest = provenance.data_digest(input_files)
     method = Appending(
         base=model,
         add=base.add,
@@ -225,12 +237,14 @@ def _latest_release(config: Config) -> Release | None:
 
 
 def _as_base(release: Release, config: Config, script: str) -> Base:
+    """A release of ours as the base that `train.grow` adds tokens to."""
     if release.tokenizer is None:
         raise InputError(f"{release.address} is damaged, so it can't be grown. Use `fidelbpe rollback` first.")
     _warn_of_unused_settings(config, release)
 
     backend = release.tokenizer.backend
     files = {backend.filename: backend.data}
+    # If the manifest is lost, nothing lists the release's files, so the usual names are tried.
     names = release.manifest.files if release.manifest else base_files.CARRIED_OVER
     for name in names:
         data = release.file(name) if base_files.is_tokenizer_file(name) else None
@@ -242,11 +256,14 @@ def _as_base(release: Release, config: Config, script: str) -> Base:
 
 def _warn_of_unused_settings(config: Config, release: Release) -> None:
     recorded = yaml.safe_load(release.file(served.CONFIG_FILE) or b"{}")
+    stated = config.model_dump(mode="json", exclude_unset=True)  # Without the defaults, which nobody asked for.
+    # Both go by dotted keys, such as "train.digits".
     then = dict(parsing.dotted(recorded))
-    now = dict(parsing.dotted(config.model_dump(mode="json", exclude_unset=True)))
+    now = dict(parsing.dotted(stated))
     unused = []
     for key in _FIXED_BY_THE_FIRST_RELEASE:
-        if key in then and key in now and then[key] != now[key]:
+        is_in_both = key in then and key in now
+        if is_in_both and then[key] != now[key]:
             unused.append(key)
     if unused:
         log.warning("train.grow follows %s, so these settings have no effect: %s", release.version, ", ".join(unused))

@@ -1,6 +1,7 @@
 """The commands that run the pipeline: train, extend, adapt, prepare, tokenize and serve.
 
 Each resolves its config and makes its plan first, so that a mistake does not wait for a server to start.
+With --json, stdout is kept for the JSON, and the summary goes to stderr.
 Prefect reads its settings when it is imported, so the flows are imported after `environment.configure`.
 In a checkout, `fidelbpe.flows` and `fidelbpe.tasks` are the folders flows/ and tasks/ beside src/.
 """
@@ -26,6 +27,7 @@ T = TypeVar("T")
 
 
 def train(args: Namespace) -> None:
+    # Reading the config can log warnings too, so it gets a `reporting` of its own.
     with terminal.reporting(with_bars=False):
         # `train` also takes the flags of EthioBBPE, such as --config_file. Ours win over them.
         if args.config_file:
@@ -34,6 +36,7 @@ def train(args: Namespace) -> None:
         config = merging.load(args.config, overrides)
     with terminal.reporting(with_bars=not args.no_progress):
         outcome = _train(config, args)
+        # What EthioBBPE's flags ask for afterwards, such as a copy in --model_save_dir.
         ethiobbpe.finish(args, config, outcome.publication.folder)
     summary.show_training(terminal.console(stderr=args.json), outcome)
     if args.json:
@@ -71,7 +74,7 @@ def _train(config: Config, args: Namespace) -> "Outcome":
 @interrupts.stopping_soon()
 def adapt(args: Namespace) -> None:
     config = merging.load(args.config, arguments.overrides(args))
-    assert config.extend
+    assert config.extend, "the command's arguments set extend.base"
     environment.configure()
     from fidelbpe.flows.adapt import adapt_as_planned, adapt_model, plan_adapting
 
@@ -140,20 +143,28 @@ def serve(args: Namespace) -> None:
 
     weekly_parameters = {}
     if args.config:
-        # A mistake in it should show now, and not on Sunday.
+        # It is loaded only so that a mistake in it shows now, and not in the weekly run.
         merging.load(args.config, {})
         weekly_parameters["config"] = args.config
-    serving.serve(args.port, weekly_parameters, lambda line: print(line, flush=True))
+    serving.serve(args.port, weekly_parameters, say=_print_at_once)
+
+
+def _print_at_once(line: str) -> None:
+    print(line, flush=True)
 
 
 def _parameters(config: Config, *, named: Sequence[str]) -> Json:
+    """The config as a flow's parameters. The `named` keys have one each, and the rest go in `settings`."""
     from fidelbpe.release import repeating
 
     return repeating.parameters_for(config, named=named)
 
 
 def _on_a_server(work: Callable[[], T], *, recorded_as: Any, parameters: Json, planning_log: list[LogRecord]) -> T:
-    """Do the work on the configured Prefect server, or on a temporary one. It shows there as a run of that flow."""
+    """Do the work in this process, and record it on the configured Prefect server or on a temporary one.
+
+    It shows there as a run of the flow `recorded_as` with those `parameters`, and its log opens with `planning_log`.
+    """
     from fidelbpe.flows import ui
     from fidelbpe.server import starting
 

@@ -15,7 +15,8 @@ from fidelbpe.tasks.runtime.progress import Advanced, Started
 from fidelbpe.text.bytelevel import readable
 from fidelbpe.text.markdown import Table
 
-_PIPED_WIDTH = 200
+_PIPED_WIDTH = 200  # A pipe or a file has no width, and Rich's 80 columns would fold the tables.
+_GAP_AFTER_CELL = (0, 1, 0, 0)  # Top, right, bottom, left.
 
 
 def console(*, stderr: bool) -> Console:
@@ -25,13 +26,14 @@ def console(*, stderr: bool) -> Console:
 
 
 def say(screen: Console, text: str, style: str | None = None) -> None:
+    """Print a line with its control characters escaped. The terminal wraps it, so a long path can be copied whole."""
     screen.print(readable(text), style=style, soft_wrap=True)
 
 
 def show(screen: Console, tables: Iterable[Table]) -> None:
     for table in tables:
         drawn = RichTable(
-            box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="dim"
+            box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=_GAP_AFTER_CELL, header_style="dim"
         )
         for name in table.header:
             drawn.add_column(readable(name), overflow="fold")
@@ -77,7 +79,8 @@ class _LiveBars:
             # A task that is only queued gets a bar whose clock is not running yet.
             self._bars[event.step] = self.display.add_task(readable(event.step), start=False, total=1)
         bar = self._bars[event.step]
-        if isinstance(event, Started) or event.done:
+        has_begun = isinstance(event, Started) or event.done > 0
+        if has_begun:
             self.display.start_task(bar)
         if isinstance(event, Advanced):
             self.display.update(bar, completed=event.done, total=event.total)
@@ -86,6 +89,8 @@ class _LiveBars:
 
 
 class _StartLines:
+    """In place of bars, one line for each step, when the first of its tasks starts."""
+
     def __init__(self, screen: Console) -> None:
         self._screen = screen
         self._announced: set[str] = set()
