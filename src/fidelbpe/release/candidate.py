@@ -42,11 +42,11 @@ class Candidate:
     metrics: Metrics = field(repr=False)
     rivals: dict[str, StoredModel]  # Those that its report shows beside it, by name.
     inputs: list[InputRecord] = field(repr=False)
-    # The parts of its Evidence.
-    sample: Ref
-    group_names: list[str]
-    seen: list[Ref]
-    sketches: list[Ref]
+    # The parts of its Evidence, which is kept so that the next run's gate can compare the two fairly.
+    sample: Ref  # The lines that it was measured on.
+    group_names: list[str]  # A group is the sample's lines from one subset or one evaluation file.
+    seen: list[Ref]  # Fingerprints of the documents and lines that it trained on.
+    sketches: list[Ref]  # Parts of those documents' MinHashes, to know near copies by.
 
     @property
     def name(self) -> str:
@@ -83,7 +83,8 @@ def assemble(
     for name, contender, measurement in zip(names, contenders, measurements.read(), strict=True):
         rare_tokens = contender.model.rare_tokens
         figures.append(measurement.named(name, contender.role, views=list(layout.views), rare_tokens=rare_tokens))
-        if contender.role not in (Role.CANDIDATE, Role.SIZE):
+        is_ours_at_some_size = contender.role in (Role.CANDIDATE, Role.SIZE)
+        if not is_ours_at_some_size:
             rivals[name] = contender.model
 
     model = contenders[0].model
@@ -122,11 +123,12 @@ def losses(config: Config) -> list[str]:
 
 
 def _identity(config: Config, bundle: Bundle, measurements: StoredMeasurements) -> str:
+    """A digest of the files, the figures and the licence. A rerun that gets the same one has nothing new to publish."""
     # Compressed bytes depend on the library that Python was built with, so their settings stand for them.
     compressed_files = {*compressed.FORM.names, packed.FILE}
-    content = [ref.sha256 for name, ref in bundle.files.items() if name not in compressed_files]
-    content.append(measurements.file.sha256)
-    return digests.fingerprint([content, config.compress.model_dump(), config.publish.license])
+    file_digests = [ref.sha256 for name, ref in bundle.files.items() if name not in compressed_files]
+    file_digests.append(measurements.file.sha256)
+    return digests.fingerprint([file_digests, config.compress.model_dump(), config.publish.license])
 
 
 def _caveats(config: Config, sources: Sequence[SourceResults]) -> list[str]:

@@ -1,4 +1,7 @@
-"""The releases under one name: version folders that never change, and a pointer to the latest."""
+"""The releases under one name: version folders that never change, and a pointer to the latest.
+
+A name's *home* is STORE/releases/NAME. It holds folders such as v2-816f2c64, and the *pointer*, latest.json.
+"""
 
 import logging
 import os
@@ -22,7 +25,7 @@ def home(store: str, name: str) -> str:
 
 
 def records(store: str, name: str, *inside: str) -> str:
-    """What stays beside a name's releases and is never published."""
+    """A path under STORE/records/NAME, for what later runs need to know and is never published."""
     return join(store, "records", name, *inside)
 
 
@@ -43,7 +46,10 @@ def versions(home: str) -> dict[str, Manifest]:
 
 
 def taken_versions(home: str) -> list[str]:
-    """Damaged ones too. A folder with no manifest is a write that was cut short, which the same release may finish."""
+    """The versions whose folder has a manifest, even a damaged one.
+
+    A folder with no manifest is a write that was cut short. Its version is free, so that a rerun can finish it.
+    """
     return [version for version in manifests.version_names(home) if storage.kind(join(home, version, MANIFEST))]
 
 
@@ -58,7 +64,7 @@ def warn_of_damage(home: str) -> None:
 
 
 def next_version(taken: Iterable[str], identity: str) -> str:
-    """The digest in the name keeps two runs apart on stores that have no locks."""
+    """Such as "v3-816f2c64". On a store with no locks two runs may both take v3, and the digest keeps them apart."""
     numbers = [manifests.number(version) for version in taken]
     return f"v{max(numbers, default=0) + 1}-{short_identity(identity)}"
 
@@ -81,7 +87,7 @@ def read(folder: str) -> dict[str, bytes]:
 
 
 def write(folder: str, files: Mapping[str, bytes]) -> None:
-    """On a disk the folder appears in one rename. Elsewhere it counts once its manifest is there."""
+    """Write a release. A new folder on a disk appears in one rename. Any other counts once its manifest is there."""
     path = storage.local_path(folder)
     if path is None or path.exists():
         _write_in_order(folder, files)
@@ -95,6 +101,7 @@ def write(folder: str, files: Mapping[str, bytes]) -> None:
 
 def _write_in_order(folder: str, files: Mapping[str, bytes]) -> None:
     """The tokenizer's own files come late and the manifest last, so that a half-written folder can't be loaded."""
+    # False sorts before True, and a sort keeps the order of equals.
     tokenizers_last = sorted(files, key=lambda name: name.startswith("tokenizer."))
     manifest_last = sorted(tokenizers_last, key=lambda name: name == MANIFEST)
     for name in manifest_last:
@@ -102,11 +109,15 @@ def _write_in_order(folder: str, files: Mapping[str, bytes]) -> None:
 
 
 def point(home: str, version: str, withdrawn: Iterable[str], *, is_destination: bool = False) -> None:
-    """Make a version the latest. A destination gets no copy of the pointer, unless it has one as a store."""
+    """Make a version the latest. `withdrawn` are the versions that were rolled back."""
     pointer = {"version": version, "withdrawn": list(withdrawn)}
-    copy = manifests.pointer_copy(home)
-    if copy and (not is_destination or storage.kind(copy)):
-        versioned.write(copy, pointer)
+    # A store keeps a second copy among its records, so that a lost pointer doesn't undo a rollback.
+    copy_location = manifests.pointer_copy(home)
+    if copy_location:
+        # A destination has a copy only if it is some other run's store too.
+        keeps_a_copy = not is_destination or storage.kind(copy_location) is not None
+        if keeps_a_copy:
+            versioned.write(copy_location, pointer)
     versioned.write(join(home, POINTER), pointer)
 
 

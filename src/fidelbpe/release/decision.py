@@ -17,7 +17,7 @@ class Standing:
 
     version: str  # The release that it already is, or else the one that it would be.
     is_stored: bool  # Whether the store has that release.
-    pointer: Pointer  # The store's.
+    pointer: Pointer  # Which version the store has as its latest, and which were rolled back.
     served: list[str]  # The store's latest, then each version at a destination that came from another store.
 
     @property
@@ -35,6 +35,7 @@ class Standing:
     @property
     def needs_gates(self) -> bool:
         """A release that was withdrawn, or that is soundly served everywhere, is not judged again."""
+        # A lost pointer is only a guess at the latest, since latest.json is missing or damaged.
         is_settled = self.is_all_that_is_served and not self.pointer.is_lost
         return not (self.is_withdrawn or is_settled)
 
@@ -95,6 +96,7 @@ def decide(standing: Standing, examination: Examination, settings: Gates) -> Dec
     report = gates.check(examination, settings)
     if report.failures:
         return Refused(report)
+    # A candidate that is already served everywhere replaces nothing, so there is nothing to hold it back from.
     if report.reason_to_hold and not standing.is_all_that_is_served:
         return Held(latest=standing.served[-1], reason=report.reason_to_hold, report=report)
     if standing.is_latest:

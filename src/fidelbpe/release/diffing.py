@@ -46,7 +46,7 @@ class Diff(TypedDict):
     moved: list[MovedToken]
     id_map: dict[int, int]  # From the old id to the new, for every token that both have.
     settings: dict[str, SettingChange] | None  # None unless both record their settings.
-    inputs: dict[str, list[str]] | None  # The files that were added, removed and changed. None likewise.
+    inputs: dict[str, list[str]] | None  # The files added, removed and changed. None unless both record their inputs.
 
 
 class _TokenIdentity(NamedTuple):
@@ -110,8 +110,8 @@ def _changed_settings(
     new_settings = _settings_in(new_files[CONFIG_FILE])
 
     changes = {}
-    for key in old_settings | new_settings:
-        # A key that only one release knows is no change. In a section that is off, `get` gives None.
+    for key in old_settings | new_settings:  # The keys of either.
+        # A key that only one release's fidelbpe had is no change of a setting.
         if not _knows_key(old_settings, key) or not _knows_key(new_settings, key):
             continue
         old_value = old_settings.get(key)
@@ -135,7 +135,7 @@ def _settings_in(config_file: bytes) -> dict[str, object]:
 
 
 def _knows_key(settings: dict[str, object], key: str) -> bool:
-    """A section that is switched off, as by `extend: null`, gives each of its keys the value null."""
+    """A section that is switched off has no dotted keys, but knows them: `extend: null` makes `extend.add` null."""
     section = key.split(".")[0]
     return key in settings or section in settings
 

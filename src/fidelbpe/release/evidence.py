@@ -20,28 +20,31 @@ class Evidence:
     sample: pl.DataFrame
     groups: list[str]  # The names of the sample's groups.
     fingerprints: pl.Series  # Of the documents and lines that were trained on.
-    sketches: pl.Series | None  # Of the same documents, to know near copies by. Release 0.1.0 kept none.
+    # Parts of the same documents' MinHashes, to know near copies by. fidelbpe 0.1.0 kept none.
+    sketches: pl.Series | None
 
 
 def write(folder: str, evidence: Evidence) -> None:
     tables = {_SAMPLE: evidence.sample, _SEEN: evidence.fingerprints.to_frame("fingerprint")}
     if evidence.sketches is not None:
         tables[_SKETCHES] = evidence.sketches.to_frame("sketch")
-    files = {}
+    file_digests = {}
     for name, table in tables.items():
         data = parquet(table)
         storage.write(join(folder, name), data)
-        files[name] = digests.sha256(data)
-    versioned.write(join(folder, _INDEX), {"groups": evidence.groups, "files": files})
+        file_digests[name] = digests.sha256(data)
+    versioned.write(join(folder, _INDEX), {"groups": evidence.groups, "files": file_digests})
 
 
 def read(folder: str) -> Evidence | None:
     """None if it is lost or damaged, in which case the gate makes do with the release itself."""
     index = versioned.read_if_sound(join(folder, _INDEX)) or {}
-    files = index.get("files")
-    if not files or "groups" not in index or not storage.match_digests(folder, files):
+    file_digests = index.get("files")
+    if not file_digests or "groups" not in index:
         return None
-    tables = {name: pl.read_parquet(storage.read(join(folder, name))) for name in files}
+    if not storage.match_digests(folder, file_digests):
+        return None
+    tables = {name: pl.read_parquet(storage.read(join(folder, name))) for name in file_digests}
     return Evidence(
         sample=tables[_SAMPLE],
         groups=index["groups"],

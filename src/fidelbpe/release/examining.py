@@ -29,11 +29,12 @@ def examine(candidate: Candidate, served: list[Release]) -> Examination:
 
 
 def lost_probes(tokenizer: Tokenizer) -> list[str]:
-    """Those of some hard texts that the tokenizer doesn't give back as they were."""
+    """A *probe* is a text that is hard to get back unchanged. These are the ones that the tokenizer changes."""
     return [probe for probe in forms.PROBES if tokenizer.decode(tokenizer.encode(probe)) != probe]
 
 
 def _changed_ids(candidate: Tokenizer, earlier: Tokenizer) -> ChangedIds | None:
+    """The earlier tokenizer's ids that mean another token in the candidate. None if every id keeps its token."""
     old = earlier.backend
     new = candidate.backend
     changed = [token_id for token_id in range(old.size) if old.spelling(token_id) != new.spelling(token_id)]
@@ -48,9 +49,11 @@ class _Examiner:
         self._candidate = candidate
 
     def incumbent(self, release: Release) -> Incumbent | DamagedIncumbent:
+        """How the candidate compares with an *incumbent*, a release that it would replace."""
         ours = self._candidate.tokenizer
         earlier = release.tokenizer
         if earlier is None:
+            # Its files can't be read, but its version ends in the start of its identity, as v2-816f2c64 does.
             is_this_candidate = release.version.endswith(catalog.short_identity(self._candidate.identity))
             return DamagedIncumbent(release.address, is_this_candidate=is_this_candidate)
         is_same = ours.backend.data == earlier.backend.data
@@ -65,6 +68,10 @@ class _Examiner:
         )
 
     def _better_releases(self, latest: Release, *, is_same_tokenizer: bool) -> list[BetterRelease]:
+        """The older releases that beat the latest, each by its `lead`, as the latest's manifest lists them.
+
+        The candidate must face them too, or many small losses, each within the margin, could add up to a large one.
+        """
         if latest.manifest is None:
             return []
         withdrawn = latest.place.pointer().withdrawn
@@ -80,6 +87,10 @@ class _Examiner:
         return better_releases
 
     def _compare(self, release: Release, earlier: Tokenizer) -> Comparison:
+        """Measure both tokenizers on this run's sample, and then on the sample that the release was measured on.
+
+        A tokenizer does better on text that it trained on, so each line is marked `candidate_saw` and `earlier_saw`.
+        """
         candidate = self._candidate
         their_corpus = release.recorded_corpus()
         pair = TokenizerPair(
@@ -93,16 +104,17 @@ class _Examiner:
         on_our_texts = _on_each_group(pair, our_sample, candidate.group_names)
 
         if theirs is None:
+            # The release's sample is lost, so its most frequent tokens stand in for its text.
             on_their_texts = comparison.on_own_tokens(pair, their_corpus.letters)
         elif theirs.sample.equals(candidate.evidence.sample):
-            on_their_texts = {}
+            on_their_texts = {}  # It is the same sample, which was measured above.
         else:
             their_sample = theirs.sample.with_columns(
                 candidate_saw=_seen_by(candidate.evidence, theirs.sample),
                 earlier_saw=_seen_in_own_sample(theirs),
             )
             on_their_texts = _on_each_group(pair, their_sample, theirs.groups)
-        named = {f"{text} of {release.version}": compared for text, compared in on_their_texts.items()}
+        named = {f"{text_name} of {release.version}": compared for text_name, compared in on_their_texts.items()}
         return Comparison(on_our_texts, on_their_texts=named, has_their_text=theirs is not None)
 
     @cached_property
@@ -114,10 +126,13 @@ class _Examiner:
         """Which lines of this run's sample the release trained on. Where that can't be known, it may have seen all."""
         if theirs and theirs.sketches is not None:
             return _seen_by(theirs, self._our_sample)
+
+        # With no record of the release's text, it can only be inferred from its input files and its settings.
         changes = provenance.differences(release.inputs, self._candidate.inputs)
         has_all_its_files = not (changes.removed or changes.changed)
         their_split = release.manifest.split if release.manifest else None
-        if has_all_its_files and their_split == provenance.split_digest(self._candidate.config):
+        holds_out_alike = their_split == provenance.split_digest(self._candidate.config)
+        if has_all_its_files and holds_out_alike:
             # Then what this run holds out was held out from the release too.
             return pl.col("candidate_saw")
         return pl.lit(True)
@@ -133,7 +148,8 @@ def _seen_in_own_sample(trained: Evidence) -> pl.Series:
 
 
 def _on_each_group(pair: TokenizerPair, sample: pl.DataFrame, names: list[str]) -> dict[str, TextComparison]:
+    """A comparison for each group of the sample, by its name. A group is the lines of one subset or evaluation file."""
     comparisons = {}
-    for (number,), lines in sample.group_by("group", maintain_order=True):
-        comparisons[names[number]] = comparison.on_text(pair, lines)
+    for (group_number,), lines in sample.group_by("group", maintain_order=True):
+        comparisons[names[group_number]] = comparison.on_text(pair, lines)
     return comparisons

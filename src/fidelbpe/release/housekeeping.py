@@ -19,7 +19,10 @@ def record_needs(store: str, *, name: str, version: str, keys: Iterable[str]) ->
 
 
 def collect(store: str, keep_last: int, *, dry_run: bool) -> dict[str, int]:
-    """The size of each checkpoint freed. The latest release of a name is kept whatever its age."""
+    """Remove the checkpoints that nothing needs, and return the bytes of each by its key.
+
+    Needed are those of each name's latest release and its `keep_last` newest, and those that a running flow has leased.
+    """
     checkpoints = _file_sizes_by_key(store)
     # Leases first: a run that ends meanwhile has recorded its release's needs before it drops its lease.
     needed = leases.leased_keys(store)
@@ -43,6 +46,7 @@ def collect(store: str, keep_last: int, *, dry_run: bool) -> dict[str, int]:
 def _file_sizes_by_key(store: str) -> dict[str, dict[str, int]]:
     sizes: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for path, size in storage.sizes(join(store, "checkpoints")).items():
+        # A checkpoint's file is at KEY/NAME. Anything else in the folder is not ours to remove.
         key, _, name = path.partition("/")
         if name and re.fullmatch(KEY_PATTERN, key):
             sizes[key][name] = size
@@ -62,6 +66,7 @@ def _needed_by_releases(store: str, keep_last: int) -> set[str]:
 def _kept_versions(home: str, keep_last: int) -> set[str]:
     newest_first = list(reversed(catalog.versions(home)))
     kept = set(newest_first[:keep_last])
+    # After a rollback, the latest may be older than all of those.
     latest = manifests.latest(home)
     if latest:
         kept.add(latest)

@@ -39,6 +39,7 @@ class Repository:
 
     @faults.retrying
     def check(self) -> None:
+        """Raise now what `serve` would raise after the training. This creates the repository if it is missing."""
         with self._explaining_errors():
             self._open_for_publishing()
             # Only asking to upload a file shows whether the token may write. Nothing is uploaded.
@@ -74,6 +75,7 @@ class Repository:
 
     @faults.retrying
     def serves(self, folder: str) -> bool:
+        """Whether the release in that folder of the store is on `main`, and has its tag."""
         version = basename(folder)
         with self._explaining_errors():
             latest = self._release_on_main()
@@ -99,6 +101,7 @@ class Repository:
             operations: list[hf.CommitOperation] = []
             for name, content in files.items():
                 operations.append(hf.CommitOperationAdd(name, content))
+            # Files of the previous release that this one doesn't have.
             for stale_name in sorted(on_main.ours - files.keys()):
                 operations.append(hf.CommitOperationDelete(stale_name))
 
@@ -131,7 +134,7 @@ class Repository:
 
     def _release_on_main(self) -> _ReleaseOnMain | None:
         content = self._download(MANIFEST)
-        # Other programs write files of that name too.
+        # Other programs write a manifest.json too. Ours has the key "fidelbpe", for the version that wrote it.
         if content is None or b'"fidelbpe"' not in content:
             return None
         manifest = manifests.parse(content, f"{self.label}/{MANIFEST}")
@@ -156,5 +159,5 @@ class Repository:
 
 
 def _file_names(info: hf.ModelInfo) -> set[str]:
-    files = info.siblings or []
+    files = info.siblings or []  # The Hub's word for a repository's files.
     return {file.rfilename for file in files}

@@ -14,12 +14,14 @@ from fidelbpe.storage.urls import basename, join
 
 class Place(Protocol):
     @property
-    def label(self) -> str: ...
+    def label(self) -> str:
+        """Where it is: the path or URL of a folder, or the id of a Hub repository."""
 
     def check(self) -> None:
         """Raise now what `serve` would raise after the training."""
 
-    def pointer(self) -> Pointer: ...
+    def pointer(self) -> Pointer:
+        """Which version is the latest here, and which were rolled back."""
 
     def versions(self) -> list[str]: ...
 
@@ -29,20 +31,20 @@ class Place(Protocol):
     def read(self, version: str, file: str) -> bytes | None: ...
 
     def serves(self, folder: str) -> bool:
-        """Whether that release of the store is the latest here, and whole."""
+        """Whether the release in that folder of the store is the latest here, and whole."""
 
     def serve(self, folder: str, withdrawn: Sequence[str]) -> None:
-        """Make that release of the store the latest here."""
+        """Make the release in that folder of the store the latest here. `withdrawn` are the versions rolled back."""
 
 
 @dataclass(frozen=True)
 class Folder:
     """A folder of version folders, on a disk or at a URL."""
 
-    label: str
+    label: str  # The folder's path or URL.
 
     def check(self) -> None:
-        # Beside the name's folder, so that a refused candidate leaves no trace.
+        # Write and remove an empty file. It goes beside the folder, which a refused candidate must not leave behind.
         parent, _, name = self.label.rpartition("/")
         probe = join(parent, f".{name}{storage.UNFINISHED}")
         storage.write(probe, b"", durable=False)
@@ -71,6 +73,7 @@ class Folder:
 
 
 def store(out: str, name: str) -> Folder:
+    """OUT/releases/NAME, where a release is written before it goes to any destination."""
     return Folder(catalog.home(storage.absolute(out), name))
 
 

@@ -18,6 +18,7 @@ from fidelbpe.storage.urls import basename
 log = logging.getLogger(__name__)
 
 _LIBRARIES = ("numba", "numpy", "polars", "prefect", "pyarrow", "sentencepiece", "tiktoken", "tokenizers")
+# The line that `config_header` writes, with the digest of the input files.
 _DATA_LINE = re.compile(rb"^# data: ([0-9a-f]{64})\r?$", re.MULTILINE)
 _SHOWN_FILES = 5
 
@@ -45,7 +46,7 @@ def data_digest(inputs: Iterable[InputRecord]) -> str:
 
 
 def split_digest(config: Config) -> str:
-    """Two runs with the same one put a document on the same side of the held-out split."""
+    """A digest of the settings that decide which documents are held out. Runs that share it hold out the same ones."""
     settings = config.model_dump(mode="json", include={"input", "normalize", "dedupe", "seed"})
     return digests.fingerprint(settings)[:16]
 
@@ -63,24 +64,26 @@ def config_header(inputs: Iterable[InputRecord]) -> str:
 
 
 def differences(old: Sequence[InputRecord], new: Sequence[InputRecord]) -> InputChanges:
-    gone = _names_of_unmatched(old, among=new)
-    come = _names_of_unmatched(new, among=old)
-    changed = set(gone) & set(come)
+    only_in_old = _names_of_unmatched(old, among=new)
+    only_in_new = _names_of_unmatched(new, among=old)
+    # A name in both lists is a file whose content has changed.
+    changed = set(only_in_old) & set(only_in_new)
     return InputChanges(
-        added=[name for name in come if name not in changed],
-        removed=[name for name in gone if name not in changed],
-        changed=[name for name in come if name in changed],
+        added=[name for name in only_in_new if name not in changed],
+        removed=[name for name in only_in_old if name not in changed],
+        changed=[name for name in only_in_new if name in changed],
     )
 
 
 def _names_of_unmatched(files: Sequence[InputRecord], *, among: Sequence[InputRecord]) -> list[str]:
+    """The names, each once, of the files whose content no file `among` the others has."""
     known_digests = {file.sha256 for file in among}
     names = [file.name for file in files if file.sha256 not in known_digests]
     return list(dict.fromkeys(names))
 
 
 def say_whether_data_is_the_same(config_file: str, inputs: Sequence[InputRecord]) -> None:
-    """For a run from a release's training_config.yaml, or from a copy of one."""
+    """A release's training_config.yaml opens with a digest of its data. Any other config file has none to check."""
     location = credentials.stripped(config_file)
     recorded = _DATA_LINE.search(storage.read(location))
     if not recorded:
@@ -92,13 +95,15 @@ def say_whether_data_is_the_same(config_file: str, inputs: Sequence[InputRecord]
     warning = f"The data differs from when {location} was written, so the tokenizer may too."
     earlier_inputs = _inputs_listed_beside(location)
     if earlier_inputs:
-        for kind, names in asdict(differences(earlier_inputs, inputs)).items():
+        changes = differences(earlier_inputs, inputs)
+        for kind, names in asdict(changes).items():  # "added", "removed" and "changed".
             if names:
                 warning += f" {kind.title()}: {_first_few(names)}."
     log.warning(warning)
 
 
 def _inputs_listed_beside(config_file: str) -> list[InputRecord]:
+    """The inputs in the manifest of the config file's folder. Empty if the file is not in a release."""
     folder, _, _ = config_file.rpartition("/")
     try:
         manifest = manifests.manifest(folder or ".")

@@ -64,7 +64,7 @@ class _Case:
 
 
 def publish(candidates: Sequence[Candidate]) -> list[Publication]:
-    """With several, as under `per_language`, all pass or none moves."""
+    """With several candidates, as under `per_language`, none is published if a gate refuses any."""
     with ExitStack() as locks:
         # Two runs that take their locks in the same order can't deadlock.
         for candidate in sorted(candidates, key=lambda candidate: candidate.name):
@@ -74,8 +74,9 @@ def publish(candidates: Sequence[Candidate]) -> list[Publication]:
         if any(isinstance(case.decision, Refused) for case in cases):
             raise _refusal(cases)
         publications = [_carry_out(case) for case in cases]
+        # The pointers move last, once every release is written, so that none points at a half-written one.
         for case in cases:
-            # An unchanged release that had to be judged again may have lost its pointer.
+            # An unchanged release may have been judged again because its latest.json was lost. This restores it.
             if isinstance(case.decision, Publish | Unchanged) and case.standing.needs_gates:
                 catalog.point(case.store.label, case.decision.version, case.standing.pointer.withdrawn)
         return publications
@@ -96,18 +97,20 @@ def _decide_on(candidate: Candidate) -> _Case:
     if standing.needs_gates:
         examination = examining.examine(candidate, releases)
     else:
+        # `decide` won't look at it, so the costly comparisons are skipped.
         examination = Examination(candidate.metrics.tokenizers)
     decision = decide(standing, examination, candidate.config.gates)
     return _Case(candidate, store, releases, standing, decision)
 
 
 def _stored_version(candidate: Candidate, store: Folder, pointer: Pointer) -> str | None:
-    """The whole release that the candidate already is.
+    """The version of an undamaged release in the store that the candidate already is, if there is one.
 
     A tokenizer that was rolled back counts as that release, whatever else has changed around it.
     """
-    same_tokenizer = []
-    same_release = []
+    # Both hold versions, oldest first.
+    same_tokenizer = []  # With the candidate's model file.
+    same_release = []  # With its identity as well, which covers its other files and its figures.
     for version, manifest in catalog.versions(store.label).items():
         if manifest.files.get(candidate.model.filename) == candidate.model.file.sha256:
             same_tokenizer.append(version)
@@ -117,6 +120,7 @@ def _stored_version(candidate: Candidate, store: Folder, pointer: Pointer) -> st
     best_first = []
     if pointer.version in same_release:
         best_first.append(pointer.version)
+    # If the latest has this tokenizer too, the tokenizer itself was not rolled back, whichever releases were.
     if pointer.version not in same_tokenizer:
         best_first += [version for version in reversed(same_tokenizer) if version in pointer.withdrawn]
     best_first += reversed(same_release)
@@ -127,11 +131,13 @@ def _stored_version(candidate: Candidate, store: Folder, pointer: Pointer) -> st
 
 
 def _new_version(candidate: Candidate, store: Folder, destinations: list[Place]) -> str:
-    """Numbers go on from those at the destinations. A release that one of them has keeps its name."""
+    """The next version after all those in the store and at the destinations, which other stores may publish to."""
     in_store = store.versions()
     elsewhere = [version for destination in destinations for version in destination.versions()]
     for version in elsewhere:
-        if version not in in_store and version.endswith(catalog.short_identity(candidate.identity)):
+        # If another store has published this very candidate, it keeps the version that it got there.
+        is_this_candidate = version.endswith(catalog.short_identity(candidate.identity))
+        if is_this_candidate and version not in in_store:
             return version
     return catalog.next_version(in_store + elsewhere, candidate.identity)
 
@@ -149,10 +155,10 @@ def _carry_out(case: _Case) -> Publication:
                 evidence.write(records, candidate.evidence)
                 repeating.record(records, candidate.config)
                 catalog.write(folder, _release_files(case, metrics, decision.report))
-        case Unchanged(report=GateReport() as report):
+        case Unchanged(report=GateReport() as report):  # It was judged again in this run.
             metrics = _as_judged(candidate, report, decision.version)
             folder = case.store.address(decision.version)
-        case Unchanged():
+        case Unchanged():  # It was not, so it has no report.
             metrics = _as_judged_before(case)
             folder = case.store.address(decision.version)
         case Withdrawn():
@@ -160,7 +166,7 @@ def _carry_out(case: _Case) -> Publication:
             folder = case.store.address(decision.latest)
         case Held():
             metrics = _as_judged(candidate, decision.report, version=None)
-            folder = case.served[-1].address
+            folder = case.served[-1].address  # The release that stays, which is `decision.latest`.
         case Refused():
             metrics = _as_judged(candidate, decision.report, version="candidate")
             folder = join(candidate.store, "candidates", candidate.name, catalog.short_identity(candidate.identity))
@@ -198,7 +204,7 @@ def _refusal(cases: Sequence[_Case]) -> RefusalError:
             refusal = _carry_out(case)
             refusals.append(refusal)
             lines += _explain_refusal(refusal, case.decision.report)
-        elif case.standing.needs_gates:
+        elif case.standing.needs_gates:  # It passed, and might have been published but for the refusal.
             holds_back_others = True
     if holds_back_others:
         lines.append("None of this run's other tokenizers was published either.")
@@ -233,9 +239,10 @@ def _release_files(case: _Case, metrics: Metrics, report: GateReport) -> dict[st
         metrics, wording, ours=candidate.tokenizer, others=shown_beside, sample=candidate.evidence.sample
     )
     files[METRICS_FILE] = versioned.dumps_versioned(metrics.to_json())
-    files[CONFIG_FILE] = (provenance.config_header(candidate.inputs) + parsing.to_yaml(config)).encode()
+    config_text = provenance.config_header(candidate.inputs) + parsing.to_yaml(config)
+    files[CONFIG_FILE] = config_text.encode()
 
-    assert metrics.version
+    assert metrics.version, "only a held candidate has none, and it is not written"
     manifest = Manifest(
         fidelbpe=fidelbpe.__version__,
         name=candidate.name,
@@ -248,7 +255,7 @@ def _release_files(case: _Case, metrics: Metrics, report: GateReport) -> dict[st
         inputs=candidate.inputs,
         libraries=provenance.library_versions(),
         split=provenance.split_digest(config),
-        better=report.leads,
+        better=report.leads,  # The earlier releases that beat this one, and by how much.
     )
     files[manifests.MANIFEST] = manifest.to_bytes()
     return files

@@ -25,16 +25,18 @@ _MOST_PARAMETER_BYTES = 100_000
 
 
 def record(folder: str, config: Config) -> None:
-    """Unlike training_config.yaml this is never published, so it can name the destinations too."""
+    """Keep a release's settings for a run that repeats it. Unlike training_config.yaml, they name its destinations."""
     versioned.write(join(folder, _FILE), {"config": config.model_dump(mode="json", exclude_unset=True)})
 
 
 def config_of_run(config_file: str | None, named: Mapping[str, Any], settings: Sequence[str] | None) -> Config:
-    """What a flow's parameters ask for. If they say no more than which name, that is its latest release's settings."""
+    """The config that a flow's parameters ask for. With only `name` and `out`, it is that of the latest release."""
     asked = merging.of_parameters(config_file, named, settings)
     folders.check_store(asked.out)
     given_keys = {key for key, value in named.items() if value}
-    if config_file or settings or given_keys - {"name", "out"}:
+    other_keys = given_keys - {"name", "out"}
+    has_own_settings = bool(config_file or settings or other_keys)
+    if has_own_settings:
         return asked
     latest = served.latest_at(places.store(asked.out, asked.name))
     if latest is None:
@@ -43,7 +45,7 @@ def config_of_run(config_file: str | None, named: Mapping[str, Any], settings: S
     log.info("No settings were given, so this run repeats those of %s %s.", asked.name, latest.version)
     records = catalog.records(storage.absolute(asked.out), asked.name, latest.version)
     repeated = _settings_of(latest, records)
-    # An override was meant for one release, not for every week after it.
+    # Lifting the gate, as with `gates.regression=false`, was meant for one release and not for every week after it.
     gates = dict(repeated.get("gates", {}))
     gates.pop("regression", None)
     gates.pop("margin", None)
@@ -51,6 +53,7 @@ def config_of_run(config_file: str | None, named: Mapping[str, Any], settings: S
 
 
 def _settings_of(release: Release, records: str) -> Json:
+    """What `record` kept, or else the release's own training_config.yaml."""
     recorded = versioned.read_if_sound(join(records, _FILE)) or {}
     if recorded.get("config"):
         return recorded["config"]
@@ -61,14 +64,17 @@ def _settings_of(release: Release, records: str) -> Json:
 
 
 def parameters_for(config: Config, *, named: Sequence[str]) -> Json:
-    """The parameters with which a deployment would repeat this run. `named` are the keys that have one of their own.
+    """The parameters with which a deployment would repeat this run.
 
-    They hold the resolved settings and not the config file, which may change. Credentials are no part of a Config.
+    The `named` keys are parameters of the flow. The rest go in its `settings`, each as KEY=VALUE.
+
+    These are the resolved settings and not the config file, which may change. Credentials are no part of a Config.
     """
     settings = config.model_dump(mode="json", exclude_unset=True)
     settings |= {"name": config.name, "out": config.out}
     text = json.dumps(settings)
     if len(text) > _MOST_PARAMETER_BYTES:
+        # Too much to pass as parameters, so it goes in a config file of its own.
         file_name = f"config-{digests.fingerprint(settings)[:16]}.json"
         config_file = catalog.records(storage.absolute(config.out), config.name, file_name)
         storage.write(config_file, text.encode())

@@ -48,6 +48,8 @@ def roll_back(store: str, name: str, *, wanted: str | None) -> str:
 
 
 def _before_the_latest(home: str, versions: list[str], pointer: manifests.Pointer) -> str:
+    """The newest release that is older than the latest, undamaged, and not rolled back itself."""
+    # Versions are numbered from 1, so with no latest none is older.
     latest_number = manifests.number(pointer.version) if pointer.version else 0
     for version in reversed(versions):
         is_older = manifests.number(version) < latest_number
@@ -83,7 +85,10 @@ def bring_destinations_into_line(store: str, name: str) -> Iterator[str]:
 
 
 def _follow(destination: Place, source: Folder) -> bool:
-    """Make the destination serve the store's latest, if it serves one of the store's. Returns whether it does."""
+    """Make the destination serve the store's latest, and return True.
+
+    A destination that serves nothing, or a release from another store, is left alone, and this returns False.
+    """
     pointer = source.pointer()
     served_there = destination.pointer().version
     if served_there is None or pointer.version is None:
@@ -98,6 +103,7 @@ def _follow(destination: Place, source: Folder) -> bool:
 
 
 def _destinations(store: str, name: str) -> list[Place]:
+    """Every destination that a run of this name has published to, each once."""
     by_label = {}
     for entry in _remembered(store, name):
         for destination in places.destinations(Publishing(**entry), name):

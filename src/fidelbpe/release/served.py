@@ -38,7 +38,7 @@ class RecordedCorpus(BaseModel):
 
     @property
     def letters(self) -> Counter[str]:
-        """By script."""
+        """How many letters the text had in each script, such as Ethiopic."""
         letters = Counter[str]()
         for source in self.corpus:
             letters += Counter(source.scripts)
@@ -77,7 +77,7 @@ class Release:
 
     @cached_property
     def tokenizer(self) -> Tokenizer | None:
-        """From the first form that is still sound."""
+        """A release has its tokenizer in several files. This is from the first sound one, or None if all are lost."""
         for name in loading.MODEL_FILES:
             with suppress(InputError):
                 data = self.file(name)
@@ -136,5 +136,8 @@ def may_replace(destination: Place, store: Place, *, has_passed_the_gates: bool)
     if latest in there.withdrawn:
         log.warning("%s was rolled back at %s, which still serves %s.", latest, destination.label, there.version)
         return False
-    # Only a release that has faced the gates may replace one from another store.
-    return has_passed_the_gates or there.version is None or there.version in store.versions()
+    if has_passed_the_gates:
+        return True
+    # The gates have not compared it with a release from another store, so it may not replace one.
+    serves_another_stores = there.version is not None and there.version not in store.versions()
+    return not serves_another_stores

@@ -14,7 +14,7 @@ from prefect.events.schemas.events import ResourceSpecification
 from fidelbpe.server.deployments import FLOW_NAMES
 
 _NAME = "fidelbpe: mark dead runs Crashed"
-# Three heartbeats, at the frequency in `environment.DEFAULTS`.
+# Three heartbeats, since `environment.DEFAULTS` has a run send one every 30 seconds.
 _LONGEST_SILENCE = timedelta(seconds=90)
 _HEARTBEAT = "prefect.flow-run.heartbeat"
 _ENDINGS = {

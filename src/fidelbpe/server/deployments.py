@@ -35,7 +35,7 @@ _WEEKLY = _Deployment(
     flow=train_tokenizer,
     name="weekly",
     description="Retrain every Sunday. Unchanged data publishes nothing.",
-    schedules=[Cron("0 3 * * 0", timezone="Africa/Addis_Ababa", slug="weekly")],
+    schedules=[Cron("0 3 * * 0", timezone="Africa/Addis_Ababa", slug="weekly")],  # Sundays at 03:00.
     concurrency_limit=1,
 )
 _DEPLOYMENTS = [
@@ -63,6 +63,7 @@ async def register(runner: Runner, weekly_parameters: dict[str, Any]) -> None:
             parameters=parameters,
             schedules=choices.schedules,
             paused=choices.paused,
+            # A run finds its flow by the module's name, and not by the path of a file.
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
         await runner.aadd_deployment(runner_deployment)
@@ -80,5 +81,6 @@ async def _choices_so_far(deployment: _Deployment) -> _UserChoices:
 
 
 def _copy_of(schedule: DeploymentSchedule) -> DeploymentScheduleCreate:
+    """A schedule that was read from the server, in the form that registering takes."""
     fields = schedule.model_dump(include={"schedule", "active", "slug", "parameters"})
     return DeploymentScheduleCreate(**fields)

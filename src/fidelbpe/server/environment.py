@@ -27,8 +27,8 @@ def bypass_proxy(url: str) -> None:
 
     no_proxy = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
     addresses = [address for address in no_proxy.split(",") if address]
-    host_and_port = server.netloc.split("@")[-1]
-    # "*" stands for every address only when it is alone.
+    host_and_port = server.netloc.split("@")[-1]  # Without any USER:PASSWORD@ before it.
+    # A lone "*" stands for every address already, and would no longer do so with another beside it.
     if no_proxy != "*" and host_and_port not in addresses:
         addresses.append(host_and_port)
     os.environ["no_proxy"] = ",".join(addresses)

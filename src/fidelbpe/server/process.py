@@ -10,7 +10,8 @@ import signal
 import sys
 import threading
 
-# Prefect makes many lasting objects as it starts. At Python's usual 700, scanning them takes a tenth of that time.
+# Prefect makes many lasting objects as it starts. Collecting garbage after every 700, as Python usually does,
+# would take a tenth of the start-up time.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 

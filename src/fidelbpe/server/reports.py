@@ -21,6 +21,7 @@ from fidelbpe.release.served import REPORT_FILE
 from fidelbpe.server.starting import ANY_PORT, HOST
 from fidelbpe.storage import digests, manifests
 
+# As in /home/me/artifacts/releases/amharic/v2-816f2c64/report.html, or …/candidates/amharic/816f2c64/report.html.
 _RELEASE_FOLDER = r"releases/[^/]+/v\d+-[0-9a-f]{8}"
 _CANDIDATE_FOLDER = r"candidates/[^/]+/[0-9a-f]{8}"
 _REPORT_PATH = re.compile(rf"/(?P<folder>.*/(?:{_RELEASE_FOLDER}|{_CANDIDATE_FOLDER}))/{re.escape(REPORT_FILE)}")
@@ -64,7 +65,7 @@ class _ReportHandler(BaseHTTPRequestHandler):
         self.wfile.write(page)
 
     def _requested_report(self) -> bytes | None:
-        # Another site could point a name of its own at this address, and so read what is served.
+        # A web site could point its own domain at 127.0.0.1 and read the reports, so only local names are answered.
         host = self.headers.get("Host", "").split(":")[0]
         if host not in (HOST, "localhost"):
             return None
@@ -88,6 +89,7 @@ def _folder_in(url_path: str) -> str | None:
     folder = match["folder"]
     if "//" in folder:
         return None  # Storage would take it for a URL.
+    # The pattern took off the first slash. C:/work needs none, but home/me does.
     if _WINDOWS_DRIVE.match(folder):
         return folder
     return f"/{folder}"

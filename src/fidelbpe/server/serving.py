@@ -33,7 +33,7 @@ _POLL_SECONDS = 2
 
 def serve(port: int, weekly: dict[str, Any], say: Callable[[str], None]) -> None:
     """Run until Ctrl-C or SIGTERM. `weekly` has the parameters of the scheduled runs, and `say` prints a message."""
-    # Both now raise KeyboardInterrupt. Even SIGINT might not have: a script's background jobs start with it ignored.
+    # Make both signals raise KeyboardInterrupt. SIGINT usually does, but a script's background jobs ignore it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
@@ -66,7 +66,7 @@ def _mark_running_runs_crashed() -> None:
     our_flows = FlowFilter(name=FlowFilterName(any_=deployments.FLOW_NAMES))
     running_deployments = FlowRunFilter(
         state=FlowRunFilterState(type=FlowRunFilterStateType(any_=[StateType.RUNNING])),
-        deployment_id=FlowRunFilterDeploymentId(is_null_=False),
+        deployment_id=FlowRunFilterDeploymentId(is_null_=False),  # Not the run of a command such as `train`.
     )
     if not starting.is_healthy():
         return

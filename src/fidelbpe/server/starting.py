@@ -48,8 +48,13 @@ def for_one_run() -> Iterator[None]:
 
 def _hide_prefects_log() -> None:
     """Prefect would print each task's state, and a traceback for each mistake. The run's log still gets them."""
-    for handler in logging.getLogger().handlers:
-        handler.addFilter(lambda record: not record.name.startswith("prefect"))
+    root_logger = logging.getLogger()
+    for handler in root_logger.handlers:
+        handler.addFilter(_is_not_from_prefect)
+
+
+def _is_not_from_prefect(record: logging.LogRecord) -> bool:
+    return not record.name.startswith("prefect")
 
 
 def check_configured() -> None:
@@ -84,7 +89,7 @@ def _error_from_server() -> Exception | None:
 
 def is_healthy() -> bool:
     with get_client(sync_client=True) as client:
-        return client.api_healthcheck() is None
+        return client.api_healthcheck() is None  # It returns its error, and doesn't raise it.
 
 
 def lasting_server(port: int, log_file: Path) -> AbstractContextManager[str]:
@@ -112,7 +117,7 @@ def _server(port: int, variables: Mapping[str, str], log_file: Path, *, is_tempo
     port = _free_port(port)
     address = f"http://{HOST}:{port}"
     api_address = f"{address}/api"
-    environment.bypass_proxy(address)
+    environment.bypass_proxy(address)  # This sets `no_proxy`, which the server is given below.
     variables = {
         **variables,
         "PREFECT_API_URL": api_address,
@@ -148,11 +153,12 @@ def _free_port(port: int) -> int:
 
 
 def _launch(port: int, variables: Mapping[str, str], log_file: Path, *, is_temporary: bool) -> subprocess.Popen[bytes]:
+    # That module is `prefect`'s command line, made to end when this process does.
     command = [sys.executable, "-m", "fidelbpe.server.process", "server", "start", "--host", HOST, "--port", str(port)]
     working_folder = None
     if is_temporary:
-        command.append("--no-services")
-        # Prefect also takes settings from a .env or a prefect.toml in its working folder.
+        command.append("--no-services")  # One run needs no scheduler and no automations.
+        # It starts in its temporary folder, since Prefect would take settings from a .env or a prefect.toml in ours.
         working_folder = log_file.parent
 
     log_file.parent.mkdir(parents=True, exist_ok=True)
@@ -181,7 +187,8 @@ def _wait_until_healthy(process: subprocess.Popen[bytes], port: int, log_file: P
 
 def _is_listening(port: int) -> bool:
     with socket.socket() as probe:
-        return probe.connect_ex((HOST, port)) == 0
+        error_number = probe.connect_ex((HOST, port))
+        return error_number == 0
 
 
 def _stop(process: subprocess.Popen[bytes], *, is_temporary: bool) -> None:
