@@ -22,7 +22,7 @@ _PASSAGE = r"(?s)\S.{20,140}?(?:[።!?]|\. |$)|\S.{0,140}(?:\s|$)|.{140}"
 
 @dataclass(frozen=True)
 class BaseModelFiles:
-    """The model to adapt. Only the digests of its files are part of a key."""
+    """The model to adapt. `compare=False` keeps a field out of a checkpoint's key, so only the files' digests count."""
 
     name: str = field(compare=False)
     path: Path = field(compare=False)
@@ -55,6 +55,7 @@ def initialize(
     )
 
     kind = embeddings.layout_of(folder).kind
+    # `start.rows` has a tensor for each embedding matrix, and each has one row for each new token.
     any_tensor = next(iter(start.rows.values()))
     adaptation = Adaptation(
         kind=kind,
@@ -84,8 +85,8 @@ def write_model(
     new_rows = safetensors.torch.load(initialized.rows.read())
     tensors = embeddings.with_new_rows(base, initialized.first_new_id, new_rows)
     # Some models have more rows than tokens, and those stay.
-    tokens = initialized.first_new_id + initialized.adaptation.added
-    row_count = max(embeddings.layout_of(base).rows, tokens)
+    token_count = initialized.first_new_id + initialized.adaptation.added
+    row_count = max(embeddings.layout_of(base).rows, token_count)
 
     base_card = storage.read_if_there(str(base.path / "README.md")) or b""
     card = model_card.render(initialized.adaptation, base_name=model.name, base_card=base_card.decode(errors="replace"))
@@ -98,8 +99,10 @@ def write_model(
 
 
 def _passages(sample: Sample) -> list[str]:
+    """The sample cut into passages of about a sentence, shuffled in the same way in every run."""
     lines = sample.lines.table("text")["text"]
-    matches = lines.str.extract_all(_PASSAGE).explode().drop_nulls()
+    matches_by_line = lines.str.extract_all(_PASSAGE)
+    matches = matches_by_line.explode().drop_nulls()  # A line with no match leaves a null.
     passages = matches.str.strip_chars().to_list()
     random.Random(0).shuffle(passages)
     return passages

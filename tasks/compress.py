@@ -27,10 +27,14 @@ def compress(
     inherited_files: dict[str, Ref] | None,
     is_checked_in_transformers: bool,
 ) -> Bundle:
-    """Write every form, then read each back and compare its ids. `inherited_files` are those of a base."""
+    """Write the tokenizer in every file format, then read each back and check that it gives the same ids.
+
+    `inherited_files` are the files of the tokenizer that it extends, if any.
+    """
     tokenizer = model.open()
     lines = sample.lines.table("text")["text"]
-    checked_lines = lines.gather_every(len(lines) // _CHECKED_LINES + 1).to_list()
+    step = len(lines) // _CHECKED_LINES + 1  # So that at most that many lines are taken, from all over the sample.
+    checked_lines = lines.gather_every(step).to_list()
 
     export = Export(
         backend=tokenizer.backend,
@@ -42,6 +46,7 @@ def compress(
     written = forms.write_all(export, checked_lines)
     if inherited_files:
         base_files = {name: ref.read() for name, ref in inherited_files.items()}
+        # This changes `written` in place.
         inheriting.inherit(written, base_files, checked_lines, with_transformers=is_checked_in_transformers)
 
     return Bundle(

@@ -19,10 +19,12 @@ def count(
     checkpoint = workspace.checkpoint
     texts = shard.file.table("text")["text"]
     if isinstance(rule, BaseSplitting):
+        # The text is tallied in chunks of about a word first, so that the base has to cut each distinct one only once.
         chunks = counts.count_chunks(texts).table()
         words = pieces.count_as_base(chunks, rule.base.stock(), rule.script)
         return ShardCounts(words=checkpoint.put_table("words", words), phrases=None)
 
+    # A recipe's rule asks for words, for phrases (which are cut from whole lines), or for both.
     prepared = rule.prepared(texts)
     words_file = None
     if rule.word_pattern:

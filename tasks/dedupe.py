@@ -2,6 +2,9 @@
 
 Only `judge` sees the whole corpus, at a few bytes a document. A document's *number* is its place in the corpus, where
 evaluation files come first, and its *row* is its place in its batch.
+
+Exact copies have the same *fingerprint*. Near copies have much the same *MinHash*, which is cut into *bands*.
+Documents with the same key in some band share a *bucket*, and only those have their MinHashes compared.
 """
 
 from collections.abc import Iterator
@@ -38,7 +41,7 @@ class Signed(Result):
 
 @dataclass(frozen=True)
 class Matched(Result):
-    pairs: Ref  # As `duplicates.packed_pairs` makes them.
+    pairs: Ref  # An integer for each near copy, which packs its number and that of the document that it copies.
 
 
 @dataclass(frozen=True)
@@ -59,9 +62,10 @@ def sign(workspace: Workspace, batch: list[Cleaned], *, evaluation: list[Cleaned
     numbered = documents.select("fingerprint").with_row_index("row")
     first_copies = numbered.filter(pl.col("fingerprint").is_first_distinct())
 
-    # A few bands are needed even if near duplicates stay, as sketches for a later gate.
+    # Even if near copies stay, a few bands are kept, by which a later run's gate knows what this one trained on.
     band_count = BANDS if with_minhash else SKETCH_BANDS
-    minhashes = signatures.minhashes(texts.gather(first_copies["row"]), band_count)
+    distinct_texts = texts.gather(first_copies["row"])
+    minhashes = signatures.minhashes(distinct_texts, band_count)
     band_keys = pl.Series(signatures.band_keys(minhashes))
     bands = first_copies.with_columns(keys=band_keys)
     minhash_file = None
@@ -95,7 +99,10 @@ def _quotes_a_line(texts: pl.Series, evaluation: list[Cleaned]) -> np.ndarray:
 def match(
     workspace: Workspace, signed: list[Signed], *, bands: list[int], evaluation_batches: int, threshold: float
 ) -> Matched:
-    """Find and verify the near duplicates that some of the bands reveal."""
+    """Find the pairs of near copies that agree in one of `bands`. Other tasks take the other bands.
+
+    The first `evaluation_batches` of `signed` are from evaluation files, whose documents never count as copies.
+    """
     # Each list gets an array for each batch.
     numbers = []
     fingerprints = []
@@ -107,10 +114,12 @@ def match(
         numbers.append(first_number + rows)
         # A view would keep the whole table in memory, with the other tasks' bands.
         fingerprints.append(table["fingerprint"].to_numpy().copy())
-        band_keys.append(table["keys"].to_numpy()[:, bands])
+        keys_in_every_band = table["keys"].to_numpy()  # A row for each document, and a column for each band.
+        band_keys.append(keys_in_every_band[:, bands])
         first_number += batch.documents
 
     # `sign` left out the exact copies within a batch, but not those of a document in an earlier batch.
+    # Fingerprints of 7, 9, 7 have their first copies at 0, 1, 0, so only the first two point at themselves.
     first_copies = duplicates.first_copies(np.concatenate(fingerprints))
     is_first_copy = first_copies == np.arange(len(first_copies))
     buckets = matching.buckets_of(np.concatenate(band_keys), is_first_copy)
@@ -129,7 +138,8 @@ def _minhashes(signed: list[Signed]) -> Iterator[np.ndarray]:
     """The MinHashes, a batch at a time, since all of them might not fit in memory."""
     for batch in signed:
         if batch.minhash:
-            yield np.frombuffer(batch.minhash.read(), _MINHASH_DTYPE).reshape(-1, PERMUTATIONS)
+            values = np.frombuffer(batch.minhash.read(), _MINHASH_DTYPE)
+            yield values.reshape(-1, PERMUTATIONS)  # A row for each document.
 
 
 @task(name="dedupe-judge", tags=["dedupe"], **OPTIONS)
@@ -143,7 +153,10 @@ def judge(
     settings: Dedupe,
     seed: int,
 ) -> Judged:
-    """Give each document its verdict. `sources` has the number of each batch's source, or EVALUATION_FILE."""
+    """Give each document its verdict: to be trained on, held out, or dropped for some reason.
+
+    `sources` has the number of each batch's source, or EVALUATION_FILE.
+    """
     checkpoint = workspace.checkpoint
     documents = shards.read(batch.fingerprints for batch in signed)
     fingerprints = documents["fingerprint"].to_numpy()
@@ -159,6 +172,7 @@ def judge(
     )
     quotes_evaluation = documents["quotes_evaluation"].to_numpy()
     verdicts[quotes_evaluation] = Verdict.EVALUATION
+    # This turns some verdicts from TRAIN to HELD_OUT in place. It comes last, so that it chooses among what is kept.
     duplicates.hold_out(verdicts, fingerprints, source_of_document, share=settings.heldout, seed=seed)
 
     verdict_files = []
@@ -173,6 +187,7 @@ def judge(
 
 
 def _sorted_pairs(matched: list[Matched]) -> np.ndarray:
+    """The pairs of all the match tasks, in order and each once: two tasks can find the same pair in different bands."""
     if not matched:
         return np.empty(0, np.int64)
     pairs = shards.read(result.pairs for result in matched)
@@ -189,6 +204,7 @@ def split(workspace: Workspace, batch: list[Cleaned], signed: Signed, verdict_fi
     training = documents.filter(verdicts == Verdict.TRAIN)
     held_out = documents.filter(verdicts == Verdict.HELD_OUT)
 
+    # Each language gets shards of its own. None is the label of text in no known language.
     splits = []
     labels = documents["lang"].unique().sort()
     for number, lang in enumerate(labels):

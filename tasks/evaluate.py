@@ -15,12 +15,13 @@ def draw_sample(workspace: Workspace, groups: list[Group], *, sample_mb: float, 
     """Draw the text to measure on: some of each subset's held-out text, and the start of each evaluation file."""
     max_bytes = sample_mb * 1e6
     lines_of_groups = []
-    file_documents = {}
+    file_documents = {}  # How many documents each evaluation file has in all, by its group's number.
     for number, group in enumerate(groups):
         texts = (shard.file.table("text")["text"] for shard in group.shards)
         if group.is_file:
-            lines, documents = samples.take_start(texts, max_bytes=max_bytes)
-            file_documents[number] = documents
+            # The start and not a random draw, so that files that translate each other stay line for line.
+            lines, document_count = samples.take_start(texts, max_bytes=max_bytes)
+            file_documents[number] = document_count
         else:
             lines = samples.draw(texts, max_bytes=max_bytes, seed=seed)
         lines_of_groups.append(lines)
@@ -35,8 +36,8 @@ def evaluate(
 ) -> StoredMeasurements:
     """Measure the tokenizers, ours first.
 
-    A view lists the numbers of the sample's groups that are measured together. `reference` is the number of the group
-    that its translations are compared with.
+    A *group* is the sample's lines from one subset or one evaluation file. A *view* lists the numbers of the groups
+    that are measured together. `reference` is the group of the file that the other evaluation files may translate.
     """
     tokenizers = [model.open() for model in models]
     translations = measuring.translations_of(reference, sample.file_documents)

@@ -58,8 +58,10 @@ def _documents(
         with storage.on_disk(file.url) as path:
             local_file = replace(file, url=str(path))
             for batch in reading.read(local_file, settings, reading_log):
-                yield _with_ids(pl.DataFrame(batch), file, first_number=reading_log.documents + 1)
+                first_number = reading_log.documents + 1
+                yield _with_ids(pl.DataFrame(batch), file, first_number=first_number)
                 reading_log.documents += len(batch)
+            # The checkpoint's key has the digest from before the reading, and must not stand for other content.
             if storage.digest(str(path)) != file.sha256:
                 raise InputError(f"{file.name} changed while it was being read. Run again once it is complete.")
 

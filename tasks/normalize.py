@@ -29,12 +29,14 @@ def normalize(workspace: Workspace, shard: Shard, *, lang: str | None, settings:
     documents = documents.with_columns(text=texts)
 
     distinct_labels = documents["lang"].drop_nulls().unique()
+    # An expression that gives each document the reason why a filter drops it, or null if none does.
     drop_reason = normalization.drop_reason(settings, labels=sorted(distinct_labels))
     judged = documents.with_columns(reason=drop_reason)
     is_kept = pl.col("reason").is_null()
     kept = judged.filter(is_kept).drop("reason")
     rejects = judged.select("id", "reason").drop_nulls()
 
+    # The audit checks a stated language against the text, so stated labels can't be what it counts.
     were_labels_detected = settings.detects_language and not lang
     language_mix = _count_labels(kept["lang"]) if were_labels_detected else _estimate_languages(kept["text"])
     return Cleaned(
@@ -50,7 +52,7 @@ def normalize(workspace: Workspace, shard: Shard, *, lang: str | None, settings:
 
 def _count_labels(labels: pl.Series) -> dict[str, int]:
     counts = labels.value_counts()
-    return dict(sorted(counts.rows()))
+    return dict(sorted(counts.rows()))  # Each row is (label, count).
 
 
 def _estimate_languages(texts: pl.Series) -> dict[str, int]:

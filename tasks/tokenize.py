@@ -27,7 +27,7 @@ class Tokenized(Result):
     splits: dict[str, TokenShard]  # `train`, `heldout` or both.
 
     def files_as(self, number: int) -> dict[str, Ref]:
-        """The files under their names in the output folder, where this is the batch with that number."""
+        """The files by their names in the output folder, such as train-00003.parquet for the batch with number 3."""
         files = {}
         for split, shard in self.splits.items():
             for suffix, file in shard.files.items():
@@ -44,15 +44,19 @@ def tokenize(
     backend = model.open().backend
     dtype = token_shards.dtype_for(file_format, backend.size)
     documents = batch.in_order()
+    # `ids` has all the documents' tokens end to end, and `lengths` says how many each document has.
     ids, lengths = encoder.encode(backend, documents["text"])
-    ids = np.insert(ids, np.cumsum(lengths), eos_id)
+    document_ends = np.cumsum(lengths)
+    ids = np.insert(ids, document_ends, eos_id)
     lengths = lengths + 1
 
     splits = {}
-    for split in documents["split"].unique().sort():
-        in_split = (documents["split"] == split).to_numpy()
-        split_ids = ids[in_split.repeat(lengths)]
-        split_lengths = lengths[in_split]
+    split_names = documents["split"].unique().sort()  # "heldout", "train" or both.
+    for split in split_names:
+        is_document_in_split = (documents["split"] == split).to_numpy()
+        is_token_in_split = is_document_in_split.repeat(lengths)
+        split_ids = ids[is_token_in_split]
+        split_lengths = lengths[is_document_in_split]
         contents = token_shards.as_files(split_ids, split_lengths, file_format=file_format, dtype=dtype)
         files = {suffix: workspace.checkpoint.put(f"{split}.{suffix}", data) for suffix, data in contents.items()}
         splits[split] = TokenShard(files, SplitSize(documents=len(split_lengths), tokens=len(split_ids)))

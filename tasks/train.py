@@ -31,7 +31,7 @@ _SECONDS_BETWEEN_SAVES = 3
 @task(name="train", tags=["train"], **OPTIONS)
 @checkpointed
 def train(workspace: Workspace, counts: list[list[ShardCounts]], *, method: Method) -> StoredModel:
-    """Learn a tokenizer. `counts` has, for each subset of the corpus, those of each of its shards."""
+    """Learn a tokenizer. `counts` has a list for each subset of the corpus, with the counts of each of its shards."""
     saved_merges = _SavedMerges(workspace, total=method.tokens_to_learn)
     trained = method.learn(_weighted(counts, method.mix), saved_merges.journal())
 
@@ -59,7 +59,10 @@ def _weighted(counts: list[list[ShardCounts]], mix: Mix) -> list[SubsetCounts]:
 
 
 class _SavedMerges:
-    """Keeps a Journal in the checkpoint's folder while a training runs, and reports its progress."""
+    """Saves a training's merges now and then, so that a killed run can go on from them, and reports its progress.
+
+    A recipe learns in named *passes*. It adds each merge to `_passes` itself, through the Journal that it is given.
+    """
 
     def __init__(self, workspace: Workspace, *, total: int) -> None:
         self._label = workspace.label
@@ -67,7 +70,7 @@ class _SavedMerges:
         self._location = join(workspace.checkpoint.folder, "merges.json")
         self._total = total
         self._merges_per_report = max(total // _REPORTS_PER_TRAINING, _FEWEST_MERGES_PER_REPORT)
-        self._last_save = -math.inf
+        self._last_save = -math.inf  # So that the first report saves.
         self._passes = self._read()
 
     def journal(self) -> Journal:
@@ -93,7 +96,8 @@ class _SavedMerges:
 
     def _on_merge(self, vocabulary: Vocabulary) -> None:
         merges = len(vocabulary.merges)
-        if merges % self._merges_per_report:
+        is_time_to_report = merges % self._merges_per_report == 0
+        if not is_time_to_report:
             return
         # A recipe may learn more merges than it keeps, and the bar must not fill before it is done.
         progress.report(self._step, done=min(merges, self._total - 1), total=self._total)

@@ -63,7 +63,8 @@ OPTIONS: dict[str, Any] = {"task_run_name": _run_name, "cache_policy": NO_CACHE,
 
 def checkpointed(function: Callable[..., R]) -> Callable[..., R]:
     """For a task that writes only to `workspace.checkpoint`. It runs unless that checkpoint is there already."""
-    # Dask sends a task to a worker with its body and this value, but the worker imports all else from its own files.
+    # This is computed where the task is submitted, and Dask sends it along. A worker computes its own below, from
+    # the files that it has installed, and the two differ if it has another version of fidelbpe.
     submitters_code = keys.code_digest(function.__module__)
 
     @functools.wraps(function)
@@ -73,14 +74,17 @@ def checkpointed(function: Callable[..., R]) -> Callable[..., R]:
         if keys.code_digest(function.__module__) != submitters_code:
             raise InputError("A Dask worker has other code than this fidelbpe. Install the same one, and restart it.")
         key = keys.key_of(function, inputs)
-        workspace.lease.claim(key.name)
+        workspace.lease.claim(key.name)  # Before it is read, so that `fidelbpe gc` can't remove it meanwhile.
         workspace = replace(workspace, key=key.name)
+        # The function's return annotation says how its result turns into JSON and back.
         result_type: TypeAdapter[R] = TypeAdapter(get_type_hints(function)["return"])
 
         stored = workspace.checkpoint.verified_result()
         if stored is None:
             result = function(workspace, **inputs)
-            workspace.checkpoint.finish(result_type.dump_python(result, mode="json", exclude={"receipt"}))
+            # A receipt tells of one call (when it ran, whether it was cached), so it is not stored.
+            as_json = result_type.dump_python(result, mode="json", exclude={"receipt"})
+            workspace.checkpoint.finish(as_json)
         else:
             result = result_type.validate_python(stored)
         receipt = Receipt(is_cached=stored is not None, started=started, ended=time.time(), made_from=key.made_from)
@@ -109,14 +113,15 @@ def _begin(function: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Worksp
     workspace: Workspace = inputs.pop("workspace")
     # A Dask worker has no credentials of its own.
     credentials.keyring.update(workspace.keyring)
-    if task_run.task_name:
+    if task_run.task_name:  # With no server there is no task run, and the runner announces the task.
         progress.announce(task_run.task_name)
     return workspace, inputs
 
 
 def _finish(result: R, receipt: Receipt) -> R:
     result = replace(result, receipt=receipt)
-    if receipt.is_cached and task_run.id:
+    is_a_prefect_task_run = bool(task_run.id)  # False with --no-server.
+    if receipt.is_cached and is_a_prefect_task_run:
         # Prefect takes a returned state for the task's own, and gives its data to whoever asks for the result.
         return cast(R, Completed(name="Cached", data=result))
     return result

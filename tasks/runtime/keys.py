@@ -26,8 +26,9 @@ from fidelbpe.config import parsing
 from fidelbpe.storage import digests
 
 _PACKAGE = "fidelbpe"
-_RUNTIME = "fidelbpe.tasks.runtime"
-# Keys are made on several threads, where `ast.parse` can fail in Python 3.11. A test holds these patterns to it.
+_RUNTIME = "fidelbpe.tasks.runtime"  # It only runs tasks and can't change a result, so no key covers it.
+# Imports are found by patterns, since `ast.parse` can fail on several threads in Python 3.11.
+# A test checks that the patterns find what `ast` does.
 _PLAIN_IMPORT = re.compile(r"^ *import ([\w.]+)", re.MULTILINE)
 _FROM_IMPORT = re.compile(r"^ *from ([\w.]+) import (\([^)]*\)|[\w, ]+)", re.MULTILINE)
 _QUOTED_MODULE = re.compile(r'"(fidelbpe\.[\w.]+)"')
@@ -54,7 +55,7 @@ def key_of(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Key:
     code = code_digest(module)
     libraries = library_versions(module)
     digest = digests.fingerprint([function.__name__, code, libraries, _content(arguments)])
-    _, _, stage = module.rpartition(".")
+    _, _, stage = module.rpartition(".")  # A task's module is named after its stage, as tasks/count.py is.
     made_from = _describe(arguments) | libraries | {"code": code[:16]}
     return Key(f"{stage}-{digest[:32]}", made_from)
 
@@ -73,6 +74,7 @@ def _content(value: Any) -> Any:
 
 
 def _compared_fields(instance: Any) -> dict[str, Any]:
+    """A dataclass keeps a field out of every key by marking it `compare=False`, as a Ref does with its location."""
     return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance) if field.compare}
 
 
@@ -87,9 +89,11 @@ def _describe(arguments: Mapping[str, Any]) -> dict[str, str]:
     inputs = []
     for name, value in arguments.items():
         content = _content(value)
-        if '"sha256"' in json.dumps(content):
+        refers_to_files = '"sha256"' in json.dumps(content)  # Every Ref has that field, however deep it lies.
+        if refers_to_files:
             inputs.append(content)
             continue
+        # A section of the config is named after its class, so `settings: Dedupe` gives keys like "dedupe.threshold".
         section = type(value).__name__.lower() if isinstance(value, BaseModel) else name
         for key, setting in parsing.dotted({section: content}):
             described[key] = json.dumps(setting, ensure_ascii=False)
@@ -99,6 +103,7 @@ def _describe(arguments: Mapping[str, Any]) -> dict[str, str]:
 
 @cache
 def code_digest(module: str) -> str:
+    """A digest of the source of the module, and of every module of ours that it can reach."""
     state = hashlib.sha256()
     for name in sorted(reachable(module)):
         source = _source_of(name)
@@ -156,6 +161,7 @@ def imported_by(module: str) -> set[str]:
 
 @cache
 def _imports(module: str) -> set[str]:
+    """Every module that its source imports or names in quotes, whether ours or a library's."""
     source = _source_of(module)
     assert source
     text = source.read_text("utf-8")
@@ -180,8 +186,8 @@ def _source_of(module: str) -> Path | None:
         return None
     # In a checkout, flows/ and tasks/ lie beside src/ and not in the package's folder.
     package_folder = Path(errors.__file__).parent
-    beside_tasks = Path(__file__).parents[2]
-    for root in (package_folder, beside_tasks):
+    parent_of_tasks = Path(__file__).parents[2]  # This file is tasks/runtime/keys.py.
+    for root in (package_folder, parent_of_tasks):
         path = root.joinpath(*inside)
         for source in (path.with_suffix(".py"), path / "__init__.py"):
             if source.is_file():

@@ -34,11 +34,13 @@ class StageAccount:
 
 @dataclass
 class Submission:
-    stage: str
-    task: str
-    label: str
+    """One call of a task."""
+
+    stage: str  # Such as "dedupe".
+    task: str  # Such as "dedupe-sign".
+    label: str  # Such as "news 2".
     future: PrefectWrappedFuture[Any, Any]
-    is_settled: bool = False
+    is_settled: bool = False  # Whether it has ended and been entered, or was cancelled.
     receipt: Receipt | None = None  # None until it is settled, and if it failed.
 
     @property
@@ -53,6 +55,7 @@ class Ledger:
         last_run = versioned.read_if_sound(last_run_file) or {}
         self._made_from_before: dict[str, dict[str, str]] = last_run.get("jobs", {})
         self._submissions: list[Submission] = []
+        # These three are by the task's name.
         self._submitted = Counter[str]()
         self._settled = Counter[str]()
         self._logged_reasons: defaultdict[str, set[str]] = defaultdict(set)
@@ -77,7 +80,10 @@ class Ledger:
         return {stage: _account(stage_receipts) for stage, stage_receipts in receipts.items()}
 
     def first_failure(self) -> Exception | None:
-        """Under Prefect, a task that comes after a failed one says only that it could not start."""
+        """The error of the first task that failed by itself.
+
+        A task that comes after a failed one raises a PrefectException, which says only that it could not start.
+        """
         for submission in self._submissions:
             try:
                 submission.future.result()
@@ -96,6 +102,7 @@ class Ledger:
                 future.cancel()
 
     def close(self) -> None:
+        """Record what each task was made from (its settings, inputs and code), so the next run can say what changed."""
         made_from = dict(self._made_from_before)
         for submission in self._submissions:
             if submission.receipt and submission.receipt.made_from:
@@ -106,7 +113,7 @@ class Ledger:
                 versioned.write(self._last_run_file, {"jobs": made_from}, durable=False)
 
     def _settle(self, submission: Submission) -> None:
-        """Enter a task's receipt. A failure is left for the flow to meet."""
+        """Wait for a task and enter its receipt. If it failed, the flow gets the error when it asks for the result."""
         if submission.is_settled:
             return
         receipt = None
@@ -115,18 +122,22 @@ class Ledger:
             receipt = submission.future.result().receipt
         with self._lock:
             if submission.is_settled:
-                return
+                return  # Another thread settled it while this one waited.
             submission.is_settled = True
             submission.receipt = receipt
             self._settled[submission.task] += 1
             self._report_progress(submission.task)
-            if receipt and receipt.made_from and not receipt.is_cached:
+            if receipt is None or receipt.is_cached:
+                return
+            # A task with no checkpoint, such as an upload, has an empty `made_from` and is never reused.
+            if receipt.made_from:
                 self._explain(submission, receipt.made_from)
 
     def _report_progress(self, task: str) -> None:
         progress.report(task, done=self._settled[task], total=self._submitted[task])
 
     def _explain(self, submission: Submission, made_from: dict[str, str]) -> None:
+        """Log why a task ran and was not reused. Each task gives a few distinct reasons at most."""
         is_first_run = not self._made_from_before
         if is_first_run:
             return
@@ -139,6 +150,7 @@ class Ledger:
 
 
 def _why_not_reused(label: str, *, before: dict[str, str] | None, now: dict[str, str]) -> str:
+    """`before` and `now` have the parts of the task's key: each setting and library, "input" and "code"."""
     if before is None:
         return f"{label} is new"
     changed = [name for name in now | before if now.get(name) != before.get(name)]

@@ -42,6 +42,8 @@ def report(step: str, *, done: int, total: int) -> None:
 
 @contextmanager
 def watching(watcher: Callable[[Started | Advanced], None]) -> Iterator[None]:
+    """Inside this, the watcher gets each event of `announce` and `report`. An event is its log record's message."""
+
     def pass_on(record: logging.LogRecord) -> None:
         assert isinstance(record.msg, Started | Advanced)
         watcher(record.msg)
@@ -91,6 +93,7 @@ def hide_tracebacks_of_our_errors() -> None:
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """False for a record with the traceback of one of our errors. It also shortens Prefect's line about a failure."""
     if isinstance(record.msg, str) and record.msg.startswith(_FAILED):
         # The rest of this line repeats the error.
         record.msg = _FAILED

@@ -21,10 +21,11 @@ from fidelbpe.tasks.runtime.ledger import Ledger, Submission
 @dataclass(frozen=True)
 class Run:
     store: str
-    lease: leases.Lease
+    lease: leases.Lease  # It tells `fidelbpe gc` which checkpoints this run needs.
     ledger: Ledger
 
     def workspace(self, label: str) -> Workspace:
+        """A task's first argument. The label tells this call from the task's others, in the UI and in the log."""
         return Workspace(self.store, label, self.lease, credentials.keyring)
 
     def workspaces(self, labels: Iterable[str]) -> list[Workspace]:
@@ -54,13 +55,14 @@ def run_of(config: Config) -> Iterator[Run]:
             with accounting, runners.submitting_to(accounting):
                 yield Run(store, lease, ledger)
         except Exception as error:
+            # Prefect's error says only that an earlier task failed. The user needs that task's own error.
             cause = ledger.first_failure() if isinstance(error, PrefectException) else None
             ledger.cancel_waiting()
             ledger.close()
             raise cause or error from None
         except BaseException:
             ledger.cancel_waiting()
-            # Stopping the runner would wait for the tasks that are running, which an interrupt must not.
+            # On Ctrl-C, `pop_all` leaves the runner unstopped, since stopping it would wait for the running tasks.
             running.pop_all()
             raise
         ledger.close()
@@ -80,7 +82,7 @@ class _Accounting(TaskRunner[Any]):
 
     def submit(self, task: Any, parameters: dict[str, Any], wait_for: Any = None, dependencies: Any = None) -> Any:
         future = self._runner.submit(task, parameters, wait_for, dependencies)
-        [stage] = task.tags
+        [stage] = task.tags  # Each of our tasks has one tag, the name of its stage.
         self._ledger.enter(Submission(stage, task.name, parameters["workspace"].label, future))
         if self._is_remote:
             # A task says so itself when it starts, but that is not heard from another process.

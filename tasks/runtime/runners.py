@@ -41,8 +41,9 @@ def start(config: Config, stack: ExitStack) -> TaskRunner[Any]:
         cluster = stack.enter_context(_dask_client(config.scheduler, workers))
 
     if not has_server():
-        threads = ThreadPoolExecutor(_MOST_TASKS_ON_DASK if cluster else workers)
-        return _WithoutServer(stack.enter_context(threads), cluster)
+        thread_count = _MOST_TASKS_ON_DASK if cluster else workers
+        threads = stack.enter_context(ThreadPoolExecutor(thread_count))
+        return _WithoutServer(threads, cluster)
     if cluster:
         from prefect_dask import DaskTaskRunner
 
@@ -54,8 +55,8 @@ def start(config: Config, stack: ExitStack) -> TaskRunner[Any]:
 def submitting_to(runner: TaskRunner[Any]) -> Iterator[None]:
     """Inside this, a task's `submit` and `map` go to the runner.
 
-    Prefect looks for it in the flow run's context. A flow's own is fixed before it starts, and so before its config
-    is read. With no server there is no flow run, and the context holds the runner alone.
+    `@flow(task_runner=...)` won't do, since it fixes the runner before the config is read. So the runner is swapped in
+    the flow run's context, where Prefect looks for it. With no server, a context is made that holds the runner alone.
     """
     current = FlowRunContext.get()
     if current:
@@ -82,11 +83,13 @@ class _WithoutServer(TaskRunner[Any]):
         return PrefectConcurrentFuture(task_run_id=uuid.uuid4(), wrapped_future=future)
 
     def _run(self, task: Task[..., Any], parameters: dict[str, Any], wait_for: Any) -> Any:
-        _resolved(wait_for)
+        _resolved(wait_for)  # Only to wait for those tasks, and to fail if one did.
         arguments = {name: _resolved(value) for name, value in parameters.items()}
         progress.announce(task.name)
         if self._cluster:
-            return self._cluster.submit(task.fn, **arguments, pure=False).result()
+            # Without `pure=False`, Dask would take two calls with equal arguments for one.
+            on_cluster = self._cluster.submit(task.fn, **arguments, pure=False)
+            return on_cluster.result()
         return task.fn(**arguments)
 
 
@@ -118,7 +121,7 @@ def _dask_client(scheduler: str | None, workers: int) -> Any:
         client = Client(
             n_workers=workers,
             threads_per_worker=1,
-            memory_limit=0,
+            memory_limit=0,  # No limit, so that Dask doesn't kill a worker for holding a large training.
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
