@@ -212,7 +212,9 @@ def prepare_to_file(config: Config, *, until: str, output: str, rejects: str | N
         documents = writing.write(output, writing.documents(results))
         if rejects:
             writing.write(rejects, writing.rejects(results))
-        return Prepared(output, documents, audit.of_sources(results), run.ledger.stages())
+        audits = audit.of_sources(results)
+        stages = run.ledger.stages()
+        return Prepared(output=output, documents=documents, corpus=audits, stages=stages)
 
 
 def _run_until(run: Run, inputs: Sequence[SourceFiles], config: Config, *, last_stage: str) -> list[SourceResults]:

@@ -126,10 +126,12 @@ def tokenize_as_planned(plan: TokenizingPlan) -> ShardsWritten:
         token_shards.begin(folder)
         deliveries = deliver.map(workspaces, tokenized, numbers, folder=unmapped(folder))
         for delivery in deliveries:
-            delivery.result()
+            delivery.result()  # This waits for the copy, and raises if it failed.
         manifest = _manifest(plan, model, [future.result() for future in tokenized])
         token_shards.finish(folder, manifest)
-        return ShardsWritten(plan.output, manifest.splits, audit.of_sources(corpus.sources), run.ledger.stages())
+        audits = audit.of_sources(corpus.sources)
+        stages = run.ledger.stages()
+        return ShardsWritten(output=plan.output, splits=manifest.splits, corpus=audits, stages=stages)
 
 
 def _manifest(plan: TokenizingPlan, model: StoredModel, batches: Sequence[Tokenized]) -> ShardManifest:

@@ -114,10 +114,13 @@ class Corpus:
 def subsets_of(source: SourceResults) -> list[Subset]:
     """A subset for each of the source's main languages, the largest first. Rarer languages join the largest."""
     languages = _main_languages(source)
+    largest_language = languages[0]
     splits_by_language: dict[str | None, list[Split]] = {lang: [] for lang in languages}
     for split in source.splits():
-        lang = split.lang if split.lang in languages else languages[0]
-        splits_by_language[lang].append(split)
+        if split.lang in languages:
+            splits_by_language[split.lang].append(split)
+        else:
+            splits_by_language[largest_language].append(split)
 
     subsets = []
     for lang, splits in splits_by_language.items():

@@ -119,7 +119,7 @@ def check(examination: Examination, gates: Gates) -> GateReport:
 
 
 def _largest_leads(leads: dict[str, float]) -> dict[str, float]:
-    """The next candidate must face each release that is kept here, so only the few best are."""
+    """The few releases that beat the candidate by the most. The next one is compared with each, which takes time."""
     best_versions = sorted(leads, key=lambda version: leads[version], reverse=True)
     return {version: leads[version] for version in best_versions[:_MOST_BETTER_RELEASES]}
 

@@ -43,6 +43,7 @@ def complete(shipped: Mapping[str, bytes]) -> tuple[JsonBackend, dict[str, bytes
     named_class = config.get("tokenizer_class")
     if not named_class:
         named_class = model_config.get("tokenizer_class")
+    # None if `transformers` is not installed, or is not needed for this base.
     auto_tokenizer = _as_transformers_loads_it(shipped, named_class, model_config)
 
     # Start from the base's tokenizer.json, or else make one.
@@ -54,7 +55,7 @@ def complete(shipped: Mapping[str, bytes]) -> tuple[JsonBackend, dict[str, bytes
         data = _from_older_files(shipped, config).encode()
     document = opened(data).document
 
-    # Add the tokens that `transformers` would add. If it was not asked, work them out from the config files.
+    # Add the tokens that `transformers` would add. With no `auto_tokenizer`, work them out from the config files.
     if auto_tokenizer is not None:
         auto_document = json.loads(auto_tokenizer.backend_tokenizer.to_str())
         declared = auto_document["added_tokens"]

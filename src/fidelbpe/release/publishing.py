@@ -155,8 +155,8 @@ def _carry_out(case: _Case) -> Publication:
                 evidence.write(records, candidate.evidence)
                 repeating.record(records, candidate.config)
                 catalog.write(folder, _release_files(case, metrics, decision.report))
-        case Unchanged(report=GateReport() as report):  # It was judged again in this run.
-            metrics = _as_judged(candidate, report, decision.version)
+        case Unchanged() if decision.report is not None:  # It was judged again in this run.
+            metrics = _as_judged(candidate, decision.report, decision.version)
             folder = case.store.address(decision.version)
         case Unchanged():  # It was not, so it has no report.
             metrics = _as_judged_before(case)

@@ -123,6 +123,7 @@ def _name_in_keyring(url: str, query: str) -> str:
 def restored(url: str) -> tuple[str, Credentials]:
     """The URL as its server knows it, and its credentials."""
     if url in keyring:
+        # A name in the keyring may end in "#2", which is ours and no part of the URL.
         return unnumbered(url), keyring[url]
     return url, Credentials(login=_nearest_login(url))
 

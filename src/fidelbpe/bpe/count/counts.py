@@ -65,7 +65,7 @@ def _with_numbers_in_thousands(pieces: pl.DataFrame) -> pl.DataFrame:
     group_lists = each_in_thousands(distinct_numbers["piece"])
     cut_numbers = distinct_numbers.with_columns(piece=group_lists)
     digit_groups = cut_numbers.explode("piece")
-    return pl.concat([other_pieces, digit_groups.drop_nulls("piece")])
+    return pl.concat([other_pieces, digit_groups])
 
 
 def each_in_thousands(numbers: pl.Series) -> pl.Series:

@@ -217,9 +217,10 @@ class CharacterVocabulary(Vocabulary):
 
 
 def _is_ambiguous_when_respelled(token: bytes) -> bool:
-    """Whether a respelling of the token could also be read as another token's.
+    """Whether the token could be read as another once its "።" is typed another way, as "፡፡" or "::".
 
     Both "፡።" and "።፡" are respelled "፡፡፡". An encoder merges from the left and reads that as "።፡", so "፡።" is refused.
+    So is a token with two stops, which can be typed in more ways than the three that a token is exported in.
     """
     has_several_stops = token.count(_FULL_STOP) > 1
     has_mark_before_stop = (_WORDSPACE + _FULL_STOP) in token or (b":" + _FULL_STOP) in token

@@ -69,7 +69,8 @@ def list_files(location: str, settings: Input) -> Listing:
         if bookkeeping:
             passed_over.add(bookkeeping)
             continue
-        # A glob such as `*` also matches LICENSE and README, so a match needs an extension to count as named.
+        # A file that the user named is read as plain text even if its name is like `train` or `train.am`.
+        # A match of a glob counts as named only if it has an extension, since `*` also matches LICENSE.
         is_named_by_glob = url in matched_urls and "." in basename(url)
         is_named_directly = url == location or is_named_by_glob
         file = _input_file(url, settings, is_named_directly=is_named_directly)
