@@ -76,3 +76,12 @@ def test_contacts_go_when_asked():
     text = "ይደውሉ +251 911 234 567 ወይም abebe@example.com በ2016 ዓ.ም"
     assert clean(text) == text
     assert clean(text, contacts=True).split() == ["ይደውሉ", "ወይም", "በ2016", "ዓ.ም"]
+
+
+@pytest.mark.parametrize("space", [" ", "\u00a0", "\u202f", "\u2009", "\u2011"])
+@pytest.mark.parametrize("number", ["+251 91 123 4567", "251 911 234567", "091 123 4567", "09 11 23 45 67"])
+def test_a_cleaning_example_masks_a_phone_number_however_it_is_spaced(number, space):
+    text = f"ስልክ፡፡ {number.replace(' ', space)} ነው"
+    _, effects = normalization.normalize(pl.Series([text]), Normalize())
+    quoted = "".join(effect.before + effect.after for effect in effects.values())
+    assert "[phone]" in quoted and not any(character.isdigit() for character in quoted)

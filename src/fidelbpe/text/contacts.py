@@ -6,17 +6,20 @@ import polars as pl
 _EDGE = r"(?-u:\b)"
 EMAIL = r"[A-Za-z0-9._%+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+"
 WEB = rf"(?i:https?://|{_EDGE}www\.)[!-~]+"
+# For a character class. Word processors and web pages keep a number on one line with no-break spaces and hyphens.
+_SPACES = r"\p{Zs}"
+_HYPHENS = r"\x{2010}\x{2011}\-"
 PHONE = "|".join(
     [
         # With a plus and a country code: +251 91 123 4567.
-        r"\(?\+[0-9]{1,3}(?:[ .()-]{0,2}[0-9]){7,12}",
+        rf"\(?\+[0-9]{{1,3}}(?:[{_SPACES}{_HYPHENS}.()]{{0,2}}[0-9]){{7,12}}",
         # Ethiopia's or Eritrea's code with no plus: 251911234567.
-        rf"{_EDGE}(?:00)?(?:251|291)(?:[ .-]?[0-9]){{7,9}}{_EDGE}",
+        rf"{_EDGE}(?:00)?(?:251|291)(?:[{_SPACES}{_HYPHENS}.]?[0-9]){{7,9}}{_EDGE}",
         # Ten digits that start with a zero: 091 123 4567, then 09 11 23 45 67. Neither fits a date, 01-02-2016 10:30.
-        rf"{_EDGE}0[1-9][0-9](?:[ .-]?[0-9]){{7}}{_EDGE}",
-        rf"{_EDGE}0[1-9](?:[ -][0-9]{{2}}){{4}}{_EDGE}",
+        rf"{_EDGE}0[1-9][0-9](?:[{_SPACES}{_HYPHENS}.]?[0-9]){{7}}{_EDGE}",
+        rf"{_EDGE}0[1-9](?:[{_SPACES}{_HYPHENS}][0-9]{{2}}){{4}}{_EDGE}",
         # As in North America: (202) 555-0100.
-        rf"(?:\([0-9]{{3}}\) ?|{_EDGE}[0-9]{{3}}[.-])[0-9]{{3}}[ .-][0-9]{{4}}{_EDGE}",
+        rf"(?:\([0-9]{{3}}\){_SPACES}?|{_EDGE}[0-9]{{3}}[{_HYPHENS}.])[0-9]{{3}}[{_SPACES}{_HYPHENS}.][0-9]{{4}}{_EDGE}",
     ]
 )
 
