@@ -136,3 +136,11 @@ def test_streaming_keeps_a_special_tokens_own_spelling():
     streamed = "".join(tokenizer.decode_stream([0, 1]))
     assert streamed == "<end▁of▁text><0x41>"
     assert tokenizer.decode([0, 1]) == streamed
+
+
+def test_a_folder_named_like_a_ready_made_tokenizer_hides_it_only_if_it_holds_one(trained):
+    ready_made_size = fidelbpe.load("amharic").vocab_size
+    write("amharic/news.txt", prose(5))
+    assert fidelbpe.load("amharic").vocab_size == ready_made_size
+    trained["word"].save("amharic")
+    assert fidelbpe.load("amharic").vocab_size == 1500 != ready_made_size

@@ -12,7 +12,7 @@ from fidelbpe.corpus.read.formats import BY_SUFFIX
 from fidelbpe.errors import InputError
 from fidelbpe.storage import compression
 from fidelbpe.storage.urls import basename, join
-from fidelbpe.tokenizer import ready_made
+from fidelbpe.tokenizer import loading
 
 _TEXTS_PER_BATCH = 1000
 _BYTES_PER_READ = 256 * 1024
@@ -54,7 +54,7 @@ def export(args: Namespace) -> None:
     tokenizer = fidelbpe.load(args.model)
     tokenizer.save(args.output)
 
-    location = ready_made.resolved(args.model)
+    location = loading.located(args.model)
     is_ready_made = location != args.model
     if is_ready_made:
         _copy_credits(source=location, target=args.output)

@@ -6,7 +6,7 @@ import re
 from fidelbpe import storage
 from fidelbpe.storage import manifests
 from fidelbpe.storage.urls import basename, is_url, is_web, join
-from fidelbpe.tokenizer import loading, ready_made
+from fidelbpe.tokenizer import loading
 from fidelbpe.tokenizer.backends import JSON_FILE
 
 MODEL_CONFIG = "config.json"
@@ -47,7 +47,7 @@ def is_hub_id(base: str) -> bool:
 
 def read(base: str) -> dict[str, bytes]:
     """The base's files by name. It is a folder, a store's `releases/NAME`, a file or a Hub id."""
-    base = ready_made.resolved(base)
+    base = loading.located(base)
     if is_hub_id(base):
         from fidelbpe.storage import hub
 

@@ -10,10 +10,10 @@ import tokenizers
 
 from fidelbpe import storage
 from fidelbpe.errors import FidelError, InputError
-from fidelbpe.storage import compression, credentials, digests, manifests
+from fidelbpe.storage import compression, credentials, digests, manifests, packaged
 from fidelbpe.storage.urls import basename, is_url, join
 from fidelbpe.storage.versioned import Json
-from fidelbpe.tokenizer import backends, ready_made
+from fidelbpe.tokenizer import backends
 from fidelbpe.tokenizer.backends import JSON_FILE, SENTENCEPIECE_FILE
 from fidelbpe.tokenizer.forms import packed, transformers_config
 from fidelbpe.tokenizer.roles import ROLE_NAMES
@@ -24,6 +24,10 @@ TEMPLATE_FILE = "chat_template.jinja"
 _COMPRESSED_JSON_FILES = [JSON_FILE + suffix for suffix in compression.SUFFIXES.values()]
 # The files that can hold a model, in the order in which a folder is searched for them.
 MODEL_FILES = (JSON_FILE, SENTENCEPIECE_FILE, packed.FILE, *_COMPRESSED_JSON_FILES)
+# The tokenizers that ship with fidelbpe. Once released, a name's ids never change.
+READY_MADE = ("amharic", "horn")
+# Older models ship one of these and no model file, and `extend` takes them.
+_VOCABULARY_FILES = ("vocab.json", "vocab.txt")
 _MODEL_SUFFIXES = (".json", ".fbpe", ".model")
 _MAX_MODEL_MB = 512
 _MAX_MODEL_BYTES = _MAX_MODEL_MB * 1_000_000
@@ -39,9 +43,25 @@ def load(model: str) -> Tokenizer:
 # From a name to files
 
 
+def located(model: str) -> str:
+    """The folder of a ready-made name, unless the user has a tokenizer at that path. Any other model stays as it is."""
+    if model not in READY_MADE or os.path.isfile(model) or _holds_a_tokenizer(model):
+        return model
+    ready_folder = packaged.folder(in_package="ready", in_checkout="artifacts/ready")
+    return str(ready_folder / model)
+
+
+def _holds_a_tokenizer(folder: str) -> bool:
+    """A folder named `amharic` is as likely to hold a corpus."""
+    names = set(storage.names(folder))
+    has_own_files = not names.isdisjoint([*MODEL_FILES, *_VOCABULARY_FILES])
+    has_releases = bool(manifests.version_names(folder))
+    return has_own_files or has_releases
+
+
 def read_files(model: str, companions: tuple[str, ...] = (CONFIG_FILE, TEMPLATE_FILE)) -> dict[str, bytes]:
     """The content of each file, by its name: first the model's file, then those of `companions` that come with it."""
-    model = ready_made.resolved(model)
+    model = located(model)
     kind = storage.kind(model)
     # A web server can't say whether a URL is a folder, so any URL that is not named like a model is tried as one.
     may_be_folder = is_url(model) and not _is_named_like_a_model(model)
