@@ -1,10 +1,13 @@
 import gzip
 import json
 import random
+import tempfile
 from pathlib import Path
 
 import polars as pl
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from benchmarks import dedupe
 from fidelbpe.storage import manifests
@@ -168,3 +171,28 @@ def test_documents_stay_on_their_side_as_a_corpus_grows(prepare):
         kept, *_ = prepare(write("a.txt", lines[:size]))
         assert sides.items() <= (sides := {row["text"]: row["split"] for row in kept}).items()
     assert 30 < list(sides.values()).count("heldout") < 60
+
+
+@settings(max_examples=5)
+@example(languages=["amh", "tir"], shard_mb=0.002, workers=2)
+@given(
+    languages=st.lists(st.sampled_from(["amh", "tir", "gez", "eng"]), min_size=2, max_size=4),
+    shard_mb=st.sampled_from([0.002, 0.005, 0.01]),
+    workers=st.integers(1, 3),
+)
+def test_shards_and_workers_change_no_document(prepare, languages, shard_mb, workers):
+    units = []
+    for seed, lang in enumerate(languages):
+        units += [f'<tu><tuv xml:lang="{lang}"><seg>ሓደ ፀሓይ {line}</seg></tuv></tu>' for line in prose(30, seed)]
+    # The three copies lie in other shards than their originals.
+    path = write("labelled.tmx", ["<tmx><body>", *units, *units[:3], "</body></tmx>"])
+
+    def results(*options):
+        store = tempfile.mkdtemp(dir=".")
+        kept, rejects, _, _ = prepare(path, "--out", store, "--set", "normalize.homophones=amharic", *options)
+        return kept, sorted(reject["id"] for reject in rejects)
+
+    kept, rejected_ids = results()
+    assert results("--set", f"shard_mb={shard_mb}", "--set", f"workers={workers}") == (kept, rejected_ids)
+    openings = {"amh": "ሃደ ጸሃይ", "tir": "ሓደ ጸሓይ", "gez": "ሓደ ፀሓይ", "eng": "ሓደ ፀሓይ"}
+    assert all(record["text"].startswith(openings[record["lang"]]) for record in kept) and len(rejected_ids) >= 3

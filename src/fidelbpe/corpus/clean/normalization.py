@@ -226,8 +226,7 @@ def rules(settings: Normalize) -> list[CleaningRule]:
 
 def normalize_labelled(documents: pl.DataFrame, settings: Normalize) -> tuple[pl.Series, dict[str, RuleEffect]]:
     """Like `normalize`, but a document whose language tells homophones apart keeps them."""
-    may_mix_languages = settings.detects_language or documents["lang"].n_unique() > 1
-    if settings.homophones == "keep" or not may_mix_languages:
+    if settings.homophones == "keep":
         return normalize(documents["text"], settings)
 
     texts = documents["text"].clone()
