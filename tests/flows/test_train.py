@@ -42,3 +42,15 @@ def test_the_parameters_that_a_command_records_give_its_config_and_not_the_files
     parameters = repeating.parameters_for(config, named=["name", "out"])
     settings = parameters.pop("settings")
     assert merging.of_parameters(parameters.pop("config", None), parameters, settings) == config
+
+
+@pytest.mark.parametrize("lost", [None, "artifacts/records"], ids=["with records", "without"])
+def test_a_repeated_run_keeps_every_stricter_gate_and_no_looser_one(train, corpus, lost):
+    train("--data", corpus, gates={"keep_ids": True, "margin": 0.005, "min_gain": 0.01})
+    one_off = {"keep_ids": False, "regression": False, "margin": 0.5}
+    assert train("--data", corpus, vocab_size=1100, gates=one_off)["published"]
+    if lost:
+        shutil.rmtree(lost)
+    repeated = repeating.config_of_run(None, {}, None)
+    assert repeated.vocab_size == 1100
+    assert repeated.gates.model_dump() == {"regression": True, "margin": 0.005, "keep_ids": True, "min_gain": 0.01}

@@ -3,15 +3,18 @@
 import json
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import yaml
 
 from fidelbpe import storage
 from fidelbpe.config import merging, parsing
+from fidelbpe.config.releasing import Gates
 from fidelbpe.config.settings import Config
 from fidelbpe.errors import InputError
 from fidelbpe.release import catalog, places, served
+from fidelbpe.release.places import Folder
 from fidelbpe.release.served import Release
 from fidelbpe.storage import digests, folders, versioned
 from fidelbpe.storage.urls import join
@@ -38,18 +41,39 @@ def config_of_run(config_file: str | None, named: Mapping[str, Any], settings: S
     has_own_settings = bool(config_file or settings or other_keys)
     if has_own_settings:
         return asked
-    latest = served.latest_at(places.store(asked.out, asked.name))
+    store = places.store(asked.out, asked.name)
+    latest = served.latest_at(store)
     if latest is None:
         return asked
 
     log.info("No settings were given, so this run repeats those of %s %s.", asked.name, latest.version)
     records = catalog.records(storage.absolute(asked.out), asked.name, latest.version)
     repeated = _settings_of(latest, records)
-    # Lifting the gate, as with `gates.regression=false`, was meant for one release and not for every week after it.
-    gates = dict(repeated.get("gates", {}))
-    gates.pop("regression", None)
-    gates.pop("margin", None)
-    return merging.validated(repeated | {"gates": gates, "name": asked.name, "out": asked.out})
+    gates = _strictest_gates(store, asked)
+    return merging.validated(repeated | {"gates": gates.model_dump(), "name": asked.name, "out": asked.out})
+
+
+def _strictest_gates(store: Folder, config: Config) -> Gates:
+    """Each gate as strict as the default or any release has had it.
+
+    Loosening a gate is meant for one release, so the latest release's own gates would not do. After a single run with
+    `gates.keep_ids=false`, only the releases before it still say that ids are to be kept.
+    """
+    all_gates = [Gates()]
+    for version in store.versions():
+        records = catalog.records(storage.absolute(config.out), config.name, version)
+        # An old release may have lost both records of its settings.
+        with suppress(InputError):
+            settings = _settings_of(Release(store, version), records)
+            all_gates.append(Gates(**settings.get("gates", {})))
+
+    least_gains = [gates.min_gain for gates in all_gates if gates.min_gain is not None]
+    return Gates(
+        regression=any(gates.regression for gates in all_gates),
+        margin=min(gates.margin for gates in all_gates),
+        keep_ids=any(gates.keep_ids for gates in all_gates),
+        min_gain=max(least_gains, default=None),
+    )
 
 
 def _settings_of(release: Release, records: str) -> Json:
