@@ -13,6 +13,7 @@ from prefect.futures import PrefectFuture
 from fidelbpe import storage
 from fidelbpe.config import merging
 from fidelbpe.config.settings import Config
+from fidelbpe.corpus.find import sources
 from fidelbpe.corpus.prepared import Corpus
 from fidelbpe.errors import missing_extra
 from fidelbpe.evaluation import samples
@@ -102,6 +103,7 @@ def plan_adapting(config: Config, *, config_file: str | None, output: str) -> Ad
     folders.check_free(output)
     model = _find_model(config.extend.base)
 
+    config = sources.with_default_data(config, allow_sample=False)
     config = bases.named_after_base(config, "adapted")
     user_set_regression = "regression" in config.gates.model_fields_set
     if not user_set_regression:

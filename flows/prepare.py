@@ -202,9 +202,12 @@ class Prepared:
     stages: dict[str, StageAccount]
 
 
-def prepare_to_file(config: Config, *, until: str, output: str, rejects: str | None) -> Prepared:
+def prepare_to_file(
+    config: Config, *, config_file: str | None, until: str, output: str, rejects: str | None
+) -> Prepared:
     """Write out what is left after the stage `until`. This needs no server."""
-    inputs = sources.find(sources.with_default_data(config))
+    config = sources.with_default_data(config, allow_sample=config_file is None)
+    inputs = sources.find(config)
     input_urls = {file.url for found in inputs for file in found.files}
     writing.check_outputs(output, rejects=rejects, inputs=input_urls)
     with run_of(config) as run:

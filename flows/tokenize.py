@@ -90,7 +90,7 @@ def plan_tokenizing(
     tokenizer = loading.load(model)
     if tokenizer.eos_id is None:
         raise InputError(f"{model} has no EOS token to put after each document.")
-    config = sources.with_default_data(config)
+    config = sources.with_default_data(config, allow_sample=False)
     return TokenizingPlan(
         config=config,
         config_file=config_file,

@@ -37,7 +37,7 @@ def train_tokenizer(
 
     Args:
         config: A YAML or JSON config file. The other parameters override it.
-        data: Files, folders, globs or URLs of text. Defaults to ./data, or else the packaged sample.
+        data: Files, folders, globs or URLs of text. Defaults to ./data, or on a first try to the packaged sample.
         name: The name to publish under. Defaults to "tokenizer".
         out: The folder or URL for checkpoints and releases. Defaults to "artifacts".
         vocab_size: The number of tokens. Defaults to 32000.

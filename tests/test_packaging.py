@@ -148,7 +148,7 @@ def test_it_installs_from_a_git_url(checkout):
     python, env = installed(f"git+{checkout.as_uri()}")
     script = (
         "import fidelbpe.flows.train as flow, fidelbpe.corpus.find.sources as files; print(flow.__file__, "
-        "files.default_data()[0])"
+        "files.sample_folder())"
     )
     assert [
         Path(path).relative_to(Path.cwd()).parts[0] for path in run(*python, "-c", script, env=env).stdout.split()

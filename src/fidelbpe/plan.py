@@ -10,15 +10,17 @@ from dataclasses import dataclass, replace
 
 import yaml
 
+from fidelbpe import storage
 from fidelbpe.bpe import chat, recipes
 from fidelbpe.bpe.count import mixing
 from fidelbpe.bpe.count.counts import Counting
 from fidelbpe.bpe.count.mixing import Mix
 from fidelbpe.config import parsing
+from fidelbpe.config.input import Input
 from fidelbpe.config.settings import Config
 from fidelbpe.config.training import Train
 from fidelbpe.corpus import audit
-from fidelbpe.corpus.find import sources
+from fidelbpe.corpus.find import listing, sources
 from fidelbpe.corpus.find.sources import SourceFiles
 from fidelbpe.corpus.prepared import Corpus
 from fidelbpe.errors import InputError
@@ -135,7 +137,9 @@ def make_plan(config: Config, config_file: str | None) -> Plan:
             log.warning(note)
     licences.check(config.publish)
 
-    config = sources.with_default_data(config)
+    if not config.data and not config.sources:
+        is_first_try = not config_file and _serves_only_the_sample(config)
+        config = sources.with_default_data(config, allow_sample=is_first_try)
     to_compare = {location: loading.load(location) for location in config.evaluate.compare}
     inputs = sources.find(config)
     base = bases.from_config(config)
@@ -146,6 +150,19 @@ def make_plan(config: Config, config_file: str | None) -> Plan:
         for lang in sorted(stated_languages):
             _check_places(config.for_language(lang))
     return Plan(config, config_file, inputs, base, to_compare)
+
+
+def _serves_only_the_sample(config: Config) -> bool:
+    """True also if nothing is served under this name yet."""
+    store = places.store(config.out, config.name)
+    destinations = places.destinations(config.publish, config.name)
+    sample_files = listing.list_files(sources.sample_folder(), Input()).files
+    sample_digests = {storage.digest(file.url) for file in sample_files}
+    for release in served.being_served(store, destinations):
+        learned_from = {file.sha256 for file in release.inputs}
+        if learned_from != sample_digests:
+            return False
+    return True
 
 
 def _check_places(config: Config) -> None:

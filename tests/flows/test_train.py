@@ -7,7 +7,7 @@ from fidelbpe.config import merging
 from fidelbpe.flows.train import train_tokenizer
 from fidelbpe.release import repeating
 from fidelbpe.storage import manifests
-from tests.support import prose, write
+from tests.support import ROOT, prose, write
 
 
 def test_with_no_parameters_it_reads_data_and_later_repeats_the_latest_release(train, corpus):
@@ -54,3 +54,20 @@ def test_a_repeated_run_keeps_every_stricter_gate_and_no_looser_one(train, corpu
     repeated = repeating.config_of_run(None, {}, None)
     assert repeated.vocab_size == 1100
     assert repeated.gates.model_dump() == {"regression": True, "margin": 0.005, "keep_ids": True, "min_gain": 0.01}
+
+
+def test_the_sample_serves_a_first_try_and_its_reruns(train):
+    assert "packaged sample" in train()["log"]
+    assert train(vocab_size=1300)["published"]
+
+
+def test_the_sample_never_stands_in_for_missing_data(cli, train, corpus):
+    refusal = "No data was named, and there is no folder data in"
+    assert refusal in train(ROOT / "configs/weekly.yaml", code=2)
+    assert refusal in cli("prepare", ROOT / "configs/weekly.yaml", "--output", "a.txt", code=2).err
+    assert refusal in cli("tokenize", "amharic", "--output", "shards", "--no-server", code=2).err
+
+    live = train("--data", corpus, publish__to="shared")
+    assert refusal in train(gates__regression=False, code=2)
+    assert refusal in train(out="fresh", publish__to="shared", train__grow=100, code=2)
+    assert manifests.latest("artifacts/releases/tokenizer") == manifests.latest("shared/tokenizer") == live["version"]

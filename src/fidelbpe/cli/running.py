@@ -104,7 +104,9 @@ def prepare(args: Namespace) -> None:
     from fidelbpe.flows.prepare import prepare_to_file
 
     with terminal.reporting():
-        prepared = prepare_to_file(config, until=args.until, output=args.output, rejects=args.rejects)
+        prepared = prepare_to_file(
+            config, config_file=args.config, until=args.until, output=args.output, rejects=args.rejects
+        )
     summary.show_preparing(terminal.console(stderr=True), prepared)
     if args.json:
         _print_json(asdict(prepared))

@@ -42,21 +42,22 @@ def find(config: Config) -> list[SourceFiles]:
     return evaluation + training
 
 
-def with_default_data(config: Config) -> Config:
-    """The config, reading ./data or else the packaged sample if it names no text."""
+def with_default_data(config: Config, *, allow_sample: bool) -> Config:
+    """The config, reading ./data if it names no text. With no ./data either, a first try may read the sample."""
     if config.data or config.sources:
         return config
-    location, remark = default_data()
-    log.info(remark)
-    return config.model_copy(update={"data": (location,)})
-
-
-def default_data() -> tuple[str, str]:
-    """Where to read when nothing is named, and how to say so."""
     if os.path.isdir("data"):
-        return "data", "No data was named, so this run reads ./data."
-    sample = packaged.folder("sample", "data/sample")
-    return str(sample), "No data was named and there is no ./data, so this run reads the packaged sample."
+        log.info("No data was named, so this run reads ./data.")
+        return config.model_copy(update={"data": ("data",)})
+    if not allow_sample:
+        # A volume may have failed to mount, and the sample must not take the place of its text.
+        raise InputError(f"No data was named, and there is no folder data in {os.getcwd()}. Name the text with --data.")
+    log.info("No data was named and there is no ./data, so this run reads the packaged sample.")
+    return config.model_copy(update={"data": (sample_folder(),)})
+
+
+def sample_folder() -> str:
+    return str(packaged.folder(in_package="sample", in_checkout="data/sample"))
 
 
 def _training_sources(config: Config) -> list[SourceFiles]:
