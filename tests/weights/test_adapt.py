@@ -119,3 +119,10 @@ def test_the_guides_lora_run_trains_the_new_rows_alone(adapt):
     after = load_file("smol-amharic-trained/model.safetensors")["model.embed_tokens.weight"]
     assert after[:old_size].equal(before[:old_size])
     assert not after[old_size:].equal(before[old_size:])
+
+
+@needs.torch
+def test_the_sample_does_not_stand_in_for_missing_data(cli):
+    TIED.save("base")
+    refused = cli("adapt", "base", "--add", 50, "--output", "adapted", "--no-server", code=2)
+    assert "No data was named" in refused.err and not Path("adapted").exists()
