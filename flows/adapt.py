@@ -15,7 +15,7 @@ from fidelbpe.config import merging
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus.find import sources
 from fidelbpe.corpus.prepared import Corpus
-from fidelbpe.errors import missing_extra
+from fidelbpe.errors import InputError, missing_extra
 from fidelbpe.evaluation import samples
 from fidelbpe.evaluation.samples import Sample
 from fidelbpe.extension import base_files, bases
@@ -26,7 +26,7 @@ from fidelbpe.flows.prepare import prepare_corpus
 from fidelbpe.flows.publish import Outcome, publish_all
 from fidelbpe.plan import Plan, make_plan
 from fidelbpe.release import catalog
-from fidelbpe.storage import folders
+from fidelbpe.storage import folders, outputs
 from fidelbpe.storage.checkpoints import Ref
 from fidelbpe.storage.urls import without_folders
 from fidelbpe.storage.versioned import Json
@@ -100,7 +100,7 @@ def plan_adapting(config: Config, *, config_file: str | None, output: str) -> Ad
     if not all(importlib.util.find_spec(library) for library in _LIBRARIES):
         raise missing_extra("adapt", "Adapting a model")
     assert config.extend, "both the command and the flow set extend.base"
-    folders.check_free(output)
+    _check_output(output)
     model = _find_model(config.extend.base)
 
     config = sources.with_default_data(config, allow_sample=False)
@@ -111,6 +111,13 @@ def plan_adapting(config: Config, *, config_file: str | None, output: str) -> Ad
         gates = config.gates.model_copy(update={"regression": False})
         config = config.model_copy(update={"gates": gates})
     return AdaptingPlan(make_plan(config, config_file), model, output)
+
+
+def _check_output(output: str) -> None:
+    if storage.local_path(output) is None:
+        raise InputError(f"{output} is not on this machine's disk. Write to a folder here, and upload that.")
+    outputs.check_free(output, ours=outputs.half_written_files(output))
+    folders.check_writable(output, flag="--output")
 
 
 def _find_model(base: str) -> "BaseModelFiles":

@@ -1,6 +1,7 @@
 """The flow `tokenize-corpus`, from raw text to token shards."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from typing import Literal
 
@@ -121,14 +122,14 @@ def tokenize_as_planned(plan: TokenizingPlan) -> ShardsWritten:
             eos_id=unmapped(plan.eos_id),
             file_format=unmapped(plan.file_format),
         )
-
-        # The folder is marked as unfinished before the first shard is copied, and as finished after the last.
-        token_shards.begin(folder)
-        deliveries = deliver.map(workspaces, tokenized, numbers, folder=unmapped(folder))
-        for delivery in deliveries:
-            delivery.result()  # This waits for the copy, and raises if it failed.
         manifest = _manifest(plan, model, [future.result() for future in tokenized])
-        token_shards.finish(folder, manifest)
+
+        # If the folder has these shards already, each task finds that its work is done.
+        is_written = token_shards.is_written(folder, manifest)
+        with nullcontext(folder) if is_written else token_shards.writing(folder, manifest) as target:
+            deliveries = deliver.map(workspaces, tokenized, numbers, folder=unmapped(target))
+            for delivery in deliveries:
+                delivery.result()  # This waits for the copy, and raises if it failed.
         audits = audit.of_sources(corpus.sources)
         stages = run.ledger.stages()
         return ShardsWritten(output=plan.output, splits=manifest.splits, corpus=audits, stages=stages)

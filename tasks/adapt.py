@@ -9,8 +9,11 @@ from prefect import task
 
 from fidelbpe import storage
 from fidelbpe.evaluation.samples import Sample
-from fidelbpe.storage import folders
+from fidelbpe.extension.base_files import MODEL_CONFIG
+from fidelbpe.storage import outputs
 from fidelbpe.storage.checkpoints import Ref, Result
+from fidelbpe.storage.faults import explained
+from fidelbpe.storage.urls import join
 from fidelbpe.tasks.runtime.caching import OPTIONS, Effect, Workspace, checkpointed, effect
 from fidelbpe.weights import embeddings, initializing, model_card, model_folder
 from fidelbpe.weights.model_card import Adaptation
@@ -18,6 +21,7 @@ from fidelbpe.weights.model_folder import ModelFolder
 
 # About a sentence: up to its final mark, or else up to a space, or else 140 characters.
 _PASSAGE = r"(?s)\S.{20,140}?(?:[።!?]|\. |$)|\S.{0,140}(?:\s|$)|.{140}"
+_UNFINISHED_MODEL = {MODEL_CONFIG: b"This model is not all here yet.\n"}
 
 
 @dataclass(frozen=True)
@@ -90,11 +94,13 @@ def write_model(
 
     base_card = storage.read_if_there(str(base.path / "README.md")) or b""
     card = model_card.render(initialized.adaptation, base_name=model.name, base_card=base_card.decode(errors="replace"))
-    with folders.appearing(output) as draft:
-        model_folder.write(base, draft, tensors, row_count)
+    ours = outputs.half_written_files(output)
+    outputs.check_free(output, ours=ours)  # Files may have come since the plan was made.
+    with outputs.replacing(output, ours=ours, stand_ins=_UNFINISHED_MODEL) as draft, explained(output):
+        storage.write(join(draft, "README.md"), card)
+        model_folder.write(base, Path(draft), tensors, row_count)
         for name, file in tokenizer_files.items():
-            storage.write(str(draft / name), file.read())
-        (draft / "README.md").write_bytes(card)
+            storage.write(join(draft, name), file.read())
     return Effect(was_done_already=False)
 
 

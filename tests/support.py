@@ -118,19 +118,21 @@ _DYING_RUN = """
 import os, re, signal, sys
 from fidelbpe import storage
 from fidelbpe.cli import main
-write = storage.write
-def write_or_die(location, *arguments, **options):
-    if re.search(sys.argv[1], location):
+operation, pattern, *command = sys.argv[1:]
+do = getattr(storage, operation)
+def do_or_die(location, *arguments, **options):
+    if re.search(pattern, location):
         os.kill(os.getpid(), signal.SIGKILL)
-    write(location, *arguments, **options)
-storage.write = write_or_die
-main(sys.argv[2:])
+    do(location, *arguments, **options)
+setattr(storage, operation, do_or_die)
+main(command)
 """
 
 
-def kill_at_write(pattern, *arguments):
-    """Run a real command, and SIGKILL it as it is about to write to a location that matches."""
-    assert run(sys.executable, "-c", _DYING_RUN, pattern, *arguments, check=False).returncode == -signal.SIGKILL
+def kill_at_write(pattern, *arguments, operation="write"):
+    """Run a real command, and SIGKILL it as it is about to write to (or move) a location that matches."""
+    done = run(sys.executable, "-c", _DYING_RUN, operation, pattern, *arguments, check=False)
+    assert done.returncode == -signal.SIGKILL, done.stderr
 
 
 def copy_of_the_package(folder):

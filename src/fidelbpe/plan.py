@@ -126,7 +126,7 @@ class Plan:
 
 def make_plan(config: Config, config_file: str | None) -> Plan:
     """`config_file` is the file that the config came from, if any."""
-    folders.check_store(config.out)
+    folders.check_writable(config.out, flag="--out")
     recipe = recipes.named(config.recipe)
     # If `train.chat_template` names a file, the file's text takes its place.
     config = config.model_copy(update={"train": chat.with_template_read(config.train)})

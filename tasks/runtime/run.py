@@ -46,7 +46,7 @@ class Run:
 def run_of(config: Config) -> Iterator[Run]:
     """Tasks can be submitted inside this."""
     store = storage.absolute(config.out)
-    folders.check_store(store)
+    folders.check_writable(store, flag="--out")
     with leases.held(store) as lease, ExitStack() as running:
         ledger = Ledger(join(store, "records", config.name, "last-run.json"))
         runner = runners.start(config, running)

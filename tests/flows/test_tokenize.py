@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ import datasets
 import pytest
 
 import fidelbpe
+from fidelbpe import storage
 from tests import needs
 from tests.support import FIDELBPE, kill_at_write, prose, read_jsonl, run, write
 
@@ -33,8 +35,8 @@ def expected(cli, corpus, trained):
 
 
 def test_datasets_reads_the_shards_back_after_a_kill(cli, expected):
-    kill_at_write(r"shards/train-00001", *COMMAND)
-    assert json.loads(Path("shards/manifest.json").read_bytes())["token_shards"] == "unfinished"
+    kill_at_write(r"shards.*/train-00001", *COMMAND)
+    assert not Path("shards").exists()
     assert json.loads(cli(*COMMAND, "--json").out)["stages"]["dedupe"]["cached"]
     loaded = datasets.load_dataset("shards", cache_dir="cache")
     assert {side: list(rows["input_ids"]) for side, rows in loaded.items()} == expected
@@ -58,6 +60,52 @@ def test_megatron_reads_the_shards_back(cli, expected):
 def test_a_folder_with_other_files_is_refused(cli, expected):
     write("shards/notes.txt", ["mine"])
     assert "other files" in cli(*COMMAND, code=2).err
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+
+
+def test_a_run_killed_over_older_shards_leaves_them_whole(cli, expected, trained):
+    cli(*COMMAND)
+    older = contents("shards")
+    trained["gpt2"].save("model")
+    kill_at_write(r"shards.*/train-00001", *COMMAND)
+    assert contents("shards") == older
+    cli(*COMMAND)
+    assert contents("shards").keys() == older.keys() and contents("shards") != older
+    assert sorted(path.name for path in Path().glob("*shards*")) == ["shards"]
+    assert json.loads(cli(*COMMAND, "--json").out)["stages"]["tokenize"]["cached"]
+
+
+def test_shards_that_move_in_one_by_one_cannot_be_loaded_until_all_have(cli, expected, trained):
+    """A folder with a hidden file of the user's can't be replaced by one rename."""
+    write("shards/.gitattributes", ["mine"])
+    trained["gpt2"].save("other")
+    cli("tokenize", "other", *COMMAND[2:])
+    kill_at_write(r"unfinished/train-00001", *COMMAND, operation="move")
+    with pytest.raises(FileNotFoundError):
+        datasets.load_dataset("shards", cache_dir="cache")
+    cli(*COMMAND)
+    assert list(datasets.load_dataset("shards", cache_dir="cache")["train"]["input_ids"]) == expected["train"]
+    assert [name for name in os.listdir("shards") if name.startswith(".")] == [".gitattributes"]
+
+
+def test_shards_on_s3_are_replaced(cli, expected, bucket):
+    for file_format in ("parquet", "bin"):
+        cli(*COMMAND, "--output", f"{bucket}/shards", "--format", file_format)
+    cli(*COMMAND, "--format", "bin")
+    assert {name: storage.read(f"{bucket}/shards/{name}") for name in storage.sizes(f"{bucket}/shards")} == contents(
+        "shards"
+    )
+
+
+def test_a_card_that_the_user_has_edited_is_not_replaced(cli, expected):
+    cli(*COMMAND)
+    card = Path("shards/README.md")
+    card.write_text(card.read_text() + "My notes.\n")
+    assert "README.md" in cli(*COMMAND, "--format", "bin", code=2).err
+    assert card.read_text().endswith("My notes.\n")
 
 
 def test_encode_in_a_pipe_answers_each_line_and_ends_quietly():

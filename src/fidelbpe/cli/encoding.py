@@ -10,7 +10,7 @@ import fidelbpe
 from fidelbpe import storage
 from fidelbpe.corpus.read.formats import BY_SUFFIX
 from fidelbpe.errors import InputError
-from fidelbpe.storage import compression
+from fidelbpe.storage import compression, outputs
 from fidelbpe.storage.urls import basename, join
 from fidelbpe.tokenizer import loading
 
@@ -51,24 +51,27 @@ def decode(args: Namespace) -> None:
 
 
 def export(args: Namespace) -> None:
-    tokenizer = fidelbpe.load(args.model)
-    tokenizer.save(args.output)
+    from fidelbpe.tokenizer import saving
 
+    tokenizer = fidelbpe.load(args.model)
+    files = saving.files_of(tokenizer.backend, roles=tokenizer.roles, chat_template=tokenizer.chat_template)
     location = loading.located(args.model)
     is_ready_made = location != args.model
     if is_ready_made:
-        _copy_credits(source=location, target=args.output)
+        files |= _credits(source=location, target=args.output)
+    saving.replace_in(args.output, files)
+    print(f"Wrote {', '.join(sorted(files))} to {args.output}.")
 
-    visible_files = [name for name in storage.names(args.output) if not name.startswith(".")]
-    print(f"Wrote {', '.join(visible_files)} to {args.output}.")
 
-
-def _copy_credits(*, source: str, target: str) -> None:
-    """A ready-made tokenizer's licence asks that its credits go with it. A file that is already there is left alone."""
+def _credits(*, source: str, target: str) -> dict[str, bytes]:
+    """A ready-made tokenizer's licence asks that its credits go with it. A README of the user's own is left alone."""
+    ours = outputs.our_files(target)
+    files = {}
     for name in storage.names(source):
-        copy = join(target, name)
-        if name.endswith((".md", ".txt")) and not storage.kind(copy):
-            storage.write(copy, storage.read(join(source, name)))
+        is_free = name in ours or not storage.kind(join(target, name))
+        if name.endswith((".md", ".txt")) and is_free:
+            files[name] = storage.read(join(source, name))
+    return files
 
 
 def _batches_to_encode(args: Namespace) -> Iterable[list[str]]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fidelbpe.config.settings import Config
+    from fidelbpe.plan import Plan
 
 log = logging.getLogger(__name__)
 
@@ -110,6 +111,15 @@ def _explain_needless_flags(args: Namespace) -> None:
         log.info("Quantization is not needed: the packed tokenizer.fbpe is always written, and it is lossless.")
     if args.no_checkpoint:
         log.info("Checkpoints are how the stages pass data, so they are always kept. `fidelbpe gc` frees them.")
+
+
+def check_outputs(args: Namespace, plan: "Plan") -> None:
+    from fidelbpe.storage import outputs
+
+    if args.save_config:
+        inputs = [file.url for source in plan.inputs for file in source.files]
+        inputs += [config_file for config_file in (args.config, args.config_file) if config_file]
+        outputs.check_not_an_input(args.save_config, inputs)
 
 
 def finish(args: Namespace, config: "Config", release: str) -> None:

@@ -63,6 +63,8 @@ def _train(config: Config, args: Namespace) -> "Outcome":
 
     with progress.remembering() as planning_log:
         plan = make_plan(config, config_file=args.config)
+    if "save_config" in args:  # Only `train` has EthioBBPE's flags.
+        ethiobbpe.check_outputs(args, plan)
     if args.no_server:
         return train_as_planned(plan)
     parameters = _parameters(plan.config, named=("data", "name", "out", "vocab_size", "recipe"))

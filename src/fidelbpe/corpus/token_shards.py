@@ -3,6 +3,8 @@
 import io
 import re
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -11,8 +13,7 @@ import pyarrow.parquet as pq
 import yaml
 
 from fidelbpe import storage
-from fidelbpe.errors import InputError
-from fidelbpe.storage import versioned
+from fidelbpe.storage import digests, folders, outputs, versioned
 from fidelbpe.storage.urls import join
 
 MANIFEST = "manifest.json"
@@ -20,6 +21,9 @@ CARD = "README.md"
 SPLITS = ("train", "heldout")
 
 _SHARD_NAME = re.compile(r"(?:train|heldout)-\d{5,}\.(?:parquet|bin|idx)")
+_CARD_TEXT = f"Token ids made by fidelbpe. {MANIFEST} has the counts.\n"
+# The key `configs` with its indented lines, and our sentence. A card with anything else has been edited.
+_OUR_CARD = re.compile(rb"---\nconfigs:\n(?:[- ] .*\n)+---\n\n" + re.escape(_CARD_TEXT.encode()))
 _MEGATRON_MARK = b"MMIDIDX\x00\x00"
 _MEGATRON_VERSION = 1
 _MEGATRON_TYPE_CODES = {"uint8": 1, "uint16": 8, "int32": 4}
@@ -95,42 +99,70 @@ def _megatron_index(lengths: np.ndarray, byte_offsets: np.ndarray, dtype: str) -
     return b"".join(parts)
 
 
+def is_name_of_ours(name: str) -> bool:
+    """Whether a folder of shards may have a file of this name."""
+    return name in (MANIFEST, CARD) or bool(_SHARD_NAME.fullmatch(name))
+
+
+def our_files(folder: str) -> set[str]:
+    """What an earlier run or a killed one left in the folder."""
+    ours = outputs.half_written_files(folder)
+    manifest = versioned.read_if_sound(join(folder, MANIFEST)) or {}
+    if "token_shards" not in manifest:
+        return ours
+    ours.add(MANIFEST)
+    for name in storage.names(folder):
+        # An unfinished manifest lists no files.
+        is_listed = "files" not in manifest or name in manifest["files"]
+        if _SHARD_NAME.fullmatch(name) and is_listed:
+            ours.add(name)
+    card = storage.read_if_there(join(folder, CARD)) or b""
+    if _OUR_CARD.fullmatch(card):
+        ours.add(CARD)
+    return ours
+
+
 def check_output(folder: str) -> None:
     """The folder may hold what an earlier or a killed run left there, and nothing else."""
-    if storage.kind(folder) == "file":
-        raise InputError(f"{folder} is a file. Name a folder with --output.")
-    names = [name for name in storage.names(folder) if not name.startswith(".")]
-    if not names:
-        return
-    manifest = versioned.read_if_sound(join(folder, MANIFEST)) or {}
-    has_only_our_names = all(_SHARD_NAME.fullmatch(name) or name in (MANIFEST, CARD) for name in names)
-    if "token_shards" not in manifest or not has_only_our_names:
-        raise InputError(f"{folder} has other files in it. Name a new folder with --output.")
+    outputs.check_free(folder, ours=our_files(folder))
+    folders.check_writable(folder, flag="--output")
 
 
-def begin(folder: str) -> None:
-    """Until `finish`, the manifest says that the shards are not to be trained on."""
-    versioned.write(join(folder, MANIFEST), {"token_shards": "unfinished"})
+def is_written(folder: str, manifest: ShardManifest) -> bool:
+    """Whether the folder has these very shards already, and is finished."""
+    file_digests = dict(manifest.files)
+    for name, data in _descriptions(manifest).items():
+        file_digests[name] = digests.sha256(data)
+    return our_files(folder) == set(file_digests) and storage.match_digests(folder, file_digests)
 
 
-def finish(folder: str, manifest: ShardManifest) -> None:
-    """Remove what an earlier run left, and say that the shards are whole."""
-    for name in storage.names(folder):
-        is_old_shard = _SHARD_NAME.fullmatch(name) and name not in manifest.files
-        is_old_card = name == CARD
-        is_draft = name.endswith(storage.UNFINISHED)
-        if is_old_shard or is_old_card or is_draft:
-            storage.remove(join(folder, name))
+@contextmanager
+def writing(folder: str, manifest: ShardManifest) -> Iterator[str]:
+    """A draft folder to put the manifest's shards in. They then take the place of an earlier run's."""
+    ours = our_files(folder)
+    outputs.check_free(folder, ours=ours)  # Files may have come since the plan was made.
+    # Without a card, `datasets` would read whatever shards are there. This one names a file that never is.
+    stand_ins = {
+        MANIFEST: versioned.dumps_versioned({"token_shards": "unfinished"}),
+        CARD: _dataset_card({"train": "unfinished.parquet"}),
+    }
+    with outputs.replacing(folder, ours=ours, stand_ins=stand_ins) as draft:
+        yield draft
+        for name, data in _descriptions(manifest).items():
+            storage.write(join(draft, name), data)
+
+
+def _descriptions(manifest: ShardManifest) -> dict[str, bytes]:
+    """The files that go beside the shards."""
+    files = {MANIFEST: versioned.dumps_versioned({"token_shards": "finished", **asdict(manifest)})}
     if manifest.file_format == "parquet":
-        storage.write(join(folder, CARD), _dataset_card(manifest.splits).encode())
-    versioned.write(join(folder, MANIFEST), {"token_shards": "finished", **asdict(manifest)})
+        patterns = {split: f"{split}-*.parquet" for split, size in manifest.splits.items() if size.documents}
+        files[CARD] = _dataset_card(patterns)
+    return files
 
 
-def _dataset_card(splits: dict[str, SplitSize]) -> str:
+def _dataset_card(pattern_by_split: dict[str, str]) -> bytes:
     """A README.md whose header tells `datasets` which files make which split."""
-    data_files = []
-    for split, size in splits.items():
-        if size.documents:
-            data_files.append({"split": split, "path": f"{split}-*.parquet"})
+    data_files = [{"split": split, "path": pattern} for split, pattern in pattern_by_split.items()]
     header = yaml.safe_dump({"configs": [{"config_name": "default", "data_files": data_files}]})
-    return f"---\n{header}---\n\nToken ids made by fidelbpe. {MANIFEST} has the counts.\n"
+    return f"---\n{header}---\n\n{_CARD_TEXT}".encode()

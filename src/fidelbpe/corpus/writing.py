@@ -12,6 +12,7 @@ from fidelbpe import storage
 from fidelbpe.corpus.prepared import SourceResults
 from fidelbpe.corpus.shards import DIGEST_LENGTH
 from fidelbpe.errors import InputError
+from fidelbpe.storage import outputs
 from fidelbpe.storage.urls import basename
 
 
@@ -20,15 +21,14 @@ def check_outputs(output: str, *, rejects: str | None, inputs: Collection[str]) 
     _check_output(output, suffixes=(".jsonl", ".parquet", ".txt"), inputs=inputs)
     if rejects:
         _check_output(rejects, suffixes=(".jsonl", ".parquet"), inputs=inputs)
-        if storage.absolute(rejects) == storage.absolute(output):
+        if outputs.is_same_file(rejects, output):
             raise InputError("--output and --rejects name the same file. Give each its own.")
 
 
 def _check_output(location: str, *, suffixes: tuple[str, ...], inputs: Collection[str]) -> None:
     if not basename(location).lower().endswith(suffixes):
         raise InputError(f"{location} must end in one of {', '.join(suffixes)}.")
-    if storage.absolute(location) in inputs:
-        raise InputError(f"{location} is one of the inputs. Write the result somewhere else.")
+    outputs.check_not_an_input(location, inputs)
 
 
 def documents(sources: Sequence[SourceResults]) -> Iterator[pl.DataFrame]:

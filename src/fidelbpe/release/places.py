@@ -6,6 +6,7 @@ from typing import Protocol
 
 from fidelbpe import storage
 from fidelbpe.config.releasing import Publishing
+from fidelbpe.errors import InputError
 from fidelbpe.release import catalog
 from fidelbpe.storage import manifests
 from fidelbpe.storage.manifests import Pointer
@@ -44,6 +45,12 @@ class Folder:
     label: str  # The folder's path or URL.
 
     def check(self) -> None:
+        has_foreign_pointer = storage.kind(join(self.label, manifests.POINTER)) and self.pointer().version is None
+        if has_foreign_pointer and not self.versions():
+            raise InputError(
+                f"{self.label} has a {manifests.POINTER} that fidelbpe did not write and would replace. "
+                "Move it away, or name another place in publish.to."
+            )
         # Write and remove an empty file. It goes beside the folder, which a refused candidate must not leave behind.
         parent, _, name = self.label.rpartition("/")
         probe = join(parent, f".{name}{storage.UNFINISHED}")

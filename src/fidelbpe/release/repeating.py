@@ -35,7 +35,7 @@ def record(folder: str, config: Config) -> None:
 def config_of_run(config_file: str | None, named: Mapping[str, Any], settings: Sequence[str] | None) -> Config:
     """The config that a flow's parameters ask for. With only `name` and `out`, it is that of the latest release."""
     asked = merging.of_parameters(config_file, named, settings)
-    folders.check_store(asked.out)
+    folders.check_writable(asked.out, flag="--out")
     given_keys = {key for key, value in named.items() if value}
     other_keys = given_keys - {"name", "out"}
     has_own_settings = bool(config_file or settings or other_keys)

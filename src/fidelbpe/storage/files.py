@@ -185,7 +185,17 @@ def sizes(folder: str) -> dict[str, int]:
     return size_by_path
 
 
-# Removing
+# Moving and removing
+
+
+@operation
+def move(source: str, target: str) -> None:
+    """Move a file within one filesystem."""
+    filesystem, source_path = resolve(source)
+    _, target_path = resolve(target)
+    if is_disk(filesystem):
+        Path(target_path).parent.mkdir(parents=True, exist_ok=True)
+    filesystem.mv(source_path, target_path)
 
 
 @operation

@@ -5,47 +5,31 @@ from collections.abc import Mapping
 from fidelbpe import storage
 from fidelbpe.config.releasing import Compress
 from fidelbpe.errors import FidelError, InputError
-from fidelbpe.storage import credentials, manifests, versioned
+from fidelbpe.storage import credentials, manifests, outputs
 from fidelbpe.storage.urls import join
 from fidelbpe.tokenizer import forms
 from fidelbpe.tokenizer.backends import JSON_FILE, Backend
 from fidelbpe.tokenizer.forms.form import Export
 
-# The names of the files that the last save wrote. They are the only ones that the next save may remove.
-_SAVED_LIST = ".fidelbpe.json"
 
-
-def save(backend: Backend, folder: str, *, roles: Mapping[str, str], chat_template: str | None) -> None:
-    """Write every form that can hold the tokenizer."""
+def files_of(backend: Backend, *, roles: Mapping[str, str], chat_template: str | None) -> dict[str, bytes]:
+    """The files of every form that can hold the tokenizer."""
     export = Export(backend=backend, roles=roles, compress=Compress(), is_ours=False, chat_template=chat_template)
     written = forms.write_all(export)
     if written.broken:
         first_name, *_other_names = written.broken
         problem = written.broken[first_name]
         raise FidelError(f"Nothing was saved, because {first_name} would be broken: {problem}.")
-    replace_in(credentials.stripped(folder), written.files)
+    return written.files
 
 
 def replace_in(folder: str, files: Mapping[str, bytes]) -> None:
     """Write the files, and remove what is left of an earlier save, which could be loaded in their place."""
+    folder = credentials.stripped(folder)
     if manifests.manifest(folder) or manifests.latest(folder):
         raise InputError(f"{folder} holds a release, which never changes. Save to another folder.")
-    earlier_names = _names_saved_earlier(folder)
     # Loading prefers a tokenizer.json to any other form, so one that is not ours would hide this tokenizer.
-    would_keep_json = JSON_FILE not in files and JSON_FILE not in earlier_names
+    would_keep_json = JSON_FILE not in files and JSON_FILE not in outputs.our_files(folder)
     if would_keep_json and storage.kind(join(folder, JSON_FILE)):
         raise InputError(f"{folder} has a {JSON_FILE} that would be loaded in this one's place. Move it away.")
-
-    for name, data in files.items():
-        storage.write(join(folder, name), data)
-    for name in earlier_names - set(files):
-        if "/" not in name:  # An edited list must not make us remove a file outside the folder.
-            storage.remove(join(folder, name))
-    versioned.write(join(folder, _SAVED_LIST), {"files": sorted(files)})
-
-
-def _names_saved_earlier(folder: str) -> set[str]:
-    saved_list = versioned.read_if_sound(join(folder, _SAVED_LIST))
-    if not saved_list:
-        return set()
-    return set(saved_list.get("files", ()))
+    outputs.write_files(folder, files)

@@ -123,7 +123,8 @@ class Tokenizer:
         """Write every exported form to a folder or URL."""
         from fidelbpe.tokenizer import saving
 
-        saving.save(self.backend, os.fspath(folder), roles=self.roles, chat_template=self.chat_template)
+        files = saving.files_of(self.backend, roles=self.roles, chat_template=self.chat_template)
+        saving.replace_in(os.fspath(folder), files)
 
     def _id_of(self, role: str) -> int | None:
         if role not in self.roles:
