@@ -1,6 +1,7 @@
 import gzip
 import json
 import random
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -148,6 +149,24 @@ def test_earlier_stores_and_saved_tokenizers_are_not_read_as_text(cli, train, co
     assert model_of(train("--data", corpus / "**/*.txt", out="globbed")) == model_of(first)
     assert second["version"] == first["version"]
     assert f"Passed over {corpus}/old\n" in second["log"] and f"the tokenizer in {corpus}\n" in second["log"]
+
+
+def test_no_output_of_ours_is_read_as_text(cli, train, corpus):
+    write(corpus / "copies.txt", prose(20, seed=1))
+    first = train("--data", corpus, publish__to=str(corpus / "published"))
+    shutil.copytree(first["release"], corpus / "downloaded")
+    cli("export", "amharic", corpus / "exported")
+    cli("tokenize", "amharic", "--data", corpus, "--output", corpus / "shards", "--no-server")
+    for rejects in ("dropped.jsonl", "dropped.parquet"):
+        cli("prepare", "--data", corpus, "--output", "kept.txt", "--rejects", corpus / rejects)
+    # These are the user's, though their names are like ours.
+    write(corpus / "exported/notes.txt", prose(5, seed=8))
+    write_jsonl(corpus / "rejects.jsonl", [{"id": "1", "reason": line} for line in prose(5, seed=9)])
+    pl.DataFrame({"text": prose(5, seed=10)}).write_parquet(corpus / "train-00000.parquet")
+
+    [audit] = json.loads(cli("prepare", "--data", corpus, "--output", "kept.txt", "--json").out)["corpus"]
+    names = [file["name"] for file in audit["files"]]
+    assert names == ["a.txt", "b.txt", "copies.txt", "notes.txt", "rejects.jsonl", "train-00000.parquet"]
 
 
 def test_a_field_that_is_renamed_partway_is_named(cli):

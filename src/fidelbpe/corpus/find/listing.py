@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fidelbpe import storage
 from fidelbpe.config.input import Input
-from fidelbpe.corpus.find.bookkeeping import OwnerFinder, is_bookkeeping_name
+from fidelbpe.corpus.find.bookkeeping import OwnerFinder, is_bookkeeping_name, is_reject_list
 from fidelbpe.corpus.read import formats
 from fidelbpe.errors import InputError, StorageError, TransientError, missing_extra
 from fidelbpe.storage import compression, faults
@@ -78,6 +78,8 @@ def list_files(location: str, settings: Input) -> Listing:
             passed_over.add(url)
         elif not formats.FORMATS[file.format].is_installed():
             passed_over.add(url + _NEEDS_EXTRA)
+        elif url != location and is_reject_list(url):
+            passed_over.add(f"the rejects in {url}")
         else:
             files.append(file)
 
