@@ -21,7 +21,7 @@ def learned(tokenizer):
 
 @pytest.mark.parametrize("recipe", CLEAN_RECIPES)
 def test_no_token_holds_a_contact_or_runs_past_a_sentence(recipe):
-    texts = [f"{line} ነው። እና {CONTACTS}" for line in prose(400)]
+    texts = [f"{line} ነው። እና {CONTACTS} example.com abebe@home" for line in prose(400)]
     tokens = learned(fidelbpe.train(texts, vocab_size=3000, recipe=recipe))
     assert any("example" in token for token in tokens)
     assert [token for token in tokens if CONTACT_OR_PAST_A_SENTENCE.search(token)] == []
@@ -91,3 +91,14 @@ def test_a_release_has_each_tokens_count(train):
     for ids in fidelbpe.load(release).encode_batch(lines):
         actual.update(ids)
     assert listed == [actual[number] for number in range(len(listed))]
+
+
+@pytest.mark.filterwarnings("ignore:The corpus is too small")
+@pytest.mark.parametrize("recipe", CLEAN_RECIPES)
+def test_no_part_of_a_contact_is_learned(train, recipe):
+    contacts = "zerihun.wolde@qmail.com ፐፑፒ.ፐፑፒ@qmail.com https://t.me/zerihun +251\u00a0987\u00a0654\u00a0987"
+    lines = [f"{line} {contacts}" for line in prose(60)]
+    in_the_pipeline = fidelbpe.load(train("--data", write("a.txt", lines), recipe=recipe, vocab_size=4000)["release"])
+    for tokenizer in (in_the_pipeline, fidelbpe.train(lines, vocab_size=4000, recipe=recipe)):
+        tokens = [token.decode(errors="ignore") for token in tokenizer.backend.vocabulary]
+        assert [token for token in tokens if re.search("zer|wol|qm|ፐፑ|987", token)] == []

@@ -165,7 +165,7 @@ def count_reasons(rejects: pl.DataFrame) -> dict[str, int]:
 
 
 def examples_of_drops(judged: pl.DataFrame) -> dict[str, str]:
-    """The start of the first document for each `reason`. A release quotes them, so contacts are masked."""
+    """The start of the first document for each `reason`. The full report quotes them, so contacts are masked."""
     dropped = judged.drop_nulls("reason")
     first_of_each_reason = dropped.unique("reason", keep="first", maintain_order=True)
     openings = first_of_each_reason["text"].str.head(_MASKED_CHARACTERS)

@@ -100,6 +100,7 @@ def _introduction(metrics: Metrics, wording: Wording) -> str:
 def _limits(metrics: Metrics, config: Config, files: Collection[str]) -> list[str]:
     limits = [markdown.escape(note) for note in metrics.notes]
     limits.append("The figures hold for text like the sources. Other languages and domains take more tokens.")
+    limits.append("The vocabulary can hold names and phrases that the corpus repeats.")
     if JSON_FILE in files:
         limits.append(_SPECIAL_TOKENS_LIMIT)
         if not config.extend:

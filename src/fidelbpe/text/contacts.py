@@ -5,6 +5,8 @@ import polars as pl
 # A word boundary that counts only ASCII as letters, since Ge'ez script joins a preposition to a number, as in በ0911.
 _EDGE = r"(?-u:\b)"
 EMAIL = r"[A-Za-z0-9._%+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+"
+# It takes in a preposition that is joined to the address, which costs less than leaving a part of a name.
+_EMAIL_IN_ANY_SCRIPT = r" ?[\w.%+'-]+@[\w-]+(?:\.[\w-]+)+"
 WEB = rf"(?i:https?://|{_EDGE}www\.)[!-~]+"
 # For a character class. Word processors and web pages keep a number on one line with no-break spaces and hyphens.
 _SPACES = r"\p{Zs}"
@@ -25,7 +27,13 @@ PHONE = "|".join(
 
 
 def masked(texts: pl.Series) -> pl.Series:
-    """The texts with a placeholder for each contact, so that a release can quote them."""
+    """The texts with a placeholder for each contact, so that a report can quote them."""
     texts = texts.str.replace_all(EMAIL, "[e-mail]")
     texts = texts.str.replace_all(WEB, "[link]")
     return texts.str.replace_all(PHONE, "[phone]")
+
+
+def cut_out(texts: pl.Series) -> pl.Series:
+    """The texts with a line break for each contact, so that no piece has a part of one or spans its place."""
+    texts = texts.str.replace_all(_EMAIL_IN_ANY_SCRIPT, "\n")
+    return texts.str.replace_all(f" ?(?:{WEB}|{PHONE})", "\n")

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from fidelbpe.bpe.count import chunking, splitting
 from fidelbpe.bpe.count.tally import Tally
 from fidelbpe.storage.checkpoints import Ref, Result
-from fidelbpe.text import string_arrays
+from fidelbpe.text import contacts, string_arrays
 from fidelbpe.text.compiled import grown
 from fidelbpe.text.string_arrays import Texts
 
@@ -175,11 +175,14 @@ class Counting:
     phrase_pattern: str | None = None  # Without it, lines stay whole.
     takes_lines: bool = False
     lowercase: bool = False
+    skips_contacts: bool = False
 
     def prepared(self, texts: Texts) -> Texts:
-        """The texts as the tokenizer's normalizer will leave them."""
+        """The texts as the tokenizer's normalizer will leave them, and without what must not be learned."""
+        if self.skips_contacts:
+            texts = contacts.cut_out(pl.Series(texts))
         if self.lowercase:
-            return pl.Series(texts).str.to_lowercase()
+            texts = pl.Series(texts).str.to_lowercase()
         return texts
 
     def words(self, chunks: Tally) -> pl.DataFrame:

@@ -23,6 +23,7 @@ def words_and_phrases(settings: Train, *, digits: str) -> Counting:
         phrase_pattern=splitting.sentence_pattern(digits),
         takes_lines=True,
         lowercase=settings.lowercase,
+        skips_contacts=True,
     )
 
 

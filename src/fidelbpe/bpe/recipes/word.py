@@ -115,7 +115,7 @@ def _pattern(settings: Train) -> str:
 
 
 def _counting(settings: Train) -> Counting:
-    return Counting(word_pattern=_pattern(settings), lowercase=settings.lowercase)
+    return Counting(word_pattern=_pattern(settings), lowercase=settings.lowercase, skips_contacts=True)
 
 
 def _check_settings(settings: Train, specials: Sequence[str]) -> None:
