@@ -3,8 +3,8 @@
 Only `judge` sees the whole corpus, at a few bytes a document. A document's *number* is its place in the corpus, where
 evaluation files come first, and its *row* is its place in its batch.
 
-Exact copies have the same *fingerprint*. Near copies have much the same *MinHash*, which is cut into *bands*.
-Documents with the same key in some band share a *bucket*, and only those have their MinHashes compared.
+Exact copies have the same *key*. Near copies have much the same *MinHash*, which is cut into *bands*.
+Documents that agree in some band share a *bucket*, and only those have their MinHashes compared.
 """
 
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from prefect import task
 
 from fidelbpe.config.cleaning import Dedupe
 from fidelbpe.corpus import shards
-from fidelbpe.corpus.dedupe import duplicates, matching, signatures
+from fidelbpe.corpus.dedupe import duplicates, held_out, matching, signatures
 from fidelbpe.corpus.dedupe.duplicates import Verdict
 from fidelbpe.corpus.dedupe.signatures import BANDS, PERMUTATIONS, SKETCH_BANDS
 from fidelbpe.corpus.shards import Cleaned, Deduplicated, Split
@@ -27,13 +27,14 @@ from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
 EVALUATION_FILE = -1
 # A shorter evaluation line, such as a greeting, turns up in other documents by chance.
 _SHORTEST_QUOTED_LINE = 40
+_FILE_DIGITS = 8
 _MINHASH_DTYPE = "<u2"  # 16 bits, in the same byte order on every machine.
 
 
 @dataclass(frozen=True)
 class Signed(Result):
     documents: int
-    fingerprints: Ref
+    signatures: Ref  # Each document's key and fingerprint, and which file it is from.
     # These two have only the first copy of each document in the batch.
     bands: Ref
     minhash: Ref | None
@@ -55,26 +56,34 @@ class Judged(Result):
 def sign(workspace: Workspace, batch: list[Cleaned], *, evaluation: list[Cleaned], with_minhash: bool) -> Signed:
     """Fingerprint and MinHash the documents of one batch of shards, and mark those that quote an evaluation file."""
     checkpoint = workspace.checkpoint
-    texts = _documents(batch)["text"]
+    table = _documents(batch)
+    texts = table["text"]
+    # An id starts with its file's digest, in hexadecimal.
+    file_numbers = table["id"].str.head(_FILE_DIGITS).str.to_integer(base=16).cast(pl.UInt32)
     documents = pl.DataFrame(
-        {"fingerprint": signatures.fingerprints(texts), "quotes_evaluation": _quotes_a_line(texts, evaluation)}
+        {
+            "key": signatures.keys(texts),
+            "fingerprint": signatures.fingerprints(texts),
+            "file": file_numbers,
+            "quotes_evaluation": _quotes_a_line(texts, evaluation),
+        }
     )
-    numbered = documents.select("fingerprint").with_row_index("row")
-    first_copies = numbered.filter(pl.col("fingerprint").is_first_distinct())
+    numbered = documents.select("key").with_row_index("row")
+    first_copies = numbered.filter(pl.col("key").is_first_distinct())
 
     # Even if near copies stay, a few bands are kept, by which a later run's gate knows what this one trained on.
     band_count = BANDS if with_minhash else SKETCH_BANDS
     distinct_texts = texts.gather(first_copies["row"])
     minhashes = signatures.minhashes(distinct_texts, band_count)
     band_keys = pl.Series(signatures.band_keys(minhashes))
-    bands = first_copies.with_columns(keys=band_keys)
+    bands = first_copies.with_columns(band_keys=band_keys)
     minhash_file = None
     if with_minhash:
         minhash_file = checkpoint.put("minhash.bin", minhashes.astype(_MINHASH_DTYPE).tobytes())
 
     return Signed(
         documents=len(documents),
-        fingerprints=checkpoint.put_table("fingerprints", documents),
+        signatures=checkpoint.put_table("signatures", documents),
         bands=checkpoint.put_table("bands", bands),
         minhash=minhash_file,
     )
@@ -105,7 +114,7 @@ def match(
     """
     # Each list gets an array for each batch.
     numbers = []
-    fingerprints = []
+    keys = []
     band_keys = []
     first_number = 0
     for batch in signed:
@@ -113,14 +122,14 @@ def match(
         rows = table["row"].to_numpy().astype(np.int64)
         numbers.append(first_number + rows)
         # A view would keep the whole table in memory, with the other tasks' bands.
-        fingerprints.append(table["fingerprint"].to_numpy().copy())
-        keys_in_every_band = table["keys"].to_numpy()  # A row for each document, and a column for each band.
+        keys.append(table["key"].to_numpy().copy())
+        keys_in_every_band = table["band_keys"].to_numpy()  # A row for each document, and a column for each band.
         band_keys.append(keys_in_every_band[:, bands])
         first_number += batch.documents
 
     # `sign` left out the exact copies within a batch, but not those of a document in an earlier batch.
-    # Fingerprints of 7, 9, 7 have their first copies at 0, 1, 0, so only the first two point at themselves.
-    first_copies = duplicates.first_copies(np.concatenate(fingerprints))
+    # Keys of 7, 9, 7 have their first copies at 0, 1, 0, so only the first two point at themselves.
+    first_copies = duplicates.first_copies(np.concatenate(keys))
     is_first_copy = first_copies == np.arange(len(first_copies))
     buckets = matching.buckets_of(np.concatenate(band_keys), is_first_copy)
     evaluation_count = sum(len(batch_numbers) for batch_numbers in numbers[:evaluation_batches])
@@ -158,22 +167,29 @@ def judge(
     `sources` has the number of each batch's source, or EVALUATION_FILE.
     """
     checkpoint = workspace.checkpoint
-    documents = shards.read(batch.fingerprints for batch in signed)
+    documents = shards.read(batch.signatures for batch in signed)
     fingerprints = documents["fingerprint"].to_numpy()
     batch_sizes = [batch.documents for batch in signed]
     source_of_document = np.repeat(sources, batch_sizes)
     evaluation_documents = int(np.count_nonzero(source_of_document == EVALUATION_FILE))
 
     verdicts = duplicates.verdicts(
-        fingerprints,
+        documents["key"].to_numpy(),
         _sorted_pairs(matched),
         evaluation_documents=evaluation_documents,
         drop_copies=settings.remove != "none",
     )
     quotes_evaluation = documents["quotes_evaluation"].to_numpy()
     verdicts[quotes_evaluation] = Verdict.EVALUATION
-    # This turns some verdicts from TRAIN to HELD_OUT in place. It comes last, so that it chooses among what is kept.
-    duplicates.hold_out(verdicts, fingerprints, source_of_document, share=settings.heldout, seed=seed)
+    is_held_out = held_out.choose(
+        fingerprints,
+        is_kept=verdicts == Verdict.TRAIN,
+        sources=source_of_document,
+        files=documents["file"].to_numpy(),
+        share=settings.heldout,
+        seed=seed,
+    )
+    verdicts[is_held_out] = Verdict.HELD_OUT
 
     verdict_files = []
     cuts_between_batches = np.cumsum(batch_sizes)[:-1]  # Sizes of 3, 2, 4 are cut at 3 and 5.
@@ -202,7 +218,7 @@ def split(workspace: Workspace, batch: list[Cleaned], signed: Signed, verdict_fi
     documents = _documents(batch).with_row_index("row")
     verdicts = np.frombuffer(verdict_file.read(), np.int8)
     training = documents.filter(verdicts == Verdict.TRAIN)
-    held_out = documents.filter(verdicts == Verdict.HELD_OUT)
+    set_aside = documents.filter(verdicts == Verdict.HELD_OUT)
 
     # Each language gets shards of its own. None is the label of text in no known language.
     splits = []
@@ -210,7 +226,7 @@ def split(workspace: Workspace, batch: list[Cleaned], signed: Signed, verdict_fi
     for number, lang in enumerate(labels):
         in_language = pl.col("lang").eq_missing(lang)  # Unlike `==`, this also matches null with None.
         training_shard = shards.store(checkpoint, f"train-{number}", training.filter(in_language))
-        held_out_shard = shards.store(checkpoint, f"heldout-{number}", held_out.filter(in_language))
+        held_out_shard = shards.store(checkpoint, f"heldout-{number}", set_aside.filter(in_language))
         splits.append(Split(lang, training=training_shard, held_out=held_out_shard))
 
     # A document that is kept gets a null for its reason.
@@ -240,7 +256,7 @@ def _store_sketches(checkpoint: Checkpoint, signed: Signed, verdicts: np.ndarray
     """Store the first few band keys of each training document, by which a later run knows its near copies."""
     bands = signed.bands.table()
     rows = bands["row"].to_numpy()
-    band_keys = bands["keys"].to_numpy()
+    band_keys = bands["band_keys"].to_numpy()
     is_trained_on = verdicts[rows] == Verdict.TRAIN
     sketches = band_keys[is_trained_on, :SKETCH_BANDS]
     return checkpoint.put_table("sketches", pl.DataFrame({"sketch": sketches.ravel()}))

@@ -11,6 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from benchmarks import dedupe
+from fidelbpe.corpus.dedupe import signatures
 from fidelbpe.storage import manifests
 from tests.support import cases, model_of, prose, read_jsonl, write, write_jsonl
 
@@ -34,6 +35,42 @@ def test_known_duplicates_go_and_kept_text_is_untouched(prepare):
     known = cases("dedupe.jsonl")
     kept, *_ = prepare(write_jsonl("a.jsonl", [{"text": case["text"]} for case in known]))
     assert texts(kept) == [case["text"] for case in known if case["expect"] == "keep"]
+
+
+@pytest.mark.parametrize(
+    "different",
+    [
+        ["x = a * b", "x = a - b", "x = a / b", "x = a % b", "x = a & b", "x = a b"],
+        ["ሙቀቱ 5 ነው", "ሙቀቱ -5 ነው", "ሙቀቱ .5 ነው", "ሙቀቱ 5% ነው"],
+        ["1.5", "1,5", "1 5", "15", "1:5", "1/5", "15!"],
+        ["a != b", "a = b", "a := b", "!a = b"],
+        ["(a+b)*c", "a+b*c"],
+    ],
+)
+def test_no_sign_operator_or_decimal_point_is_ignored(prepare, different):
+    kept, *_ = prepare(write("a.txt", different))
+    assert texts(kept) == different
+
+
+@pytest.mark.parametrize(
+    "copies",
+    [
+        ["ዋጋው 5 ነው። ይግዙ", "ዋጋው፡5፡ነው፡፡ይግዙ!", "«ዋጋው 5 ነው»፤ ይግዙ…", "ዋጋው 5, ነው.ይግዙ?"],
+        ['"Yes," he said. "It is 5."', "“Yes”, he said: ‘It is 5’", "Yes he said... It is 5?!"],
+    ],
+)
+def test_the_style_of_a_sentences_punctuation_is_ignored(prepare, copies):
+    kept, rejects, *_ = prepare(write("a.txt", copies))
+    assert texts(kept) == copies[:1] and {reject["reason"] for reject in rejects} == {"exact duplicate"}
+
+
+def test_fingerprints_are_those_that_earlier_releases_stored():
+    stored = {
+        "ሙቀቱ -5 ነው።": 14451492420100328780,
+        "ሠላም፡(ፀሐይ) x = a * b": 14751197578697278102,
+        "?!": 6290967551137566473,
+    }
+    assert signatures.fingerprints(pl.Series(list(stored))).tolist() == list(stored.values())
 
 
 def test_every_record_is_kept_or_has_a_reason(prepare):
@@ -190,6 +227,27 @@ def test_documents_stay_on_their_side_as_a_corpus_grows(prepare):
         kept, *_ = prepare(write("a.txt", lines[:size]))
         assert sides.items() <= (sides := {row["text"]: row["split"] for row in kept}).items()
     assert 30 < list(sides.values()).count("heldout") < 60
+
+
+def held_out_of(prepare, files):
+    folder = tempfile.mkdtemp(dir=".")
+    for number, lines in enumerate(files):
+        write(f"{folder}/{number:03}.txt", lines)
+    kept, *_ = prepare(folder)
+    return {row["text"] for row in kept if row["split"] == "heldout"}
+
+
+def test_the_order_of_the_files_moves_no_document(prepare):
+    old = prose(1000, seed=1)
+    new = [*old[500:600], *prose(400, seed=2)]
+    before = held_out_of(prepare, [old])
+    after = held_out_of(prepare, [new, old])
+    assert len(before) > 20 and before < after
+    assert after == held_out_of(prepare, [old, new])
+
+
+def test_many_small_files_hold_out_only_the_share_that_was_asked(prepare):
+    assert 20 < len(held_out_of(prepare, [prose(100, seed) for seed in range(40)])) < 60
 
 
 @settings(max_examples=5)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fidelbpe.corpus.dedupe import duplicates, signatures
+from fidelbpe.corpus.dedupe import held_out, signatures
 from fidelbpe.corpus.find.sources import unique
 from fidelbpe.corpus.prepared import Corpus, Subset
 from fidelbpe.corpus.shards import Shard
@@ -90,7 +90,7 @@ def draw(batches: Iterable[pl.Series], *, max_bytes: float, seed: int) -> pl.Dat
     for texts in batches:
         contenders = pl.concat([kept, _as_documents(texts)])
         # The draws under `seed` chose the held-out documents, so shuffling those takes another seed.
-        draws = duplicates.draws(contenders["document"].to_numpy(), seed + 1)
+        draws = held_out.draws(contenders["document"].to_numpy(), seed + 1)
         shuffled = contenders[draws.argsort(kind="stable")]
         kept = _first_bytes(shuffled, max_bytes)
     return _first_bytes(_as_lines(kept), max_bytes)

@@ -21,6 +21,8 @@ _LIBRARIES = ("numba", "numpy", "polars", "prefect", "pyarrow", "sentencepiece",
 # The line that `config_header` writes, with the digest of the input files.
 _DATA_LINE = re.compile(rb"^# data: ([0-9a-f]{64})\r?$", re.MULTILINE)
 _SHOWN_FILES = 5
+# It names the rule in `corpus/dedupe/held_out.py`. Releases up to 0.2.0 had another.
+_HOLDING_OUT = "by file"
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def data_digest(inputs: Iterable[InputRecord]) -> str:
 def split_digest(config: Config) -> str:
     """A digest of the settings that decide which documents are held out. Runs that share it hold out the same ones."""
     settings = config.model_dump(mode="json", include={"input", "normalize", "dedupe", "seed"})
-    return digests.fingerprint(settings)[:16]
+    return digests.fingerprint([settings, _HOLDING_OUT])[:16]
 
 
 def library_versions() -> dict[str, str]:

@@ -1,10 +1,12 @@
-"""What duplicates are judged on: a text's fingerprint for exact copies, and its MinHash for near ones.
+"""What duplicates are judged on: a text's *key* for exact copies, and its MinHash for near ones.
 
-Both are made from the *folded* text, which has lost its punctuation and has one letter for those that sound alike.
-*Strict* folding joins only the letters that sound alike in both Amharic and Tigrinya, since ሓደ and ሃደ are two words in
-Tigrinya. *Loose* folding joins all of Amharic's. It is for the MinHash of a text that is longer than a word or two.
+Both are made from the *folded* text, which has lost the punctuation of its sentences and has one letter for those that
+sound alike. It keeps signs, operators, brackets and decimal points. *Strict* folding joins only the letters that sound
+alike in both Amharic and Tigrinya, since ሓደ and ሃደ are two words in Tigrinya. *Loose* folding joins all of Amharic's.
+It is for the MinHash of a text that is longer than a word or two.
 
-Releases store these values, and later runs compare their own with them, so no value may ever change.
+A text's *fingerprint* stands for its words alone, with no punctuation at all. It decides whether the text is held out,
+and later runs know by it what a release has seen, so no fingerprint may ever change.
 """
 
 from functools import cache
@@ -30,6 +32,18 @@ _BASIC_PLANE = range(0x10000)
 _SURROGATES = range(0xD800, 0xE000)
 _SPACE = ord(" ")
 _DROPPED = -1
+# These belong to a sentence at the edge of a word, and to a number or a formula inside one, as in 1.5 or a!=b.
+_ASCII_MARKS = r"""[.,:;!?'"]"""
+# These always belong to a sentence: quotation marks, and the stops and commas of other scripts.
+_OTHER_MARKS = r"[\p{Initial_Punctuation}\p{Final_Punctuation}\p{Terminal_Punctuation}፠„‚…¿¡&&\P{ASCII}]"
+_SPACES = r"[\p{Separator}\p{Control}]"
+_MARK = -2  # In a table, for the _ASCII_MARKS.
+_LAST_VISIBLE_ASCII = ord("~")
+_EXCLAMATION_MARK = ord("!")
+_DOUBLE_QUOTE = ord('"')
+_SINGLE_QUOTE = ord("'")
+_ZERO = ord("0")
+_NINE = ord("9")
 
 # 2⁶⁴ divided by the golden ratio. The top bits of a product with it depend on every bit of the other factor.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -53,10 +67,16 @@ class _Permutations(NamedTuple):
     addends: np.ndarray
 
 
-def fingerprints(texts: pl.Series) -> np.ndarray:
+def keys(texts: pl.Series) -> np.ndarray:
     """For each text, 64 bits that are equal for texts that are equal after strict folding."""
     strict = _strict_table()
     return _hash_each(_folded(texts, short_table=strict, long_table=strict))
+
+
+def fingerprints(texts: pl.Series) -> np.ndarray:
+    """For each text, 64 bits that are equal for texts with the same words."""
+    table = _words_table()
+    return _hash_each(_folded(texts, short_table=table, long_table=table))
 
 
 def line_fingerprints(texts: pl.Series, min_characters: int) -> pl.DataFrame:
@@ -102,34 +122,59 @@ def _folded(texts: pl.Series, *, short_table: np.ndarray, long_table: np.ndarray
 
 @cache
 def _strict_table() -> np.ndarray:
-    table = _punctuation_table().copy()
-    for letter, plain_letter in geez.HOMOPHONES["tigrinya"].items():
-        table[ord(letter)] = ord(plain_letter)
+    table = _sentence_table()
+    _fold_letters(table, geez.HOMOPHONES["tigrinya"])
     return table
 
 
 @cache
 def _loose_table() -> np.ndarray:
-    table = _punctuation_table().copy()
+    table = _sentence_table()
     homophones = geez.HOMOPHONES["amharic"] | _FOURTH_TO_FIRST_ORDER
-    for letter, plain_letter in homophones.items():
-        plainest_letter = _FOURTH_TO_FIRST_ORDER.get(plain_letter, plain_letter)  # ሓ → ሃ → ሀ
-        table[ord(letter)] = ord(plainest_letter)
+    # ሓ → ሃ → ሀ
+    plainest_letters = {letter: _FOURTH_TO_FIRST_ORDER.get(plain, plain) for letter, plain in homophones.items()}
+    _fold_letters(table, plainest_letters)
     return table
 
 
 @cache
-def _punctuation_table() -> np.ndarray:
-    """What each code point of the Basic Multilingual Plane is folded to, with every letter left as it is."""
-    # A surrogate can't be put in a string column, and so can't turn up in a text either.
-    characters = pl.Series(["?" if point in _SURROGATES else chr(point) for point in _BASIC_PLANE])
-    parts_words = characters.str.contains(r"[\p{Punctuation}\p{Separator}\p{Control}]").to_numpy()
-    is_invisible = characters.str.contains(r"\p{Format}").to_numpy()
-
-    table = np.arange(len(_BASIC_PLANE), dtype=np.int32)
-    table[parts_words] = _SPACE
-    table[is_invisible] = _DROPPED
+def _words_table() -> np.ndarray:
+    table = _spacing_table()
+    table[_matching(r"\p{Punctuation}")] = _SPACE
+    _fold_letters(table, geez.HOMOPHONES["tigrinya"])
     return table
+
+
+def _sentence_table() -> np.ndarray:
+    table = _spacing_table()
+    table[_matching(_OTHER_MARKS)] = _SPACE
+    table[_matching(_ASCII_MARKS)] = _MARK
+    table[_matching(r"\p{Dash_Punctuation}")] = ord("-")  # Any dash may be a minus sign.
+    return table
+
+
+def _spacing_table() -> np.ndarray:
+    """What each code point of the Basic Multilingual Plane is folded to, with all that is visible left as it is."""
+    table = np.arange(len(_BASIC_PLANE), dtype=np.int32)
+    table[_matching(_SPACES)] = _SPACE
+    table[_matching(r"\p{Format}")] = _DROPPED
+    return table
+
+
+def _fold_letters(table: np.ndarray, plain_letters: dict[str, str]) -> None:
+    for letter, plain_letter in plain_letters.items():
+        table[ord(letter)] = ord(plain_letter)
+
+
+def _matching(pattern: str) -> np.ndarray:
+    """For each code point of the Basic Multilingual Plane, whether it matches."""
+    return _basic_characters().str.contains(pattern).to_numpy()
+
+
+@cache
+def _basic_characters() -> pl.Series:
+    # A surrogate can't be put in a string column, and so can't turn up in a text either.
+    return pl.Series([" " if point in _SURROGATES else chr(point) for point in _BASIC_PLANE])
 
 
 def _permutations(count: int) -> _Permutations:
@@ -156,8 +201,10 @@ def _fold_each(
         start = end
         # A space is written only with the letter after it, so that none leads, trails or repeats.
         owes_space = False
-        for point in text_points:
+        for position, point in enumerate(text_points):
             folded_point = table[point] if point < len(table) else point
+            if folded_point == _MARK:
+                folded_point = point if _is_in_a_formula(text_points, position, table) else _SPACE
             if folded_point == _SPACE:
                 owes_space = end > start
             elif folded_point != _DROPPED:
@@ -175,6 +222,19 @@ def _fold_each(
                 end += 1
         folded_offsets[text + 1] = end
     return _FoldedTexts(folded_points, folded_offsets)
+
+
+@hot_helper
+def _is_in_a_formula(points: np.ndarray, position: int, table: np.ndarray) -> bool:
+    """Whether the mark there is like those in 1.5, .5, 3:4, a!=b and 5!, and not like those in `"Yes," he said.`"""
+    mark = points[position]
+    before = points[position - 1] if position > 0 else _SPACE
+    after = points[position + 1] if position + 1 < len(points) else _SPACE
+    if mark == _EXCLAMATION_MARK and _ZERO <= before <= _NINE:
+        return True
+    if mark in (_DOUBLE_QUOTE, _SINGLE_QUOTE):
+        return False
+    return _SPACE < after <= _LAST_VISIBLE_ASCII and table[after] != _MARK
 
 
 @compiled
