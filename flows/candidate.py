@@ -21,6 +21,8 @@ from fidelbpe.tasks.train import train
 from fidelbpe.tokenizer.stored import StoredModel
 
 BASELINE_NAME = "stock BPE"
+# The gate falls back on training text, and each release keeps this much of each subset's for the next gate.
+_MOST_TRAINING_SAMPLE_MB = 0.25
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,13 @@ def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
         seed=config.seed,
         wait_for=job.corpus.writers(),  # The finished tasks that wrote the text, for Prefect's graph.
     )
+    training_sample = draw_sample.submit(
+        run.workspace(f"training text of {config.name}"),
+        samples.training_groups(job.corpus),
+        sample_mb=min(config.evaluate.sample_mb, _MOST_TRAINING_SAMPLE_MB),
+        seed=config.seed,
+        wait_for=job.corpus.writers(),
+    )
     bundle = compress.submit(
         workspace,
         model,
@@ -109,9 +118,11 @@ def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
         measurements=measurements.result(),
         layout=layout,
         sample=sample.result(),
+        training_sample=training_sample.result(),
         bundle=bundle.result(),
+        growth=job.growth,
     )
-    return Built(candidate, last_tasks=[measurements, bundle])
+    return Built(candidate, last_tasks=[measurements, training_sample, bundle])
 
 
 def count_pieces(run: Run, corpus: Corpus, method: Method, *, purpose: str) -> list[list[PrefectFuture[ShardCounts]]]:

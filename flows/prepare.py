@@ -189,7 +189,7 @@ def _as_corpus(finished: Sequence[SourceTasks], judged: dedupe.Judged) -> Corpus
         for future in tasks.deduplicated:
             for split in future.result().splits:
                 written_by[split.training] = future
-    return Corpus(subsets, evaluation_files, seen=judged.seen, written_by=written_by)
+    return Corpus(subsets, evaluation_files, seen=judged.seen, text_digest=judged.text_digest, written_by=written_by)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from fidelbpe.corpus.dedupe import duplicates, held_out, matching, signatures
 from fidelbpe.corpus.dedupe.duplicates import Verdict
 from fidelbpe.corpus.dedupe.signatures import BANDS, PERMUTATIONS, SKETCH_BANDS
 from fidelbpe.corpus.shards import Cleaned, Deduplicated, Split
+from fidelbpe.storage import digests
 from fidelbpe.storage.checkpoints import Checkpoint, Ref, Result
 from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
 
@@ -49,6 +50,7 @@ class Matched(Result):
 class Judged(Result):
     verdicts: list[Ref]  # For each batch.
     seen: Ref  # The fingerprints of the documents that training may meet.
+    text_digest: str  # The same for the same documents, in whatever files and however often.
 
 
 @task(name="dedupe-sign", tags=["dedupe"], **OPTIONS)
@@ -199,7 +201,9 @@ def judge(
     # A near copy that was dropped counts as seen, since the document that it copies may have been trained on.
     is_seen = np.isin(verdicts, (Verdict.TRAIN, Verdict.NEAR))
     seen = pl.DataFrame({"fingerprint": np.unique(fingerprints[is_seen])})
-    return Judged(verdicts=verdict_files, seen=checkpoint.put_table("seen", seen))
+    distinct_keys = np.unique(documents["key"].to_numpy()[verdicts != Verdict.EVALUATION])
+    text_digest = digests.sha256(distinct_keys.astype("<u8").tobytes())
+    return Judged(verdicts=verdict_files, seen=checkpoint.put_table("seen", seen), text_digest=text_digest)
 
 
 def _sorted_pairs(matched: list[Matched]) -> np.ndarray:

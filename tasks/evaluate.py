@@ -17,13 +17,14 @@ def draw_sample(workspace: Workspace, groups: list[Group], *, sample_mb: float, 
     lines_of_groups = []
     file_documents = {}  # How many documents each evaluation file has in all, by its group's number.
     for number, group in enumerate(groups):
-        texts = (shard.file.table("text")["text"] for shard in group.shards)
+        tables = (shard.file.table("id", "text") for shard in group.shards)
         if group.is_file:
+            texts = (table["text"] for table in tables)
             # The start and not a random draw, so that files that translate each other stay line for line.
             lines, document_count = samples.take_start(texts, max_bytes=max_bytes)
             file_documents[number] = document_count
         else:
-            lines = samples.draw(texts, max_bytes=max_bytes, seed=seed)
+            lines = samples.draw(tables, max_bytes=max_bytes, seed=seed)
         lines_of_groups.append(lines)
     file = workspace.checkpoint.put_table("sample", samples.join_groups(lines_of_groups))
     return Sample(file, file_documents)

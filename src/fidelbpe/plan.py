@@ -8,14 +8,11 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import yaml
-
 from fidelbpe import storage
 from fidelbpe.bpe import chat, recipes
 from fidelbpe.bpe.count import mixing
 from fidelbpe.bpe.count.counts import Counting
 from fidelbpe.bpe.count.mixing import Mix
-from fidelbpe.config import parsing
 from fidelbpe.config.input import Input
 from fidelbpe.config.settings import Config
 from fidelbpe.config.training import Train
@@ -25,14 +22,13 @@ from fidelbpe.corpus.find.sources import SourceFiles
 from fidelbpe.corpus.prepared import Corpus
 from fidelbpe.errors import InputError
 from fidelbpe.evaluation.metrics import Role
-from fidelbpe.extension import base_files, bases, stock_loading
+from fidelbpe.extension import bases, stock_loading
 from fidelbpe.extension.appending import ANY_SCRIPT
 from fidelbpe.extension.bases import Base
 from fidelbpe.method import Afresh, Appending, BaseSplitting, Method
-from fidelbpe.release import catalog, licences, places, provenance, served
-from fidelbpe.release.candidate import Contender
-from fidelbpe.release.served import Release
-from fidelbpe.storage import folders, manifests
+from fidelbpe.release import catalog, growing, licences, places, provenance, served
+from fidelbpe.release.candidate import Contender, Growth
+from fidelbpe.storage import folders
 from fidelbpe.storage.checkpoints import Ref
 from fidelbpe.storage.urls import without_folders
 from fidelbpe.tokenizer import Tokenizer, loading, stored
@@ -43,17 +39,6 @@ log = logging.getLogger(__name__)
 
 # The stock recipe has 256 bytes and 4 special tokens before it learns anything.
 SMALLEST_BASELINE = 260
-# `train.grow` only adds tokens to a release, so a later change to one of these settings has no effect.
-_FIXED_BY_THE_FIRST_RELEASE = (
-    "recipe",
-    "vocab_size",
-    "train.special_tokens",
-    "train.template",
-    "train.lowercase",
-    "train.digits",
-    "train.chat_template",
-    "train.reserved_tokens",
-)
 
 
 @dataclass(frozen=True)
@@ -63,6 +48,7 @@ class Job:
     config: Config
     corpus: Corpus
     method: Method
+    growth: Growth | None = None
     # What it is measured against.
     baseline: Afresh | None = None
     other_sizes: Sequence[Afresh] = ()
@@ -106,8 +92,10 @@ class Plan:
             raise InputError(
                 f"No text is left to train '{config.name}' on: it all repeats other sources or evaluation files."
             )
-        base = self._base_for(config)
-        job = _job_on_base(config, corpus, base, keep) if base else _job_afresh(config, corpus)
+        if config.train.grow:
+            job = self._growing_job(config, corpus, keep)
+        else:
+            job = self._first_job(config, corpus, keep)
 
         rivals = list(job.rivals)
         for location, tokenizer in self.to_compare.items():
@@ -115,13 +103,25 @@ class Plan:
             rivals.append(Contender(without_folders(location), Role.OTHER, model))
         return replace(job, rivals=rivals)
 
-    def _base_for(self, config: Config) -> Base | None:
+    def _first_job(self, config: Config, corpus: Corpus, keep: KeepFiles) -> Job:
+        """A job that starts from no release of its own name."""
+        if self.base:
+            return _job_on_base(config, corpus, self.base, keep, has_new_text=True)
+        return _job_afresh(config, corpus)
+
+    def _growing_job(self, config: Config, corpus: Corpus, keep: KeepFiles) -> Job:
         """With `train.grow` a tokenizer starts from its latest release, once it has one."""
-        latest = _latest_release(config) if config.train.grow else None
+        store = places.store(config.out, config.name)
+        releases = served.being_served(store, places.destinations(config.publish, config.name))
+        versions = [release.version for release in releases]
+        latest = growing.release_to_grow(releases, store)
         if latest is None:
-            return self.base
+            return replace(self._first_job(config, corpus, keep), growth=Growth(served=versions, base=None))
+
         script = self.base.script if self.base else ANY_SCRIPT
-        return _as_base(latest, config, script)
+        base = growing.as_base(latest, config, script)
+        job = _job_on_base(config, corpus, base, keep, has_new_text=growing.has_new_text(corpus, latest, config))
+        return replace(job, growth=Growth(served=versions, base=latest.version))
 
 
 def make_plan(config: Config, config_file: str | None) -> Plan:
@@ -159,8 +159,7 @@ def _serves_only_the_sample(config: Config) -> bool:
     sample_files = listing.list_files(sources.sample_folder(), Input()).files
     sample_digests = {storage.digest(file.url) for file in sample_files}
     for release in served.being_served(store, destinations):
-        learned_from = {file.sha256 for file in release.inputs}
-        if learned_from != sample_digests:
+        if provenance.digests_of(release.inputs) != sample_digests:
             return False
     return True
 
@@ -208,7 +207,7 @@ def _baseline(config: Config, corpus: Corpus) -> Afresh:
     )
 
 
-def _job_on_base(config: Config, corpus: Corpus, base: Base, keep: KeepFiles) -> Job:
+def _job_on_base(config: Config, corpus: Corpus, base: Base, keep: KeepFiles, *, has_new_text: bool) -> Job:
     files = keep(base.files)
     model = StoredModel(JSON_FILE, files[JSON_FILE])
     script = base.script
@@ -217,12 +216,10 @@ def _job_on_base(config: Config, corpus: Corpus, base: Base, keep: KeepFiles) ->
         script = audit.main_script(source_audits) or ANY_SCRIPT
     # Only a base that one of our recipes trained has an origin. Any other cuts the text into pieces itself.
     counting = base.origin.counting if base.origin else None
-    input_files = provenance.inputs_of(corpus.sources)
-    inputs_digest = provenance.data_digest(input_files)
     method = Appending(
         base=model,
         add=base.add,
-        has_new_text=base.inputs_digest != inputs_digest,
+        has_new_text=has_new_text,
         script=script,
         splitting=counting or BaseSplitting(model, script),
         settings=config.train,
@@ -243,44 +240,3 @@ def _weighted_mix(corpus: Corpus, settings: Train, counting: Counting | None) ->
     weights = [subset.weight for subset in corpus.trainable]
     sizes = [subset.training_bytes for subset in corpus.trainable]
     return mixing.mix(weights, sizes, settings, counting)
-
-
-def _latest_release(config: Config) -> Release | None:
-    """The newest that is being served, by the store or by a destination."""
-    store = places.store(config.out, config.name)
-    destinations = places.destinations(config.publish, config.name)
-    releases = served.being_served(store, destinations)
-    return max(releases, key=lambda release: manifests.number(release.version), default=None)
-
-
-def _as_base(release: Release, config: Config, script: str) -> Base:
-    """A release of ours as the base that `train.grow` adds tokens to."""
-    if release.tokenizer is None:
-        raise InputError(f"{release.address} is damaged, so it can't be grown. Use `fidelbpe rollback` first.")
-    _warn_of_unused_settings(config, release)
-
-    backend = release.tokenizer.backend
-    files = {backend.filename: backend.data}
-    # If the manifest is lost, nothing lists the release's files, so the usual names are tried.
-    names = release.manifest.files if release.manifest else base_files.CARRIED_OVER
-    for name in names:
-        data = release.file(name) if base_files.is_tokenizer_file(name) else None
-        if data:
-            files[name] = data
-    base = bases.from_files(release.version, files, add=config.train.grow, script=script)
-    return replace(base, inputs_digest=provenance.data_digest(release.inputs))
-
-
-def _warn_of_unused_settings(config: Config, release: Release) -> None:
-    recorded = yaml.safe_load(release.file(served.CONFIG_FILE) or b"{}")
-    stated = config.model_dump(mode="json", exclude_unset=True)  # Without the defaults, which nobody asked for.
-    # Both go by dotted keys, such as "train.digits".
-    then = dict(parsing.dotted(recorded))
-    now = dict(parsing.dotted(stated))
-    unused = []
-    for key in _FIXED_BY_THE_FIRST_RELEASE:
-        is_in_both = key in then and key in now
-        if is_in_both and then[key] != now[key]:
-            unused.append(key)
-    if unused:
-        log.warning("train.grow follows %s, so these settings have no effect: %s", release.version, ", ".join(unused))

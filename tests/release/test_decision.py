@@ -46,7 +46,7 @@ def tokenizer(role=Role.CANDIDATE, reconstruction=1.0):
     return TokenizerMetrics("mine", role, 0, 1200, 1.0, 0, {"news": figures})
 
 
-def compared(change, *, noise=0.001, allowance=0.0, lost_characters=0.0):
+def compared(change, *, noise=0.001, lost_characters=0.0):
     """The candidate needs `change` more tokens than a release, give or take `noise`."""
     on_news = TextComparison(
         lines=1000,
@@ -55,7 +55,6 @@ def compared(change, *, noise=0.001, allowance=0.0, lost_characters=0.0):
         lost_characters=lost_characters,
         previous_lost_characters=0.0,
         difference=Difference(change, low=change - noise, high=change + noise),
-        allowance=allowance,
     )
     return Comparison({"news": on_news})
 
@@ -77,11 +76,9 @@ def test_a_sound_first_candidate_is_published():
         (compared(0.019), Publish),
         (compared(0.021), Refused),
         (compared(0.05, noise=0.06), Publish),
-        (compared(0.11, allowance=0.10), Publish),
-        (compared(0.13, allowance=0.10), Refused),
         (compared(-0.30, lost_characters=0.03), Refused),
     ],
-    ids=["better", "within", "past", "by chance", "allowed", "past the allowance", "by losing characters"],
+    ids=["better", "within", "past", "by chance", "by losing characters"],
 )
 def test_the_margin(comparison, expected):
     candidate = examination(Incumbent(V1, comparison))
@@ -96,6 +93,13 @@ def test_being_worse_on_the_releases_own_text_is_enough_to_fail():
         f"tokens on news of {V1} are +50.0% (+49.9% to +50.1%) against {V1}, past gates.margin = 0.02"
     ]
     assert report.overrides == ["gates.regression=false"]
+
+
+def test_without_fair_text_the_gate_fails_unless_the_candidate_cannot_be_worse():
+    incumbent = Incumbent(V1, replace(compared(-0.2), covers_their_text=False))
+    report = decide(SECOND, examination(incumbent), Gates()).report
+    assert "both have seen or that neither has" in report.failures[0] and report.overrides == ["gates.regression=false"]
+    assert isinstance(decide(SECOND, examination(replace(incumbent, cannot_be_worse=True)), Gates()), Publish)
 
 
 def test_every_release_that_is_served_must_be_matched():
@@ -147,7 +151,7 @@ def test_changed_ids_are_noted_and_refused_only_under_keep_ids():
 
 
 def test_a_release_that_cannot_be_read_blocks_all_but_its_own_repair():
-    damaged = DamagedIncumbent("store/v1", is_this_candidate=False)
+    damaged = DamagedIncumbent(V1, "store/v1", is_this_candidate=False)
     refused = decide(SECOND, examination(damaged), Gates(keep_ids=True))
     assert refused.report.overrides == ["gates.regression=false", "gates.keep_ids=false"]
     assert isinstance(decide(SECOND, examination(damaged), Gates(regression=False)), Publish)

@@ -36,7 +36,7 @@ def articles(week):
     dated = []
     for seed in range(200):
         names = ["".join(chance.choices("ሀለመረሰቀበተነከወዘየደገጠፈ", k=6)) for _ in range(3)]
-        dated.append(" ".join([f"{week * 7}/03/2016", *prose(2, seed), *names * 2]))
+        dated.append(" ".join([f"{week * 7}/03/2016", *prose(2, seed), *names * 3]))
     return dated
 
 
@@ -49,6 +49,9 @@ def build(tmp_path_factory):
         write(folder / corpus / "b.txt", prose(300, seed=2))
     write(folder / "mixed/english.txt", prose(200, lang="eng"))
     write(folder / "alike.txt", prose(600, seed=7))
+    write(folder / "more/a.txt", prose(300, seed=1))
+    write(folder / "more/b.txt", prose(300, seed=2))
+    write(folder / "more/0.txt", prose(600, seed=3))
     write(folder / "english.txt", prose(600, lang="eng"))
     for week in (1, 2, 3):
         write(folder / f"week{week}/news.txt", articles(week))
@@ -101,16 +104,52 @@ def lose(*paths):
         pytest.param({"input__document": "file"}, {}, [], id="whole files"),
     ],
 )
-def test_far_worse_is_refused_and_equally_good_passes_whatever_is_left(build, hub, training, publishing, lost):
+def test_a_worse_one_is_refused_and_a_better_one_passes_whatever_is_left(build, hub, training, publishing, lost):
     first = publish(build("corpus", **training), **publishing)
     lose(*lost)
     usual_recipe = {key: value for key, value in training.items() if key != "recipe"}
-    for corpus in ("english.txt", "corpus"):
-        error = refusal(build(corpus, vocab_size=300, **usual_recipe), **publishing)
-        assert f"against {first['version']}" in error and "--set gates.regression=false" in error
+    smaller = {"vocab_size": 1000}
+    for corpus, settings in [("english.txt", {}), ("corpus", smaller), ("corpus", smaller | {"seed": 1})]:
+        error = refusal(build(corpus, **settings, **usual_recipe), **publishing)
+        assert first["version"] in error and "--set gates.regression=false" in error
     assert manifests.latest("shared/tokenizer") in (None, first["version"]) and len(hub.commits) <= 1
-    good = publish(build("alike.txt", **training), **publishing)
-    assert good["published"] and good["version"].startswith("v2-")
+    for number, seed in [(2, 0), (3, 1)]:
+        better = publish(build("corpus", vocab_size=1200 + 20 * number, seed=seed, **training), **publishing)
+        assert better["published"] and better["version"].startswith(f"v{number}-")
+
+
+@pytest.mark.parametrize("lost", [[], ["artifacts/records"]], ids=["with records", "without"])
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_another_seed_is_compared_on_text_that_both_have_seen(build, lost, seed):
+    publish(build("corpus", vocab_size=2000))
+    lose(*lost)
+    assert "tokens on corpus training text are +" in refusal(build("corpus", vocab_size=1800, seed=seed))
+    equal = publish(build("corpus", vocab_size=2000, seed=seed))
+    assert {text["seen_by"] for text in equal["metrics"]["previous"]["texts"].values()} == {"both"}
+
+
+@pytest.mark.parametrize("lost", [[], ["artifacts/records"]], ids=["with records", "without"])
+def test_more_text_is_compared_on_what_neither_has_seen(build, lost):
+    """On the text that both have seen, the release is far better, since it had less to remember."""
+    publish(build("corpus", vocab_size=3000))
+    lose(*lost)
+    outcome = publish(build("more", vocab_size=3000))
+    assert {text["seen_by"] for text in outcome["metrics"]["previous"]["texts"].values()} == {"neither"}
+
+
+@pytest.mark.parametrize("lost", [[], ["artifacts/records"]], ids=["with records", "without"])
+def test_a_gain_on_new_text_does_not_hide_a_loss_on_the_old(build, lost):
+    first = publish(build("corpus"))
+    lose(*lost)
+    assert f"held-out of {first['version']} are +" in refusal(build("mixed"))
+
+
+def test_other_text_of_the_same_kind_passes_only_where_some_is_fair(build):
+    publish(build("corpus"))
+    assert publish(build("alike.txt", dedupe__heldout=0))["published"]
+    # That release held nothing out, and the next has seen none of its text.
+    assert "both have seen or that neither has" in refusal(build("corpus", vocab_size=2000))
+    assert publish(build("corpus", vocab_size=2000), gates__regression=False)["published"]
 
 
 def test_losing_text_does_not_count_as_saving_tokens(build):
@@ -162,11 +201,17 @@ def test_a_candidate_faces_the_release_that_beat_the_latest(build, tmp_path):
     assert publish(build("corpus", vocab_size=1210))["published"]
 
 
-@pytest.mark.parametrize("lost", [[], ["artifacts/records"]], ids=["with records", "without"])
-def test_articles_crawled_again_with_another_date_pass(build, lost):
+def test_articles_crawled_again_with_another_date_pass(build):
     for week in (1, 2, 3):
         assert publish(build(f"week{week}/news.txt", vocab_size=4000))["published"]
-        lose(*lost)
+    assert "past gates.margin" in refusal(build("week1/news.txt", vocab_size=3000))
+
+
+def test_without_records_nothing_tells_which_articles_were_crawled_before(build):
+    publish(build("week1/news.txt", vocab_size=4000))
+    lose("artifacts/records")
+    error = refusal(build("week2/news.txt", vocab_size=4000))
+    assert "both have seen or that neither has" in error and "--set gates.regression=false" in error
 
 
 def test_a_release_that_cannot_be_read_fails_the_gate(build):

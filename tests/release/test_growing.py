@@ -1,3 +1,4 @@
+import gzip
 import json
 import shutil
 from pathlib import Path
@@ -101,3 +102,30 @@ def test_a_releases_config_says_whether_the_data_is_the_same(train, corpus):
     assert "The data is the same" in train(shutil.copy(release / "training_config.yaml", "copy.yaml"))["log"]
     write(corpus / "b.txt", prose(300, seed=3))
     assert "Changed: b.txt." in train(release / "training_config.yaml", name="other")["log"]
+
+
+@pytest.mark.parametrize("store", ["artifacts", "fresh"])
+def test_a_copy_of_an_input_is_no_new_text(train, corpus, store):
+    options = WEEKLY | {"publish__to": "shared"}
+    first = train("--data", corpus, **options)
+    shutil.copy(corpus / "a.txt", corpus / "a copy.txt")
+    (corpus / "0.txt.gz").write_bytes(gzip.compress((corpus / "b.txt").read_bytes().replace(b"\n", b"\r\n")))
+    again = train("--data", corpus, out=store, **options)
+    assert (again["published"], again["latest_version"]) == (False, first["version"])
+
+
+def test_near_copies_are_no_new_text_and_one_new_document_is(train):
+    articles = [" ".join(prose(8, seed)) for seed in range(100)]
+    write("corpus/b.txt", articles)
+    train("--data", "corpus", **WEEKLY)
+    write("corpus/a.txt", [f"{article} ቡና" for article in articles])
+    assert "no new text" in train("--data", "corpus", **WEEKLY)["reason"]
+    write("corpus/c.txt", [" ".join(prose(8, seed=100))])
+    assert train("--data", "corpus", **WEEKLY)["published"]
+
+
+def test_a_release_grows_without_its_records_or_its_files(train, corpus):
+    first = train("--data", corpus, publish__to="shared", **WEEKLY)
+    news = write("news.txt", prose(300, seed=3))
+    second = train("--data", news, publish__to="shared", out="fresh", gates__min_gain=0.01, **WEEKLY)
+    assert second["published"] and model(second)["vocab"].items() > model(first)["vocab"].items()

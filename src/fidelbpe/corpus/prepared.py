@@ -85,6 +85,7 @@ class Corpus:
     subsets: list[Subset]
     evaluation_files: list[SourceResults]
     seen: Ref  # The fingerprints of the documents that training may meet.
+    text_digest: str  # The same for the same documents, in whatever files and however often.
     written_by: Mapping[Shard, object]  # The task behind each training shard, for the run's graph in Prefect.
 
     @property

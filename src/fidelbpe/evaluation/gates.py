@@ -12,8 +12,6 @@ from fidelbpe.evaluation.metrics import Previous, Role, Scoreboard, TextComparis
 
 _MOST_BETTER_RELEASES = 4
 _LEAD_DECIMALS = 5
-# A smaller allowance would be shown as 0.0%.
-_LEAST_SHOWN_ALLOWANCE = 0.0005
 _WITHOUT_REGRESSION = "gates.regression=false"
 _WITHOUT_KEEP_IDS = "gates.keep_ids=false"
 
@@ -23,9 +21,9 @@ class Comparison:
     """The candidate against one earlier release."""
 
     on_our_texts: dict[str, TextComparison]
-    # On the release's own held-out text, which keeps a tokenizer for another kind of corpus from passing.
+    # On the release's own text, which keeps a tokenizer for another kind of corpus from passing.
     on_their_texts: dict[str, TextComparison] = field(default_factory=dict)
-    has_their_text: bool = True  # If not, the release's own tokens stood in for it.
+    covers_their_text: bool = True  # If not, some of the release's text has no part that is fair to compare on.
 
     @property
     def texts(self) -> dict[str, TextComparison]:
@@ -51,7 +49,7 @@ class BetterRelease:
 
     version: str
     lead: float
-    comparison: Comparison | None  # None if it can't be read, or if the candidate is the served tokenizer.
+    comparison: Comparison | None  # None if it can't be read, or if the candidate can't be worse than the served one.
 
 
 @dataclass(frozen=True)
@@ -61,9 +59,12 @@ class Incumbent:
     version: str
     comparison: Comparison
     is_same_tokenizer: bool = False
+    cannot_be_worse: bool = False  # The candidate is this tokenizer, or only adds tokens to it.
+    came_meanwhile: bool = False  # It was not being served yet when the candidate began to grow.
     changed_ids: ChangedIds | None = None
     is_lossless: bool = True  # Whether it gives back every probe, a text that is hard to get back as it was.
-    lacks_bytes_that_we_have: bool = False
+    # It loses text that the candidate keeps, and has the same input files and no more tokens.
+    is_our_lossy_twin: bool = False
     better_releases: Sequence[BetterRelease] = ()
 
 
@@ -71,6 +72,7 @@ class Incumbent:
 class DamagedIncumbent:
     """A release that is being served, but whose tokenizer can't be read."""
 
+    version: str
     address: str
     is_this_candidate: bool  # Then publishing repairs it.
 
@@ -165,11 +167,11 @@ def _not_reconstructed(probe: str) -> str:
 
 
 def _face_damaged(report: GateReport, incumbent: DamagedIncumbent, gates: Gates) -> None:
-    problem = f"{incumbent.address} is damaged, so nothing can be compared with it"
-    report.notes.append(f"{problem}.")
+    # A note goes into the release, so it doesn't say where the damaged one is.
+    report.notes.append(f"{incumbent.version} is damaged, so nothing can be compared with it.")
     if incumbent.is_this_candidate:
         return
-    failures = [f"{problem}; `fidelbpe rollback` may help"]
+    failures = [f"{incumbent.address} is damaged, so nothing can be compared with it; `fidelbpe rollback` may help"]
     if gates.regression:
         report.record("regression", failures, override=_WITHOUT_REGRESSION)
     if gates.keep_ids:
@@ -182,26 +184,23 @@ def _face(report: GateReport, incumbent: Incumbent, examination: Examination, ga
     if report.previous is None:
         report.previous = Previous(version, same_ids=not incumbent.changed_ids, texts=incumbent.comparison.texts)
 
-    _note_missing_text(report, version, incumbent.comparison)
     if incumbent.changed_ids:
         report.notes.append(f"Ids differ from {version}: a model trained with that release can't use this one.")
-    if incumbent.lacks_bytes_that_we_have:
-        report.notes.append(f"{version} is lossy, which saves it tokens, so this release need not match its counts.")
+    if incumbent.came_meanwhile and not incumbent.is_same_tokenizer:
+        # No setting lifts this. The candidate would give the new ids of that release to other tokens.
+        report.failures.append(
+            f"{version} became the latest while this run was growing; run it again to grow {version}"
+        )
 
     if gates.keep_ids:
         _check_ids(report, incumbent)
     if gates.regression:
         _check_losslessness(report, incumbent, examination.lost_probes)
-        _check_regression(report, version, incumbent.comparison, gates.margin)
+        _check_token_counts(report, incumbent, gates.margin)
         _face_better_releases(report, incumbent, gates.margin)
 
     if report.reason_to_hold is None:
         report.reason_to_hold = _reason_to_hold(incumbent, gates, is_growing=examination.is_growing)
-
-
-def _note_missing_text(report: GateReport, version: str, comparison: Comparison) -> None:
-    if not comparison.has_their_text:
-        report.notes.append(f"There is no record of the text of {version}, so its own tokens stand in.")
 
 
 def _check_ids(report: GateReport, incumbent: Incumbent) -> None:
@@ -224,25 +223,44 @@ def _check_losslessness(report: GateReport, incumbent: Incumbent, lost_probes: S
     report.record(f"it loses no text that {incumbent.version} keeps", failures, override=_WITHOUT_REGRESSION)
 
 
+def _check_token_counts(report: GateReport, incumbent: Incumbent, margin: float) -> None:
+    version = incumbent.version
+    if incumbent.is_our_lossy_twin:
+        report.notes.append(f"{version} is lossy, which saves it tokens, so this release need not match its counts.")
+        return
+    if not incumbent.cannot_be_worse:
+        _check_fair_text(report, version, incumbent.comparison)
+    _check_regression(report, version, incumbent.comparison, margin)
+
+
+def _check_fair_text(report: GateReport, version: str, comparison: Comparison) -> None:
+    if not comparison.covers_their_text:
+        failure = (
+            f"it can't be compared with {version} on all of that release's text, since none is at hand that both have "
+            "seen or that neither has; give this run that release's input files too, or use the store with its records"
+        )
+        report.record("there is fair text", [failure], override=_WITHOUT_REGRESSION)
+
+
 def _check_regression(report: GateReport, version: str, comparison: Comparison, margin: float) -> None:
     """Fail a candidate that is worse by more than the margin. If it is worse at all, note the release's lead."""
+    limit = f"gates.margin = {margin:g}"
     failures = []
     for text, compared in comparison.texts.items():
         newly_lost = compared.lost_characters - compared.previous_lost_characters
         if newly_lost > margin:
             failures.append(
                 f"{compared.lost_characters:.1%} of the characters of {text} are unknown, against "
-                f"{compared.previous_lost_characters:.1%} with {version}, past gates.margin = {margin:g}"
+                f"{compared.previous_lost_characters:.1%} with {version}, past {limit}"
             )
         if compared.shortfall > margin:
-            limit = f"gates.margin = {margin:g}"
-            if compared.allowance >= _LEAST_SHOWN_ALLOWANCE:
-                limit += f" and an allowance of {compared.allowance:.1%}"
             failures.append(f"tokens on {text} are {compared.difference} against {version}, past {limit}")
-    report.record(f"it is within {margin:.1%} of {version} on every text", failures, override=_WITHOUT_REGRESSION)
+    if comparison.texts:
+        gate = f"it is within {margin:.1%} of {version} on every text that was compared"
+        report.record(gate, failures, override=_WITHOUT_REGRESSION)
 
     all_compared = comparison.texts.values()
-    is_worse_on_some_text = any(compared.difference.estimate > compared.allowance for compared in all_compared)
+    is_worse_on_some_text = any(compared.difference.estimate > 0 for compared in all_compared)
     if is_worse_on_some_text:
         lead = max(compared.shortfall for compared in all_compared)
         report.leads[version] = round(lead, _LEAD_DECIMALS)
@@ -250,11 +268,11 @@ def _check_regression(report: GateReport, version: str, comparison: Comparison, 
 
 def _face_better_releases(report: GateReport, incumbent: Incumbent, margin: float) -> None:
     for better in incumbent.better_releases:
-        if incumbent.is_same_tokenizer:
-            # The tokenizer has not changed, so neither has the older release's lead over it.
+        if incumbent.cannot_be_worse:
+            # Then the older release's lead over the candidate is no larger than its lead over the incumbent.
             report.leads[better.version] = better.lead
         elif better.comparison:
-            _note_missing_text(report, better.version, better.comparison)
+            _check_fair_text(report, better.version, better.comparison)
             _check_regression(report, better.version, better.comparison, margin)
         else:
             report.notes.append(f"{better.version} was better than {incumbent.version}, but can't be read any more.")
@@ -265,10 +283,13 @@ def _reason_to_hold(incumbent: Incumbent, gates: Gates, *, is_growing: bool) -> 
         return f"There is no new text to grow {incumbent.version} from."
     if gates.min_gain is None:
         return None
-    all_compared = incumbent.comparison.on_our_texts.values()
+    comparison = incumbent.comparison
+    all_compared = (comparison.on_our_texts or comparison.on_their_texts).values()
     tokens = sum(compared.tokens for compared in all_compared)
     previous_tokens = sum(compared.previous_tokens for compared in all_compared)
-    gain = 1 - tokens / max(previous_tokens, 1)
+    if not previous_tokens:
+        return f"gates.min_gain asks for a gain over {incumbent.version}, and there is no fair text to measure one on."
+    gain = 1 - tokens / previous_tokens
     if gain >= gates.min_gain:
         return None
     return (

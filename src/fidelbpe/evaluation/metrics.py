@@ -5,6 +5,7 @@ The fields are the keys of training_metrics.json and of `--json`, so their names
 
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
+from typing import Literal
 
 from fidelbpe.corpus.audit import SourceAudit
 from fidelbpe.evaluation.statistics import Difference
@@ -130,14 +131,15 @@ class TextComparison:
     lost_characters: float  # The share of visible characters that are unknown.
     previous_lost_characters: float
     difference: Difference
-    allowance: float  # The share of tokens that the earlier release saves by an unfair advantage.
+    # Which of the two was trained on this text. Releases up to 0.2.0 didn't say.
+    seen_by: Literal["both", "neither"] | None = None
 
     @property
     def shortfall(self) -> float:
-        """The share of extra tokens that the candidate needs past its allowance, or 0 if that may be chance."""
-        if self.difference.low <= self.allowance:
+        """The share of extra tokens that the candidate needs, or 0 if that may be chance."""
+        if self.difference.low <= 0:
             return 0
-        return self.difference.estimate - self.allowance
+        return self.difference.estimate
 
 
 @dataclass(frozen=True)

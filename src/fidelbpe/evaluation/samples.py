@@ -1,4 +1,4 @@
-"""Bounded samples of text to evaluate on: lines, each with its `group` and its `document`'s fingerprint.
+"""Bounded samples of text to evaluate on: lines, each with its `group`, its `document`'s fingerprint and its `file`.
 
 A *group* is the text of one subset or of one evaluation file. A *view* is a set of groups with figures of its own.
 """
@@ -9,14 +9,15 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fidelbpe.corpus.dedupe import held_out, signatures
+from fidelbpe.corpus.dedupe import signatures
 from fidelbpe.corpus.find.sources import unique
 from fidelbpe.corpus.prepared import Corpus, Subset
-from fidelbpe.corpus.shards import Shard
+from fidelbpe.corpus.shards import DIGEST_LENGTH, Shard
 from fidelbpe.storage.checkpoints import Ref, Result
 from fidelbpe.text import string_arrays
 
-SCHEMA = pl.Schema({"document": pl.UInt64, "text": pl.String})
+SCHEMA = pl.Schema({"document": pl.UInt64, "file": pl.String, "text": pl.String})
+_DRAWN_SCHEMA = pl.Schema({"id": pl.String, "text": pl.String, "draw": pl.Float64})
 _LONGEST_LINE = 100_000  # In characters.
 
 
@@ -66,6 +67,13 @@ def layout(corpus: Corpus) -> SampleLayout:
     return SampleLayout(groups, names, views, first_file=len(corpus.subsets))
 
 
+def as_training_text(group_name: str) -> str:
+    """What to call the training text that goes with a group of held-out text."""
+    if group_name.endswith(" held-out"):
+        return group_name.removesuffix(" held-out") + " training text"
+    return group_name
+
+
 def _pools(subsets: list[Subset]) -> dict[str, list[int]]:
     """The groups to measure together, by the pool's name: all held-out text, and that of each language."""
     pools: defaultdict[str, list[int]] = defaultdict(list)
@@ -84,16 +92,26 @@ def all_training_text(corpus: Corpus) -> Group:
     return Group(shards, is_file=False)
 
 
-def draw(batches: Iterable[pl.Series], *, max_bytes: float, seed: int) -> pl.DataFrame:
+def training_groups(corpus: Corpus) -> list[Group]:
+    """Each subset's training text, for the gate. It is empty where `layout` has that text already."""
+    groups = []
+    for subset in corpus.subsets:
+        shards = subset.training if subset.has_held_out else []
+        groups.append(Group(shards, is_file=False))
+    return groups
+
+
+def draw(batches: Iterable[pl.DataFrame], *, max_bytes: float, seed: int) -> pl.DataFrame:
     """The lines of a random choice of documents. The same seed gives the same lines, in whatever order batches come."""
-    kept = SCHEMA.to_frame()
-    for texts in batches:
-        contenders = pl.concat([kept, _as_documents(texts)])
-        # The draws under `seed` chose the held-out documents, so shuffling those takes another seed.
-        draws = held_out.draws(contenders["document"].to_numpy(), seed + 1)
-        shuffled = contenders[draws.argsort(kind="stable")]
+    kept = _DRAWN_SCHEMA.to_frame()
+    for documents in batches:
+        # The draws under `seed` chose the lines that training counts, so this takes another seed.
+        drawn = documents.select("id", "text", draw=pl.Series(string_arrays.draws(documents["text"], seed + 1)))
+        shuffled = pl.concat([kept, drawn]).sort("draw", maintain_order=True)
         kept = _first_bytes(shuffled, max_bytes)
-    return _first_bytes(_as_lines(kept), max_bytes)
+    file_digests = kept["id"].str.head(DIGEST_LENGTH)
+    documents = _as_documents(kept["text"]).with_columns(file=file_digests)
+    return _first_bytes(_as_lines(documents), max_bytes)
 
 
 def take_start(batches: Iterable[string_arrays.Texts], *, max_bytes: float) -> tuple[pl.DataFrame, int]:
@@ -119,7 +137,9 @@ def join_groups(groups: Iterable[pl.DataFrame]) -> pl.DataFrame:
 
 
 def _as_documents(texts: pl.Series) -> pl.DataFrame:
-    return pl.DataFrame({"document": signatures.fingerprints(texts), "text": texts}, SCHEMA)
+    fingerprints = signatures.fingerprints(texts)
+    no_files = [None] * len(texts)
+    return pl.DataFrame({"document": fingerprints, "file": no_files, "text": texts}, SCHEMA)
 
 
 def _as_lines(documents: pl.DataFrame) -> pl.DataFrame:
@@ -135,7 +155,7 @@ def _as_lines(documents: pl.DataFrame) -> pl.DataFrame:
     lines_with_starts = lines.with_columns(start=starts)
     row_for_each_start = lines_with_starts.explode("start")
     part = text.str.slice(pl.col("start"), _LONGEST_LINE)
-    return row_for_each_start.select("document", part)
+    return row_for_each_start.select("document", "file", part)
 
 
 def _first_bytes(table: pl.DataFrame, max_bytes: float) -> pl.DataFrame:

@@ -30,7 +30,6 @@ class Base:
     add: int  # How many tokens to add.
     script: str  # The script that each new token must contain.
     origin: growing.Origin | None  # How we trained the base, if we did.
-    inputs_digest: str | None = None  # If the base is our latest release, a digest of the text that it learned from.
 
 
 def from_config(config: Config) -> Base | None:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import polars as pl
+
 from fidelbpe import storage
 from fidelbpe.bpe import recipes
 from fidelbpe.config.settings import Config
@@ -33,6 +35,14 @@ class Contender:
 
 
 @dataclass(frozen=True)
+class Growth:
+    """Where a run with `train.grow` started."""
+
+    served: list[str]  # The versions that were being served.
+    base: str | None  # The one of them that it adds tokens to. None if there was no release yet.
+
+
+@dataclass(frozen=True)
 class Candidate:
     config: Config = field(repr=False)
     store: str
@@ -42,8 +52,11 @@ class Candidate:
     metrics: Metrics = field(repr=False)
     rivals: dict[str, StoredModel]  # Those that its report shows beside it, by name.
     inputs: list[InputRecord] = field(repr=False)
+    text_digest: str
+    growth: Growth | None
     # The parts of its Evidence, which is kept so that the next run's gate can compare the two fairly.
     sample: Ref  # The lines that it was measured on.
+    training_sample: Ref
     group_names: list[str]  # A group is the sample's lines from one subset or one evaluation file.
     seen: list[Ref]  # Fingerprints of the documents and lines that it trained on.
     sketches: list[Ref]  # Parts of those documents' MinHashes, to know near copies by.
@@ -56,10 +69,18 @@ class Candidate:
     def tokenizer(self) -> Tokenizer:
         return self.model.open()
 
+    def grew_from(self, version: str) -> bool:
+        return self.growth is not None and self.growth.base == version
+
+    @cached_property
+    def lines(self) -> pl.DataFrame:
+        return self.evidence.lines()
+
     @cached_property
     def evidence(self) -> Evidence:
         return Evidence(
             sample=self.sample.table(),
+            training_sample=self.training_sample.table(),
             groups=self.group_names,
             fingerprints=shards.read(self.seen)["fingerprint"],
             sketches=shards.read(self.sketches)["sketch"],
@@ -74,7 +95,9 @@ def assemble(
     measurements: StoredMeasurements,
     layout: SampleLayout,
     sample: Sample,
+    training_sample: Sample,
     bundle: Bundle,
+    growth: Growth | None,
 ) -> Candidate:
     """`contenders` are the tokenizers that were measured, ours first."""
     names = unique([contender.name for contender in contenders])
@@ -108,7 +131,10 @@ def assemble(
         metrics=metrics,
         rivals=rivals,
         inputs=provenance.inputs_of(corpus.sources),
+        text_digest=corpus.text_digest,
+        growth=growth,
         sample=sample.lines,
+        training_sample=training_sample.lines,
         group_names=layout.names,
         seen=[corpus.seen, *seen_lines],
         sketches=[batch.sketches for batch in batches],

@@ -42,6 +42,10 @@ def inputs_of(sources: Sequence[SourceResults]) -> list[InputRecord]:
     return inputs
 
 
+def digests_of(inputs: Iterable[InputRecord]) -> set[str]:
+    return {file.sha256 for file in inputs}
+
+
 def data_digest(inputs: Iterable[InputRecord]) -> str:
     """The same for the same files, wherever they are and whatever they are called."""
     return digests.fingerprint(sorted(file.sha256 for file in inputs))

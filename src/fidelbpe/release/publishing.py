@@ -95,7 +95,7 @@ def _decide_on(candidate: Candidate) -> _Case:
         served=[release.version for release in releases],
     )
     if standing.needs_gates:
-        examination = examining.examine(candidate, releases)
+        examination = examining.examine(candidate, releases, places=[store, *destinations])
     else:
         # `decide` won't look at it, so the costly comparisons are skipped.
         examination = Examination(candidate.metrics.tokenizers)
@@ -256,6 +256,7 @@ def _release_files(case: _Case, metrics: Metrics, report: GateReport) -> dict[st
         libraries=provenance.library_versions(),
         split=provenance.split_digest(config),
         better=report.leads,  # The earlier releases that beat this one, and by how much.
+        text=candidate.text_digest,
     )
     files[manifests.MANIFEST] = manifest.to_bytes()
     return files

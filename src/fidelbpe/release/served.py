@@ -1,13 +1,15 @@
 """A release as users are being served it, wherever that is. Any of its files may be lost."""
 
 import logging
-from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+import yaml
 from pydantic import BaseModel, ValidationError
 
+from fidelbpe.config.cleaning import Dedupe
 from fidelbpe.errors import InputError
 from fidelbpe.evaluation.metrics import Previous
 from fidelbpe.release.places import Place
@@ -22,27 +24,15 @@ CONFIG_FILE = "training_config.yaml"
 REPORT_FILE = "report.html"
 
 
-class _RecordedSource(BaseModel):
-    bytes_out: int
-    scripts: dict[str, int]
+class _RecordedDedupe(BaseModel):
+    heldout: float = Dedupe().heldout
 
 
-class RecordedCorpus(BaseModel):
-    """What a release's metrics say of its training text. Every version of fidelbpe has written this much."""
+class RecordedSplit(BaseModel):
+    """What a release's settings say of the text that it held out."""
 
-    corpus: list[_RecordedSource] = []
-
-    @property
-    def size(self) -> int:
-        return sum(source.bytes_out for source in self.corpus)
-
-    @property
-    def letters(self) -> Counter[str]:
-        """How many letters the text had in each script, such as Ethiopic."""
-        letters = Counter[str]()
-        for source in self.corpus:
-            letters += Counter(source.scripts)
-        return letters
+    seed: int = 0
+    dedupe: _RecordedDedupe = _RecordedDedupe()
 
 
 class RecordedGates(BaseModel):
@@ -85,11 +75,8 @@ class Release:
                     return loading.from_files({name: data}, self.address)
         return None
 
-    def recorded_corpus(self) -> RecordedCorpus:
-        try:
-            return RecordedCorpus.model_validate_json(self.file(METRICS_FILE) or b"")
-        except ValidationError:
-            return RecordedCorpus()
+    def recorded_split(self) -> RecordedSplit:
+        return RecordedSplit.model_validate(yaml.safe_load(self.file(CONFIG_FILE) or b"{}"))
 
     def recorded_gates(self) -> RecordedGates:
         try:
@@ -113,6 +100,12 @@ class Release:
 def latest_at(place: Place) -> Release | None:
     version = place.pointer().version
     return Release(place, version) if version else None
+
+
+def withdrawn_at(places: Iterable[Place]) -> list[str]:
+    """The versions that were rolled back at any of the places, oldest first."""
+    versions = {version for place in places for version in place.pointer().withdrawn}
+    return sorted(versions, key=manifests.number)
 
 
 def being_served(store: Place, destinations: list[Place]) -> list[Release]:

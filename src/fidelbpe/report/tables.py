@@ -169,8 +169,10 @@ def _failures(scoreboard: Scoreboard) -> Table:
 def _against_previous(previous: Previous) -> Table:
     rows = []
     for text, compared in previous.texts.items():
-        rows.append((text, f"{compared.previous_tokens:,}", f"{compared.tokens:,}", str(compared.difference)))
-    return Table(f"Against {previous.version}", ("Text", "Tokens then", "Now", "Change"), rows)
+        then = f"{compared.previous_tokens:,}"
+        now = f"{compared.tokens:,}"
+        rows.append((text, compared.seen_by or "", then, now, str(compared.difference)))
+    return Table(f"Against {previous.version}", ("Text", "Seen by", "Tokens then", "Now", "Change"), rows)
 
 
 def _entries(scoreboard: Scoreboard) -> list[_Entry]:

@@ -57,6 +57,8 @@ class Manifest:
     libraries: dict[str, str]
     split: str | None  # A digest of the settings that decide which documents are held out.
     better: dict[str, float]  # The earlier releases that beat this one, and by how much.
+    # Releases up to 0.2.0 lack these.
+    text: str | None  # A digest of the corpus's distinct documents.
 
     def to_bytes(self) -> bytes:
         return versioned.dumps_versioned(asdict(self))
@@ -153,6 +155,7 @@ def parse(data: bytes, location: str) -> Manifest:
         libraries=document.get("libraries", {}),
         split=document.get("split"),
         better=document.get("better", {}),
+        text=document.get("text"),
     )
 
 
