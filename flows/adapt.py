@@ -142,7 +142,7 @@ def adapt_as_planned(plan: AdaptingPlan) -> Adapted:
     config = plan.tokenizer.config
     with run_of(config) as run:
         corpus = prepare_corpus(run, plan.tokenizer.inputs, config)
-        ui.show_corpus(corpus, name=config.name, config_file=plan.tokenizer.config_file)
+        ui.show_corpus(corpus, config, config_file=plan.tokenizer.config_file)
         jobs = plan.tokenizer.jobs_for(corpus, run.keep)
         candidates = build_candidates(run, jobs)
         extension = publish_all(run, candidates)

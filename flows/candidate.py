@@ -116,7 +116,6 @@ def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
         job.corpus,
         contenders=contenders,
         measurements=measurements.result(),
-        layout=layout,
         sample=sample.result(),
         training_sample=training_sample.result(),
         bundle=bundle.result(),

@@ -18,6 +18,7 @@ from fidelbpe.corpus.find.listing import InputFile
 from fidelbpe.corpus.find.sources import SourceFiles
 from fidelbpe.corpus.prepared import Corpus, SourceResults, subsets_of
 from fidelbpe.corpus.shards import Cleaned, Deduplicated, Ingested, Shard
+from fidelbpe.release import training_config
 from fidelbpe.storage.urls import basename
 from fidelbpe.tasks import dedupe
 from fidelbpe.tasks.ingest import ingest
@@ -206,6 +207,7 @@ def prepare_to_file(
     config: Config, *, config_file: str | None, until: str, output: str, rejects: str | None
 ) -> Prepared:
     """Write out what is left after the stage `until`. This needs no server."""
+    config = training_config.completed(config, config_file)
     config = sources.with_default_data(config, allow_sample=config_file is None)
     inputs = sources.find(config)
     input_urls = {file.url for found in inputs for file in found.files}

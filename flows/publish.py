@@ -45,6 +45,7 @@ class Outcome:
         return {
             "name": self.publication.metrics.name,
             "release": self.publication.folder,
+            "report": self.publication.report,
             "version": self.version,
             "published": isinstance(decision, Publish),
             "latest": self.version == self.latest_version,

@@ -18,6 +18,7 @@ from fidelbpe.corpus.token_shards import ShardManifest, SplitSize, TokenizerUsed
 from fidelbpe.errors import InputError
 from fidelbpe.flows import ui
 from fidelbpe.flows.prepare import prepare_corpus
+from fidelbpe.release import training_config
 from fidelbpe.storage import credentials
 from fidelbpe.storage.urls import without_folders
 from fidelbpe.storage.versioned import Json
@@ -91,6 +92,7 @@ def plan_tokenizing(
     tokenizer = loading.load(model)
     if tokenizer.eos_id is None:
         raise InputError(f"{model} has no EOS token to put after each document.")
+    config = training_config.completed(config, config_file)
     config = sources.with_default_data(config, allow_sample=False)
     return TokenizingPlan(
         config=config,
@@ -108,7 +110,7 @@ def tokenize_as_planned(plan: TokenizingPlan) -> ShardsWritten:
     folder = storage.absolute(plan.output)
     with run_of(plan.config) as run:
         corpus = prepare_corpus(run, plan.inputs, plan.config)
-        ui.show_corpus(corpus, name=plan.config.name, config_file=plan.config_file)
+        ui.show_corpus(corpus, plan.config, config_file=plan.config_file)
 
         model = stored.keep_model(plan.tokenizer, run.keep)
         batches = [batch for source in corpus.sources for batch in source.deduplicated]

@@ -58,7 +58,7 @@ def train_as_planned(plan: Plan) -> Outcome:
         raw = ingest_files(run, plan.inputs, config)
         clean = normalize_shards(run, raw, config)
         corpus = deduplicate(run, clean, config)
-        ui.show_corpus(corpus, name=config.name, config_file=plan.config_file)
+        ui.show_corpus(corpus, config, config_file=plan.config_file)
 
         # Count, train, evaluate and compress.
         jobs = plan.jobs_for(corpus, run.keep)

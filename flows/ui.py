@@ -15,17 +15,17 @@ from prefect.exceptions import MissingContextError
 from prefect.runtime import flow_run
 from prefect.variables import Variable
 
+from fidelbpe.config.settings import Config
 from fidelbpe.corpus import audit
 from fidelbpe.corpus.prepared import Corpus
 from fidelbpe.errors import FidelError
 from fidelbpe.evaluation.metrics import Scoreboard
 from fidelbpe.flows.publish import Outcome
-from fidelbpe.release import provenance
+from fidelbpe.release import provenance, training_config
 from fidelbpe.release.publishing import Publication, RefusalError
-from fidelbpe.release.served import REPORT_FILE
 from fidelbpe.report import corpus_tables, findings, tables
 from fidelbpe.storage import credentials, digests
-from fidelbpe.storage.urls import basename, is_url, join
+from fidelbpe.storage.urls import basename, is_url
 from fidelbpe.storage.versioned import Json
 from fidelbpe.tasks.runtime import progress
 from fidelbpe.tasks.runtime.progress import Advanced, Started
@@ -153,13 +153,14 @@ class _ProgressBars:
             self._artifact_ids[step] = artifacts.create_progress_artifact(percent, description=step)
 
 
-def show_corpus(corpus: Corpus, *, name: str, config_file: str | None) -> None:
+def show_corpus(corpus: Corpus, config: Config, *, config_file: str | None) -> None:
     """Show the audit in the UI. If the config file is a release's, also log whether the data has changed since."""
     if config_file:
-        provenance.say_whether_data_is_the_same(config_file, provenance.inputs_of(corpus.sources))
+        inputs = provenance.inputs_of(corpus.sources)
+        training_config.say_whether_data_is_the_same(config_file, inputs, out=config.out)
     if has_server():
         content = corpus_tables.summary(audit.of_sources(corpus.sources))
-        _show_tables(content, key=_key(name, "audit"), description="What was read, cleaned and dropped")
+        _show_tables(content, key=_key(config.name, "audit"), description="What was read, cleaned and dropped")
 
 
 def show_outcome(outcome: Outcome) -> None:
@@ -194,7 +195,7 @@ def _show_publication(publication: Publication, *, version: str, rows: list[tupl
     _show_tables([_chart(metrics.tokenizers)], key=_key(name, "chart"), description=description)
 
     verdict = publication.wording.verdict
-    report = join(publication.folder, REPORT_FILE)
+    report = publication.report
     link = _link_to(report)
     opening = [markdown.escape(verdict)]
     if link:

@@ -22,11 +22,11 @@ from fidelbpe.corpus.find.sources import SourceFiles
 from fidelbpe.corpus.prepared import Corpus
 from fidelbpe.errors import InputError
 from fidelbpe.evaluation.metrics import Role
-from fidelbpe.extension import bases, stock_loading
+from fidelbpe.extension import base_files, bases, stock_loading
 from fidelbpe.extension.appending import ANY_SCRIPT
 from fidelbpe.extension.bases import Base
 from fidelbpe.method import Afresh, Appending, BaseSplitting, Method
-from fidelbpe.release import catalog, growing, licences, places, provenance, served
+from fidelbpe.release import catalog, growing, licences, places, provenance, served, training_config
 from fidelbpe.release.candidate import Contender, Growth
 from fidelbpe.storage import folders
 from fidelbpe.storage.checkpoints import Ref
@@ -98,9 +98,10 @@ class Plan:
             job = self._first_job(config, corpus, keep)
 
         rivals = list(job.rivals)
-        for location, tokenizer in self.to_compare.items():
+        for number, (location, tokenizer) in enumerate(self.to_compare.items(), start=1):
             model = stored.keep_model(tokenizer, keep)
-            rivals.append(Contender(without_folders(location), Role.OTHER, model))
+            public_name = location if base_files.is_public(location) else f"tokenizer {number}"
+            rivals.append(Contender(without_folders(location), Role.OTHER, model, public_name))
         return replace(job, rivals=rivals)
 
     def _first_job(self, config: Config, corpus: Corpus, keep: KeepFiles) -> Job:
@@ -126,6 +127,7 @@ class Plan:
 
 def make_plan(config: Config, config_file: str | None) -> Plan:
     """`config_file` is the file that the config came from, if any."""
+    config = training_config.completed(config, config_file)
     folders.check_writable(config.out, flag="--out")
     recipe = recipes.named(config.recipe)
     # If `train.chat_template` names a file, the file's text takes its place.
@@ -230,7 +232,7 @@ def _job_on_base(config: Config, corpus: Corpus, base: Base, keep: KeepFiles, *,
         config,
         corpus,
         method,
-        rivals=[Contender(base.name, Role.BASE, model)],
+        rivals=[Contender(base.name, Role.BASE, model, base.public_name)],
         inherited_files=files,
         is_checked_in_transformers=stock_loading.is_installed(),
     )

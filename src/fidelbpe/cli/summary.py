@@ -14,7 +14,7 @@ from fidelbpe.corpus.audit import SourceAudit
 from fidelbpe.evaluation.metrics import Scoreboard
 from fidelbpe.release.decision import Publish
 from fidelbpe.report import corpus_tables, tables
-from fidelbpe.storage.urls import is_url, join
+from fidelbpe.storage.urls import is_url
 from fidelbpe.text.bytelevel import readable
 from fidelbpe.text.markdown import Table
 from fidelbpe.weights import model_card
@@ -78,7 +78,7 @@ def _closing_lines(outcome: "Outcome") -> list[tuple[str, str]]:
     lines += [("Also at", destination) for destination in outcome.uploaded]
 
     folder = _shortened(outcome.publication.folder)
-    lines.append(("Report", join(folder, "report.html")))
+    lines.append(("Report", _shortened(outcome.publication.report)))
     lines.append(("Try it", f"fidelbpe inspect {shlex.quote(folder)} 'ሰላም ለዓለም።'"))
     lines.append(("Load it", f"fidelbpe.load({folder!r})"))
     return lines

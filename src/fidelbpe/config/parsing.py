@@ -11,7 +11,6 @@ from fidelbpe import storage
 from fidelbpe.config.settings import Config
 from fidelbpe.errors import InputError
 from fidelbpe.storage import credentials
-from fidelbpe.storage.urls import without_folders
 
 # These say where a run happens and where its result goes. They have no bearing on the result.
 _PLACE_SETTINGS = {"out", "publish", "runner", "scheduler", "workers"}
@@ -122,19 +121,7 @@ def dotted(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield prefix + key, value
 
 
-def to_yaml(config: Config, *, for_card: bool = False) -> str:
-    """The settings that shape a result, with nothing about where it ran. A card gets no full paths or defaults."""
-    settings = config.model_dump(mode="json", exclude=_PLACE_SETTINGS, exclude_defaults=for_card)
-    if for_card:
-        settings = _without_full_paths(settings)
+def to_yaml(config: Config, *, with_defaults: bool = True) -> str:
+    """The settings that shape a result, with nothing about where it ran."""
+    settings = config.model_dump(mode="json", exclude=_PLACE_SETTINGS, exclude_defaults=not with_defaults)
     return yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
-
-
-def _without_full_paths(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_full_paths(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without_full_paths(item) for item in value]
-    if isinstance(value, str):
-        return without_folders(value)
-    return value

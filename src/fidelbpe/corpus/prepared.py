@@ -31,6 +31,10 @@ class SourceResults:
         reports = [report for result in self.ingested for report in result.files]
         return list(zip(self.found.files, reports, strict=True))
 
+    def renamed(self, name: str) -> "SourceResults":
+        source = self.found.source.model_copy(update={"name": name})
+        return replace(self, found=replace(self.found, source=source))
+
     def raw_shards(self) -> list[Shard]:
         return [shard for result in self.ingested for shard in result.shards]
 
@@ -52,10 +56,14 @@ class SourceResults:
 class Subset:
     """A source's text in one language: the unit that is weighted, held out and measured."""
 
-    name: str
     lang: str | None
     source: SourceResults
     splits: list[Split]
+    qualifier: str  # Such as " in tir", if its source has other subsets too.
+
+    @property
+    def name(self) -> str:
+        return self.source.name + self.qualifier
 
     @property
     def weight(self) -> float:
@@ -111,6 +119,18 @@ class Corpus:
         subsets = [subset for subset in self.subsets if subset.lang == lang]
         return replace(self, subsets=subsets)
 
+    def with_public_names(self) -> "Corpus":
+        """The same corpus, with a number in place of each name that was taken from a file or a folder."""
+        renamed = {}
+        for number, source in enumerate(self.sources, start=1):
+            renamed[source.name] = source if source.found.is_named_by_user else source.renamed(f"source {number}")
+        subsets = [replace(subset, source=renamed[subset.source.name]) for subset in self.subsets]
+
+        evaluation_files = []
+        for number, file in enumerate(self.evaluation_files, start=1):
+            evaluation_files.append(file.renamed(f"evaluation file {number}"))
+        return replace(self, subsets=subsets, evaluation_files=evaluation_files)
+
 
 def subsets_of(source: SourceResults) -> list[Subset]:
     """A subset for each of the source's main languages, the largest first. Rarer languages join the largest."""
@@ -125,9 +145,9 @@ def subsets_of(source: SourceResults) -> list[Subset]:
 
     subsets = []
     for lang, splits in splits_by_language.items():
-        name = source.name if len(languages) == 1 else f"{source.name} in {lang}"
+        qualifier = "" if len(languages) == 1 else f" in {lang}"
         known_lang = None if lang == UNKNOWN else lang
-        subsets.append(Subset(name, known_lang, source, splits))
+        subsets.append(Subset(known_lang, source, splits, qualifier))
     return subsets
 
 

@@ -58,10 +58,10 @@ def layout(corpus: Corpus) -> SampleLayout:
     names = unique(names)
 
     # The pools come first, since the headline figures are for the first view.
-    views = {}
-    for name, members in _pools(corpus.subsets).items():
-        if len(members) > 1 and name not in names:
-            views[name] = members
+    pools = {name: members for name, members in _pools(corpus.subsets).items() if len(members) > 1}
+    # A source may be called "all".
+    pool_names = unique([*names, *pools])[len(names) :]
+    views = dict(zip(pool_names, pools.values(), strict=True))
     for number, name in enumerate(names):
         views[name] = [number]
     return SampleLayout(groups, names, views, first_file=len(corpus.subsets))

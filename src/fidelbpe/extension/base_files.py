@@ -6,6 +6,7 @@ import re
 from fidelbpe import storage
 from fidelbpe.storage import manifests
 from fidelbpe.storage.urls import basename, is_url, is_web, join
+from fidelbpe.storage.versioned import Json
 from fidelbpe.tokenizer import loading
 from fidelbpe.tokenizer.backends import JSON_FILE
 
@@ -33,6 +34,17 @@ def is_carried_over(name: str) -> bool:
 
 def is_tokenizer_file(name: str) -> bool:
     return is_carried_over(name) or name in _TOKENIZER_FILES
+
+
+def without_paths(tokenizer_config: Json) -> Json:
+    """Older versions of `transformers` save where they loaded from, in keys such as `tokenizer_file`."""
+    return {key: value for key, value in tokenizer_config.items() if not key.endswith(("name_or_path", "_file"))}
+
+
+def is_public(model: str) -> bool:
+    """Whether the model is a ready-made one or on the Hub, so that its name is no file or folder of the user's."""
+    is_ready_made = loading.located(model) != model
+    return is_ready_made or is_hub_id(model)
 
 
 def is_hub_id(base: str) -> bool:

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fidelbpe.config.settings import Config
 from fidelbpe.errors import InputError
@@ -30,6 +30,7 @@ class Base:
     add: int  # How many tokens to add.
     script: str  # The script that each new token must contain.
     origin: growing.Origin | None  # How we trained the base, if we did.
+    public_name: str | None = None  # What a release calls it, if its name is that of a file or a folder.
 
 
 def from_config(config: Config) -> Base | None:
@@ -41,6 +42,9 @@ def from_config(config: Config) -> Base | None:
         unicode_scripts.pattern(extend.script)  # Refuses an unknown script before the base is fetched.
     shipped = base_files.read(extend.base)
     base = from_files(extend.base, shipped, add=extend.add, script=extend.script)
+
+    if not base_files.is_public(extend.base):
+        base = replace(base, public_name="the base")
 
     is_ours = base.origin is not None
     if config.train.require:

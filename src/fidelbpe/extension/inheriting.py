@@ -30,7 +30,7 @@ def inherit(written: Written, base: Mapping[str, bytes], texts: Sequence[str], *
     for name, data in base.items():
         if base_files.is_carried_over(name):
             written.files[name] = data
-    written.files[CONFIG_FILE] = versioned.dumps(config)
+    written.files[CONFIG_FILE] = versioned.dumps(base_files.without_paths(config))
 
     old_ids_by_new_id = _old_ids_of_new_tokens(old, new)
     written.files[NEW_TOKENS_FILE] = versioned.dumps_versioned({"old_ids": old_ids_by_new_id})

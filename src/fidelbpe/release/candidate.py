@@ -1,7 +1,7 @@
 """A tokenizer that has been measured and exported, and may become a release."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import polars as pl
@@ -12,10 +12,11 @@ from fidelbpe.config.settings import Config
 from fidelbpe.corpus import audit, shards
 from fidelbpe.corpus.find.sources import unique
 from fidelbpe.corpus.prepared import Corpus, SourceResults
+from fidelbpe.evaluation import samples
 from fidelbpe.evaluation.measuring import StoredMeasurements
 from fidelbpe.evaluation.metrics import Metrics, Role, Scoreboard
-from fidelbpe.evaluation.samples import Sample, SampleLayout
-from fidelbpe.release import provenance
+from fidelbpe.evaluation.samples import Sample
+from fidelbpe.release import provenance, redacting
 from fidelbpe.release.evidence import Evidence
 from fidelbpe.storage import digests
 from fidelbpe.storage.checkpoints import Ref
@@ -32,6 +33,7 @@ class Contender:
     name: str
     role: Role
     model: StoredModel
+    public_name: str | None = None  # What a release calls it, if its name is that of a file or a folder.
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,16 @@ class Growth:
 
 
 @dataclass(frozen=True)
+class PublicFacts:
+    """The candidate's fields of the same names, with no sentence, file name or folder of the user's."""
+
+    config: Config
+    metrics: Metrics
+    inputs: list[InputRecord]
+    group_names: list[str]
+
+
+@dataclass(frozen=True)
 class Candidate:
     config: Config = field(repr=False)
     store: str
@@ -50,8 +62,9 @@ class Candidate:
     model: StoredModel
     bundle: Bundle
     metrics: Metrics = field(repr=False)
-    rivals: dict[str, StoredModel]  # Those that its report shows beside it, by name.
+    rivals: dict[str, StoredModel]  # Those that its full report shows beside it, by name.
     inputs: list[InputRecord] = field(repr=False)
+    public: PublicFacts = field(repr=False)
     text_digest: str
     growth: Growth | None
     # The parts of its Evidence, which is kept so that the next run's gate can compare the two fairly.
@@ -93,33 +106,28 @@ def assemble(
     *,
     contenders: Sequence[Contender],
     measurements: StoredMeasurements,
-    layout: SampleLayout,
     sample: Sample,
     training_sample: Sample,
     bundle: Bundle,
     growth: Growth | None,
 ) -> Candidate:
     """`contenders` are the tokenizers that were measured, ours first."""
-    names = unique([contender.name for contender in contenders])
-    figures = []
-    rivals = {}
-    for name, contender, measurement in zip(names, contenders, measurements.read(), strict=True):
-        rare_tokens = contender.model.rare_tokens
-        figures.append(measurement.named(name, contender.role, views=list(layout.views), rare_tokens=rare_tokens))
-        is_ours_at_some_size = contender.role in (Role.CANDIDATE, Role.SIZE)
-        if not is_ours_at_some_size:
-            rivals[name] = contender.model
-
     model = contenders[0].model
-    metrics = Metrics(
-        name=config.name,
-        recipe="extend" if config.extend else config.recipe,
-        tokenizers=Scoreboard(ours=figures[0], others=figures[1:]),
-        corpus=audit.of_sources(corpus.sources),
-        notes=model.notes + _caveats(config, corpus.sources),
-        doubtful_tokens=bundle.doubtful,
-        left_out=bundle.left_out,
+    metrics = _metrics(config, corpus, contenders, measurements, bundle)
+    rivals = {}
+    for figures, contender in zip(metrics.tokenizers.others, contenders[1:], strict=True):
+        if contender.role != Role.SIZE:  # That is only ours again.
+            rivals[figures.name] = contender.model
+
+    public_corpus = corpus.with_public_names()
+    public_contenders = [replace(contender, name=contender.public_name or contender.name) for contender in contenders]
+    public = PublicFacts(
+        config=redacting.public_config(config),
+        metrics=redacting.without_quotations(_metrics(config, public_corpus, public_contenders, measurements, bundle)),
+        inputs=redacting.by_digest(provenance.inputs_of(public_corpus.sources)),
+        group_names=samples.layout(public_corpus).names,
     )
+
     batches = [batch for source in corpus.sources for batch in source.deduplicated]
     seen_lines = [batch.seen_lines for batch in batches]
     return Candidate(
@@ -131,13 +139,34 @@ def assemble(
         metrics=metrics,
         rivals=rivals,
         inputs=provenance.inputs_of(corpus.sources),
+        public=public,
         text_digest=corpus.text_digest,
         growth=growth,
         sample=sample.lines,
         training_sample=training_sample.lines,
-        group_names=layout.names,
+        group_names=samples.layout(corpus).names,
         seen=[corpus.seen, *seen_lines],
         sketches=[batch.sketches for batch in batches],
+    )
+
+
+def _metrics(
+    config: Config, corpus: Corpus, contenders: Sequence[Contender], measurements: StoredMeasurements, bundle: Bundle
+) -> Metrics:
+    """The measurements, under the names that the corpus and the contenders have."""
+    names = unique([contender.name for contender in contenders])
+    views = list(samples.layout(corpus).views)
+    figures = []
+    for name, contender, measurement in zip(names, contenders, measurements.read(), strict=True):
+        figures.append(measurement.named(name, contender.role, views=views, rare_tokens=contender.model.rare_tokens))
+    return Metrics(
+        name=config.name,
+        recipe="extend" if config.extend else config.recipe,
+        tokenizers=Scoreboard(ours=figures[0], others=figures[1:]),
+        corpus=audit.of_sources(corpus.sources),
+        notes=contenders[0].model.notes + _caveats(config, corpus.sources),
+        doubtful_tokens=bundle.doubtful,
+        left_out=bundle.left_out,
     )
 
 

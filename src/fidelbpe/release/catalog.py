@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, suppress
 
 from fidelbpe import storage
 from fidelbpe.errors import InputError
+from fidelbpe.release import redacting
 from fidelbpe.storage import folders, manifests, versioned
 from fidelbpe.storage.faults import explained
 from fidelbpe.storage.manifests import MANIFEST, POINTER, Manifest
@@ -132,7 +133,7 @@ def mirror(folder: str, target_home: str, withdrawn: Iterable[str] = ()) -> None
     target = join(target_home, version)
     with folders.locked(join(target_home, ".lock")):
         if not manifests.is_whole(target):
-            write(target, read(folder))
+            write(target, redacting.fit_to_send(read(folder)))
         withdrawn_there = manifests.pointer(target_home).withdrawn
         all_withdrawn = {*withdrawn, *withdrawn_there} - {version}
         point(target_home, version, sorted(all_withdrawn, key=manifests.number), is_destination=True)

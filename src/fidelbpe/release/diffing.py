@@ -12,10 +12,9 @@ from pydantic import ValidationError
 from fidelbpe.config import parsing
 from fidelbpe.config.settings import Config
 from fidelbpe.errors import InputError
-from fidelbpe.release import provenance
-from fidelbpe.release.served import CONFIG_FILE
-from fidelbpe.storage import manifests
-from fidelbpe.storage.manifests import MANIFEST, InputRecord
+from fidelbpe.release import provenance, redacting, served
+from fidelbpe.storage import credentials, manifests
+from fidelbpe.storage.manifests import CONFIG_FILE, MANIFEST, InputRecord
 from fidelbpe.text.bytelevel import readable
 from fidelbpe.tokenizer import Tokenizer, loading
 
@@ -63,6 +62,8 @@ def diff(old_model: str, new_model: str) -> Diff:
     new_files = loading.read_files(new_model, _FILES_BESIDE_THE_MODEL)
     old_ids = _ids_by_identity(loading.from_files(old_files, old_model))
     new_ids = _ids_by_identity(loading.from_files(new_files, new_model))
+    old_files |= _in_full(old_model, old_files)
+    new_files |= _in_full(new_model, new_files)
     return Diff(
         added=_tokens_of(new_ids, missing_from=old_ids),
         removed=_tokens_of(old_ids, missing_from=new_ids),
@@ -71,6 +72,21 @@ def diff(old_model: str, new_model: str) -> Diff:
         settings=_changed_settings(old_files, new_files),
         inputs=_changed_inputs(old_files, new_files),
     )
+
+
+def _in_full(model: str, files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """For a release in its store, its settings and its manifest with the names that the release leaves out."""
+    try:
+        manifest = manifests.parse(files.get(MANIFEST, b""), MANIFEST)
+    except InputError:
+        return {}
+    records = served.in_full_beside(credentials.stripped(model), manifest.name, manifest.version)
+    if records is None or records.manifest is None:
+        return {}
+    config_file = records.file(CONFIG_FILE)
+    if config_file is None:
+        return {}
+    return {CONFIG_FILE: config_file, MANIFEST: records.manifest.to_bytes()}
 
 
 def _ids_by_identity(tokenizer: Tokenizer) -> dict[_TokenIdentity, int]:
@@ -116,6 +132,8 @@ def _changed_settings(
             continue
         old_value = old_settings.get(key)
         new_value = new_settings.get(key)
+        if redacting.is_left_out(old_value) != redacting.is_left_out(new_value) and old_value and new_value:
+            continue  # Only one of the two is known.
         # Compared as JSON, since Python takes 0 and False to be equal.
         if json.dumps(old_value) != json.dumps(new_value):
             changes[key] = SettingChange(old=old_value, new=new_value)

@@ -14,7 +14,7 @@ from fidelbpe.errors import InputError
 from fidelbpe.evaluation import comparison
 from fidelbpe.extension import base_files, bases
 from fidelbpe.extension.bases import Base
-from fidelbpe.release import catalog, evidence, examining, provenance, served
+from fidelbpe.release import catalog, evidence, examining, provenance
 from fidelbpe.release.places import Place
 from fidelbpe.release.served import Release
 from fidelbpe.storage import manifests
@@ -93,7 +93,7 @@ def as_base(release: Release, config: Config, script: str) -> Base:
 
 
 def _warn_of_unused_settings(config: Config, release: Release) -> None:
-    recorded = yaml.safe_load(release.file(served.CONFIG_FILE) or b"{}")
+    recorded = yaml.safe_load(release.file(manifests.CONFIG_FILE) or b"{}")
     stated = config.model_dump(mode="json", exclude_unset=True)  # Without the defaults, which nobody asked for.
     # Both go by dotted keys, such as "train.digits".
     then = dict(parsing.dotted(recorded))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fidelbpe.errors import InputError
-from fidelbpe.release import catalog
+from fidelbpe.release import catalog, redacting
 from fidelbpe.storage import faults, manifests
 from fidelbpe.storage.hub import TIMEOUT_SECONDS, explained, hf
 from fidelbpe.storage.manifests import MANIFEST, Pointer
@@ -85,7 +85,7 @@ class Repository:
 
     def serve(self, folder: str, withdrawn: Sequence[str]) -> None:
         """`withdrawn` is not stored here, since `pointer` works it out from the tags."""
-        self._commit(basename(folder), catalog.read(folder))
+        self._commit(basename(folder), redacting.fit_to_send(catalog.read(folder)))
 
     @faults.retrying
     def _commit(self, version: str, files: dict[str, bytes]) -> None:

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 
-import fidelbpe
-from fidelbpe.config import parsing
 from fidelbpe.errors import GateError
 from fidelbpe.evaluation.gates import Examination, GateReport
 from fidelbpe.evaluation.metrics import Metrics
-from fidelbpe.release import catalog, evidence, examining, places, provenance, repeating, served
+from fidelbpe.release import catalog, evidence, examining, places, repeating, served
 from fidelbpe.release.candidate import Candidate
+from fidelbpe.release.contents import Contents, as_judged
 from fidelbpe.release.decision import (
     Decision,
     Held,
@@ -24,12 +22,13 @@ from fidelbpe.release.decision import (
     in_words,
 )
 from fidelbpe.release.places import Folder, Place
-from fidelbpe.release.served import CONFIG_FILE, METRICS_FILE, REPORT_FILE, Release
-from fidelbpe.report import card, page
+from fidelbpe.release.served import Release
 from fidelbpe.report.findings import Wording
-from fidelbpe.storage import digests, manifests, versioned
-from fidelbpe.storage.manifests import Manifest, Pointer
-from fidelbpe.storage.urls import join
+from fidelbpe.storage import manifests
+from fidelbpe.storage.manifests import REPORT_FILE, Pointer
+from fidelbpe.storage.urls import basename, join
+
+_NO_VERSION = "candidate"  # What a refused candidate's files have for a version.
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,7 @@ class Publication:
     decision: Decision
     metrics: Metrics  # The candidate's, with what the gates found.
     folder: str  # The latest release or, if the candidate was refused, where that is kept.
+    report: str  # That folder's full report if the store has it, or else the one in the folder.
     was_judged: bool  # False if an earlier run had settled it.
 
     @property
@@ -148,15 +148,17 @@ def _carry_out(case: _Case) -> Publication:
     decision = case.decision
     match decision:
         case Publish():
-            metrics = _as_judged(candidate, decision.report, decision.version)
+            metrics = as_judged(candidate.metrics, decision.report, decision.version)
             folder = case.store.address(decision.version)
             if not case.standing.is_stored:
+                contents = Contents(candidate, decision, decision.version, case.served)
                 records = catalog.records(candidate.store, candidate.name, decision.version)
                 evidence.write(records, candidate.evidence)
                 repeating.record(records, candidate.config)
-                catalog.write(folder, _release_files(case, metrics, decision.report))
+                catalog.write(records, contents.of_record())
+                catalog.write(folder, contents.of_release())
         case Unchanged() if decision.report is not None:  # It was judged again in this run.
-            metrics = _as_judged(candidate, decision.report, decision.version)
+            metrics = as_judged(candidate.metrics, decision.report, decision.version)
             folder = case.store.address(decision.version)
         case Unchanged():  # It was not, so it has no report.
             metrics = _as_judged_before(case)
@@ -165,33 +167,28 @@ def _carry_out(case: _Case) -> Publication:
             metrics = _as_judged_before(case)
             folder = case.store.address(decision.latest)
         case Held():
-            metrics = _as_judged(candidate, decision.report, version=None)
+            metrics = as_judged(candidate.metrics, decision.report, version=None)
             folder = case.served[-1].address  # The release that stays, which is `decision.latest`.
         case Refused():
-            metrics = _as_judged(candidate, decision.report, version="candidate")
+            metrics = as_judged(candidate.metrics, decision.report, _NO_VERSION)
             folder = join(candidate.store, "candidates", candidate.name, catalog.short_identity(candidate.identity))
-            catalog.write(folder, _release_files(case, metrics, decision.report))
-    return Publication(decision, metrics, folder, was_judged=case.standing.needs_gates)
+            catalog.write(folder, Contents(candidate, decision, _NO_VERSION, case.served).of_refused_candidate())
+    report = _fullest_report(candidate, folder)
+    return Publication(decision, metrics, folder, report, was_judged=case.standing.needs_gates)
 
 
-def _as_judged(candidate: Candidate, report: GateReport, version: str | None) -> Metrics:
-    return replace(
-        candidate.metrics,
-        notes=candidate.metrics.notes + report.notes,
-        gate_failures=report.failures,
-        gates_passed=report.passed,
-        previous=report.previous,
-        version=version,
-    )
+def _fullest_report(candidate: Candidate, folder: str) -> str:
+    records = served.in_full(candidate.store, candidate.name, version=basename(folder))
+    return join(records.address if records else folder, REPORT_FILE)
 
 
 def _as_judged_before(case: _Case) -> Metrics:
     """A run that judged nothing shows how its release was judged at the time."""
     version = case.standing.version
-    recorded = Release(case.store, version).recorded_gates()
-    return replace(
-        case.candidate.metrics, gates_passed=recorded.gates_passed, previous=recorded.previous, version=version
-    )
+    candidate = case.candidate
+    release = served.in_full(candidate.store, candidate.name, version) or Release(case.store, version)
+    recorded = release.recorded_gates()
+    return replace(candidate.metrics, gates_passed=recorded.gates_passed, previous=recorded.previous, version=version)
 
 
 def _refusal(cases: Sequence[_Case]) -> RefusalError:
@@ -221,42 +218,3 @@ def _explain_refusal(refusal: Publication, report: GateReport) -> list[str]:
         flags = " ".join(f"--set {override}" for override in report.overrides)
         lines.append(f"If the change is meant, use another --name, or {flags}.")
     return lines
-
-
-def _release_files(case: _Case, metrics: Metrics, report: GateReport) -> dict[str, bytes]:
-    """The tokenizer's forms, the files that describe it, and the manifest of them all."""
-    candidate = case.candidate
-    config = candidate.config
-    wording = in_words(case.decision, metrics)
-    shown_beside = {name: model.open() for name, model in candidate.rivals.items()}
-    for release in case.served:
-        if release.tokenizer:
-            shown_beside[release.version] = release.tokenizer
-
-    files = {name: ref.read() for name, ref in candidate.bundle.files.items()}
-    files["README.md"] = card.render(metrics, wording, config, candidate.bundle.files)
-    files[REPORT_FILE] = page.render(
-        metrics, wording, ours=candidate.tokenizer, others=shown_beside, sample=candidate.evidence.sample
-    )
-    files[METRICS_FILE] = versioned.dumps_versioned(metrics.to_json())
-    config_text = provenance.config_header(candidate.inputs) + parsing.to_yaml(config)
-    files[CONFIG_FILE] = config_text.encode()
-
-    assert metrics.version, "only a held candidate has none, and it is not written"
-    manifest = Manifest(
-        fidelbpe=fidelbpe.__version__,
-        name=candidate.name,
-        version=metrics.version,
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
-        identity=candidate.identity,
-        recipe=metrics.recipe,
-        vocab_size=metrics.ours.vocab_size,
-        files={name: digests.sha256(files[name]) for name in sorted(files)},
-        inputs=candidate.inputs,
-        libraries=provenance.library_versions(),
-        split=provenance.split_digest(config),
-        better=report.leads,  # The earlier releases that beat this one, and by how much.
-        text=candidate.text_digest,
-    )
-    files[manifests.MANIFEST] = manifest.to_bytes()
-    return files

@@ -13,10 +13,10 @@ from fidelbpe.config import merging, parsing
 from fidelbpe.config.releasing import Gates
 from fidelbpe.config.settings import Config
 from fidelbpe.errors import InputError
-from fidelbpe.release import catalog, places, served
+from fidelbpe.release import catalog, places, redacting, served
 from fidelbpe.release.places import Folder
 from fidelbpe.release.served import Release
-from fidelbpe.storage import digests, folders, versioned
+from fidelbpe.storage import digests, folders, manifests, versioned
 from fidelbpe.storage.urls import join
 from fidelbpe.storage.versioned import Json
 
@@ -49,6 +49,8 @@ def config_of_run(config_file: str | None, named: Mapping[str, Any], settings: S
     log.info("No settings were given, so this run repeats those of %s %s.", asked.name, latest.version)
     records = catalog.records(storage.absolute(asked.out), asked.name, latest.version)
     repeated = _settings_of(latest, records)
+    if redacting.is_left_out(repeated):
+        raise InputError(f"The record of the settings of {latest.address} is lost. Give this run a `config` or `data`.")
     gates = _strictest_gates(store, asked)
     return merging.validated(repeated | {"gates": gates.model_dump(), "name": asked.name, "out": asked.out})
 
@@ -81,7 +83,7 @@ def _settings_of(release: Release, records: str) -> Json:
     recorded = versioned.read_if_sound(join(records, _FILE)) or {}
     if recorded.get("config"):
         return recorded["config"]
-    published = release.file(served.CONFIG_FILE)
+    published = release.file(manifests.CONFIG_FILE)
     if published:
         return yaml.safe_load(published)
     raise InputError(f"The settings of {release.address} are lost. Give this run a `config` or `data`.")

@@ -9,19 +9,17 @@ from functools import cached_property
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from fidelbpe import storage
 from fidelbpe.config.cleaning import Dedupe
 from fidelbpe.errors import InputError
 from fidelbpe.evaluation.metrics import Previous
-from fidelbpe.release.places import Place
+from fidelbpe.release import catalog
+from fidelbpe.release.places import Folder, Place
 from fidelbpe.storage import digests, manifests
-from fidelbpe.storage.manifests import InputRecord, Manifest
+from fidelbpe.storage.manifests import CONFIG_FILE, METRICS_FILE, InputRecord, Manifest
 from fidelbpe.tokenizer import Tokenizer, loading
 
 log = logging.getLogger(__name__)
-
-METRICS_FILE = "training_metrics.json"
-CONFIG_FILE = "training_config.yaml"
-REPORT_FILE = "report.html"
 
 
 class _RecordedDedupe(BaseModel):
@@ -95,6 +93,21 @@ class Release:
         if data is None or digests.sha256(data) != expected_digest:
             return None
         return data
+
+
+def in_full(store: str, name: str, version: str) -> Release | None:
+    """A release's report, metrics, settings and inputs with nothing left out, if the store's records have them.
+
+    They lie there as they do in a release, under a manifest of their own.
+    """
+    records = Release(Folder(catalog.records(store, name)), version)
+    return records if records.manifest else None
+
+
+def in_full_beside(location: str, name: str, version: str) -> Release | None:
+    """The same, from the store that the location lies in, if it is among that store's releases."""
+    store, releases_folder, _ = storage.absolute(location).rpartition(f"/releases/{name}")
+    return in_full(store, name, version) if releases_folder else None
 
 
 def latest_at(place: Place) -> Release | None:

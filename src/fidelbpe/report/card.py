@@ -69,8 +69,10 @@ def render(metrics: Metrics, wording: Wording, config: Config, files: Collection
     parts.append("\n".join(f"- {limit}" for limit in limits))
 
     parts.append("## Config")
-    parts.append("These settings differ from the defaults. `training_config.yaml` has them all.")
-    parts.append(markdown.fenced(parsing.to_yaml(config, for_card=True), "yaml"))
+    parts.append(
+        "These settings differ from the defaults. `training_config.yaml` has them all. Locations are left out."
+    )
+    parts.append(markdown.fenced(parsing.to_yaml(config, with_defaults=False), "yaml"))
 
     text = "\n\n".join(part.rstrip() for part in parts)
     return f"{text}\n".encode()

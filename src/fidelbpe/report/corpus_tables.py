@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rich import filesize
 
 from fidelbpe.corpus.audit import SourceAudit
+from fidelbpe.report import tables
 from fidelbpe.text.markdown import Table
 
 _SHOWN_FILES = 20
@@ -14,8 +15,8 @@ _LEAST_SHOWN_SHARE = 0.005
 
 
 def summary(audits: Sequence[SourceAudit]) -> list[Table]:
-    tables = [overview(audits), _cleaned(audits), dropped(audits)]
-    return [table for table in tables if table.rows]
+    all_tables = [overview(audits), _cleaned(audits), dropped(audits)]
+    return [table for table in all_tables if table.rows]
 
 
 def overview(audits: Sequence[SourceAudit]) -> Table:
@@ -54,7 +55,7 @@ def dropped(audits: Sequence[SourceAudit]) -> Table:
     for audit in audits:
         for reason, count in audit.dropped.items():
             rows.append((audit.name, reason, f"{count:,}", audit.drop_examples.get(reason, "")))
-    return Table("Dropped", ("Source", "Reason", "Documents", "Example"), rows)
+    return tables.without_empty_columns(Table("Dropped", ("Source", "Reason", "Documents", "Example"), rows))
 
 
 def _cleaned(audits: Sequence[SourceAudit]) -> Table:

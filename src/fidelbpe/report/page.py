@@ -23,6 +23,7 @@ from fidelbpe.text.bytelevel import readable
 from fidelbpe.tokenizer import Tokenizer
 from fidelbpe.tokenizer.backends import Backend
 
+_GREETING = "ሰላም ለዓለም።"
 _SENTENCES_SHOWN = 3
 # These three are in characters.
 _BEST_SENTENCE_LENGTH = 80
@@ -43,10 +44,14 @@ class _CleaningExample:
 
 
 def render(
-    metrics: Metrics, wording: Wording, *, ours: Tokenizer, others: Mapping[str, Tokenizer], sample: pl.DataFrame
+    metrics: Metrics, wording: Wording, *, ours: Tokenizer, others: Mapping[str, Tokenizer], sample: pl.DataFrame | None
 ) -> bytes:
-    """Some sentences of `sample` are shown token by token, under `ours` and under each of `others`."""
-    sentences = _sentences(sample)
+    """Some sentences of `sample` are shown token by token, under `ours` and under each of `others`.
+
+    The report in a release has no sample, and no examples of cleaning.
+    """
+    is_full = sample is not None
+    sentences = [] if sample is None else _sentences(sample)
     tokenizers = {metrics.name: ours, **others}
     tokenized_sentences = []
     for sentence in sentences:
@@ -54,7 +59,9 @@ def render(
         tokenized_sentences.append(tokens_by_tokenizer)
 
     corpus = metrics.corpus
+    corpus_details = [corpus_tables.files(corpus)] if is_full else []
     page = _template().render(
+        is_full=is_full,
         style=_asset("page.css"),
         script=_asset("page.js"),
         metrics=metrics,
@@ -65,10 +72,10 @@ def render(
         summary=tables.summary(metrics),
         details=tables.details(metrics.tokenizers),
         doubtful=doubts.table(metrics.doubtful_tokens),
-        sources=[corpus_tables.overview(corpus), corpus_tables.files(corpus), corpus_tables.dropped(corpus)],
+        sources=[corpus_tables.overview(corpus), *corpus_details, corpus_tables.dropped(corpus)],
         changes=_cleaning_examples(corpus),
         sentences=tokenized_sentences,
-        first_sentence=sentences[0] if sentences else "",
+        first_sentence=sentences[0] if sentences else _GREETING,
         rare_below=RARE_BELOW,
         data=_data_for_script(ours.backend),
     )

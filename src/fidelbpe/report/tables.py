@@ -71,7 +71,7 @@ def brief(scoreboard: Scoreboard) -> Table:
     for text, figures in scoreboard.ours.texts.items():
         change = _against_main_rival(scoreboard, _Entry(text, scoreboard.ours), "tokens")
         rows.append((text, f"{figures.characters_per_token:.2f}", change))
-    return _without_empty_columns(Table("By text", header, rows))
+    return without_empty_columns(Table("By text", header, rows))
 
 
 def compression(scoreboard: Scoreboard) -> Table:
@@ -99,7 +99,7 @@ def compression(scoreboard: Scoreboard) -> Table:
             _against_main_rival(scoreboard, entry, "tokens"),
         )
         rows.append(cells)
-    return _without_empty_columns(Table("Compression", header, rows))
+    return without_empty_columns(Table("Compression", header, rows))
 
 
 def quality(scoreboard: Scoreboard) -> Table:
@@ -125,7 +125,7 @@ def quality(scoreboard: Scoreboard) -> Table:
             _against_main_rival(scoreboard, entry, "bits"),
         )
         rows.append(cells)
-    return _without_empty_columns(Table("Quality", header, rows))
+    return without_empty_columns(Table("Quality", header, rows))
 
 
 def vocabulary(scoreboard: Scoreboard) -> Table:
@@ -140,7 +140,7 @@ def vocabulary(scoreboard: Scoreboard) -> Table:
             _number(tokenizer.rare_tokens, ","),
         )
         rows.append(cells)
-    return _without_empty_columns(Table("Vocabulary", header, rows))
+    return without_empty_columns(Table("Vocabulary", header, rows))
 
 
 def sizes(scoreboard: Scoreboard) -> Table:
@@ -163,7 +163,7 @@ def _failures(scoreboard: Scoreboard) -> Table:
         for failure in entry.figures.failures:
             rows.append((entry.text_name, entry.tokenizer.name, failure.text, failure.decoded))
     header = ("Text", "Tokenizer", "Original", "Decoded")
-    return _without_empty_columns(Table("First reconstruction failures", header, rows))
+    return without_empty_columns(Table("First reconstruction failures", header, rows))
 
 
 def _against_previous(previous: Previous) -> Table:
@@ -221,7 +221,7 @@ def _number(value: float | None, style: str) -> str:
     return "" if value is None else format(value, style)
 
 
-def _without_empty_columns(table: Table) -> Table:
+def without_empty_columns(table: Table) -> Table:
     columns = zip(*table.rows, strict=True)
     is_used = [any(cells) for cells in columns]
     header = list(itertools.compress(table.header, is_used))

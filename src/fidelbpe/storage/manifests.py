@@ -16,6 +16,11 @@ from fidelbpe.storage.urls import basename, is_web, join
 log = logging.getLogger(__name__)
 
 MANIFEST = "manifest.json"
+# The files that describe a release's tokenizer.
+CARD_FILE = "README.md"
+REPORT_FILE = "report.html"
+METRICS_FILE = "training_metrics.json"
+CONFIG_FILE = "training_config.yaml"
 POINTER = "latest.json"
 VERSION = re.compile(r"v(\d+)-[0-9a-f]{8}")
 
@@ -59,6 +64,7 @@ class Manifest:
     better: dict[str, float]  # The earlier releases that beat this one, and by how much.
     # Releases up to 0.2.0 lack these.
     text: str | None  # A digest of the corpus's distinct documents.
+    is_redacted: bool  # Whether its files are free of the user's sentences, file names and folders.
 
     def to_bytes(self) -> bytes:
         return versioned.dumps_versioned(asdict(self))
@@ -156,6 +162,7 @@ def parse(data: bytes, location: str) -> Manifest:
         split=document.get("split"),
         better=document.get("better", {}),
         text=document.get("text"),
+        is_redacted=document.get("is_redacted", False),
     )
 
 

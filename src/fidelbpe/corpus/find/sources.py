@@ -28,6 +28,7 @@ class SourceFiles:
     files: list[InputFile]
     passed_over: list[str]
     is_evaluation: bool = False
+    is_named_by_user: bool = False  # If not, its name is that of its file or folder, which a release may not show.
 
     @property
     def name(self) -> str:
@@ -66,14 +67,14 @@ def _training_sources(config: Config) -> list[SourceFiles]:
 
     listed_sources = []
     claimed_urls: set[str] = set()
-    for source in _with_unique_names(sources):
+    for stated, source in zip(sources, _with_unique_names(sources), strict=True):
         input_settings = source.input or config.input
         listing = list_files(source.path, input_settings)
         # A file that two sources name belongs to the first.
         files = [file for file in listing.files if file.url not in claimed_urls]
         claimed_urls.update(file.url for file in files)
         if files:
-            listed_sources.append(SourceFiles(source, files, listing.passed_over))
+            listed_sources.append(SourceFiles(source, files, listing.passed_over, is_named_by_user=bool(stated.name)))
 
     if config.sources:
         return listed_sources
