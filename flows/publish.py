@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from prefect.futures import PrefectFuture
 
 from fidelbpe.flows.candidate import Built
-from fidelbpe.release import housekeeping, places, rollback, served
+from fidelbpe.release import housekeeping, rollback
 from fidelbpe.release.candidate import Candidate
 from fidelbpe.release.decision import Held, Publish, Unchanged, Withdrawn
 from fidelbpe.release.publishing import Publication
@@ -71,38 +71,25 @@ def publish_all(run: Run, built: Sequence[Built]) -> Outcome:
     releases = {}
     for candidate, publication in zip(candidates, publications, strict=True):
         decision = publication.decision
-        is_latest = isinstance(decision, Publish | Unchanged)
         if isinstance(decision, Publish | Unchanged):
             # So that `fidelbpe gc` keeps this run's checkpoints for as long as it keeps the release's.
             keys = run.lease.claimed()
             housekeeping.record_needs(run.store, name=candidate.name, version=decision.version, keys=keys)
-        uploaded = _send_on(run, candidate, published, has_passed_the_gates=is_latest)
+        uploaded = _send_on(run, candidate, publication, published)
         releases[candidate.name] = publication.folder
     # After the loop, `uploaded` is the last candidate's.
     return Outcome(publications[-1], uploaded, releases, run.ledger.stages())
 
 
 def _send_on(
-    run: Run, candidate: Candidate, published: PrefectFuture[Published], *, has_passed_the_gates: bool
+    run: Run, candidate: Candidate, publication: Publication, published: PrefectFuture[Published]
 ) -> list[str]:
     """Upload the store's latest release to `publish.to` and the Hub. Returns the destinations that then serve it."""
-    settings = candidate.config.publish
-    rollback.remember_destinations(candidate.store, candidate.name, settings)
-    store = places.store(candidate.store, candidate.name)
-    pointer = store.pointer()
-    if pointer.version is None:
-        return []  # The candidate was held for a release at a destination, and this store has none yet.
-
-    uploads = {}
-    for destination in places.destinations(settings, candidate.name):
-        if served.may_replace(destination, store, has_passed_the_gates=has_passed_the_gates):
-            uploads[destination.label] = upload.submit(
-                run.workspace(destination.label),
-                store.address(pointer.version),
-                destination=destination,
-                withdrawn=pointer.withdrawn,
-                wait_for=[published],
-            )
-    for future in uploads.values():
+    rollback.remember_destinations(candidate.store, candidate.name, candidate.config.publish)
+    futures = {}
+    for order in publication.uploads:
+        label = order.destination.label
+        futures[label] = upload.submit(run.workspace(label), order, wait_for=[published])
+    for future in futures.values():
         future.result()
-    return list(uploads)
+    return list(futures)

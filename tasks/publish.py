@@ -6,8 +6,7 @@ from prefect import task
 
 from fidelbpe.release import publishing
 from fidelbpe.release.candidate import Candidate
-from fidelbpe.release.places import Place
-from fidelbpe.release.publishing import Publication
+from fidelbpe.release.publishing import Publication, Upload
 from fidelbpe.tasks.runtime.caching import OPTIONS, Effect, Workspace, effect
 
 
@@ -27,9 +26,9 @@ def publish(workspace: Workspace, candidates: list[Candidate]) -> Published:
 
 @task(name="publish-upload", tags=["publish"], **OPTIONS)
 @effect
-def upload(workspace: Workspace, release: str, *, destination: Place, withdrawn: list[str]) -> Effect:
+def upload(workspace: Workspace, order: Upload) -> Effect:
     """Make a release of the store the latest at a destination."""
-    if destination.serves(release):
+    if order.destination.serves(order.release):
         return Effect(was_done_already=True)
-    destination.serve(release, withdrawn)
+    order.destination.serve(order.release, order.withdrawn, replacing=order.replacing)
     return Effect(was_done_already=False)

@@ -203,7 +203,7 @@ def test_the_latest_release_is_judged_again_only_if_its_pointer_is_lost_or_anoth
 
 
 def test_a_withdrawn_release_stays_so_however_good_it_is():
-    standing = Standing(V2, is_stored=True, pointer=Pointer(V1, withdrawn=[V2]), served=[V1])
+    standing = Standing(V2, is_stored=True, pointer=Pointer(V1, withdrawn=[V2]), served=[V1], is_withdrawn=True)
     candidate = examination(Incumbent(V1, compared(-0.5)))
     assert decide(standing, candidate, Gates(regression=False)) == Withdrawn(V2, latest=V1)
 

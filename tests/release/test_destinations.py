@@ -12,7 +12,7 @@ import tenacity
 
 import fidelbpe
 from fidelbpe import storage
-from fidelbpe.release import catalog
+from fidelbpe.release import catalog, places
 from fidelbpe.storage import manifests
 from tests.release.hub_stand_in import REPO, TOKEN
 from tests.support import (
@@ -76,7 +76,7 @@ def test_runs_that_share_a_destination_leave_it_whole(train, corpus):
     release = train("--data", corpus)["release"]
     homes = [f"shared{number // 4}/tokenizer" for number in range(40)]
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(catalog.mirror, [release] * len(homes), homes))
+        list(pool.map(lambda home: places.Folder(home).serve(release, [], replacing=None), homes))
     assert all(manifests.is_whole(f"{home}/{manifests.latest(home)}") for home in homes)
 
 
@@ -208,6 +208,4 @@ def test_no_full_path_or_key_of_a_record_is_published(train, corpus, trained, tm
     write(corpus / "posts.json", [json.dumps(posts)])
     release = Path(train("--data", corpus, evaluate__compare=str(tmp_path / "rival"))["release"])
     assert b"example.org" not in everything_in(release)
-    assert [path.name for path in release.iterdir() if str(tmp_path).encode() in path.read_bytes()] == [
-        "training_config.yaml"
-    ]
+    assert str(tmp_path).encode() not in everything_in(release)

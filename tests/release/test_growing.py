@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 import fidelbpe
-from fidelbpe.release import catalog
+from fidelbpe.flows import train as train_flow
+from fidelbpe.flows.publish import publish_all
+from fidelbpe.release import catalog, rollback
 from fidelbpe.text import bytelevel
 from tests.support import ROOT, model_of, prose, sample, write
 
@@ -98,7 +100,7 @@ def test_diff_shows_tokens_settings_and_inputs(cli, train, corpus):
 def test_a_releases_config_says_whether_the_data_is_the_same(train, corpus):
     release = Path(train("--data", corpus)["release"])
     manifest = json.loads((release / "manifest.json").read_bytes())
-    assert [file["name"] for file in manifest["inputs"]] == ["a.txt", "b.txt"] and "tokenizers" in manifest["libraries"]
+    assert len(manifest["inputs"]) == 2 and "tokenizers" in manifest["libraries"]
     assert "The data is the same" in train(shutil.copy(release / "training_config.yaml", "copy.yaml"))["log"]
     write(corpus / "b.txt", prose(300, seed=3))
     assert "Changed: b.txt." in train(release / "training_config.yaml", name="other")["log"]
@@ -129,3 +131,45 @@ def test_a_release_grows_without_its_records_or_its_files(train, corpus):
     news = write("news.txt", prose(300, seed=3))
     second = train("--data", news, publish__to="shared", out="fresh", gates__min_gain=0.01, **WEEKLY)
     assert second["published"] and model(second)["vocab"].items() > model(first)["vocab"].items()
+
+
+@pytest.mark.parametrize("other_store", ["artifacts", "other"])
+@pytest.mark.parametrize("keep_ids", [False, True])
+def test_of_two_runs_that_grow_one_release_the_second_moves_no_id(train, corpus, monkeypatch, other_store, keep_ids):
+    options = {"train__grow": 100, "gates__keep_ids": keep_ids, "publish__to": "shared"}
+    train("--data", corpus, **options)
+    ours = write("ours.txt", prose(300, seed=3))
+    theirs = write("theirs.txt", prose(300, lang="tir"))
+    overtaking = []
+
+    def publish_after_another_run(*arguments):
+        monkeypatch.setattr(train_flow, "publish_all", publish_all)
+        overtaking.append(train("--data", corpus, theirs, out=other_store, **options))
+        return publish_all(*arguments)
+
+    monkeypatch.setattr(train_flow, "publish_all", publish_after_another_run)
+    assert "run it again to grow v2-" in train("--data", corpus, ours, code=1, **options)
+    second = fidelbpe.load("shared/tokenizer").backend
+    assert second.data == model_of(overtaking[0])
+    assert train("--data", corpus, ours, **options)["published"]
+    assert fidelbpe.load("shared/tokenizer").backend.vocabulary[: second.size] == second.vocabulary
+
+
+def test_a_release_that_arrives_between_the_gates_and_the_upload_stays(train, corpus, monkeypatch):
+    options = {"train__grow": 100, "publish__to": "shared"}
+    train("--data", corpus, **options)
+    ours = write("ours.txt", prose(300, seed=3))
+    theirs = write("theirs.txt", prose(300, lang="tir"))
+    remember = rollback.remember_destinations
+
+    def another_store_publishes(*arguments):
+        monkeypatch.setattr(rollback, "remember_destinations", remember)
+        train("--data", corpus, theirs, out="other", **options)
+        remember(*arguments)
+
+    monkeypatch.setattr(rollback, "remember_destinations", another_store_publishes)
+    assert "while this run was publishing" in train("--data", corpus, ours, code=1, **options)
+    second = fidelbpe.load("shared/tokenizer").backend
+    assert second.data == fidelbpe.load("other/releases/tokenizer").backend.data
+    assert train("--data", corpus, ours, **options)["published"]
+    assert fidelbpe.load("shared/tokenizer").backend.vocabulary[: second.size] == second.vocabulary

@@ -10,7 +10,7 @@ from fidelbpe import storage
 from fidelbpe.cli import terminal
 from fidelbpe.errors import InputError, suggestion
 from fidelbpe.release import catalog, housekeeping
-from fidelbpe.release.rollback import bring_destinations_into_line, roll_back
+from fidelbpe.release.rollback import roll_back
 from fidelbpe.storage import manifests
 from fidelbpe.storage.manifests import Pointer
 from fidelbpe.text.markdown import Table
@@ -70,12 +70,9 @@ def _status(version: str, pointer: Pointer) -> str:
 def rollback(args: Namespace) -> None:
     [name] = _names(args.out, wanted=args.name)
     store = storage.absolute(args.out)
-    version = roll_back(store, name, wanted=args.version)
-    print(f"The latest {name} is now {version}.")
+    for sentence in roll_back(store, name, wanted=args.version):
+        print(sentence, flush=True)
     catalog.warn_of_damage(catalog.home(store, name))
-    # Each step of this loop rolls back one more of the places that the name was published to.
-    for destination in bring_destinations_into_line(store, name):
-        print(f"So it is at {destination}.")
 
 
 @terminal.reporting(with_bars=False)

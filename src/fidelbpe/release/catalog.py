@@ -11,11 +11,10 @@ from contextlib import AbstractContextManager, suppress
 
 from fidelbpe import storage
 from fidelbpe.errors import InputError
-from fidelbpe.release import redacting
 from fidelbpe.storage import folders, manifests, versioned
 from fidelbpe.storage.faults import explained
 from fidelbpe.storage.manifests import MANIFEST, POINTER, Manifest
-from fidelbpe.storage.urls import basename, join
+from fidelbpe.storage.urls import join
 
 log = logging.getLogger(__name__)
 
@@ -111,29 +110,17 @@ def _write_in_order(folder: str, files: Mapping[str, bytes]) -> None:
 
 def point(home: str, version: str, withdrawn: Iterable[str], *, is_destination: bool = False) -> None:
     """Make a version the latest. `withdrawn` are the versions that were rolled back."""
-    pointer = {"version": version, "withdrawn": list(withdrawn)}
-    # A store keeps a second copy among its records, so that a lost pointer doesn't undo a rollback.
-    copy_location = manifests.pointer_copy(home)
-    if copy_location:
-        # A destination has a copy only if it is some other run's store too.
-        keeps_a_copy = not is_destination or storage.kind(copy_location) is not None
-        if keeps_a_copy:
-            versioned.write(copy_location, pointer)
+    others = set(withdrawn) - {version}
+    pointer = {"version": version, "withdrawn": sorted(others, key=manifests.number)}
+    copy_locations = manifests.pointer_copies(home)
+    own_copy = copy_locations[-1] if is_destination else copy_locations[0]
+    for location in copy_locations:
+        # A destination may be some other run's store too, and then has both copies.
+        if location == own_copy or storage.kind(location):
+            versioned.write(location, pointer)
     versioned.write(join(home, POINTER), pointer)
 
 
 def locked(store: str, name: str) -> AbstractContextManager[None]:
     """The lock of a store is among its records, so that a refused candidate leaves nothing in `releases`."""
     return folders.locked(f"{records(store, name)}.lock")
-
-
-def mirror(folder: str, target_home: str, withdrawn: Iterable[str] = ()) -> None:
-    """Make a release the latest at another destination. Doing it again changes nothing."""
-    version = basename(folder)
-    target = join(target_home, version)
-    with folders.locked(join(target_home, ".lock")):
-        if not manifests.is_whole(target):
-            write(target, redacting.fit_to_send(read(folder)))
-        withdrawn_there = manifests.pointer(target_home).withdrawn
-        all_withdrawn = {*withdrawn, *withdrawn_there} - {version}
-        point(target_home, version, sorted(all_withdrawn, key=manifests.number), is_destination=True)

@@ -36,6 +36,7 @@ class Contents:
     decision: Publish | Refused
     version: str
     served: list[Release]  # What it was compared with.
+    withdrawn: list[str]
 
     def of_release(self) -> dict[str, bytes]:
         """The tokenizer's forms, and descriptions that are fit to share."""
@@ -104,5 +105,6 @@ class Contents:
             split=provenance.split_digest(candidate.config),
             better=self.decision.report.leads,
             text=candidate.text_digest,
+            withdrawn=self.withdrawn,
             is_redacted=False,
         )

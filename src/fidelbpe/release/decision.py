@@ -19,10 +19,7 @@ class Standing:
     is_stored: bool  # Whether the store has that release.
     pointer: Pointer  # Which version the store has as its latest, and which were rolled back.
     served: list[str]  # The store's latest, then each version at a destination that came from another store.
-
-    @property
-    def is_withdrawn(self) -> bool:
-        return self.is_stored and self.version in self.pointer.withdrawn
+    is_withdrawn: bool = False  # Whether `version` was rolled back, in the store or at a destination.
 
     @property
     def is_latest(self) -> bool:
@@ -88,8 +85,8 @@ Decision = Publish | Unchanged | Held | Withdrawn | Refused
 
 
 def decide(standing: Standing, examination: Examination, settings: Gates) -> Decision:
-    if standing.is_withdrawn and standing.pointer.version:
-        return Withdrawn(standing.version, latest=standing.pointer.version)
+    if standing.is_withdrawn:
+        return Withdrawn(standing.version, latest=standing.served[0])
     if not standing.needs_gates:
         return Unchanged(standing.version, report=None)
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fidelbpe.errors import InputError
-from fidelbpe.release import catalog, redacting
+from fidelbpe.release import catalog, places, redacting
+from fidelbpe.release.served import Release
 from fidelbpe.storage import faults, manifests
 from fidelbpe.storage.hub import TIMEOUT_SECONDS, explained, hf
 from fidelbpe.storage.manifests import MANIFEST, Pointer
@@ -23,6 +24,7 @@ _FILES_OF_AN_EMPTY_REPOSITORY = {".gitattributes"}
 class _ReleaseOnMain(NamedTuple):
     version: str
     files: set[str]
+    withdrawn: list[str]  # Those that had been rolled back when it was made.
 
 
 class _FilesOnMain(NamedTuple):
@@ -54,8 +56,8 @@ class Repository:
                 return Pointer(version=None, withdrawn=[])
             # A release that is newer than the one on `main` has been rolled back.
             latest_number = manifests.number(latest.version)
-            withdrawn = [tag for tag in self._version_tags() if manifests.number(tag) > latest_number]
-            return Pointer(version=latest.version, withdrawn=withdrawn)
+            newer = [tag for tag in self._version_tags() if manifests.number(tag) > latest_number]
+            return Pointer(version=latest.version, withdrawn=latest.withdrawn + newer)
 
     @faults.retrying
     def versions(self) -> list[str]:
@@ -83,9 +85,36 @@ class Repository:
                 return False
             return version in self._version_tags()
 
-    def serve(self, folder: str, withdrawn: Sequence[str]) -> None:
-        """`withdrawn` is not stored here, since `pointer` works it out from the tags."""
-        self._commit(basename(folder), redacting.fit_to_send(catalog.read(folder)))
+    def serve(self, folder: str, withdrawn: Sequence[str], *, replacing: str | None) -> None:
+        """`withdrawn` is not stored here, since `pointer` works it out from the tags and the manifest."""
+        version = basename(folder)
+        files = redacting.fit_to_send(catalog.read(folder))
+        places.check_unchanged(self, expected=(replacing, version))
+        self._commit(version, files)
+
+    def point_at(self, version: str, withdrawn: Sequence[str]) -> None:
+        if self.pointer().version == version:
+            return
+        files = self._files_of(version)
+        if files is None:
+            raise InputError(f"{self.address(version)} is damaged: its files don't match its manifest.")
+        self._commit(version, redacting.fit_to_send(files))
+
+    def has_whole(self, version: str) -> bool:
+        return self._files_of(version) is not None
+
+    def _files_of(self, version: str) -> dict[str, bytes] | None:
+        """None if the release is not all here."""
+        release = Release(self, version)
+        if release.manifest is None:
+            return None
+        files = {MANIFEST: self.read(version, MANIFEST) or b""}
+        for name in release.manifest.files:
+            data = release.file(name)
+            if data is None:
+                return None
+            files[name] = data
+        return files
 
     @faults.retrying
     def _commit(self, version: str, files: dict[str, bytes]) -> None:
@@ -138,7 +167,7 @@ class Repository:
         if content is None or b'"fidelbpe"' not in content:
             return None
         manifest = manifests.parse(content, f"{self.label}/{MANIFEST}")
-        return _ReleaseOnMain(version=manifest.version, files={MANIFEST, *manifest.files})
+        return _ReleaseOnMain(version=manifest.version, files={MANIFEST, *manifest.files}, withdrawn=manifest.withdrawn)
 
     def _download(self, file: str, *, tag: str | None = None) -> bytes | None:
         """The file at that tag, or else on `main`. None if it isn't there."""

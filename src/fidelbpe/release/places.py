@@ -1,14 +1,15 @@
 """The places that serve a name's releases to users: the store, each entry of `publish.to`, and the Hub."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
 from fidelbpe import storage
 from fidelbpe.config.releasing import Publishing
-from fidelbpe.errors import InputError
-from fidelbpe.release import catalog
-from fidelbpe.storage import manifests
+from fidelbpe.errors import FidelError, InputError
+from fidelbpe.release import catalog, redacting
+from fidelbpe.storage import folders, manifests
 from fidelbpe.storage.manifests import Pointer
 from fidelbpe.storage.urls import basename, join
 
@@ -34,8 +35,16 @@ class Place(Protocol):
     def serves(self, folder: str) -> bool:
         """Whether the release in that folder of the store is the latest here, and whole."""
 
-    def serve(self, folder: str, withdrawn: Sequence[str]) -> None:
-        """Make the release in that folder of the store the latest here. `withdrawn` are the versions rolled back."""
+    def serve(self, folder: str, withdrawn: Sequence[str], *, replacing: str | None) -> None:
+        """Make the release in that folder of the store the latest here. `withdrawn` are the versions rolled back.
+
+        `replacing` is the version that was the latest here when the gates ran. If that has changed, this fails.
+        """
+
+    def point_at(self, version: str, withdrawn: Sequence[str]) -> None:
+        """Make a release that is here already the latest."""
+
+    def has_whole(self, version: str) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -73,10 +82,39 @@ class Folder:
         version = basename(folder)
         pointer = self.pointer()
         is_latest = pointer.version == version and not pointer.is_lost
-        return is_latest and manifests.is_whole(self.address(version))
+        return is_latest and self.has_whole(version)
 
-    def serve(self, folder: str, withdrawn: Sequence[str]) -> None:
-        catalog.mirror(folder, self.label, withdrawn)
+    def serve(self, folder: str, withdrawn: Sequence[str], *, replacing: str | None) -> None:
+        version = basename(folder)
+        with self._locked():
+            check_unchanged(self, expected=(replacing, version))
+            if not self.has_whole(version):
+                catalog.write(self.address(version), redacting.fit_to_send(catalog.read(folder)))
+            self._point(version, withdrawn)
+
+    def point_at(self, version: str, withdrawn: Sequence[str]) -> None:
+        with self._locked():
+            self._point(version, withdrawn)
+
+    def has_whole(self, version: str) -> bool:
+        return manifests.is_whole(self.address(version))
+
+    def _point(self, version: str, withdrawn: Sequence[str]) -> None:
+        all_withdrawn = [*withdrawn, *self.pointer().withdrawn]
+        catalog.point(self.label, version, all_withdrawn, is_destination=True)
+
+    def _locked(self) -> AbstractContextManager[None]:
+        return folders.locked(join(self.label, ".lock"))
+
+
+def check_unchanged(destination: Place, *, expected: Collection[str | None]) -> None:
+    """Another store may have published there since the gates ran, and they have not seen its release."""
+    version = destination.pointer().version
+    if version not in expected:
+        raise FidelError(
+            f"{version} became the latest at {destination.label} while this run was publishing, so it is left there. "
+            "Run this again."
+        )
 
 
 def store(out: str, name: str) -> Folder:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from fidelbpe.errors import GateError
 from fidelbpe.evaluation.gates import Examination, GateReport
 from fidelbpe.evaluation.metrics import Metrics
-from fidelbpe.release import catalog, evidence, examining, places, repeating, served
+from fidelbpe.release import catalog, evidence, examining, places, repeating, rollback, served
 from fidelbpe.release.candidate import Candidate
 from fidelbpe.release.contents import Contents, as_judged
 from fidelbpe.release.decision import (
@@ -24,11 +24,18 @@ from fidelbpe.release.decision import (
 from fidelbpe.release.places import Folder, Place
 from fidelbpe.release.served import Release
 from fidelbpe.report.findings import Wording
-from fidelbpe.storage import manifests
-from fidelbpe.storage.manifests import REPORT_FILE, Pointer
+from fidelbpe.storage.manifests import REPORT_FILE
 from fidelbpe.storage.urls import basename, join
 
 _NO_VERSION = "candidate"  # What a refused candidate's files have for a version.
+
+
+@dataclass(frozen=True)
+class Upload:
+    release: str  # Its folder in the store.
+    destination: Place
+    replacing: str | None  # The latest version there when the decision was made.
+    withdrawn: list[str]
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,7 @@ class Publication:
     folder: str  # The latest release or, if the candidate was refused, where that is kept.
     report: str  # That folder's full report if the store has it, or else the one in the folder.
     was_judged: bool  # False if an earlier run had settled it.
+    uploads: Sequence[Upload] = ()  # Those of the store's latest release, which are still to be done.
 
     @property
     def wording(self) -> Wording:
@@ -59,6 +67,8 @@ class _Case:
     candidate: Candidate
     store: Folder
     served: list[Release]
+    served_at: dict[Place, str | None]  # The latest version at each destination.
+    withdrawn: list[str]  # In the store or at a destination.
     standing: Standing
     decision: Decision
 
@@ -76,70 +86,76 @@ def publish(candidates: Sequence[Candidate]) -> list[Publication]:
         publications = [_carry_out(case) for case in cases]
         # The pointers move last, once every release is written, so that none points at a half-written one.
         for case in cases:
-            # An unchanged release may have been judged again because its latest.json was lost. This restores it.
-            if isinstance(case.decision, Publish | Unchanged) and case.standing.needs_gates:
-                catalog.point(case.store.label, case.decision.version, case.standing.pointer.withdrawn)
-        return publications
+            _move_pointer(case)
+        return [replace(done, uploads=_uploads(case)) for case, done in zip(cases, publications, strict=True)]
 
 
 def _decide_on(candidate: Candidate) -> _Case:
     store = places.store(candidate.store, candidate.name)
     destinations = places.destinations(candidate.config.publish, candidate.name)
+    all_places = [store, *destinations]
+    # This is read first. If another store publishes after it, the upload finds that out.
+    served_at = {destination: destination.pointer().version for destination in destinations}
     releases = served.being_served(store, destinations)
-    pointer = store.pointer()
-    stored_version = _stored_version(candidate, store, pointer)
+    withdrawn = served.withdrawn_at(all_places)
+
+    withdrawn_version = _withdrawn_version(candidate, releases, all_places)
+    stored_version = _stored_version(candidate, store, withdrawn)
     standing = Standing(
-        version=stored_version or _new_version(candidate, store, destinations),
+        version=withdrawn_version or stored_version or _new_version(candidate, store, destinations, withdrawn),
         is_stored=stored_version is not None,
-        pointer=pointer,
+        pointer=store.pointer(),
         served=[release.version for release in releases],
+        is_withdrawn=withdrawn_version is not None,
     )
     if standing.needs_gates:
-        examination = examining.examine(candidate, releases, places=[store, *destinations])
+        examination = examining.examine(candidate, releases, all_places)
     else:
         # `decide` won't look at it, so the costly comparisons are skipped.
         examination = Examination(candidate.metrics.tokenizers)
     decision = decide(standing, examination, candidate.config.gates)
-    return _Case(candidate, store, releases, standing, decision)
+    return _Case(candidate, store, releases, served_at, withdrawn, standing, decision)
 
 
-def _stored_version(candidate: Candidate, store: Folder, pointer: Pointer) -> str | None:
-    """The version of an undamaged release in the store that the candidate already is, if there is one.
-
-    A tokenizer that was rolled back counts as that release, whatever else has changed around it.
-    """
-    # Both hold versions, oldest first.
-    same_tokenizer = []  # With the candidate's model file.
-    same_release = []  # With its identity as well, which covers its other files and its figures.
-    for version, manifest in catalog.versions(store.label).items():
-        if manifest.files.get(candidate.model.filename) == candidate.model.file.sha256:
-            same_tokenizer.append(version)
-            if manifest.identity == candidate.identity:
-                same_release.append(version)
-
-    best_first = []
-    if pointer.version in same_release:
-        best_first.append(pointer.version)
-    # If the latest has this tokenizer too, the tokenizer itself was not rolled back, whichever releases were.
-    if pointer.version not in same_tokenizer:
-        best_first += [version for version in reversed(same_tokenizer) if version in pointer.withdrawn]
-    best_first += reversed(same_release)
-    for version in best_first:
-        if manifests.is_whole(store.address(version)):
-            return version
+def _withdrawn_version(candidate: Candidate, releases: list[Release], all_places: list[Place]) -> str | None:
+    """The release with the candidate's tokenizer that was rolled back, whatever else has changed around it."""
+    # If a served release has this tokenizer too, the tokenizer itself was not rolled back, whichever releases were.
+    if not releases or any(_has_the_tokenizer(release, candidate) for release in releases):
+        return None
+    for release in served.withdrawn_releases(all_places):
+        if _has_the_tokenizer(release, candidate):
+            return release.version
     return None
 
 
-def _new_version(candidate: Candidate, store: Folder, destinations: list[Place]) -> str:
+def _has_the_tokenizer(release: Release, candidate: Candidate) -> bool:
+    if release.manifest:
+        return release.manifest.files.get(candidate.model.filename) == candidate.model.file.sha256
+    return release.tokenizer is not None and release.tokenizer.backend.data == candidate.tokenizer.backend.data
+
+
+def _stored_version(candidate: Candidate, store: Folder, withdrawn: list[str]) -> str | None:
+    """The version of an undamaged release in the store that the candidate already is, if there is one."""
+    latest = store.pointer().version
+    same_releases = []
+    for version, manifest in catalog.versions(store.label).items():
+        if manifest.identity == candidate.identity and version not in withdrawn and store.has_whole(version):
+            same_releases.append(version)
+    if latest in same_releases:
+        return latest
+    return same_releases[-1] if same_releases else None
+
+
+def _new_version(candidate: Candidate, store: Folder, destinations: list[Place], withdrawn: list[str]) -> str:
     """The next version after all those in the store and at the destinations, which other stores may publish to."""
     in_store = store.versions()
     elsewhere = [version for destination in destinations for version in destination.versions()]
     for version in elsewhere:
         # If another store has published this very candidate, it keeps the version that it got there.
         is_this_candidate = version.endswith(catalog.short_identity(candidate.identity))
-        if is_this_candidate and version not in in_store:
+        if is_this_candidate and version not in in_store + withdrawn:
             return version
-    return catalog.next_version(in_store + elsewhere, candidate.identity)
+    return catalog.next_version(in_store + elsewhere + withdrawn, candidate.identity)
 
 
 def _carry_out(case: _Case) -> Publication:
@@ -151,7 +167,7 @@ def _carry_out(case: _Case) -> Publication:
             metrics = as_judged(candidate.metrics, decision.report, decision.version)
             folder = case.store.address(decision.version)
             if not case.standing.is_stored:
-                contents = Contents(candidate, decision, decision.version, case.served)
+                contents = Contents(candidate, decision, decision.version, case.served, case.withdrawn)
                 records = catalog.records(candidate.store, candidate.name, decision.version)
                 evidence.write(records, candidate.evidence)
                 repeating.record(records, candidate.config)
@@ -165,16 +181,46 @@ def _carry_out(case: _Case) -> Publication:
             folder = case.store.address(decision.version)
         case Withdrawn():
             metrics = _as_judged_before(case)
-            folder = case.store.address(decision.latest)
+            folder = case.served[0].address
         case Held():
             metrics = as_judged(candidate.metrics, decision.report, version=None)
             folder = case.served[-1].address  # The release that stays, which is `decision.latest`.
         case Refused():
             metrics = as_judged(candidate.metrics, decision.report, _NO_VERSION)
             folder = join(candidate.store, "candidates", candidate.name, catalog.short_identity(candidate.identity))
-            catalog.write(folder, Contents(candidate, decision, _NO_VERSION, case.served).of_refused_candidate())
+            contents = Contents(candidate, decision, _NO_VERSION, case.served, case.withdrawn)
+            catalog.write(folder, contents.of_refused_candidate())
     report = _fullest_report(candidate, folder)
     return Publication(decision, metrics, folder, report, was_judged=case.standing.needs_gates)
+
+
+def _move_pointer(case: _Case) -> None:
+    decision = case.decision
+    pointer = case.standing.pointer
+    if isinstance(decision, Publish | Unchanged):
+        # An unchanged release may have been judged again because its latest.json was lost. This restores it.
+        if case.standing.needs_gates:
+            catalog.point(case.store.label, decision.version, case.withdrawn)
+    elif pointer.version in case.withdrawn:
+        # Another store has rolled our latest back at a destination, and this store follows if it can.
+        earlier = rollback.newest_before(case.store, pointer.version, withdrawn=case.withdrawn)
+        if earlier:
+            catalog.point(case.store.label, earlier, case.withdrawn)
+
+
+def _uploads(case: _Case) -> list[Upload]:
+    """The store's latest goes to each destination, unless it would replace a release that it was not compared with."""
+    latest = case.store.pointer().version
+    if latest is None or latest in case.withdrawn:
+        return []
+    has_passed_the_gates = isinstance(case.decision, Publish | Unchanged)
+    our_versions = case.store.versions()
+    uploads = []
+    for destination, version in case.served_at.items():
+        is_from_another_store = version is not None and version not in our_versions
+        if has_passed_the_gates or not is_from_another_store:
+            uploads.append(Upload(case.store.address(latest), destination, version, case.withdrawn))
+    return uploads
 
 
 def _fullest_report(candidate: Candidate, folder: str) -> str:

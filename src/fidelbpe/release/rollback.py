@@ -1,7 +1,6 @@
 """Pointing `latest` back, in the store and wherever the withdrawn releases were sent."""
 
-import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from fidelbpe import storage
 from fidelbpe.config.releasing import Publishing
@@ -9,12 +8,14 @@ from fidelbpe.errors import FidelError, InputError, StorageError
 from fidelbpe.release import catalog, places
 from fidelbpe.release.places import Folder, Place
 from fidelbpe.storage import manifests, versioned
-from fidelbpe.storage.urls import join
 from fidelbpe.storage.versioned import Json
 
-log = logging.getLogger(__name__)
-
 _DESTINATIONS_FILE = "destinations.json"
+_UNFINISHED_FILE = "rollback.json"  # It is there from before a rollback's first change until after its last.
+
+
+class _NothingToServe(FidelError):
+    """A destination has no release to go back to."""
 
 
 def remember_destinations(store: str, name: str, settings: Publishing) -> None:
@@ -28,36 +29,51 @@ def remember_destinations(store: str, name: str, settings: Publishing) -> None:
         versioned.write(catalog.records(store, name, _DESTINATIONS_FILE), {"publish": [*entries, entry]})
 
 
-def roll_back(store: str, name: str, *, wanted: str | None) -> str:
-    """Point the store at a version, or at the one before. Newer ones are withdrawn, so no rerun restores them."""
-    home = catalog.home(store, name)
+def roll_back(store: str, name: str, *, wanted: str | None) -> Iterator[str]:
+    """Point the store at a version, or at the one before, and then the destinations. Yields a sentence for each.
+
+    Newer releases are withdrawn, so that no rerun restores them.
+    """
+    source = places.store(store, name)
+    unfinished_file = catalog.records(store, name, _UNFINISHED_FILE)
     with catalog.locked(store, name):
-        versions = catalog.taken_versions(home)
-        pointer = manifests.pointer(home)
-        if wanted is None:
-            version = _before_the_latest(home, versions, pointer)
+        versions = source.versions()
+        pointer = source.pointer()
+        unfinished = versioned.read_if_sound(unfinished_file) or {}
+        # A rollback that was cut short is forgotten once a release has been made after it.
+        if wanted is None and unfinished.get("versions") == versions and pointer.version in unfinished["between"]:
+            version = unfinished["between"][-1]
+            is_named = unfinished["is_named"]
+            yield "The last rollback was cut short, so this finishes it."
         else:
-            version = _named(home, versions, wanted)
-        catalog.check_whole(join(home, version))
+            version = _before_the_latest(source) if wanted is None else _named(source.label, versions, wanted)
+            is_named = wanted is not None
+        catalog.check_whole(source.address(version))
 
-        position = versions.index(version)
-        still_withdrawn = [older for older in versions[:position] if older in pointer.withdrawn]
-        newer = versions[position + 1 :]
-        catalog.point(home, version, withdrawn=still_withdrawn + newer)
-        return version
+        intent = {"between": [pointer.version, version], "is_named": is_named, "versions": versions}
+        versioned.write(unfinished_file, intent)
+        newer = versions[versions.index(version) + 1 :]
+        catalog.point(source.label, version, withdrawn=pointer.withdrawn + newer)
+        yield f"The latest {name} is now {version}."
+
+        yield from _roll_back_destinations(store, name, is_named=is_named)
 
 
-def _before_the_latest(home: str, versions: list[str], pointer: manifests.Pointer) -> str:
-    """The newest release that is older than the latest, undamaged, and not rolled back itself."""
-    # Versions are numbered from 1, so with no latest none is older.
-    latest_number = manifests.number(pointer.version) if pointer.version else 0
-    for version in reversed(versions):
-        is_older = manifests.number(version) < latest_number
-        if not is_older or version in pointer.withdrawn:
-            continue
-        if manifests.is_whole(join(home, version)):
-            return version
-    raise InputError(f"{home} has no whole release before the latest one.")
+def newest_before(place: Place, version: str, *, withdrawn: Collection[str]) -> str | None:
+    """The newest release there that is older than `version`, undamaged, and not rolled back."""
+    for older in sorted(place.versions(), key=manifests.number, reverse=True):
+        is_older = manifests.number(older) < manifests.number(version)
+        if is_older and older not in withdrawn and place.has_whole(older):
+            return older
+    return None
+
+
+def _before_the_latest(store: Folder) -> str:
+    pointer = store.pointer()
+    version = newest_before(store, pointer.version, withdrawn=pointer.withdrawn) if pointer.version else None
+    if version is None:
+        raise InputError(f"{store.label} has no whole release before the latest one.")
+    return version
 
 
 def _named(home: str, versions: list[str], wanted: str) -> str:
@@ -68,38 +84,56 @@ def _named(home: str, versions: list[str], wanted: str) -> str:
     return matches[0]
 
 
-def bring_destinations_into_line(store: str, name: str) -> Iterator[str]:
-    """Yields each destination as it comes to serve the store's latest. One that fails doesn't stop the others."""
+def _roll_back_destinations(store: str, name: str, *, is_named: bool) -> Iterator[str]:
+    """One that fails doesn't stop the others."""
     source = places.store(store, name)
-    failures = []
+    unreached = []
+    stuck = []
     for destination in _destinations(store, name):
         try:
-            if _follow(destination, source):
-                yield destination.label
+            yield _follow(destination, source, is_named=is_named)
+        except _NothingToServe as error:
+            stuck.append(str(error))
         except FidelError as error:
-            failures.append(str(error))
-    if failures:
+            unreached.append(str(error))
+
+    if unreached:
         command = f"fidelbpe rollback {name} {source.pointer().version}"
-        failures.append(f"The store is rolled back. To finish, run `{command}` again.")
-        raise StorageError("\n".join(failures))
+        unreached.append(f"The store is rolled back. To finish, run `{command}` again.")
+    else:
+        storage.remove(catalog.records(store, name, _UNFINISHED_FILE))
+    if stuck or unreached:
+        raise StorageError("\n".join(stuck + unreached))
 
 
-def _follow(destination: Place, source: Folder) -> bool:
-    """Make the destination serve the store's latest, and return True.
+def _follow(destination: Place, store: Folder, *, is_named: bool) -> str:
+    """Point the destination at the store's latest or, if it was never given that, at an older release that it has.
 
-    A destination that serves nothing, or a release from another store, is left alone, and this returns False.
+    Nothing is copied there, since a release that was kept from it may be private.
     """
-    pointer = source.pointer()
-    served_there = destination.pointer().version
-    if served_there is None or pointer.version is None:
-        return False
-    if served_there not in source.versions():
-        log.warning("%s serves %s, which is not from this store, so it is left alone.", destination.label, served_there)
-        return False
-    latest = source.address(pointer.version)
-    if not destination.serves(latest):
-        destination.serve(latest, pointer.withdrawn)
-    return True
+    latest, withdrawn, _ = store.pointer()
+    assert latest, "the store has just been pointed at it"
+    there = destination.pointer()
+    if there.version is None:
+        return f"{destination.label} serves nothing."
+    if there.version not in store.versions():
+        destination.point_at(there.version, withdrawn)  # So that no other store's rollback returns to ours.
+        return f"{destination.label} serves {there.version}, which is not from this store, so it is left alone."
+
+    # Only a user who names a version can restore one that was rolled back there.
+    may_be_served = is_named or latest not in there.withdrawn
+    if may_be_served and latest in destination.versions() and destination.has_whole(latest):
+        destination.point_at(latest, withdrawn)
+        return f"So it is at {destination.label}."
+
+    older = newest_before(destination, latest, withdrawn=[*withdrawn, *there.withdrawn])
+    if older is None:
+        raise _NothingToServe(
+            f"{destination.label} still serves {there.version}. It was never given {latest} or an earlier release, or "
+            "has lost it, and a rollback uploads nothing. To replace it, train again with that destination."
+        )
+    destination.point_at(older, withdrawn)
+    return f"{destination.label} has no {latest} to serve, so its latest is now {older}."
 
 
 def _destinations(store: str, name: str) -> list[Place]:

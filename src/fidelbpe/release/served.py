@@ -1,7 +1,6 @@
 """A release as users are being served it, wherever that is. Any of its files may be lost."""
 
-import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,8 +17,6 @@ from fidelbpe.release.places import Folder, Place
 from fidelbpe.storage import digests, manifests
 from fidelbpe.storage.manifests import CONFIG_FILE, METRICS_FILE, InputRecord, Manifest
 from fidelbpe.tokenizer import Tokenizer, loading
-
-log = logging.getLogger(__name__)
 
 
 class _RecordedDedupe(BaseModel):
@@ -122,12 +119,16 @@ def withdrawn_at(places: Iterable[Place]) -> list[str]:
 
 
 def being_served(store: Place, destinations: list[Place]) -> list[Release]:
-    """The store's latest, then each release at a destination that did not come from this store."""
+    """The store's latest, then each release at a destination that did not come from this store.
+
+    If a destination has rolled back the store's latest, it knows better, and only the destinations' count.
+    """
     releases = {}
+    versions_in_store = []
     latest = latest_at(store)
-    if latest:
+    if latest and latest.version not in withdrawn_at(destinations):
         releases[latest.version] = latest
-    versions_in_store = set(store.versions())
+        versions_in_store = store.versions()
     for destination in destinations:
         release = latest_at(destination)
         if release and release.version not in versions_in_store:
@@ -135,15 +136,10 @@ def being_served(store: Place, destinations: list[Place]) -> list[Release]:
     return list(releases.values())
 
 
-def may_replace(destination: Place, store: Place, *, has_passed_the_gates: bool) -> bool:
-    """Whether the store's latest may go to a destination, which others may publish to or roll back as well."""
-    there = destination.pointer()
-    latest = store.pointer().version
-    if latest in there.withdrawn:
-        log.warning("%s was rolled back at %s, which still serves %s.", latest, destination.label, there.version)
-        return False
-    if has_passed_the_gates:
-        return True
-    # The gates have not compared it with a release from another store, so it may not replace one.
-    serves_another_stores = there.version is not None and there.version not in store.versions()
-    return not serves_another_stores
+def withdrawn_releases(places: Sequence[Place]) -> list[Release]:
+    """Each version that was rolled back, newest first, once for each place that has it."""
+    withdrawn = withdrawn_at(places)
+    releases = []
+    for place in places:
+        releases += [Release(place, version) for version in place.versions() if version in withdrawn]
+    return sorted(releases, key=lambda release: manifests.number(release.version), reverse=True)

@@ -64,6 +64,7 @@ class Manifest:
     better: dict[str, float]  # The earlier releases that beat this one, and by how much.
     # Releases up to 0.2.0 lack these.
     text: str | None  # A digest of the corpus's distinct documents.
+    withdrawn: list[str]  # The earlier releases that had been rolled back, which the Hub has no other place for.
     is_redacted: bool  # Whether its files are free of the user's sentences, file names and folders.
 
     def to_bytes(self) -> bytes:
@@ -77,28 +78,32 @@ class Pointer(NamedTuple):
 
 
 def pointer(home: str) -> Pointer:
-    """What latest.json says. If it is missing or damaged, the store's copy counts, or else the newest whole release."""
+    """What latest.json says. If it is missing or damaged, its copy counts, or else the newest whole release."""
     original = _read_pointer(join(home, POINTER))
     if original:
         return original
 
-    copy_location = pointer_copy(home)
-    copy = _read_pointer(copy_location) if copy_location else None
-    if copy:
-        return Pointer(copy.version, copy.withdrawn, is_lost=True)
+    for location in pointer_copies(home):
+        copy = _read_pointer(location)
+        if copy:
+            return Pointer(copy.version, copy.withdrawn, is_lost=True)
 
     for version in reversed(version_names(home)):
-        if is_whole(join(home, version)):
-            return Pointer(version, withdrawn=[], is_lost=True)
+        listed = manifest(join(home, version)) if is_whole(join(home, version)) else None
+        if listed:
+            return Pointer(version, listed.withdrawn, is_lost=True)
     return Pointer(version=None, withdrawn=[])
 
 
-def pointer_copy(home: str) -> str | None:
-    """Where a store keeps its second copy, so that a lost pointer doesn't undo a rollback."""
+def pointer_copies(home: str) -> list[str]:
+    """Where a second copy may be, so that a lost pointer doesn't undo a rollback: a store's, then a destination's."""
+    if is_web(home):
+        return []
+    beside_the_pointer = join(home, f".{POINTER}")
     parts = _HOME_IN_A_STORE.fullmatch(home)
     if not parts:
-        return None
-    return f"{parts['store']}records/{parts['name']}/{POINTER}"
+        return [beside_the_pointer]
+    return [f"{parts['store']}records/{parts['name']}/{POINTER}", beside_the_pointer]
 
 
 def latest(home: str) -> str | None:
@@ -162,6 +167,7 @@ def parse(data: bytes, location: str) -> Manifest:
         split=document.get("split"),
         better=document.get("better", {}),
         text=document.get("text"),
+        withdrawn=document.get("withdrawn", []),
         is_redacted=document.get("is_redacted", False),
     )
 
