@@ -129,9 +129,13 @@ main(command)
 """
 
 
+def run_until_write(pattern, *arguments, operation="write"):
+    """Run a real command, and SIGKILL it if it is about to write to (or move) a location that matches."""
+    return run(sys.executable, "-c", _DYING_RUN, operation, pattern, *arguments, check=False)
+
+
 def kill_at_write(pattern, *arguments, operation="write"):
-    """Run a real command, and SIGKILL it as it is about to write to (or move) a location that matches."""
-    done = run(sys.executable, "-c", _DYING_RUN, operation, pattern, *arguments, check=False)
+    done = run_until_write(pattern, *arguments, operation=operation)
     assert done.returncode == -signal.SIGKILL, done.stderr
 
 

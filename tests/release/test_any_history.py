@@ -1,108 +1,177 @@
-"""Whatever is done to a store, in whatever order, what it and its destination serve can be relied on."""
+"""Whatever is done to two stores, in whatever order, what they and their destination serve can be relied on."""
 
 import contextlib
 import io
 import os
+import random
 import shutil
-import tempfile
+import signal
 from pathlib import Path
 
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+import pytest
 
 import fidelbpe
 from fidelbpe.cli import main
 from fidelbpe.storage import manifests
-from tests.support import prose, write
+from tests.support import prose, run_until_write, write
 
-HOME = "artifacts/releases/tokenizer"
+STORES = ["one", "two"]
 DESTINATION = "shared/tokenizer"
 UNSEEN = prose(400, seed=99)
 MARGIN = 0.02
+STEPS = 16
+REASONS_TO_REFUSE = ("past gates.margin", "both have seen or that neither has")
 
 
-class History(RuleBasedStateMachine):
-    @initialize()
-    def first_release(self):
-        os.chdir(tempfile.mkdtemp(dir=self.root))
-        self.withdrawn = set()
-        self.best = {}
+def home(store):
+    return f"{store}/releases/tokenizer"
+
+
+def served_at(place):
+    return fidelbpe.load(place).backend
+
+
+class History:
+    def __init__(self, seed):
+        self.chance = random.Random(seed)
+        self.withdrawn = {store: set() for store in STORES}
+        self.withdrawn_tokenizers = set()
+        self.fewest_tokens = None
         self.weeks = 1
         write("unseen.txt", UNSEEN)
         write("amh/1.txt", prose(1200))
         write("eng.txt", prose(200, lang="eng"))
-        assert self.run("--data", "amh", "--vocab-size", 1000) == 0
+        assert self.run("one", "--data", "amh", "--vocab-size", 1000) == 0
 
-    def run(self, *options):
-        """The gate measures the same text as the invariant, which therefore needs no room for sampling error."""
-        command = ["train", *map(str, options), "--no-server"]
+    def command(self, store, *options):
+        """The gate measures the same text as `check`, which therefore needs no room for sampling error."""
+        command = ["train", "--out", store, *map(str, options), "--no-server"]
         for setting in ("publish.to=shared", "evaluate.baseline=false", "evaluate.files=unseen.txt"):
             command += ["--set", setting]
+        return command
+
+    def run(self, store, *options):
         with contextlib.redirect_stderr(io.StringIO()) as log:
-            code = main(command)
+            code = main(self.command(store, *options))
         if code:
-            assert code == 1 and "A gate failed" in log.getvalue() and "past gates.margin" in log.getvalue()
+            assert code == 1 and any(reason in log.getvalue() for reason in REASONS_TO_REFUSE), log.getvalue()
+        self.check()
         return code
 
-    @rule(data=st.sampled_from(["amh", "amh", "eng.txt"]), size=st.sampled_from([700, 940, 980, 1100]))
-    def train(self, data, size):
-        self.run("--data", data, "--vocab-size", size)
-
-    @rule(fewer_tokens=st.sampled_from([20, 40]))
-    def shrink_twice(self, fewer_tokens):
+    def size_near_the_latest(self):
         """Steps this small land on both sides of the margin, alone and together."""
-        for _ in range(2):
-            self.run("--data", "amh", "--vocab-size", fidelbpe.load(HOME).vocab_size - fewer_tokens)
+        return served_at(DESTINATION).size + self.chance.choice([-40, -20, -20, 60])
 
-    @rule()
-    def train_a_worse_one_on_purpose(self):
-        assert self.run("--data", "amh", "--vocab-size", 800, "--set", "gates.regression=false") == 0
-        self.best.clear()
+    def train(self, store):
+        data = self.chance.choice(["amh", "amh", "amh", "eng.txt"])
+        size = self.chance.choice([700, 980, 1000, 1100])
+        self.run(store, "--data", data, "--vocab-size", size, "--set", f"seed={self.chance.choice([0, 0, 1])}")
 
-    @rule()
-    def grow(self):
+    def take_small_steps(self, store):
+        for each_store in (store, self.chance.choice(STORES)):
+            self.run(each_store, "--data", "amh", "--vocab-size", self.size_near_the_latest())
+
+    def train_a_worse_one_on_purpose(self, store):
+        self.fewest_tokens = None
+        assert self.run(store, "--data", "amh", "--vocab-size", 800, "--set", "gates.regression=false") == 0
+
+    def grow(self, store):
         self.weeks += 1
         write(f"amh/{self.weeks}.txt", prose(100, seed=self.weeks))
-        before = fidelbpe.load(HOME).backend.vocabulary
-        assert self.run("--data", "amh", "--set", "train.grow=30", "--set", "gates.keep_ids=true") == 0
-        assert fidelbpe.load(HOME).backend.vocabulary[: len(before)] == before
+        before = served_at(DESTINATION).vocabulary
+        self.run(store, "--data", "amh", "--set", "train.grow=30")
+        assert served_at(DESTINATION).vocabulary[: len(before)] == before
 
-    @rule()
-    def roll_back(self):
-        latest = manifests.latest(HOME)
-        if main(["rollback", "tokenizer"]) == 0:
-            self.withdrawn.add(latest)
-            self.best.clear()
+    def kill_a_run(self, store):
+        moment = self.chance.choice(
+            [
+                "records/.*/report",
+                "releases/.*/manifest",
+                "releases/.*/latest",
+                "shared/.*/tokenizer.json",
+                "shared/.*/latest",
+            ]
+        )
+        options = ["--data", "amh", "--vocab-size", served_at(DESTINATION).size + 50]
+        run_until_write(moment, *self.command(store, *options))
+        if self.chance.random() < 0.5:
+            self.check()
+            self.run(store, *options)
 
-    @rule()
-    def collect_garbage(self):
-        assert main(["gc", "--keep-last", "0"]) == 0
+    def roll_back(self, store, *, killed_at=None):
+        latest = manifests.latest(home(store))
+        before = served_at(DESTINATION).data
+        command = ["rollback", "tokenizer", "--out", store]
+        was_killed = killed_at and run_until_write(killed_at, *command).returncode == -signal.SIGKILL
+        if was_killed or not killed_at:
+            assert main(command) in (0, 2)  # It is 2 if the store has nothing to go back to.
+        if manifests.latest(home(store)) != latest:
+            self.withdrawn[store].add(latest)
+        if served_at(DESTINATION).data != before:
+            self.fewest_tokens = None
+            self.withdrawn_tokenizers.add(before)
+            self.withdrawn_tokenizers.discard(served_at(DESTINATION).data)
 
-    @rule(lost=st.sampled_from(["pointer", "evidence", "checkpoints", "old manifest"]))
-    def lose(self, lost):
-        if lost == "pointer":
-            Path(HOME, "latest.json").unlink(missing_ok=True)
-        elif lost == "checkpoints":
-            shutil.rmtree("artifacts/checkpoints", ignore_errors=True)
-        elif lost == "evidence":
-            for folder in Path("artifacts/records/tokenizer").glob("v*"):
-                shutil.rmtree(folder)
-        elif (oldest := manifests.version_names(HOME)[0]) != manifests.latest(HOME):
-            Path(HOME, oldest, "manifest.json").write_text("{")
+    def kill_a_rollback(self, store):
+        self.roll_back(store, killed_at=self.chance.choice(["releases/.*/latest", "shared/.*/latest"]))
 
-    @invariant()
-    def what_is_served_is_whole_current_and_good(self):
-        assert manifests.latest(HOME) == manifests.latest(DESTINATION)
-        for home in (HOME, DESTINATION):
-            latest = manifests.latest(home)
-            assert manifests.is_whole(f"{home}/{latest}") and latest not in self.withdrawn
-            tokens = sum(map(len, fidelbpe.load(home).encode_batch(UNSEEN)))
-            self.best[home] = min(self.best.get(home, tokens), tokens)
-            assert tokens <= self.best[home] * (1 + MARGIN)
+    def collect_garbage(self, store):
+        assert main(["gc", "--keep-last", "0", "--out", store]) == (0 if Path(store).exists() else 2)
+
+    def lose_a_file(self, store):
+        old_versions = [
+            version for version in manifests.version_names(home(store)) if version != manifests.latest(home(store))
+        ]
+        paths = [
+            Path(home(store), "latest.json"),
+            Path(DESTINATION, "latest.json"),
+            Path(store, "checkpoints"),
+            *Path(store, "records/tokenizer").glob("v*"),
+            *(Path(home(store), version, "manifest.json") for version in old_versions[:1]),
+        ]
+        path = self.chance.choice(paths)
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+    def lose_the_store(self, store):
+        shutil.rmtree(store, ignore_errors=True)
+
+    def check(self):
+        for store in STORES:
+            latest = manifests.latest(home(store))
+            assert latest is None or manifests.is_whole(f"{home(store)}/{latest}")
+            assert latest not in self.withdrawn[store]
+
+        latest = manifests.latest(DESTINATION)
+        assert manifests.is_whole(f"{DESTINATION}/{latest}")
+        assert all(latest not in versions for versions in self.withdrawn.values())
+        assert served_at(DESTINATION).data not in self.withdrawn_tokenizers
+        tokens = sum(map(len, fidelbpe.load(DESTINATION).encode_batch(UNSEEN)))
+        self.fewest_tokens = min(self.fewest_tokens or tokens, tokens)
+        assert tokens <= self.fewest_tokens * (1 + MARGIN)
 
 
-def test_the_latest_is_always_whole_never_withdrawn_and_never_past_the_margin(tmp_path):
-    History.root = tmp_path
-    examples = int(os.environ.get("HISTORIES", 4))
-    run_state_machine_as_test(History, settings=settings(max_examples=examples, stateful_step_count=14))
+WEIGHTS = {
+    History.train: 4,
+    History.take_small_steps: 4,
+    History.train_a_worse_one_on_purpose: 1,
+    History.grow: 3,
+    History.kill_a_run: 1,
+    History.roll_back: 3,
+    History.kill_a_rollback: 1,
+    History.collect_garbage: 1,
+    History.lose_a_file: 3,
+    History.lose_the_store: 1,
+}
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", 4))))
+def test_what_is_served_is_always_whole_never_withdrawn_and_never_past_the_margin(seed):
+    history = History(seed)
+    for step in history.chance.choices(list(WEIGHTS), list(WEIGHTS.values()), k=STEPS):
+        store = history.chance.choice(STORES)
+        print(f"== {step.__name__} in {store}")
+        step(history, store)
+        history.check()

@@ -201,6 +201,15 @@ def test_a_candidate_faces_the_release_that_beat_the_latest(build, tmp_path):
     assert publish(build("corpus", vocab_size=1210))["published"]
 
 
+def test_going_back_to_a_tokenizer_does_not_forget_the_one_that_beat_it(build, tmp_path):
+    unseen = str(write(tmp_path / "unseen.txt", prose(500, seed=9)))
+    best, middle, worst = (build("corpus", vocab_size=size, evaluate__files=unseen) for size in (1600, 1560, 1520))
+    publish(middle)
+    best_version = publish(best)["version"]
+    assert publish(middle)["version"].startswith("v3-")
+    assert f"against {best_version}" in refusal(worst)
+
+
 def test_articles_crawled_again_with_another_date_pass(build):
     for week in (1, 2, 3):
         assert publish(build(f"week{week}/news.txt", vocab_size=4000))["published"]

@@ -1,18 +1,21 @@
 import errno
 import json
 import os
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import s3fs
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from benchmarks import faults
 from fidelbpe.errors import StorageError
 from fidelbpe.release import catalog
 from fidelbpe.storage import faults as storage_faults
 from fidelbpe.storage import manifests
-from tests.support import FIDELBPE, free_port, kill_at_write, model_of, redone, run
+from tests.support import FIDELBPE, free_port, kill_at_write, model_of, prose, redone, run, write
 
 HOME = "artifacts/releases/tokenizer"
 
@@ -71,9 +74,21 @@ def test_only_passing_faults_are_retried(number, attempts):
     assert len(calls) == attempts
 
 
-def test_a_local_dask_cluster_gives_the_same_tokenizer(train, corpus):
-    done = run(
-        *FIDELBPE, "train", "--data", corpus, "--vocab-size", 1200, "--set", "runner=dask", "--no-server", "--json"
-    )
-    assert model_of(json.loads(done.stdout)) == model_of(train("--data", corpus, out="local"))
-    assert "Traceback" not in done.stderr
+@settings(max_examples=4)
+@example(runner="dask", shard_mb=0.03, workers=2)
+@given(runner=st.just("threads"), shard_mb=st.sampled_from([0.004, 0.011, 0.03]), workers=st.integers(1, 3))
+def test_shards_workers_and_the_runner_change_no_result(cli, train, corpus, runner, shard_mb, workers):
+    """A Dask cluster takes long to start, so it gets one example."""
+    write(corpus / "c.txt", [*prose(40, seed=1), *prose(100, lang="tir")])
+    usual = train("--data", corpus)
+
+    command = ["train", "--data", corpus, "--vocab-size", 1200, "--out", tempfile.mkdtemp(dir="."), "--no-server"]
+    for setting in (f"runner={runner}", f"shard_mb={shard_mb}", f"workers={workers}"):
+        command += ["--set", setting]
+    if runner == "dask":
+        done = run(*FIDELBPE, *command, "--json")
+        assert "Traceback" not in done.stderr
+        outcome = json.loads(done.stdout)
+    else:
+        outcome = json.loads(cli(*command, "--json").out)
+    assert model_of(outcome) == model_of(usual) and outcome["metrics"] == usual["metrics"]

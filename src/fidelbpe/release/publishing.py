@@ -24,6 +24,7 @@ from fidelbpe.release.decision import (
 from fidelbpe.release.places import Folder, Place
 from fidelbpe.release.served import Release
 from fidelbpe.report.findings import Wording
+from fidelbpe.storage import manifests
 from fidelbpe.storage.manifests import REPORT_FILE
 from fidelbpe.storage.urls import basename, join
 
@@ -100,9 +101,11 @@ def _decide_on(candidate: Candidate) -> _Case:
     withdrawn = served.withdrawn_at(all_places)
 
     withdrawn_version = _withdrawn_version(candidate, releases, all_places)
-    stored_version = _stored_version(candidate, store, withdrawn)
+    taken = [version for place in all_places for version in place.versions()] + withdrawn
+    reusable = [version for version in taken if version not in withdrawn and _is_newest(version, among=releases)]
+    stored_version = _stored_version(candidate, store, reusable)
     standing = Standing(
-        version=withdrawn_version or stored_version or _new_version(candidate, store, destinations, withdrawn),
+        version=withdrawn_version or stored_version or _new_version(candidate, store, taken=taken, reusable=reusable),
         is_stored=stored_version is not None,
         pointer=store.pointer(),
         served=[release.version for release in releases],
@@ -134,28 +137,31 @@ def _has_the_tokenizer(release: Release, candidate: Candidate) -> bool:
     return release.tokenizer is not None and release.tokenizer.backend.data == candidate.tokenizer.backend.data
 
 
-def _stored_version(candidate: Candidate, store: Folder, withdrawn: list[str]) -> str | None:
+def _is_newest(version: str, *, among: list[Release]) -> bool:
+    """Going back to an older tokenizer makes a new release, whose manifest can list the ones that beat it since."""
+    for release in among:
+        if release.version != version and manifests.number(release.version) >= manifests.number(version):
+            return False
+    return True
+
+
+def _stored_version(candidate: Candidate, store: Folder, reusable: list[str]) -> str | None:
     """The version of an undamaged release in the store that the candidate already is, if there is one."""
-    latest = store.pointer().version
-    same_releases = []
     for version, manifest in catalog.versions(store.label).items():
-        if manifest.identity == candidate.identity and version not in withdrawn and store.has_whole(version):
-            same_releases.append(version)
-    if latest in same_releases:
-        return latest
-    return same_releases[-1] if same_releases else None
+        if version in reusable and manifest.identity == candidate.identity and store.has_whole(version):
+            return version
+    return None
 
 
-def _new_version(candidate: Candidate, store: Folder, destinations: list[Place], withdrawn: list[str]) -> str:
+def _new_version(candidate: Candidate, store: Folder, *, taken: list[str], reusable: list[str]) -> str:
     """The next version after all those in the store and at the destinations, which other stores may publish to."""
     in_store = store.versions()
-    elsewhere = [version for destination in destinations for version in destination.versions()]
-    for version in elsewhere:
+    for version in reusable:
         # If another store has published this very candidate, it keeps the version that it got there.
         is_this_candidate = version.endswith(catalog.short_identity(candidate.identity))
-        if is_this_candidate and version not in in_store + withdrawn:
+        if is_this_candidate and version not in in_store:
             return version
-    return catalog.next_version(in_store + elsewhere + withdrawn, candidate.identity)
+    return catalog.next_version(taken, candidate.identity)
 
 
 def _carry_out(case: _Case) -> Publication:
