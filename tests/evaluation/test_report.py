@@ -34,7 +34,7 @@ def opened():
 
 @needs.chromium
 def test_the_report_works_offline_and_keeps_text_as_text(outcome, opened):
-    page = opened(outcome["release"])
+    page = opened(Path(outcome["report"]).parent)
     assert page.evaluate("window.ran") is None
     expect(page.locator("main")).to_contain_text("<script>window.ran=1</script>")
     expect(page.locator(".verdict")).to_contain_text("tokens than")

@@ -20,7 +20,11 @@ def test_with_no_parameters_it_reads_data_and_later_repeats_the_latest_release(t
     assert weekly["version"] == manifests.latest("shared/tokenizer") != by_hand["version"]
     assert "regression: true" in fidelbpe.storage.read(f"{weekly['release']}/training_config.yaml").decode()
     shutil.rmtree("artifacts/records")
-    assert fidelbpe.load(train_tokenizer.fn()["release"]).vocab_size == 1500
+    with pytest.raises(fidelbpe.InputError, match="is lost"):
+        train_tokenizer.fn()
+    # A run that arrives at the latest release writes its records again.
+    train("--data", corpus, vocab_size=1500)
+    assert train_tokenizer.fn()["version"] == weekly["version"]
 
 
 def test_settings_set_any_key_and_named_parameters_win(corpus):
@@ -46,9 +50,10 @@ def test_the_parameters_that_a_command_records_give_its_config_and_not_the_files
 
 @pytest.mark.parametrize("lost", [None, "artifacts/records"], ids=["with records", "without"])
 def test_a_repeated_run_keeps_every_stricter_gate_and_no_looser_one(train, corpus, lost):
-    train("--data", corpus, gates={"keep_ids": True, "margin": 0.005, "min_gain": 0.01})
+    corpus.rename("data")
+    train(gates={"keep_ids": True, "margin": 0.005, "min_gain": 0.01})
     one_off = {"keep_ids": False, "regression": False, "margin": 0.5}
-    assert train("--data", corpus, vocab_size=1100, gates=one_off)["published"]
+    assert train(vocab_size=1100, gates=one_off)["published"]
     if lost:
         shutil.rmtree(lost)
     repeated = repeating.config_of_run(None, {}, None)

@@ -232,7 +232,7 @@ def test_a_run_that_falls_silent_is_marked_crashed_and_one_that_completes_is_not
     monkeypatch.setenv("PREFECT_API_URL", server.api_url)
     run(*FIDELBPE, *command, "--output", "whole")
     completed_run = server.last_run()
-    kill_at_write("cut-short/train-", *command, "--output", "cut-short")
+    kill_at_write("cut-short.*/train-", *command, "--output", "cut-short")
     killed_run = server.once_ended(server.last_run())
 
     assert killed_run["state_type"] == "CRASHED"

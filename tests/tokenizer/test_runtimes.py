@@ -10,12 +10,12 @@ import transformers
 
 import fidelbpe
 from fidelbpe.cli import main
-from fidelbpe.tokenizer import ready_made
+from fidelbpe.tokenizer import loading
 from tests import needs
 from tests.support import BYTE_LEVEL, MARATHI, RUSSIAN, cases, model_of, prose, sample
 from tests.tokenizer import runtimes
 
-NAMES = [*BYTE_LEVEL, *ready_made.NAMES]
+NAMES = [*BYTE_LEVEL, *loading.READY_MADE]
 # Stock libraries read "<s>" in a text as the special token, and we don't.
 ROUND_TRIP_TEXTS = [case["text"] for case in cases("roundtrip.jsonl") if case["kind"] != "special_literals"]
 TEXTS = [
@@ -35,7 +35,7 @@ def saved(trained, tmp_path_factory):
     folder = tmp_path_factory.mktemp("saved")
     for recipe, tokenizer in trained.items():
         tokenizer.save(folder / recipe)
-    for name in ready_made.NAMES:
+    for name in loading.READY_MADE:
         assert main(["export", name, str(folder / name)]) == 0
     return folder
 

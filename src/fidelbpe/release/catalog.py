@@ -6,14 +6,14 @@ A name's *home* is STORE/releases/NAME. It holds folders such as v2-816f2c64, an
 import logging
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 
 from fidelbpe import storage
-from fidelbpe.errors import InputError
+from fidelbpe.errors import FidelError, InputError
 from fidelbpe.storage import folders, manifests, versioned
 from fidelbpe.storage.faults import explained
-from fidelbpe.storage.manifests import MANIFEST, POINTER, Manifest
+from fidelbpe.storage.manifests import MANIFEST, POINTER, Manifest, Pointer
 from fidelbpe.storage.urls import join
 
 log = logging.getLogger(__name__)
@@ -124,3 +124,12 @@ def point(home: str, version: str, withdrawn: Iterable[str], *, is_destination: 
 def locked(store: str, name: str) -> AbstractContextManager[None]:
     """The lock of a store is among its records, so that a refused candidate leaves nothing in `releases`."""
     return folders.locked(f"{records(store, name)}.lock")
+
+
+def check_unchanged(place: str, pointer: Pointer, *, expected: Collection[str | None]) -> None:
+    """Another run may have published at the place since the gates ran, and they have not seen its release."""
+    if pointer.version not in expected:
+        raise FidelError(
+            f"{pointer.version} became the latest at {place} while this run was publishing, so it is left there. "
+            "Run this again."
+        )

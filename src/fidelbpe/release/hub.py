@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fidelbpe.errors import InputError
-from fidelbpe.release import catalog, places, redacting
-from fidelbpe.release.served import Release
-from fidelbpe.storage import faults, manifests
+from fidelbpe.release import catalog, redacting
+from fidelbpe.storage import digests, faults, manifests
 from fidelbpe.storage.hub import TIMEOUT_SECONDS, explained, hf
 from fidelbpe.storage.manifests import MANIFEST, Pointer
 from fidelbpe.storage.urls import basename
@@ -89,7 +88,7 @@ class Repository:
         """`withdrawn` is not stored here, since `pointer` works it out from the tags and the manifest."""
         version = basename(folder)
         files = redacting.fit_to_send(catalog.read(folder))
-        places.check_unchanged(self, expected=(replacing, version))
+        catalog.check_unchanged(self.label, self.pointer(), expected=(replacing, version))
         self._commit(version, files)
 
     def point_at(self, version: str, withdrawn: Sequence[str]) -> None:
@@ -105,13 +104,13 @@ class Repository:
 
     def _files_of(self, version: str) -> dict[str, bytes] | None:
         """None if the release is not all here."""
-        release = Release(self, version)
-        if release.manifest is None:
+        manifest_file = self.read(version, MANIFEST)
+        if manifest_file is None:
             return None
-        files = {MANIFEST: self.read(version, MANIFEST) or b""}
-        for name in release.manifest.files:
-            data = release.file(name)
-            if data is None:
+        files = {MANIFEST: manifest_file}
+        for name, digest in manifests.parse(manifest_file, self.address(version)).files.items():
+            data = self.read(version, name)
+            if data is None or digests.sha256(data) != digest:
                 return None
             files[name] = data
         return files

@@ -1,13 +1,13 @@
 """The places that serve a name's releases to users: the store, each entry of `publish.to`, and the Hub."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
 from fidelbpe import storage
 from fidelbpe.config.releasing import Publishing
-from fidelbpe.errors import FidelError, InputError
+from fidelbpe.errors import InputError
 from fidelbpe.release import catalog, redacting
 from fidelbpe.storage import folders, manifests
 from fidelbpe.storage.manifests import Pointer
@@ -87,7 +87,7 @@ class Folder:
     def serve(self, folder: str, withdrawn: Sequence[str], *, replacing: str | None) -> None:
         version = basename(folder)
         with self._locked():
-            check_unchanged(self, expected=(replacing, version))
+            catalog.check_unchanged(self.label, self.pointer(), expected=(replacing, version))
             if not self.has_whole(version):
                 catalog.write(self.address(version), redacting.fit_to_send(catalog.read(folder)))
             self._point(version, withdrawn)
@@ -105,16 +105,6 @@ class Folder:
 
     def _locked(self) -> AbstractContextManager[None]:
         return folders.locked(join(self.label, ".lock"))
-
-
-def check_unchanged(destination: Place, *, expected: Collection[str | None]) -> None:
-    """Another store may have published there since the gates ran, and they have not seen its release."""
-    version = destination.pointer().version
-    if version not in expected:
-        raise FidelError(
-            f"{version} became the latest at {destination.label} while this run was publishing, so it is left there. "
-            "Run this again."
-        )
 
 
 def store(out: str, name: str) -> Folder:

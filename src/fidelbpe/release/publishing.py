@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
+from fidelbpe import storage
 from fidelbpe.errors import GateError
 from fidelbpe.evaluation.gates import Examination, GateReport
 from fidelbpe.evaluation.metrics import Metrics
@@ -95,7 +96,8 @@ def _decide_on(candidate: Candidate) -> _Case:
     store = places.store(candidate.store, candidate.name)
     destinations = places.destinations(candidate.config.publish, candidate.name)
     all_places = [store, *destinations]
-    # This is read first. If another store publishes after it, the upload finds that out.
+    # These are read first. If another run publishes after that, `catalog.check_unchanged` finds it out.
+    pointer = store.pointer()
     served_at = {destination: destination.pointer().version for destination in destinations}
     releases = served.being_served(store, destinations)
     withdrawn = served.withdrawn_at(all_places)
@@ -107,7 +109,7 @@ def _decide_on(candidate: Candidate) -> _Case:
     standing = Standing(
         version=withdrawn_version or stored_version or _new_version(candidate, store, taken=taken, reusable=reusable),
         is_stored=stored_version is not None,
-        pointer=store.pointer(),
+        pointer=pointer,
         served=[release.version for release in releases],
         is_withdrawn=withdrawn_version is not None,
     )
@@ -174,10 +176,8 @@ def _carry_out(case: _Case) -> Publication:
             folder = case.store.address(decision.version)
             if not case.standing.is_stored:
                 contents = Contents(candidate, decision, decision.version, case.served, case.withdrawn)
-                records = catalog.records(candidate.store, candidate.name, decision.version)
-                evidence.write(records, candidate.evidence)
-                repeating.record(records, candidate.config)
-                catalog.write(records, contents.of_record())
+                _record_for_later_runs(candidate, decision.version)
+                catalog.write(catalog.records(candidate.store, candidate.name, decision.version), contents.of_record())
                 catalog.write(folder, contents.of_release())
         case Unchanged() if decision.report is not None:  # It was judged again in this run.
             metrics = as_judged(candidate.metrics, decision.report, decision.version)
@@ -196,22 +196,36 @@ def _carry_out(case: _Case) -> Publication:
             folder = join(candidate.store, "candidates", candidate.name, catalog.short_identity(candidate.identity))
             contents = Contents(candidate, decision, _NO_VERSION, case.served, case.withdrawn)
             catalog.write(folder, contents.of_refused_candidate())
+    if isinstance(decision, Unchanged):
+        has_records = storage.names(catalog.records(candidate.store, candidate.name, decision.version))
+        if not has_records:
+            _record_for_later_runs(candidate, decision.version)
     report = _fullest_report(candidate, folder)
     return Publication(decision, metrics, folder, report, was_judged=case.standing.needs_gates)
+
+
+def _record_for_later_runs(candidate: Candidate, version: str) -> None:
+    """Keep what the next gate needs, and the settings that a weekly run repeats."""
+    records = catalog.records(candidate.store, candidate.name, version)
+    evidence.write(records, candidate.evidence)
+    repeating.record(records, candidate.config)
 
 
 def _move_pointer(case: _Case) -> None:
     decision = case.decision
     pointer = case.standing.pointer
+    store = case.store
     if isinstance(decision, Publish | Unchanged):
         # An unchanged release may have been judged again because its latest.json was lost. This restores it.
         if case.standing.needs_gates:
-            catalog.point(case.store.label, decision.version, case.withdrawn)
+            # Object storage has no locks, so another run may have published since this one read the pointer.
+            catalog.check_unchanged(store.label, store.pointer(), expected=(pointer.version, decision.version))
+            catalog.point(store.label, decision.version, case.withdrawn)
     elif pointer.version in case.withdrawn:
         # Another store has rolled our latest back at a destination, and this store follows if it can.
-        earlier = rollback.newest_before(case.store, pointer.version, withdrawn=case.withdrawn)
+        earlier = rollback.newest_before(store, pointer.version, withdrawn=case.withdrawn)
         if earlier:
-            catalog.point(case.store.label, earlier, case.withdrawn)
+            catalog.point(store.label, earlier, case.withdrawn)
 
 
 def _uploads(case: _Case) -> list[Upload]:

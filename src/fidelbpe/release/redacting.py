@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus.audit import FileAudit, SourceAudit
+from fidelbpe.corpus.find.sources import DEFAULT_DATA
 from fidelbpe.corpus.shards import RuleEffect
 from fidelbpe.evaluation import samples
 from fidelbpe.evaluation.metrics import Metrics, Previous, Scoreboard, TokenizerMetrics
@@ -78,7 +79,7 @@ def public_config(config: Config) -> Config:
         "compare": tuple(_public_model(model) for model in evaluate.compare),
     }
     changes = {
-        "data": _each_left_out(config.data),
+        "data": () if config.data == (DEFAULT_DATA,) else _each_left_out(config.data),
         "sources": tuple(source.model_copy(update={"path": LEFT_OUT}) for source in config.sources),
         "train": config.train.model_copy(update={"forbid": _each_left_out(config.train.forbid)}),
         "evaluate": evaluate.model_copy(update=evaluate_changes),

@@ -16,6 +16,7 @@ from fidelbpe.text import unicode_scripts
 
 log = logging.getLogger(__name__)
 
+DEFAULT_DATA = "data"
 # More single files than this are taken for a glob that the shell has expanded.
 _MOST_SINGLE_FILES = 20
 
@@ -47,9 +48,9 @@ def with_default_data(config: Config, *, allow_sample: bool) -> Config:
     """The config, reading ./data if it names no text. With no ./data either, a first try may read the sample."""
     if config.data or config.sources:
         return config
-    if os.path.isdir("data"):
+    if os.path.isdir(DEFAULT_DATA):
         log.info("No data was named, so this run reads ./data.")
-        return config.model_copy(update={"data": ("data",)})
+        return config.model_copy(update={"data": (DEFAULT_DATA,)})
     if not allow_sample:
         # A volume may have failed to mount, and the sample must not take the place of its text.
         raise InputError(f"No data was named, and there is no folder data in {os.getcwd()}. Name the text with --data.")
