@@ -20,6 +20,7 @@ def test_a_release_that_was_never_sent_is_not_sent_by_a_rollback(cli, train, cor
     error = cli("rollback", "tokenizer", code=1).err
     assert error.count(f"still serves {public['version']}. It was never given {private['version']}") == 2
     assert manifests.latest(HOME) == private["version"]
+    assert "goes on serving" in train("--data", corpus, vocab_size=1300, **EVERYWHERE)["log"]
     assert manifests.version_names(SHARED) == list(hub.tags) == [public["version"]] and len(hub.commits) == 1
 
 

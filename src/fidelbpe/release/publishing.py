@@ -1,5 +1,6 @@
 """Carrying out the decisions on a run's candidates: decide on them all, write them all, then move the pointers."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -24,10 +25,12 @@ from fidelbpe.release.decision import (
 )
 from fidelbpe.release.places import Folder, Place
 from fidelbpe.release.served import Release
+from fidelbpe.release.standing import has_the_tokenizer, standing_of
 from fidelbpe.report.findings import Wording
-from fidelbpe.storage import manifests
 from fidelbpe.storage.manifests import REPORT_FILE
 from fidelbpe.storage.urls import basename, join
+
+log = logging.getLogger(__name__)
 
 _NO_VERSION = "candidate"  # What a refused candidate's files have for a version.
 
@@ -89,6 +92,7 @@ def publish(candidates: Sequence[Candidate]) -> list[Publication]:
         # The pointers move last, once every release is written, so that none points at a half-written one.
         for case in cases:
             _move_pointer(case)
+        # What is to be uploaded is the latest release, so it is known only now.
         return [replace(done, uploads=_uploads(case)) for case, done in zip(cases, publications, strict=True)]
 
 
@@ -101,18 +105,7 @@ def _decide_on(candidate: Candidate) -> _Case:
     served_at = {destination: destination.pointer().version for destination in destinations}
     releases = served.being_served(store, destinations)
     withdrawn = served.withdrawn_at(all_places)
-
-    withdrawn_version = _withdrawn_version(candidate, releases, all_places)
-    taken = [version for place in all_places for version in place.versions()] + withdrawn
-    reusable = [version for version in taken if version not in withdrawn and _is_newest(version, among=releases)]
-    stored_version = _stored_version(candidate, store, reusable)
-    standing = Standing(
-        version=withdrawn_version or stored_version or _new_version(candidate, store, taken=taken, reusable=reusable),
-        is_stored=stored_version is not None,
-        pointer=pointer,
-        served=[release.version for release in releases],
-        is_withdrawn=withdrawn_version is not None,
-    )
+    standing = standing_of(candidate, store=store, pointer=pointer, destinations=destinations, releases=releases)
     if standing.needs_gates:
         examination = examining.examine(candidate, releases, all_places)
     else:
@@ -120,50 +113,6 @@ def _decide_on(candidate: Candidate) -> _Case:
         examination = Examination(candidate.metrics.tokenizers)
     decision = decide(standing, examination, candidate.config.gates)
     return _Case(candidate, store, releases, served_at, withdrawn, standing, decision)
-
-
-def _withdrawn_version(candidate: Candidate, releases: list[Release], all_places: list[Place]) -> str | None:
-    """The release with the candidate's tokenizer that was rolled back, whatever else has changed around it."""
-    # If a served release has this tokenizer too, the tokenizer itself was not rolled back, whichever releases were.
-    if not releases or any(_has_the_tokenizer(release, candidate) for release in releases):
-        return None
-    for release in served.withdrawn_releases(all_places):
-        if _has_the_tokenizer(release, candidate):
-            return release.version
-    return None
-
-
-def _has_the_tokenizer(release: Release, candidate: Candidate) -> bool:
-    if release.manifest:
-        return release.manifest.files.get(candidate.model.filename) == candidate.model.file.sha256
-    return release.tokenizer is not None and release.tokenizer.backend.data == candidate.tokenizer.backend.data
-
-
-def _is_newest(version: str, *, among: list[Release]) -> bool:
-    """Going back to an older tokenizer makes a new release, whose manifest can list the ones that beat it since."""
-    for release in among:
-        if release.version != version and manifests.number(release.version) >= manifests.number(version):
-            return False
-    return True
-
-
-def _stored_version(candidate: Candidate, store: Folder, reusable: list[str]) -> str | None:
-    """The version of an undamaged release in the store that the candidate already is, if there is one."""
-    for version, manifest in catalog.versions(store.label).items():
-        if version in reusable and manifest.identity == candidate.identity and store.has_whole(version):
-            return version
-    return None
-
-
-def _new_version(candidate: Candidate, store: Folder, *, taken: list[str], reusable: list[str]) -> str:
-    """The next version after all those in the store and at the destinations, which other stores may publish to."""
-    in_store = store.versions()
-    for version in reusable:
-        # If another store has published this very candidate, it keeps the version that it got there.
-        is_this_candidate = version.endswith(catalog.short_identity(candidate.identity))
-        if is_this_candidate and version not in in_store:
-            return version
-    return catalog.next_version(taken, candidate.identity)
 
 
 def _carry_out(case: _Case) -> Publication:
@@ -229,18 +178,28 @@ def _move_pointer(case: _Case) -> None:
 
 
 def _uploads(case: _Case) -> list[Upload]:
-    """The store's latest goes to each destination, unless it would replace a release that it was not compared with."""
     latest = case.store.pointer().version
     if latest is None or latest in case.withdrawn:
         return []
-    has_passed_the_gates = isinstance(case.decision, Publish | Unchanged)
-    our_versions = case.store.versions()
     uploads = []
-    for destination, version in case.served_at.items():
-        is_from_another_store = version is not None and version not in our_versions
-        if has_passed_the_gates or not is_from_another_store:
-            uploads.append(Upload(case.store.address(latest), destination, version, case.withdrawn))
+    for destination, version_there in case.served_at.items():
+        if _may_send(case, latest, destination, version_there):
+            uploads.append(Upload(case.store.address(latest), destination, version_there, case.withdrawn))
+        else:
+            log.warning("%s goes on serving %s, since %s is not this run's.", destination.label, version_there, latest)
     return uploads
+
+
+def _may_send(case: _Case, latest: str, destination: Place, version_there: str | None) -> bool:
+    """Whether the store's latest release may take the place of the one at a destination."""
+    has_passed_the_gates = isinstance(case.decision, Publish | Unchanged)
+    if has_passed_the_gates or version_there is None:
+        return True
+    if version_there not in case.store.versions():
+        return False  # That is another store's, and the gates have not compared the two.
+    # An earlier run may have kept its release from this destination on purpose.
+    was_given = latest in destination.versions()
+    return was_given or has_the_tokenizer(Release(case.store, latest), case.candidate)
 
 
 def _fullest_report(candidate: Candidate, folder: str) -> str:

@@ -130,7 +130,7 @@ def _follow(destination: Place, store: Folder, *, is_named: bool) -> str:
     if older is None:
         raise _NothingToServe(
             f"{destination.label} still serves {there.version}. It was never given {latest} or an earlier release, or "
-            "has lost it, and a rollback uploads nothing. To replace it, train again with that destination."
+            "has lost it, and a rollback uploads nothing. To replace it, publish another release there."
         )
     destination.point_at(older, withdrawn)
     return f"{destination.label} has no {latest} to serve, so its latest is now {older}."

@@ -124,14 +124,17 @@ def being_served(store: Place, destinations: list[Place]) -> list[Release]:
     If a destination has rolled back the store's latest, it knows better, and only the destinations' count.
     """
     releases = {}
-    versions_in_store = []
+    outdated = []  # A destination that serves one of these only lags behind the store.
     latest = latest_at(store)
     if latest and latest.version not in withdrawn_at(destinations):
         releases[latest.version] = latest
-        versions_in_store = store.versions()
+        withdrawn = store.pointer().withdrawn
+        for version in store.versions():
+            if version in withdrawn or manifests.number(version) <= manifests.number(latest.version):
+                outdated.append(version)
     for destination in destinations:
         release = latest_at(destination)
-        if release and release.version not in versions_in_store:
+        if release and release.version not in outdated:
             releases.setdefault(release.version, release)
     return list(releases.values())
 
