@@ -41,7 +41,7 @@ $(VENV)/.installed-stock: | $(BIN)/python
 
 # What the tests would otherwise skip. It needs npm and micromamba, and takes about 2 GB.
 test-tools: $(VENV)/.installed-dev
-	$(BIN)/pip install --quiet torch==2.13.0 peft
+	$(BIN)/pip install --quiet torch==2.13.0 accelerate peft sentence-transformers
 	$(BIN)/pip install --quiet --upgrade --no-compile --no-deps --target $(VENV)/stock/megatron 'megatron-core==0.16.*'
 	npm install --silent --no-package-lock --prefix $(VENV)/stock/js '@huggingface/tokenizers@0.2'
 	test -d $(VENV)/stock/llama || micromamba create --quiet --yes --prefix $(VENV)/stock/llama -c conda-forge 'llama.cpp=*=cpu*'

@@ -40,6 +40,11 @@ deployments:
     work_pool: *pool
 
   - name: manual
+    entrypoint: fidelbpe.flows.trim.trim_model
+    description: Write a smaller copy of an open model, with only the tokens that you need.
+    work_pool: *pool
+
+  - name: manual
     entrypoint: fidelbpe.flows.tokenize.tokenize_corpus
     description: Write a corpus as token shards for pretraining.
     work_pool: *pool

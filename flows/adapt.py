@@ -1,51 +1,58 @@
-"""The flow `adapt-model`: an open model's tokenizer is extended, and the model gets rows for the new tokens.
+"""The flow `adapt-model`: an open model gets more tokens, or a given tokenizer, and rows for what is new to it."""
 
-PyTorch comes with an extra, so the modules that need it are imported only once it is known to be there.
-"""
-
-import importlib.util
+import itertools
+import os
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 from prefect import flow
-from prefect.futures import PrefectFuture
 
-from fidelbpe import storage
 from fidelbpe.config import merging
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus.find import sources
+from fidelbpe.corpus.find.sources import DEFAULT_DATA, SourceFiles
 from fidelbpe.corpus.prepared import Corpus
-from fidelbpe.errors import InputError, missing_extra
+from fidelbpe.errors import InputError
 from fidelbpe.evaluation import samples
-from fidelbpe.evaluation.samples import Sample
-from fidelbpe.extension import base_files, bases
-from fidelbpe.extension.inheriting import NEW_TOKENS_FILE
+from fidelbpe.extension import base_files, bases, following, model_tokenizer
+from fidelbpe.extension.model_tokenizer import NewTokenizer, ShippedTokenizer
 from fidelbpe.flows import ui
 from fidelbpe.flows.candidate import build_candidates
-from fidelbpe.flows.prepare import prepare_corpus
+from fidelbpe.flows.model import (
+    BaseModel,
+    as_passages,
+    draw_lines,
+    find_model,
+    own_languages,
+    rework_of,
+    texts_of,
+    write_checked,
+)
+from fidelbpe.flows.prepare import ingest_files, prepare_corpus
 from fidelbpe.flows.publish import Outcome, publish_all
 from fidelbpe.plan import Plan, make_plan
-from fidelbpe.release import catalog
-from fidelbpe.storage import folders, outputs
-from fidelbpe.storage.checkpoints import Ref
-from fidelbpe.storage.urls import without_folders
+from fidelbpe.release import training_config
+from fidelbpe.storage import credentials, folders, versioned
 from fidelbpe.storage.versioned import Json
-from fidelbpe.tasks.evaluate import draw_sample
 from fidelbpe.tasks.runtime.ledger import StageAccount
 from fidelbpe.tasks.runtime.run import Run, run_of
+from fidelbpe.weights import texts
 from fidelbpe.weights.model_card import Adaptation
+from fidelbpe.weights.texts import Text
 
 if TYPE_CHECKING:
-    from fidelbpe.tasks.adapt import BaseModelFiles
+    from fidelbpe.tasks.model import Calibrated, Rework
 
-_LIBRARIES = ("torch", "transformers", "safetensors")
 _TRAINING_SAMPLE_MB = 6  # Of the text on which the new tokens' rows are set.
 
 
 @dataclass(frozen=True)
 class AdaptingPlan:
-    tokenizer: Plan
-    model: "BaseModelFiles"
+    config: Config
+    config_file: str | None
+    inputs: list[SourceFiles]
+    model: BaseModel
+    tokenizer: Plan | NewTokenizer  # How to extend the model's own, or the one that it is to follow.
     output: str
 
 
@@ -53,14 +60,14 @@ class AdaptingPlan:
 class Adapted:
     output: str
     model: Adaptation
-    tokenizer: Outcome
+    tokenizer: Outcome | None  # None if the model follows a given one.
     stages: dict[str, StageAccount]
 
     def to_json(self) -> Json:
         return {
             "output": self.output,
             "model": asdict(self.model),
-            "tokenizer": self.tokenizer.to_json(),
+            "tokenizer": self.tokenizer.to_json() if self.tokenizer else None,
             "stages": {stage: asdict(account) for stage, account in self.stages.items()},
         }
 
@@ -68,124 +75,136 @@ class Adapted:
 @flow(name="adapt-model", flow_run_name=ui.run_name, persist_result=False)
 def adapt_model(
     base: str,
-    add: int,
-    output: str,
+    add: int | None = None,
+    output: str = "",
     data: list[str] | None = None,
     name: str | None = None,
     out: str | None = None,
     config: str | None = None,
     settings: list[str] | None = None,
+    to: str | None = None,
 ) -> Json:
-    """Extend an open model's tokenizer on your text, and write the model with rows for the new tokens.
+    """Write an open model with more tokens for your text, or with a given tokenizer.
 
     Args:
         base: The model: a folder or a Hub id.
-        add: How many tokens to add.
-        output: A new or empty folder for the adapted model.
+        add: How many tokens to add. Give this or `to`.
+        output: A new or empty folder for the adapted model. It is required.
         data: Files, folders, globs or URLs of text. Defaults to ./data.
         name: The name of the tokenizer's release. Defaults to BASE-adapted.
         out: The folder or URL for checkpoints and releases. Defaults to "artifacts".
         config: A YAML or JSON config file. The other parameters override it.
         settings: Any other config keys, each as KEY=VALUE, like --set on the command line.
+        to: The tokenizer that the model is to follow: a release, a file, a Hub id, or amharic or horn.
     """
-    named = {"extend.base": base, "extend.add": add, "data": data, "name": name, "out": out}
     with ui.reporting():
-        resolved = merging.of_parameters(config, named, settings)
-        plan = plan_adapting(resolved, config_file=config, output=output)
+        if (add is None) == (not to):
+            raise InputError("Give either `add`, the number of tokens to add, or `to`, the tokenizer to follow.")
+        if not output:
+            raise InputError("Give `output`, a new or empty folder for the model.")
+        extending = {} if to else {"extend.base": base, "extend.add": add}
+        resolved = merging.of_parameters(config, {"data": data, "name": name, "out": out} | extending, settings)
+        plan = plan_adapting(
+            resolved,
+            config_file=config,
+            base=credentials.stripped(base),
+            to=credentials.stripped(to) if to else None,
+            output=output,
+        )
         return adapt_as_planned(plan).to_json()
 
 
-def plan_adapting(config: Config, *, config_file: str | None, output: str) -> AdaptingPlan:
-    """Refuse what can't work before any work, and fill in what `adapt` does differently from `extend`."""
-    if not all(importlib.util.find_spec(library) for library in _LIBRARIES):
-        raise missing_extra("adapt", "Adapting a model")
-    assert config.extend, "both the command and the flow set extend.base"
-    _check_output(output)
-    model = _find_model(config.extend.base)
+def plan_adapting(config: Config, *, config_file: str | None, base: str, to: str | None, output: str) -> AdaptingPlan:
+    """Refuse what can't work, before any work. Without `to`, `config.extend` says how many tokens to add."""
+    model = find_model(base, output=output)
+    config = training_config.completed(config, config_file)
 
+    if to is None:
+        extending = make_plan(_for_extending(config), config_file)
+        return AdaptingPlan(extending.config, config_file, extending.inputs, model, extending, output)
+
+    folders.check_writable(config.out, flag="--out")
+    target = ShippedTokenizer(to, base_files.read(to))
+    tokenizer = following.follow(target, model.tokenizer, ids_in_configs=model.ids_in_configs)
+    # Text makes for better rows and more figures, but a model can follow a tokenizer without any.
+    if os.path.isdir(DEFAULT_DATA):
+        config = sources.with_default_data(config, allow_sample=False)
+    return AdaptingPlan(config, config_file, sources.find(config), model, tokenizer, output)
+
+
+def _for_extending(config: Config) -> Config:
+    """The config, with what `adapt` does differently from `extend`."""
     config = sources.with_default_data(config, allow_sample=False)
     config = bases.named_after_base(config, "adapted")
-    user_set_regression = "regression" in config.gates.model_fields_set
-    if not user_set_regression:
-        # Each run makes a model of its own, so its tokenizer need not beat the last one's.
-        gates = config.gates.model_copy(update={"regression": False})
-        config = config.model_copy(update={"gates": gates})
-    return AdaptingPlan(make_plan(config, config_file), model, output)
-
-
-def _check_output(output: str) -> None:
-    if storage.local_path(output) is None:
-        raise InputError(f"{output} is not on this machine's disk. Write to a folder here, and upload that.")
-    outputs.check_free(output, ours=outputs.half_written_files(output))
-    folders.check_writable(output, flag="--output")
-
-
-def _find_model(base: str) -> "BaseModelFiles":
-    """The model's folder, with a digest of each weight file and of its config for the checkpoints' keys."""
-    from fidelbpe.tasks.adapt import BaseModelFiles
-    from fidelbpe.weights import embeddings, model_folder
-
-    folder = model_folder.find(base)
-    # This refuses a model whose embeddings can't be found.
-    embeddings.layout_of(folder)
-    files = []
-    for name in (*folder.shards(), base_files.MODEL_CONFIG):
-        path = str(folder.path / name)
-        files.append(Ref(path, storage.digest(path)))
-    return BaseModelFiles(name=without_folders(base), path=folder.path, files=files)
+    if "regression" in config.gates.model_fields_set:
+        return config
+    # Each run makes a model of its own, so its tokenizer need not beat the last one's.
+    gates = config.gates.model_copy(update={"regression": False})
+    return config.model_copy(update={"gates": gates})
 
 
 def adapt_as_planned(plan: AdaptingPlan) -> Adapted:
-    """Extend and publish the tokenizer, as `fidelbpe extend` does. Then write the model that goes with it."""
-    from fidelbpe.tasks.adapt import initialize, write_model
-
-    config = plan.tokenizer.config
+    config = plan.config
     with run_of(config) as run:
-        corpus = prepare_corpus(run, plan.tokenizer.inputs, config)
-        ui.show_corpus(corpus, config, config_file=plan.tokenizer.config_file)
-        jobs = plan.tokenizer.jobs_for(corpus, run.keep)
-        candidates = build_candidates(run, jobs)
-        extension = publish_all(run, candidates)
-        ui.show_outcome(extension)
+        corpus = _prepare_any_text(run, plan)
+        if isinstance(plan.tokenizer, Plan):
+            tokenizer, extension = _extend(run, plan.tokenizer, corpus, plan.model)
+        else:
+            tokenizer, extension = plan.tokenizer, None
+        rework = rework_of(run, plan.model, tokenizer)
 
-        release_files = _files_for_the_model(extension.publication.folder)
-        tokenizer_files = run.keep(release_files)  # Copies in the store, where every worker can read them.
-        initialized = initialize.submit(
-            run.workspace(config.name),
-            plan.model,
-            tokenizer_files,
-            training=_draw_training_text(run, corpus, config),
-            held_out=_draw_held_out_text(run, corpus, config),
-            calibrate=config.adapt.calibrate,
-        )
-        output = storage.absolute(plan.output)
-        writing = write_model.submit(
-            run.workspace(plan.output), plan.model, tokenizer_files, initialized, output=output
-        )
-        writing.result()
+        held_out, evaluation_files = _held_out_and_files(run, corpus, config)
+        main_texts = [*held_out, texts.other_languages()]
+        calibrated = None
+        # The fit keeps new tokens out of other languages, which is right only if those keep their old tokens.
+        only_adds = tokenizer.token_map.keeps_ids and tokenizer.token_map.pieces
+        if config.adapt.calibrate and plan.model.has_head and only_adds and held_out:
+            calibrated = _calibrate(run, rework, corpus, config, measured=main_texts)
 
-        adaptation = initialized.result().adaptation
-        ui.show_adaptation(adaptation, name=config.name)
+        # New tokens are bound to change the corpus's sister languages. Another tokenizer may harm any language.
+        is_another = not tokenizer.token_map.keeps_ids
+        languages = texts.single_languages(except_for=own_languages(corpus), are_guarded=is_another)
+        tried_on = [*main_texts, *evaluation_files, *languages]
+        adaptation = write_checked(run, rework, calibrated, tried_on=tried_on, config=config, output=plan.output)
         return Adapted(plan.output, adaptation, extension, run.ledger.stages())
 
 
-def _files_for_the_model(release: str) -> dict[str, bytes]:
-    """Those of a release's files that belong in the model's folder."""
-    files = {}
-    for name, data in catalog.read(release).items():
-        # A release may carry the base's config.json, but the adapted model is written with a config.json of its own.
-        is_for_the_tokenizer = base_files.is_tokenizer_file(name) and name != base_files.MODEL_CONFIG
-        if is_for_the_tokenizer or name == NEW_TOKENS_FILE:
-            files[name] = data
-    return files
+def _prepare_any_text(run: Run, plan: AdaptingPlan) -> Corpus:
+    """With `to` there may be no text, or only evaluation files."""
+    if all(source.is_evaluation for source in plan.inputs):
+        evaluation_files = [tasks.results() for tasks in ingest_files(run, plan.inputs, plan.config)]
+        return Corpus.without_text(evaluation_files)
+    corpus = prepare_corpus(run, plan.inputs, plan.config)
+    ui.show_corpus(corpus, plan.config, config_file=plan.config_file)
+    return corpus
 
 
-def _draw_training_text(run: Run, corpus: Corpus, config: Config) -> PrefectFuture[Sample]:
+def _extend(run: Run, plan: Plan, corpus: Corpus, model: BaseModel) -> tuple[NewTokenizer, Outcome]:
+    """Extend and publish the model's tokenizer, as `fidelbpe extend` does."""
+    built = build_candidates(run, plan.jobs_for(corpus, run.keep))
+    outcome = publish_all(run, built)
+    ui.show_outcome(outcome)
+    # The model gets this run's tokenizer, even if another is the latest release, as after a rollback.
+    files = {name: file.read() for name, file in built[-1].candidate.bundle.files.items()}
+    return model_tokenizer.of_extension(files, model.tokenizer), outcome
+
+
+def _held_out_and_files(run: Run, corpus: Corpus, config: Config) -> tuple[list[Text], list[Text]]:
+    """One text of all the held-out documents, if there are any, and one for each evaluation file."""
+    of_subsets, of_files = texts_of(run, corpus, config, whole_lines=False)
+    # A passage from each subset in turn.
+    rounds = itertools.zip_longest(*(text.passages for text in of_subsets))
+    passages = [passage for one_round in rounds for passage in one_round if passage]
+    if not passages:
+        return [], of_files
+    return [Text(texts.HELD_OUT, passages[: texts.PASSAGES_MEASURED], is_meant_to_change=True)], of_files
+
+
+def _calibrate(run: Run, rework: "Rework", corpus: Corpus, config: Config, *, measured: list[Text]) -> "Calibrated":
+    from fidelbpe.tasks.adapt import calibrate
+
     groups = [samples.all_training_text(corpus)]
-    return draw_sample.submit(run.workspace("training"), groups, sample_mb=_TRAINING_SAMPLE_MB, seed=config.seed)
-
-
-def _draw_held_out_text(run: Run, corpus: Corpus, config: Config) -> PrefectFuture[Sample]:
-    # The layout has a group for each subset's held-out text, and one for each evaluation file. The files are left out.
-    groups = [group for group in samples.layout(corpus).groups if not group.is_file]
-    return draw_sample.submit(run.workspace("held-out"), groups, sample_mb=config.evaluate.sample_mb, seed=config.seed)
+    [lines] = draw_lines(run, groups, label="training", sample_mb=_TRAINING_SAMPLE_MB, seed=config.seed)
+    # Tens of thousands of passages are too many to pass to a task.
+    training_file = run.keep({"passages.json": versioned.dumps(as_passages(lines), indent=None)})["passages.json"]
+    return calibrate.submit(run.workspace(config.name), rework, training=training_file, measured=measured).result()

@@ -62,7 +62,8 @@ def _subject(parameters: Json) -> str:
     if parameters.get("model"):
         return f"tokenize {_file_name(parameters['model'])}"
     if parameters.get("base"):
-        return f"{_file_name(parameters['base'])}-adapted"
+        suffix = "trimmed" if flow_run.flow_name == "trim-model" else "adapted"
+        return f"{_file_name(parameters['base'])}-{suffix}"
     if parameters.get("config"):
         return _file_name(parameters["config"])
     return "tokenizer"
@@ -174,9 +175,10 @@ def show_outcome(outcome: Outcome) -> None:
 
 
 def show_adaptation(adaptation: Adaptation, *, name: str) -> None:
-    if has_server() and adaptation.bits_per_byte:
-        content = [model_card.figures(adaptation)]
-        _show_tables(content, key=_key(name, "model"), description=model_card.NEEDS_TRAINING)
+    if has_server():
+        warnings = [markdown.escape(sentence) for sentence in model_card.warnings(adaptation)]
+        description = f"The model has {model_card.what_changed(adaptation)}"
+        _show_tables(model_card.tables(adaptation), key=_key(name, "model"), description=description, opening=warnings)
 
 
 def _show_refusal(refusal: Publication) -> None:

@@ -127,3 +127,12 @@ def bucket(s3_server):
     name = f"bucket-{uuid.uuid4().hex}"
     urllib.request.urlopen(urllib.request.Request(f"{s3_server}/{name}", method="PUT")).close()
     return f"s3://{name}"
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    from tests.release import hub_stand_in
+
+    monkeypatch.setenv("HF_TOKEN", hub_stand_in.TOKEN)
+    with hub_stand_in.serving(int(os.environ["HF_ENDPOINT"].rpartition(":")[2])) as served:
+        yield served

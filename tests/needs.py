@@ -18,6 +18,7 @@ def _needs(name, is_there):
 chromium = _needs("Chromium", shutil.which("chromium"))
 torch = _needs("PyTorch", importlib.util.find_spec("torch"))
 peft = _needs("PyTorch and peft", importlib.util.find_spec("peft"))
+sentence_transformers = _needs("sentence-transformers", importlib.util.find_spec("sentence_transformers"))
 megatron = _needs("PyTorch and Megatron", (STOCK / "megatron").exists())
 node = _needs("Node", (STOCK / "js").exists())
 llama_cpp = _needs("llama.cpp", (STOCK / "llama").exists())

@@ -58,7 +58,12 @@ def test_a_repeated_run_keeps_every_stricter_gate_and_no_looser_one(train, corpu
         shutil.rmtree(lost)
     repeated = repeating.config_of_run(None, {}, None)
     assert repeated.vocab_size == 1100
-    assert repeated.gates.model_dump() == {"regression": True, "margin": 0.005, "keep_ids": True, "min_gain": 0.01}
+    assert repeated.gates.model_dump(exclude={"no_harm"}) == {
+        "regression": True,
+        "margin": 0.005,
+        "keep_ids": True,
+        "min_gain": 0.01,
+    }
 
 
 def test_the_sample_serves_a_first_try_and_its_reruns(train):

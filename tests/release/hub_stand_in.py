@@ -22,6 +22,11 @@ class Hub:
         self.faults = []  # (part of a path, status), each answered once; or with a body and headers too
         self.url = None
 
+    def holds(self, files):
+        """As if someone had uploaded them."""
+        self.files = files
+        self.commits.append(hashlib.sha1(b"".join(files.values())).hexdigest())
+
 
 def application(hub):
     app, api = Flask(__name__), f"/api/models/{REPO}"
@@ -54,6 +59,12 @@ def application(hub):
     @app.get(f"{api}/revision/<revision>")
     def info(revision="main"):
         return {"id": REPO, "private": hub.private, "siblings": [{"rfilename": name} for name in files_at(revision)]}
+
+    @app.get(f"{api}/tree/<revision>")
+    def tree(revision):
+        return [
+            {"type": "file", "path": name, "size": len(data), "oid": ""} for name, data in files_at(revision).items()
+        ]
 
     @app.get(f"{api}/refs")
     def refs():
@@ -95,7 +106,7 @@ def application(hub):
         hub.tags[request.json["tag"]] = revision
         return {}
 
-    @app.get(f"/{REPO}/resolve/<revision>/<name>")
+    @app.get(f"/{REPO}/resolve/<revision>/<path:name>")
     def download(revision, name):
         headers, files = {"X-Repo-Commit": hub.tags.get(revision) or hub.commits[-1]}, files_at(revision)
         if name not in files:

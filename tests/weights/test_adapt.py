@@ -10,7 +10,7 @@ from transformers import AutoTokenizer
 
 from tests import needs
 from tests.support import ROOT, prose, run, write
-from tests.weights.small_models import KINDS, TIED
+from tests.weights.small_models import KINDS, TIED, UNTIED_WITH_BIAS
 
 ADDED = 600
 WITHOUT_CALIBRATION = ("--set", "adapt.calibrate=false")
@@ -32,7 +32,10 @@ def adapt(cli, corpus):
 def test_an_adapted_model_keeps_its_weights_and_takes_a_training_step(adapt, with_short_fits, kind):
     small_model = KINDS[kind]
     old_size = len(small_model.save("base"))
-    summary = json.loads(adapt().out)["model"]
+    # A random model gives all tokens the same chance, so twice as many do harm.
+    result = adapt("--set", "gates.no_harm=false")
+    assert re.search(r"Calibration is \d+% done, with about \d+ s left", result.err)
+    summary = json.loads(result.out)["model"]
     old = small_model.load("base")
     new = small_model.load("adapted")
     tokenizer = AutoTokenizer.from_pretrained("adapted")
@@ -126,3 +129,63 @@ def test_the_sample_does_not_stand_in_for_missing_data(cli):
     TIED.save("base")
     refused = cli("adapt", "base", "--add", 50, "--output", "adapted", "--no-server", code=2)
     assert "No data was named" in refused.err and not Path("adapted").exists()
+
+
+@needs.torch
+def test_after_a_rollback_the_model_gets_this_runs_tokenizer(cli, adapt):
+    old_size = len(TIED.save("base"))
+    for add in (500, 1000):
+        adapt("--add", add, "--output", f"with-{add}", *WITHOUT_CALIBRATION)
+    cli("rollback", "base-adapted")
+    assert json.loads(adapt("--add", 1000, *WITHOUT_CALIBRATION).out)["model"]["added"] == 1000
+    assert len(AutoTokenizer.from_pretrained("adapted")) == TIED.load("adapted").config.vocab_size == old_size + 1000
+
+
+@needs.torch
+def test_each_language_and_file_whose_ids_change_is_named(cli):
+    TIED.save("base")
+    tigrinya = write("tigrinya.txt", prose(300, lang="tir"))
+    files = [str(write("amh.txt", prose(10))), str(write("eng.txt", prose(10, lang="eng")))]
+    command = ("adapt", "base", "--data", tigrinya, "--add", 200, "--output", "adapted", "--no-server", "--json")
+    result = cli(*command, "--set", f"evaluate.files={json.dumps(files)}", *WITHOUT_CALIBRATION)
+    assert json.loads(result.out)["model"]["worse_on"] == ["amh.txt", "Amharic", "Classical Ge'ez"]
+    for text in (result.err, Path("adapted/README.md").read_text("utf-8")):
+        assert "other tokens than before: amh" in text and "Amharic" in text
+
+
+@needs.torch
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("a tensor is left at its old size", "lm_head.weight has the wrong shape"),
+        ("an old row changes", "the old rows of model.embed_tokens.weight have changed"),
+        ("a file is dropped", "LICENSE is missing"),
+        ("a new row is NaN", "a forward pass on its new ids gives no numbers"),
+    ],
+)
+def test_a_broken_result_never_appears(adapt, monkeypatch, fault, message):
+    from fidelbpe.weights import layout, rows, writing
+
+    def after(module, name, spoil):
+        original = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *arguments, **options: spoil(original(*arguments, **options)))
+
+    UNTIED_WITH_BIAS.save("base")
+    options = WITHOUT_CALIBRATION
+    if fault == "a tensor is left at its old size":
+        after(layout, "layout_of", _without_head)
+    elif fault == "an old row changes":
+        after(rows.Change, "tensor", lambda tensor: tensor + 1e-6)
+    elif fault == "a file is dropped":
+        after(writing, "write_the_rest", lambda _: Path(".adapted.unfinished/LICENSE").unlink())
+    else:
+        after(rows, "mean_of_pieces", lambda means: means * float("nan"))
+        monkeypatch.setattr("fidelbpe.weights.initializing.calibrate", lambda *_, **__: None)
+        options = ()
+    assert message in adapt(*options, code=1).err
+    assert not list(Path().glob("*adapted*"))
+
+
+def _without_head(found):
+    del found.axes["lm_head.weight"]
+    return found

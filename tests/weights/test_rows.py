@@ -7,11 +7,13 @@ import json
 import math
 from pathlib import Path
 
+import polars as pl
 import pytest
 from transformers import AutoTokenizer
 
+from fidelbpe.flows.model import as_passages
 from tests import needs
-from tests.support import prose
+from tests.support import prose, write
 from tests.weights.small_models import ENCODER_DECODER, TIED, UNTIED_WITH_BIAS
 
 pytestmark = needs.torch
@@ -92,43 +94,64 @@ def test_calibrated_rows_predict_their_language_and_stay_out_of_others():
     assert logits_in_other_languages.logsumexp(dim=1).max() < -3
 
 
-@pytest.mark.parametrize("winner", ["calibrated", "mean of pieces"])
-def test_the_better_rows_are_chosen_and_score_as_reported(cli, corpus, monkeypatch, with_short_fits, winner):
-    from fidelbpe.weights import embeddings, initializing, model_folder
+@pytest.fixture
+def adapt(cli, corpus, with_short_fits):
+    def call(*arguments, code=0):
+        UNTIED_WITH_BIAS.save("base")
+        command = ("adapt", "base", "--data", corpus, "--add", 600, "--output", "adapted", "--no-server", "--json")
+        result = cli(*command, *arguments, code=code)
+        return result.err if code else json.loads(result.out)["model"]
 
+    return call
+
+
+@pytest.mark.parametrize("winner", ["calibrated", "mean of pieces"])
+def test_the_better_rows_are_chosen_and_score_as_reported(adapt, monkeypatch, winner):
     if winner == "calibrated":
         _spoil_the_mean_of_pieces(monkeypatch)
     else:
         _spoil_the_fit(monkeypatch)
-    UNTIED_WITH_BIAS.save("base")
-    outcome = json.loads(cli("extend", "base", "--data", corpus, "--add", 600, "--no-server", "--json").out)
-    release = {path.name: path.read_bytes() for path in Path(outcome["release"]).iterdir()}
-    folder = model_folder.find("base")
-    held_out = prose(10, seed=3)
+    lines = [line[:60].strip() for line in prose(10, seed=3)]
+    summary = adapt("--set", "gates.no_harm=false", "--set", f"evaluate.files={write('mine.txt', lines)}")
+    assert summary["method"] == winner
 
-    start = initializing.initialize(folder, release, training=prose(60, seed=1), held_out=held_out, calibrate=True)
-    assert start.method == winner
+    passages = as_passages(pl.Series(lines))
+    measured = _bits_per_byte(UNTIED_WITH_BIAS.load("adapted"), AutoTokenizer.from_pretrained("adapted"), passages)
+    assert measured == pytest.approx(summary["bits_per_byte"][winner]["mine.txt"], abs=0.001)
 
-    tokenizer = AutoTokenizer.from_pretrained(outcome["release"])
-    tensors = embeddings.with_new_rows(folder, start.first_new_id, start.rows)
-    Path("adapted").mkdir()
-    model_folder.write(folder, Path("adapted"), tensors, vocab_size=len(tokenizer))
-    measured = _bits_per_byte(UNTIED_WITH_BIAS.load("adapted"), tokenizer, held_out)
-    assert measured == pytest.approx(start.bits_per_byte[winner]["held-out"], abs=0.001)
+
+def test_rows_that_harm_other_languages_give_way_to_the_mean_of_pieces(adapt, monkeypatch):
+    """A random model gives all tokens the same chance, so calibrated rows with no bias take half of it."""
+    _spoil_the_mean_of_pieces(monkeypatch)
+    monkeypatch.setattr("fidelbpe.weights.calibration.fit", lambda tokens, **_: 0 * tokens.mean_of_pieces)
+    summary = adapt()
+    bits = summary["bits_per_byte"]
+    assert bits["calibrated"]["held-out"] < bits["mean of pieces"]["held-out"] and summary["method"] == "mean of pieces"
+    assert bits["mean of pieces"]["other languages"] <= bits["base"]["other languages"]
+    assert "other languages" not in summary["worse_on"]
+
+
+def test_if_all_rows_do_harm_nothing_is_written(adapt, monkeypatch):
+    _spoil_the_fit(monkeypatch)
+    error = adapt(code=1)
+    assert "'calibrated': on other languages, bits per byte go from" in error and "'mean of pieces': on other" in error
+    assert "--set gates.no_harm=false" in error and not list(Path().glob("*adapted*"))
+    assert "other languages" in adapt("--set", "gates.no_harm=false")["worse_on"]
+    assert "It got worse on: other languages" in Path("adapted/README.md").read_text("utf-8")
 
 
 def _spoil_the_mean_of_pieces(monkeypatch):
     """Give new tokens a very low bias, which calibration then drops."""
-    from fidelbpe.weights import embeddings
+    from fidelbpe.weights import rows as rows_module
 
-    mean_of_pieces = embeddings.mean_of_pieces
+    mean_of_pieces = rows_module.mean_of_pieces
 
     def with_low_bias(old, pieces, unknown_id):
         rows = mean_of_pieces(old, pieces, unknown_id=unknown_id)
         is_bias = rows.dim() == 1
         return rows - 20 if is_bias else rows
 
-    monkeypatch.setattr(embeddings, "mean_of_pieces", with_low_bias)
+    monkeypatch.setattr(rows_module, "mean_of_pieces", with_low_bias)
 
 
 def _spoil_the_fit(monkeypatch):

@@ -15,6 +15,7 @@ from fidelbpe.cli import ethiobbpe
 _Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 
 _MODEL_HELP = "amharic, horn, a release folder, artifacts/releases/NAME, a tokenizer file, a URL or a Hub id"
+_BASE_MODEL_HELP = "a model with safetensors weights: a folder or Hub id"
 _CONFIG_HELP = "a YAML or JSON config; flags override it"
 # The arguments that may be URLs, apart from those that set a config key.
 _LOCATION_ARGUMENTS = (
@@ -22,6 +23,8 @@ _LOCATION_ARGUMENTS = (
     "config_file",
     "model",
     "models",
+    "base",
+    "to",
     "old",
     "new",
     "file",
@@ -83,6 +86,7 @@ def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     _add_train(commands)
     _add_extend(commands)
     _add_adapt(commands)
+    _add_trim(commands)
     _add_prepare(commands)
     _add_tokenize(commands)
     _add_export(commands)
@@ -134,7 +138,13 @@ def _add_extend(commands: _Commands) -> None:
         summary="add tokens to an existing model's tokenizer",
         handler="fidelbpe.cli.running:extend",
     )
-    _add_base_flags(command, base_help="a BPE, Unigram or WordPiece tokenizer: a file, folder or Hub id")
+    # A positional argument's name is its dest.
+    command.add_argument(
+        "set:extend.base", metavar="BASE", help="a BPE, Unigram or WordPiece tokenizer: a file, folder or Hub id"
+    )
+    command.add_argument(
+        "--add", dest="set:extend.add", type=int, required=True, metavar="N", help="how many tokens to add"
+    )
     command.add_argument("--config", metavar="FILE", help=_CONFIG_HELP)
     _add_corpus_flags(command)
     _add_name_flag(command, default="BASE-extended")
@@ -149,10 +159,27 @@ def _add_adapt(commands: _Commands) -> None:
         summary="write a copy of an open model that is ready to learn your language",
         handler="fidelbpe.cli.running:adapt",
     )
-    _add_base_flags(command, base_help="a model with safetensors weights: a folder or Hub id")
+    command.add_argument("base", metavar="BASE", help=_BASE_MODEL_HELP)
+    command.add_argument("--add", type=int, metavar="N", help="how many tokens to add")
+    command.add_argument("--to", metavar="MODEL", help=f"in place of --add, the tokenizer to follow: {_MODEL_HELP}")
     command.add_argument("--config", metavar="FILE", help=_CONFIG_HELP)
     _add_corpus_flags(command)
     _add_name_flag(command, default="BASE-adapted")
+    _add_no_server_flag(command)
+    _add_json_flag(command)
+    command.add_argument("--output", required=True, metavar="DIR", help="a new or empty folder for the model")
+
+
+def _add_trim(commands: _Commands) -> None:
+    command = _new_command(
+        commands,
+        "trim",
+        summary="write a smaller copy of an open model, with only the tokens that your text needs",
+        handler="fidelbpe.cli.running:trim",
+    )
+    command.add_argument("base", metavar="BASE", help=_BASE_MODEL_HELP)
+    command.add_argument("--config", metavar="FILE", help=_CONFIG_HELP)
+    _add_corpus_flags(command)
     _add_no_server_flag(command)
     _add_json_flag(command)
     command.add_argument("--output", required=True, metavar="DIR", help="a new or empty folder for the model")
@@ -375,14 +402,6 @@ def _add_column_flag(command: ArgumentParser) -> None:
 def _add_set_flag(command: ArgumentParser) -> None:
     command.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="set any config key; repeatable"
-    )
-
-
-def _add_base_flags(command: ArgumentParser, *, base_help: str) -> None:
-    # A positional argument's name is its dest.
-    command.add_argument("set:extend.base", metavar="BASE", help=base_help)
-    command.add_argument(
-        "--add", dest="set:extend.add", type=int, required=True, metavar="N", help="how many tokens to add"
     )
 
 

@@ -1,4 +1,4 @@
-"""The commands that run the pipeline: train, extend, adapt, prepare, tokenize and serve.
+"""The commands that run the pipeline: train, extend, adapt, trim, prepare, tokenize and serve.
 
 Each resolves its config and makes its plan first, so that a mistake does not wait for a server to start.
 With --json, stdout is kept for the JSON, and the summary goes to stderr.
@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from fidelbpe.cli import arguments, ethiobbpe, interrupts, summary, terminal
 from fidelbpe.config import merging
 from fidelbpe.config.settings import Config
+from fidelbpe.errors import InputError
 from fidelbpe.server import environment
 from fidelbpe.storage.versioned import Json
 from fidelbpe.tasks.runtime import progress
@@ -75,19 +76,21 @@ def _train(config: Config, args: Namespace) -> "Outcome":
 
 @interrupts.stopping_soon()
 def adapt(args: Namespace) -> None:
-    config = merging.load(args.config, arguments.overrides(args))
-    assert config.extend, "the command's arguments set extend.base"
+    if (args.add is None) == (args.to is None):
+        raise InputError("Give either --add, the number of tokens to add, or --to, the tokenizer to follow.")
+    extending = {} if args.to else {"extend.base": args.base, "extend.add": args.add}
+    config = merging.load(args.config, arguments.overrides(args) | extending)
     environment.configure()
     from fidelbpe.flows.adapt import adapt_as_planned, adapt_model, plan_adapting
 
     with terminal.reporting():
         with progress.remembering() as planning_log:
-            plan = plan_adapting(config, config_file=args.config, output=args.output)
+            plan = plan_adapting(config, config_file=args.config, base=args.base, to=args.to, output=args.output)
         if args.no_server:
             adapted = adapt_as_planned(plan)
         else:
-            parameters = _parameters(plan.tokenizer.config, named=("data", "name", "out"))
-            parameters |= {"base": config.extend.base, "add": config.extend.add, "output": args.output}
+            parameters = _parameters(plan.config, named=("data", "name", "out"))
+            parameters |= {"base": args.base, "add": args.add, "to": args.to, "output": args.output}
             adapted = _on_a_server(
                 lambda: adapt_as_planned(plan),
                 recorded_as=adapt_model,
@@ -97,6 +100,27 @@ def adapt(args: Namespace) -> None:
     summary.show_adapting(terminal.console(stderr=args.json), adapted)
     if args.json:
         _print_json(adapted.to_json())
+
+
+@interrupts.stopping_soon()
+def trim(args: Namespace) -> None:
+    config = merging.load(args.config, arguments.overrides(args))
+    environment.configure()
+    from fidelbpe.flows.trim import plan_trimming, trim_as_planned, trim_model
+
+    with terminal.reporting():
+        with progress.remembering() as planning_log:
+            plan = plan_trimming(config, config_file=args.config, base=args.base, output=args.output)
+        if args.no_server:
+            trimmed = trim_as_planned(plan)
+        else:
+            parameters = _parameters(plan.config, named=("data", "out")) | {"base": args.base, "output": args.output}
+            trimmed = _on_a_server(
+                lambda: trim_as_planned(plan), recorded_as=trim_model, parameters=parameters, planning_log=planning_log
+            )
+    summary.show_model(terminal.console(stderr=args.json), trimmed.model, output=trimmed.output)
+    if args.json:
+        _print_json(asdict(trimmed))
 
 
 @interrupts.stopping_soon()

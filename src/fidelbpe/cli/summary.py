@@ -18,6 +18,7 @@ from fidelbpe.storage.urls import is_url
 from fidelbpe.text.bytelevel import readable
 from fidelbpe.text.markdown import Table
 from fidelbpe.weights import model_card
+from fidelbpe.weights.model_card import Adaptation
 
 if TYPE_CHECKING:
     from fidelbpe.flows.adapt import Adapted
@@ -100,13 +101,15 @@ def _shortened(location: str) -> str:
 
 
 def show_adapting(screen: Console, adapted: "Adapted") -> None:
-    model = adapted.model
-    metrics = adapted.tokenizer.publication.metrics
-    shown = [tables.brief(metrics.tokenizers)]
-    if model.bits_per_byte:
-        shown.append(model_card.figures(model))
-    _show_result(screen, shown, f"Wrote {adapted.output}, with {model.added:,} new tokens ({model.method}).")
-    terminal.say(screen, model_card.NEEDS_TRAINING)
+    if adapted.tokenizer:
+        terminal.show(screen, [tables.brief(adapted.tokenizer.publication.metrics.tokenizers)])
+    show_model(screen, adapted.model, output=adapted.output)
+
+
+def show_model(screen: Console, model: Adaptation, *, output: str) -> None:
+    _show_result(screen, model_card.tables(model), f"Wrote {output}, with {model_card.what_changed(model)}.")
+    for sentence in model_card.warnings(model):
+        terminal.say(screen, sentence, "yellow")
 
 
 def show_preparing(screen: Console, prepared: "Prepared") -> None:

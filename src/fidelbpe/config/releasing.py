@@ -21,9 +21,10 @@ class Evaluate(Section):
 
 class Gates(Section):
     regression: bool = setting(True, "Refuse a tokenizer that is worse than the latest")
-    margin: float = setting(0.02, "By more than this share of tokens", ge=0)
+    margin: float = setting(0.02, "By more than this share of tokens or, for a model, of its figure", ge=0)
     keep_ids: bool = setting(False, "Refuse a tokenizer in which an id of the latest changes its meaning")
     min_gain: float | None = setting(None, "Leave the latest alone unless this share of tokens is saved", ge=0, le=1)
+    no_harm: bool = setting(True, "Refuse an adapted or trimmed [model](adapting.md#what-is-checked) that got worse")
 
 
 class Compress(Section):

@@ -67,5 +67,11 @@ class Extend(Section):
 
 class Adapt(Section):
     calibrate: bool = setting(
-        True, "Run the model to [start the new rows](adapting.md) well. Turn it off if it won't fit"
+        True, "Run the model, to [start new rows](adapting.md) well and to check it. Turn it off if it won't fit"
+    )
+
+
+class Trim(Section):
+    keep: VocabSize | None = setting(
+        None, "The most tokens that [`trim`](trimming.md) keeps; without it, all that are used"
     )

@@ -96,6 +96,11 @@ class Corpus:
     text_digest: str  # The same for the same documents, in whatever files and however often.
     written_by: Mapping[Shard, object]  # The task behind each training shard, for the run's graph in Prefect.
 
+    @classmethod
+    def without_text(cls, evaluation_files: list[SourceResults]) -> "Corpus":
+        """For a run that learns from nothing."""
+        return cls([], evaluation_files, seen=Ref("", ""), text_digest="", written_by={})
+
     @property
     def sources(self) -> list[SourceResults]:
         """Each source once, though it may have several subsets. A source holds lists, so it can't go in a set."""

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from fidelbpe.extension import base_files, completing, sentencepiece_model, stock_loading
+from fidelbpe.extension import base_files, completing, mapping, sentencepiece_model, stock_loading
 from fidelbpe.extension.bases import SHIPPED_FOLDER
 from fidelbpe.storage import versioned
 from fidelbpe.tokenizer.backends import JSON_FILE, JsonBackend
@@ -32,7 +32,7 @@ def inherit(written: Written, base: Mapping[str, bytes], texts: Sequence[str], *
             written.files[name] = data
     written.files[CONFIG_FILE] = versioned.dumps(base_files.without_paths(config))
 
-    old_ids_by_new_id = _old_ids_of_new_tokens(old, new)
+    old_ids_by_new_id = mapping.of_extension(new, old).pieces
     written.files[NEW_TOKENS_FILE] = versioned.dumps_versioned({"old_ids": old_ids_by_new_id})
 
     shipped = _shipped_files(base)
@@ -74,26 +74,3 @@ def _unchanged_texts(base: JsonBackend, extension: JsonBackend) -> list[str]:
         if base.encode([text], allow_special=False) == extension.encode([text], allow_special=False):
             unchanged.append(text)
     return unchanged
-
-
-def _old_ids_of_new_tokens(base: JsonBackend, extension: JsonBackend) -> dict[int, list[int]]:
-    """For each new id, in order, the ids that the base gives to the same text."""
-    old_vocab = base.stock.get_vocab()
-    new_tokens = {}
-    for token, token_id in extension.stock.get_vocab().items():
-        if token not in old_vocab:
-            new_tokens[token_id] = token
-    return {token_id: _ids_in_base(new_tokens[token_id], base) for token_id in sorted(new_tokens)}
-
-
-def _ids_in_base(token: str, base: JsonBackend) -> list[int]:
-    continuation = base.document["model"].get("continuing_subword_prefix")
-    if continuation and token.startswith(continuation):
-        # WordPiece splits only whole words, so "##ab" is split as "0ab", into "0", "##a", "##b", and "0" is dropped.
-        whole_word = "0" + token.removeprefix(continuation)
-        pieces = base.stock.model.tokenize(whole_word)
-        if len(pieces) > 1:  # A word that the base can't spell comes back as one unknown token, which is kept.
-            pieces = pieces[1:]
-    else:
-        pieces = base.stock.model.tokenize(token)
-    return [piece.id for piece in pieces]

@@ -25,6 +25,7 @@ def quiet_transformers() -> Any:
     """Import `transformers`, with its telemetry, warnings and progress bars off."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    os.environ["USE_HUB_KERNELS"] = "NO"  # A kernel is code from the Hub.
     import transformers
 
     transformers.logging.set_verbosity_error()
@@ -58,7 +59,9 @@ def differences(
     base = auto_tokenizer(base_files)
     if base is None:
         return []
-    extension = auto_tokenizer(extension_files)
+    # Beside some models' config.json, `transformers` takes another class. An extension will lie beside the same.
+    beside = {name: data for name, data in base_files.items() if name == "config.json"}
+    extension = auto_tokenizer({**extension_files, **beside})
     if extension is None:
         return ["AutoTokenizer loads the base and not the extension"]
 

@@ -75,6 +75,7 @@ def _strictest_gates(store: Folder, config: Config) -> Gates:
         margin=min(gates.margin for gates in all_gates),
         keep_ids=any(gates.keep_ids for gates in all_gates),
         min_gain=max(least_gains, default=None),
+        no_harm=any(gates.no_harm for gates in all_gates),
     )
 
 

@@ -13,6 +13,7 @@ from prefect.schedules import Cron, Schedule
 from fidelbpe.flows.adapt import adapt_model
 from fidelbpe.flows.tokenize import tokenize_corpus
 from fidelbpe.flows.train import train_tokenizer
+from fidelbpe.flows.trim import trim_model
 
 
 class _Deployment(NamedTuple):
@@ -42,6 +43,7 @@ _DEPLOYMENTS = [
     _Deployment(train_tokenizer, "manual", "Train and publish a tokenizer now."),
     _WEEKLY,
     _Deployment(adapt_model, "manual", "Write a copy of an open model with tokens for your language."),
+    _Deployment(trim_model, "manual", "Write a smaller copy of an open model, with only the tokens that you need."),
     _Deployment(tokenize_corpus, "manual", "Write a corpus as token shards for pretraining."),
 ]
 # Each name once, in the order above.

@@ -149,7 +149,7 @@ def _features(shares: torch.Tensor, has_word_mark: torch.Tensor) -> torch.Tensor
 
 
 def _sample_tokens(shares: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """A fixed sample of the tokens, and how many times each of those is expected to be in it."""
+    """A fixed sample of the tokens, and for each how many times it is expected for each time that it was drawn."""
     # Square roots give rare tokens a better chance than their share would.
     flattened_shares = shares.sqrt() / shares.sqrt().sum()
     chances = (shares + flattened_shares) / 2
@@ -158,7 +158,8 @@ def _sample_tokens(shares: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     points = (torch.arange(_SAMPLED_TOKENS) + 0.5) / _SAMPLED_TOKENS
     sample = torch.searchsorted(ends, points)
     sample = sample.clamp(max=len(chances) - 1)  # Rounding can leave the sum of the chances below 1.
-    return sample, chances[sample] * _SAMPLED_TOKENS
+    sample, times_drawn = sample.unique(return_counts=True)
+    return sample, chances[sample] * _SAMPLED_TOKENS / times_drawn
 
 
 def _whitening_and_projection(states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -1,6 +1,6 @@
 """Every form in which a tokenizer is saved. To add one, write a module like these and list it in FORMS."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from fidelbpe.tokenizer.forms import (
@@ -45,12 +45,17 @@ class Written:
     broken: dict[str, str] = field(default_factory=dict)  # These should have held it.
 
 
-def write_all(export: Export, texts: Sequence[str] = ()) -> Written:
-    """Write each form, read it back as its users would, and keep it if it encodes the probes and `texts` alike."""
+def write_all(export: Export, texts: Sequence[str] = (), *, only: Callable[[str], bool] | None = None) -> Written:
+    """Write each form, read it back as its users would, and keep it if it encodes the probes and `texts` alike.
+
+    `only` says which forms are wanted, by the name of their first file.
+    """
     texts = [*PROBES, *texts]
     expected_ids = model_file.ids_without_dropout(export.backend, texts)
     written = Written()
     for form in FORMS:
+        if only and not only(form.names[0]):
+            continue
         try:
             files = form.write(export)
         except CannotHold as reason:
