@@ -8,6 +8,7 @@ from typing import Any
 from prefect import unmapped
 from prefect.futures import PrefectFuture
 
+from fidelbpe import storage
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus import audit, shards, writing
 from fidelbpe.corpus.audit import SourceAudit
@@ -208,7 +209,8 @@ def prepare_to_file(
 ) -> Prepared:
     """Write out what is left after the stage `until`. This needs no server."""
     config = training_config.completed(config, config_file)
-    config = sources.with_default_data(config, allow_sample=config_file is None)
+    is_first_try = config_file is None and not storage.kind(output)
+    config = sources.with_default_data(config, allow_sample=is_first_try)
     inputs = sources.find(config)
     input_urls = {file.url for found in inputs for file in found.files}
     writing.check_outputs(output, rejects=rejects, inputs=input_urls)

@@ -45,6 +45,8 @@ def test_known_duplicates_go_and_kept_text_is_untouched(prepare):
         ["1.5", "1,5", "1 5", "15", "1:5", "1/5", "15!"],
         ["a != b", "a = b", "a := b", "!a = b"],
         ["(a+b)*c", "a+b*c"],
+        ["y = n!", "y = n", "y = n'", "z = a ? b : c", "z = a b c"],
+        ["ዋጋው ፩.፭ ነው", "ዋጋው ፩ ፭ ነው", "१.५", "१ ५"],
     ],
 )
 def test_no_sign_operator_or_decimal_point_is_ignored(prepare, different):

@@ -100,6 +100,12 @@ def test_shards_on_s3_are_replaced(cli, expected, bucket):
     )
 
 
+def test_our_own_shards_are_no_corpus(cli, expected):
+    cli(*COMMAND)
+    error = cli("tokenize", "model", "--data", "shards/train-00000.parquet", "--output", "shards", code=2).err
+    assert "such as the token shards in shards" in error
+
+
 def test_a_card_that_the_user_has_edited_is_not_replaced(cli, expected):
     cli(*COMMAND)
     card = Path("shards/README.md")

@@ -81,3 +81,10 @@ def test_the_sample_never_stands_in_for_missing_data(cli, train, corpus):
     assert refusal in train(gates__regression=False, code=2)
     assert refusal in train(out="fresh", publish__to="shared", train__grow=100, code=2)
     assert manifests.latest("artifacts/releases/tokenizer") == manifests.latest("shared/tokenizer") == live["version"]
+
+
+def test_a_stricter_gate_is_repeated_though_its_run_published_nothing(train, corpus):
+    train("--data", corpus)
+    assert not train("--data", corpus, gates={"keep_ids": True, "margin": 0.001})["published"]
+    gates = repeating.config_of_run(None, {}, None).gates
+    assert (gates.keep_ids, gates.margin) == (True, 0.001)

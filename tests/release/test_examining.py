@@ -20,7 +20,7 @@ from fidelbpe.release import examining
 from fidelbpe.storage import manifests
 from fidelbpe.tasks.runtime.run import run_of
 from tests.release.hub_stand_in import REPO
-from tests.support import prose, write
+from tests.support import prose, write, write_jsonl
 
 HOME = "artifacts/releases/tokenizer"
 
@@ -53,6 +53,8 @@ def build(tmp_path_factory):
     write(folder / "more/b.txt", prose(300, seed=2))
     write(folder / "more/0.txt", prose(600, seed=3))
     write(folder / "english.txt", prose(600, lang="eng"))
+    pairs = zip(prose(400), prose(400, lang="eng"), strict=True)
+    write_jsonl(folder / "pairs.jsonl", [{"amh": amharic, "eng": english} for amharic, english in pairs])
     for week in (1, 2, 3):
         write(folder / f"week{week}/news.txt", articles(week))
 
@@ -150,6 +152,33 @@ def test_other_text_of_the_same_kind_passes_only_where_some_is_fair(build):
     # That release held nothing out, and the next has seen none of its text.
     assert "both have seen or that neither has" in refusal(build("corpus", vocab_size=2000))
     assert publish(build("corpus", vocab_size=2000), gates__regression=False)["published"]
+
+
+@pytest.mark.parametrize("lost", [[], ["artifacts/records"]], ids=["with records", "without"])
+@pytest.mark.parametrize(
+    ("amharic", "english"),
+    [
+        ({"input__columns": "amh"}, {"input__columns": "eng"}),
+        ({"normalize__min_script_share": 0.5}, {"normalize__min_script_share": 0.5, "normalize__script": "Latin"}),
+    ],
+    ids=["columns", "filters"],
+)
+def test_the_same_file_read_in_another_way_is_other_text(build, lost, amharic, english):
+    first = publish(build("pairs.jsonl", **amharic))
+    lose(*lost)
+    assert first["version"] in refusal(build("pairs.jsonl", **english))
+
+
+@pytest.mark.parametrize("lossy", [{"recipe": "char"}, {"train__lowercase": True}])
+def test_a_lossy_release_lets_in_no_tokenizer_whose_ids_are_spent_on_nothing(build, lossy):
+    publish(build("corpus", **lossy))
+    assert "past gates.margin" in refusal(build("corpus", train__reserved_tokens=300))
+    assert publish(build("corpus"))["published"]
+
+
+def test_a_release_that_lowercases_is_compared_where_that_changes_nothing(build):
+    publish(build("corpus", train__lowercase=True))
+    assert "past gates.margin" in refusal(build("corpus", train__forbid="[ሀ-ፐ]{3}"))
 
 
 def test_losing_text_does_not_count_as_saving_tokens(build):

@@ -1,14 +1,16 @@
 import gzip
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import fidelbpe
 from fidelbpe.flows import train as train_flow
 from fidelbpe.flows.publish import publish_all
-from fidelbpe.release import catalog, rollback
+from fidelbpe.release import catalog, evidence, rollback
 from fidelbpe.text import bytelevel
 from tests.support import ROOT, model_of, prose, sample, write
 
@@ -156,7 +158,7 @@ def test_of_two_runs_that_grow_one_release_the_second_moves_no_id(train, corpus,
 
 
 def test_a_release_that_arrives_between_the_gates_and_the_upload_stays(train, corpus, monkeypatch):
-    options = {"train__grow": 100, "publish__to": "shared"}
+    options = {"train__grow": 100, "gates__keep_ids": True, "publish__to": "shared"}
     train("--data", corpus, **options)
     ours = write("ours.txt", prose(300, seed=3))
     theirs = write("theirs.txt", prose(300, lang="tir"))
@@ -173,3 +175,21 @@ def test_a_release_that_arrives_between_the_gates_and_the_upload_stays(train, co
     assert second.data == fidelbpe.load("other/releases/tokenizer").backend.data
     assert train("--data", corpus, ours, **options)["published"]
     assert fidelbpe.load("shared/tokenizer").backend.vocabulary[: second.size] == second.vocabulary
+
+
+@pytest.mark.parametrize("has_records", [True, False])
+def test_a_copy_is_no_new_text_to_a_release_of_an_earlier_version(train, corpus, has_records):
+    """Such a release has no digest of its text, and its sketches were made without signs."""
+    write(corpus / "c.txt", [f"{line} (1-2) [3/4] 5%-6%" for line in sample()[:60]])
+    release = Path(train("--data", corpus, **WEEKLY)["release"])
+    manifest = json.loads((release / "manifest.json").read_bytes())
+    (release / "manifest.json").write_text(json.dumps(manifest | {"text": None}))
+    records = f"artifacts/records/tokenizer/{release.name}"
+    if has_records:
+        evidence.write(records, replace(evidence.read(records), sketches=pl.Series([0], dtype=pl.UInt32)))
+        (corpus / "c.txt").rename("c.txt")
+    else:
+        shutil.rmtree(records)
+        shutil.copy(corpus / "c.txt", "c.txt")
+    (corpus / "0.txt.gz").write_bytes(gzip.compress(Path("c.txt").read_bytes()))
+    assert "no new text" in train("--data", corpus, **WEEKLY)["reason"]

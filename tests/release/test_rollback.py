@@ -48,6 +48,9 @@ def test_a_fresh_store_does_not_serve_a_withdrawn_tokenizer_again(cli, train, co
             assert fidelbpe.load(again["release"]).backend.data == model_of(latest)
 
     check("fresh", latest=first)
+    # This store has the tokenizer as its own latest, under another version.
+    train("--data", corpus, vocab_size=1300, out="private")
+    check("private", latest=first)
     third = train("--data", corpus, vocab_size=1290, out="another", **destination)
     Path(SHARED, "latest.json").unlink(missing_ok=True)
     check("fresh again", latest=third)

@@ -105,3 +105,32 @@ def test_another_programs_pointer_at_a_destination_is_not_replaced(train, corpus
     theirs = write("shared/tokenizer/latest.json", ['{"build": 7}'])
     assert "did not write" in train("--data", corpus, publish__to="shared", code=2)
     assert theirs.read_text() == '{"build": 7}\n'
+
+
+def test_a_file_that_an_earlier_version_saved_is_not_replaced_once_edited(trained):
+    trained["word"].save("out")
+    listed = json.loads(Path("out", outputs.LIST).read_bytes())
+    Path("out", outputs.LIST).write_text(json.dumps({"format": 1, "files": listed["files"]}))
+    edited = write("out/tokenizer_config.json", ["{}"])
+    os.utime(edited, (edited.stat().st_mtime + 60,) * 2)
+    with pytest.raises(fidelbpe.InputError, match=r"would replace: tokenizer_config\.json\."):
+        trained["phrase"].save("out")
+
+
+def test_a_users_file_that_is_named_like_a_draft_stays(trained):
+    mine = write("out/chapter.unfinished", ["mine"])
+    trained["word"].save("out")
+    assert mine.exists()
+
+
+def test_an_export_onto_itself_loses_nothing(cli):
+    cli("export", "amharic", "out")
+    before = contents("out")
+    cli("export", "out", "out")
+    assert contents("out") == before
+
+
+def test_the_sample_does_not_replace_a_prepared_corpus(cli):
+    assert "packaged sample" in cli("prepare", "--output", "first.txt").err
+    mine = write("mine.txt", ["mine"])
+    assert "No data was named" in cli("prepare", "--output", mine, code=2).err

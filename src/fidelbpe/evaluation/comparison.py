@@ -84,6 +84,13 @@ def _distinct_bytes(lines: pl.DataFrame) -> int:
     return int(lines["text"].unique().str.len_bytes().sum())
 
 
+def given_back(text: FairText, tokenizer: Tokenizer) -> FairText | None:
+    """The lines that a lossy tokenizer gives back exactly, on which it saves nothing by losing. None if too few."""
+    decoded = pl.Series(tokenizer.decode_batch(tokenizer.encode_batch(text.lines["text"])), dtype=pl.String)
+    exact_lines = text.lines.filter(text.lines["text"] == decoded)
+    return FairText(exact_lines, text.seen_by) if _is_enough(exact_lines, of=text.lines) else None
+
+
 def compare(text: FairText, *, candidate: Tokenizer, earlier: Tokenizer) -> TextComparison:
     lines = text.lines
     ours = _cost(candidate, lines["text"])

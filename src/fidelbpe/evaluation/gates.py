@@ -63,8 +63,10 @@ class Incumbent:
     came_meanwhile: bool = False  # It was not being served yet when the candidate began to grow.
     changed_ids: ChangedIds | None = None
     is_lossless: bool = True  # Whether it gives back every probe, a text that is hard to get back as it was.
-    # It loses text that the candidate keeps, and has the same input files and no more tokens.
+    # It saves tokens on most lines by losing text, and has the candidate's input and no larger a vocabulary.
     is_our_lossy_twin: bool = False
+    # Only the store serves it, and the candidate keeps the ids of the release that a destination serves instead.
+    is_overtaken: bool = False
     better_releases: Sequence[BetterRelease] = ()
 
 
@@ -192,7 +194,7 @@ def _face(report: GateReport, incumbent: Incumbent, examination: Examination, ga
             f"{version} became the latest while this run was growing; run it again to grow {version}"
         )
 
-    if gates.keep_ids:
+    if gates.keep_ids and not incumbent.is_overtaken:
         _check_ids(report, incumbent)
     if gates.regression:
         _check_losslessness(report, incumbent, examination.lost_probes)
@@ -237,7 +239,7 @@ def _check_fair_text(report: GateReport, version: str, comparison: Comparison) -
     if not comparison.covers_their_text:
         failure = (
             f"it can't be compared with {version} on all of that release's text, since none is at hand that both have "
-            "seen or that neither has; give this run that release's input files too, or use the store with its records"
+            "seen or that neither has; read that release's input files as it did, or use the store with its records"
         )
         report.record("there is fair text", [failure], override=_WITHOUT_REGRESSION)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from fidelbpe import storage
+from fidelbpe.corpus.dedupe import signatures
 from fidelbpe.evaluation import comparison
 from fidelbpe.storage import digests, versioned
 from fidelbpe.storage.checkpoints import parquet
@@ -38,6 +39,12 @@ class Evidence:
     def has_seen(self, lines: pl.DataFrame) -> pl.Series:
         """For each line of another run's sample, whether this one trained on it or on a near copy."""
         return comparison.was_seen(lines, self.fingerprints, self.sketches)
+
+    def has_met(self, documents: pl.DataFrame) -> pl.Series:
+        """For each document, whether this run trained on it or held it out, as it is or as a near copy."""
+        sampled = comparison.as_documents(self.sample)
+        sampled_sketches = pl.Series(signatures.sketches(sampled["text"]).ravel())
+        return self.has_seen(documents) | comparison.was_seen(documents, sampled["document"], sampled_sketches)
 
     def has_seen_exactly(self, lines: pl.DataFrame) -> pl.Series:
         return comparison.was_seen(lines, self.fingerprints, sketches=None)

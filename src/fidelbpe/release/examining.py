@@ -62,18 +62,41 @@ def _incumbent(candidate: Candidate, release: Release, places: Sequence[Place]) 
         changed_ids=changed_ids(ours, earlier),
         is_lossless=not lost_probes(earlier),
         is_our_lossy_twin=_is_lossy_twin(candidate, release, earlier),
+        is_overtaken=_is_overtaken(candidate, release, store=places[0]),
         better_releases=_better_releases(candidate, release, places, needs_comparing=not cannot_be_worse),
     )
 
 
+def _is_overtaken(candidate: Candidate, release: Release, *, store: Place) -> bool:
+    """Whether it is the store's latest, and the candidate grew from another that a destination serves instead."""
+    growth = candidate.growth
+    return growth is not None and growth.base not in (None, release.version) and release.place == store
+
+
 def _is_lossy_twin(candidate: Candidate, release: Release, earlier: Tokenizer) -> bool:
-    """Whether the release loses text that the candidate keeps, but has the same input files and no more tokens."""
+    """Whether the release saves tokens on most lines by what it loses, but is no larger and has the same text."""
     ours = candidate.tokenizer
-    lacks_bytes = ours.backend.has_all_bytes and not earlier.backend.has_all_bytes
-    loses_more_probes = set(lost_probes(ours)) < set(lost_probes(earlier))
-    has_same_files = provenance.digests_of(release.inputs) == provenance.digests_of(candidate.inputs)
-    is_no_larger = earlier.vocab_size <= ours.vocab_size or are_equal_in_size(ours.vocab_size, earlier.vocab_size)
-    return (lacks_bytes or loses_more_probes) and has_same_files and is_no_larger
+    if not _loses_more(earlier, than=ours):
+        return False
+    # One with no ids for bytes has that many more for words, which saves it tokens even where it loses nothing.
+    has_all_bytes = earlier.backend.has_all_bytes
+    if has_all_bytes and comparison.given_back(FairText(candidate.lines, "both"), earlier):
+        return False
+
+    has_no_other_files = provenance.digests_of(candidate.inputs) <= provenance.digests_of(release.inputs)
+    has_same_text = has_no_other_files and fair_texts.has_all_its_text(candidate, release)
+    our_size = _ordinary_tokens(ours)
+    their_size = _ordinary_tokens(earlier)
+    return has_same_text and (their_size <= our_size or are_equal_in_size(our_size, their_size))
+
+
+def _loses_more(tokenizer: Tokenizer, *, than: Tokenizer) -> bool:
+    lacks_bytes = than.backend.has_all_bytes and not tokenizer.backend.has_all_bytes
+    return lacks_bytes or set(lost_probes(than)) < set(lost_probes(tokenizer))
+
+
+def _ordinary_tokens(tokenizer: Tokenizer) -> int:
+    return tokenizer.vocab_size - len(tokenizer.backend.specials)
 
 
 def _better_releases(
@@ -106,10 +129,13 @@ def _compare_with_version(candidate: Candidate, version: str, places: Sequence[P
 
 def _compare(candidate: Candidate, release: Release, earlier: Tokenizer) -> Comparison:
     """Measure both tokenizers on this run's text, and on the release's."""
+    saves_by_losing = earlier.backend.has_all_bytes and _loses_more(earlier, than=candidate.tokenizer)
 
     def on_each(texts: dict[str, FairText]) -> dict[str, TextComparison]:
         comparisons = {}
         for name, text in texts.items():
+            if saves_by_losing:
+                text = comparison.given_back(text, earlier) or text
             comparisons[name] = comparison.compare(text, candidate=candidate.tokenizer, earlier=earlier)
         return comparisons
 

@@ -40,7 +40,7 @@ def find(candidate: Candidate, release: Release) -> FairTexts:
 
     # Where its records don't help, we may have its text ourselves.
     in_their_files = {}
-    if not covers_theirs and _has_all_its_files(candidate, release):
+    if not covers_theirs and has_all_its_text(candidate, release):
         in_their_files = _by_group(our_lines.filter(_is_from_its_files(release)), candidate.group_names)
         covers_theirs = bool(in_their_files) and all(in_their_files.values())
 
@@ -91,26 +91,28 @@ def _through_its_base(lines: pl.DataFrame) -> pl.DataFrame:
 
 def _inferred_as_seen(candidate: Candidate, release: Release) -> pl.Expr:
     """Which of our lines the release trained on, as far as its list of inputs and its settings tell."""
-    if not _has_all_its_files(candidate, release):
+    if not has_all_its_text(candidate, release):
         return _UNKNOWN  # Any line may have been in a file that is gone or has changed.
     lines = candidate.lines
     is_from_its_files = _is_from_its_files(release)
 
-    assert release.manifest, "it lists the files"
+    assert release.manifest and release.config, "they list its files, and say how it read them"
     if release.manifest.split == provenance.split_digest(candidate.config):
         # It held out the same documents of those files as this run does.
         return is_from_its_files & pl.col("is_trained_on")
 
-    split = release.recorded_split()
-    draws = pl.Series(held_out.draws(lines["document"].to_numpy(), split.seed))
-    was_surely_not_held_out = draws >= max(split.dedupe.heldout, held_out.SHARE_OF_OPENINGS)
+    draws = pl.Series(held_out.draws(lines["document"].to_numpy(), release.config.seed))
+    was_surely_not_held_out = draws >= max(release.config.dedupe.heldout, held_out.SHARE_OF_OPENINGS)
     in_its_files = pl.when(was_surely_not_held_out).then(True).otherwise(_UNKNOWN)
     return pl.when(is_from_its_files).then(in_its_files).otherwise(False)
 
 
-def _has_all_its_files(candidate: Candidate, release: Release) -> bool:
-    their_digests = provenance.digests_of(release.inputs)
-    return bool(their_digests) and their_digests <= provenance.digests_of(candidate.inputs)
+def has_all_its_text(candidate: Candidate, release: Release) -> bool:
+    """Whether the candidate has each of the release's files, and reads it as the release did."""
+    if not release.inputs or release.config is None:
+        return False
+    has_its_files = provenance.digests_of(release.inputs) <= provenance.digests_of(candidate.inputs)
+    return has_its_files and provenance.reads_alike(candidate.config, release.config)
 
 
 def _is_from_its_files(release: Release) -> pl.Expr:

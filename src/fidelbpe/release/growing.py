@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 import yaml
 
@@ -10,8 +11,8 @@ from fidelbpe.config import parsing
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus.dedupe import signatures
 from fidelbpe.corpus.prepared import Corpus
+from fidelbpe.corpus.shards import DIGEST_LENGTH
 from fidelbpe.errors import InputError
-from fidelbpe.evaluation import comparison
 from fidelbpe.extension import base_files, bases
 from fidelbpe.extension.bases import Base
 from fidelbpe.release import catalog, evidence, examining, provenance
@@ -58,19 +59,23 @@ def has_new_text(corpus: Corpus, release: Release, config: Config) -> bool:
     if release.manifest and release.manifest.text == corpus.text_digest:
         return False
     record = evidence.read(catalog.records(config.out, config.name, release.version))
-    if record is None or record.sketches is None:
-        return True
+    short_digests = [file.sha256[:DIGEST_LENGTH] for file in release.inputs]
+    is_from_its_files = pl.col("id").str.head(DIGEST_LENGTH).is_in(short_digests)
 
-    # What the release held out is no more new than what it trained on.
-    held_out_sketches = signatures.sketches(comparison.as_documents(record.sample)["text"])
-    known_keys = pl.concat([record.sketches, pl.Series(held_out_sketches.ravel())])
+    # Of two copies dedupe keeps the first, which may be the one in the new file.
+    known = [np.empty(0, np.uint64)]
     for source in corpus.sources:
-        for batch in source.deduplicated:
-            keys = batch.sketches.table()["sketch"]
-            is_known_key = keys.is_in(known_keys.implode()).to_numpy()
-            # A document has a row of keys, and is known if any of them is.
-            is_known = is_known_key.reshape(-1, signatures.SKETCH_BANDS).any(axis=1)
-            if not is_known.all():
+        for cleaned in source.cleaned:
+            documents = cleaned.shard.file.table("id", "text").filter(is_from_its_files)
+            known.append(signatures.fingerprints(documents["text"]))
+    known_fingerprints = pl.Series(np.concatenate(known)).implode()
+
+    for subset in corpus.subsets:
+        for shard in subset.training:
+            texts = shard.file.table("id", "text").filter(~is_from_its_files)["text"]
+            documents = pl.DataFrame({"document": signatures.fingerprints(texts), "text": texts})
+            documents = documents.filter(~pl.col("document").is_in(known_fingerprints))
+            if not documents.is_empty() and not (record and record.has_met(documents).all()):
                 return True
     return False
 

@@ -12,6 +12,7 @@ from fidelbpe.storage.manifests import InputRecord
 from fidelbpe.storage.urls import basename
 
 _LIBRARIES = ("numba", "numpy", "polars", "prefect", "pyarrow", "sentencepiece", "tiktoken", "tokenizers")
+_FILTERS = {"languages", "min_length", "max_length", "script", "min_script_share"}
 # It names the rule in `corpus/dedupe/held_out.py`. Releases up to 0.2.0 had another.
 _HOLDING_OUT = "by file"
 
@@ -73,3 +74,14 @@ def _names_of_unmatched(files: Sequence[InputRecord], *, among: Sequence[InputRe
     known_digests = {file.sha256 for file in among}
     names = [file.name for file in files if file.sha256 not in known_digests]
     return list(dict.fromkeys(names))
+
+
+def reads_alike(config: Config, earlier: Config) -> bool:
+    """Whether a run takes from the same files all the text that an earlier one took, and nothing more."""
+    has_same_filters = config.normalize.model_dump(include=_FILTERS) == earlier.normalize.model_dump(include=_FILTERS)
+    return has_same_filters and _ways_to_read(earlier) <= _ways_to_read(config)
+
+
+def _ways_to_read(config: Config) -> set[str]:
+    settings = [source.input or config.input for source in config.sources] or [config.input]
+    return {way.model_dump_json(exclude={"document"}) for way in settings}  # That only cuts the text elsewhere.

@@ -25,7 +25,7 @@ from fidelbpe.release.decision import (
 )
 from fidelbpe.release.places import Folder, Place
 from fidelbpe.release.served import Release
-from fidelbpe.release.standing import has_the_tokenizer, standing_of
+from fidelbpe.release.standing import standing_of
 from fidelbpe.report.findings import Wording
 from fidelbpe.storage.manifests import REPORT_FILE
 from fidelbpe.storage.urls import basename, join
@@ -84,6 +84,7 @@ def publish(candidates: Sequence[Candidate]) -> list[Publication]:
         # Two runs that take their locks in the same order can't deadlock.
         for candidate in sorted(candidates, key=lambda candidate: candidate.name):
             locks.enter_context(catalog.locked(candidate.store, candidate.name))
+            repeating.remember_gates(candidate.store, candidate.config)
 
         cases = [_decide_on(candidate) for candidate in candidates]
         if any(isinstance(case.decision, Refused) for case in cases):
@@ -170,20 +171,22 @@ def _move_pointer(case: _Case) -> None:
             # Object storage has no locks, so another run may have published since this one read the pointer.
             catalog.check_unchanged(store.label, store.pointer(), expected=(pointer.version, decision.version))
             catalog.point(store.label, decision.version, case.withdrawn)
-    elif pointer.version in case.withdrawn:
+    elif pointer.version and pointer.version not in case.standing.served:
         # Another store has rolled our latest back at a destination, and this store follows if it can.
         earlier = rollback.newest_before(store, pointer.version, withdrawn=case.withdrawn)
         if earlier:
-            catalog.point(store.label, earlier, case.withdrawn)
+            catalog.point(store.label, earlier, [*case.withdrawn, pointer.version])
 
 
 def _uploads(case: _Case) -> list[Upload]:
     latest = case.store.pointer().version
-    if latest is None or latest in case.withdrawn:
+    has_passed_the_gates = isinstance(case.decision, Publish | Unchanged)
+    # The store's latest doesn't count as served once a destination has rolled it back.
+    if latest is None or not (has_passed_the_gates or latest in case.standing.served):
         return []
     uploads = []
     for destination, version_there in case.served_at.items():
-        if _may_send(case, latest, destination, version_there):
+        if has_passed_the_gates or _may_send(case, latest, destination, version_there):
             uploads.append(Upload(case.store.address(latest), destination, version_there, case.withdrawn))
         else:
             log.warning("%s goes on serving %s, since %s is not this run's.", destination.label, version_there, latest)
@@ -191,15 +194,14 @@ def _uploads(case: _Case) -> list[Upload]:
 
 
 def _may_send(case: _Case, latest: str, destination: Place, version_there: str | None) -> bool:
-    """Whether the store's latest release may take the place of the one at a destination."""
-    has_passed_the_gates = isinstance(case.decision, Publish | Unchanged)
-    if has_passed_the_gates or version_there is None:
+    """Whether an earlier run's release, the store's latest, may take the place of the one at a destination."""
+    if version_there is None:
         return True
     if version_there not in case.store.versions():
         return False  # That is another store's, and the gates have not compared the two.
     # An earlier run may have kept its release from this destination on purpose.
     was_given = latest in destination.versions()
-    return was_given or has_the_tokenizer(Release(case.store, latest), case.candidate)
+    return was_given or Release(case.store, latest).model_digest == case.candidate.model.file.sha256
 
 
 def _fullest_report(candidate: Candidate, folder: str) -> str:

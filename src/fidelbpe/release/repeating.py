@@ -23,6 +23,7 @@ from fidelbpe.storage.versioned import Json
 log = logging.getLogger(__name__)
 
 _FILE = "config.json"
+_GATES_FILE = "gates.json"
 # A Prefect server refuses a run whose parameters are much larger.
 _MOST_PARAMETER_BYTES = 100_000
 
@@ -30,6 +31,19 @@ _MOST_PARAMETER_BYTES = 100_000
 def record(folder: str, config: Config) -> None:
     """Keep a release's settings for a run that repeats it. Unlike training_config.yaml, they name its destinations."""
     versioned.write(join(folder, _FILE), {"config": config.model_dump(mode="json", exclude_unset=True)})
+
+
+def remember_gates(store: str, config: Config) -> None:
+    """A run that publishes nothing leaves no settings, and its gates may be the strictest yet."""
+    so_far = _remembered_gates(store, config.name)
+    strictest = _strictest([so_far, config.gates])
+    if strictest.model_dump() != so_far.model_dump():
+        versioned.write(catalog.records(store, config.name, _GATES_FILE), {"gates": strictest.model_dump()})
+
+
+def _remembered_gates(store: str, name: str) -> Gates:
+    record = versioned.read_if_sound(catalog.records(store, name, _GATES_FILE)) or {}
+    return Gates(**record.get("gates", {}))
 
 
 def config_of_run(config_file: str | None, named: Mapping[str, Any], settings: Sequence[str] | None) -> Config:
@@ -56,19 +70,22 @@ def config_of_run(config_file: str | None, named: Mapping[str, Any], settings: S
 
 
 def _strictest_gates(store: Folder, config: Config) -> Gates:
-    """Each gate as strict as the default or any release has had it.
+    """Each gate as strict as the default or any run has had it.
 
     Loosening a gate is meant for one release, so the latest release's own gates would not do. After a single run with
     `gates.keep_ids=false`, only the releases before it still say that ids are to be kept.
     """
-    all_gates = [Gates()]
+    all_gates = [Gates(), _remembered_gates(config.out, config.name)]
     for version in store.versions():
         records = catalog.records(storage.absolute(config.out), config.name, version)
         # An old release may have lost both records of its settings.
         with suppress(InputError):
             settings = _settings_of(Release(store, version), records)
             all_gates.append(Gates(**settings.get("gates", {})))
+    return _strictest(all_gates)
 
+
+def _strictest(all_gates: Sequence[Gates]) -> Gates:
     least_gains = [gates.min_gain for gates in all_gates if gates.min_gain is not None]
     return Gates(
         regression=any(gates.regression for gates in all_gates),

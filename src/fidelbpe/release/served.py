@@ -9,7 +9,8 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from fidelbpe import storage
-from fidelbpe.config.cleaning import Dedupe
+from fidelbpe.config import merging
+from fidelbpe.config.settings import Config
 from fidelbpe.errors import InputError
 from fidelbpe.evaluation.metrics import Previous
 from fidelbpe.release import catalog
@@ -17,17 +18,6 @@ from fidelbpe.release.places import Folder, Place
 from fidelbpe.storage import digests, manifests
 from fidelbpe.storage.manifests import CONFIG_FILE, METRICS_FILE, InputRecord, Manifest
 from fidelbpe.tokenizer import Tokenizer, loading
-
-
-class _RecordedDedupe(BaseModel):
-    heldout: float = Dedupe().heldout
-
-
-class RecordedSplit(BaseModel):
-    """What a release's settings say of the text that it held out."""
-
-    seed: int = 0
-    dedupe: _RecordedDedupe = _RecordedDedupe()
 
 
 class RecordedGates(BaseModel):
@@ -70,8 +60,23 @@ class Release:
                     return loading.from_files({name: data}, self.address)
         return None
 
-    def recorded_split(self) -> RecordedSplit:
-        return RecordedSplit.model_validate(yaml.safe_load(self.file(CONFIG_FILE) or b"{}"))
+    @cached_property
+    def config(self) -> Config | None:
+        """Its settings. None if they are lost, or if a later fidelbpe wrote them."""
+        data = self.file(CONFIG_FILE)
+        try:
+            return merging.validated(yaml.safe_load(data)) if data else None
+        except InputError:
+            return None
+
+    @property
+    def model_digest(self) -> str | None:
+        """Releases with the same one have the same tokenizer."""
+        files = self.manifest.files if self.manifest else {}
+        for name in loading.MODEL_FILES:
+            if name in files:
+                return files[name]
+        return digests.sha256(self.tokenizer.backend.data) if self.tokenizer else None
 
     def recorded_gates(self) -> RecordedGates:
         try:
@@ -126,7 +131,7 @@ def being_served(store: Place, destinations: list[Place]) -> list[Release]:
     releases = {}
     outdated = []  # A destination that serves one of these only lags behind the store.
     latest = latest_at(store)
-    if latest and latest.version not in withdrawn_at(destinations):
+    if latest and not _is_withdrawn_at(latest, destinations):
         releases[latest.version] = latest
         withdrawn = store.pointer().withdrawn
         for version in store.versions():
@@ -139,10 +144,21 @@ def being_served(store: Place, destinations: list[Place]) -> list[Release]:
     return list(releases.values())
 
 
-def withdrawn_releases(places: Sequence[Place]) -> list[Release]:
-    """Each version that was rolled back, newest first, once for each place that has it."""
-    withdrawn = withdrawn_at(places)
-    releases = []
+def _is_withdrawn_at(release: Release, destinations: list[Place]) -> bool:
+    if release.version in withdrawn_at(destinations):
+        return True
+    return withdrawn_version(release.model_digest, destinations) is not None
+
+
+def withdrawn_version(model_digest: str | None, places: Sequence[Place]) -> str | None:
+    """A release with that tokenizer which was rolled back at one of the places, whatever else was in it."""
     for place in places:
-        releases += [Release(place, version) for version in place.versions() if version in withdrawn]
-    return sorted(releases, key=lambda release: manifests.number(release.version), reverse=True)
+        pointer = place.pointer()
+        if not pointer.withdrawn or pointer.version is None or model_digest is None:
+            continue
+        if Release(place, pointer.version).model_digest == model_digest:
+            continue  # The tokenizer itself was not rolled back there, whichever releases were.
+        for version in reversed(place.versions()):
+            if version in pointer.withdrawn and Release(place, version).model_digest == model_digest:
+                return version
+    return None

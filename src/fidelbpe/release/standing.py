@@ -20,7 +20,7 @@ def standing_of(
         taken += place.versions()
     reusable = [version for version in taken if version not in withdrawn and _is_newest(version, among=releases)]
 
-    withdrawn_version = _withdrawn_version(candidate, releases, all_places)
+    withdrawn_version = served.withdrawn_version(candidate.model.file.sha256, all_places)
     stored_version = _stored_version(candidate, store, reusable)
     return Standing(
         version=withdrawn_version or stored_version or _new_version(candidate, store, taken=taken, reusable=reusable),
@@ -29,23 +29,6 @@ def standing_of(
         served=[release.version for release in releases],
         is_withdrawn=withdrawn_version is not None,
     )
-
-
-def _withdrawn_version(candidate: Candidate, releases: list[Release], all_places: list[Place]) -> str | None:
-    """The release with the candidate's tokenizer that was rolled back, whatever else has changed around it."""
-    # If a served release has this tokenizer too, the tokenizer itself was not rolled back, whichever releases were.
-    if not releases or any(has_the_tokenizer(release, candidate) for release in releases):
-        return None
-    for release in served.withdrawn_releases(all_places):
-        if has_the_tokenizer(release, candidate):
-            return release.version
-    return None
-
-
-def has_the_tokenizer(release: Release, candidate: Candidate) -> bool:
-    if release.manifest:
-        return release.manifest.files.get(candidate.model.filename) == candidate.model.file.sha256
-    return release.tokenizer is not None and release.tokenizer.backend.data == candidate.tokenizer.backend.data
 
 
 def _is_newest(version: str, *, among: list[Release]) -> bool:

@@ -8,6 +8,7 @@ import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 
 from fsspec import AbstractFileSystem
@@ -171,6 +172,12 @@ def names(folder: str) -> list[str]:
     except (FileNotFoundError, NotADirectoryError):
         return []
     return sorted(posixpath.basename(full_path.rstrip("/")) for full_path in full_paths)
+
+
+@operation
+def modified(location: str) -> datetime:
+    filesystem, path = resolve(location)
+    return filesystem.modified(path)
 
 
 @operation

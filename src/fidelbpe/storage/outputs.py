@@ -5,6 +5,7 @@ A folder is filled as a hidden *draft*, and so appears whole or not at all.
 """
 
 import os
+import re
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,9 +16,11 @@ from fidelbpe.errors import InputError
 from fidelbpe.storage import digests, versioned
 from fidelbpe.storage.faults import explained
 from fidelbpe.storage.urls import join
+from fidelbpe.storage.versioned import Json
 
 # The files in a folder that fidelbpe wrote, and so may replace.
 LIST = ".fidelbpe.json"
+_OUR_DRAFT = re.compile(rf"(?:\.[0-9a-f]{{32}})?{re.escape(storage.UNFINISHED)}")
 _MADE_BY_A_NEW_DISK = "lost+found"
 
 
@@ -46,15 +49,23 @@ def check_not_an_input(output: str, inputs: Iterable[str]) -> None:
 def our_files(folder: str) -> set[str]:
     """The files that the folder's list names, except those that someone has changed since."""
     listed = versioned.read_if_sound(join(folder, LIST)) or {}
-    # A list has no digests while its folder is half written, or if fidelbpe 0.2.0 wrote it.
-    file_digests = listed.get("digests", {})
     ours = set()
     for name in listed.get("files", ()):
-        if ".." in name.split("/"):
-            continue  # An edited list must not make us remove a file outside the folder.
-        if name not in file_digests or storage.match_digests(folder, {name: file_digests[name]}):
+        # An edited list must not make us remove a file outside the folder.
+        is_inside = ".." not in name.split("/")
+        if is_inside and _is_as_written(folder, name, listed):
             ours.add(name)
     return ours
+
+
+def _is_as_written(folder: str, name: str, listed: Json) -> bool:
+    if listed.get("is_half_written"):
+        return True
+    if "digests" in listed:
+        return storage.match_digests(folder, {name: listed["digests"].get(name, "")})
+    # fidelbpe 0.2.0 kept no digests, but wrote its list last.
+    location = join(folder, name)
+    return storage.kind(location) == "file" and storage.modified(location) <= storage.modified(join(folder, LIST))
 
 
 def half_written_files(folder: str) -> set[str]:
@@ -79,7 +90,7 @@ def _other_entries(folder: str, ours: Collection[str]) -> list[str]:
     our_entries = {name.split("/")[0] for name in ours}
     others = []
     for name in storage.names(folder):
-        is_ours = name in our_entries or name == LIST or name.endswith(storage.UNFINISHED)
+        is_ours = name in our_entries or name == LIST or _OUR_DRAFT.fullmatch(name)
         if not is_ours:
             others.append(name)
     return others

@@ -28,8 +28,14 @@ def replace_in(folder: str, files: Mapping[str, bytes]) -> None:
     folder = credentials.stripped(folder)
     if manifests.manifest(folder) or manifests.latest(folder):
         raise InputError(f"{folder} holds a release, which never changes. Save to another folder.")
+    ours = outputs.our_files(folder)
     # Loading prefers a tokenizer.json to any other form, so one that is not ours would hide this tokenizer.
-    would_keep_json = JSON_FILE not in files and JSON_FILE not in outputs.our_files(folder)
+    would_keep_json = JSON_FILE not in files and JSON_FILE not in ours
     if would_keep_json and storage.kind(join(folder, JSON_FILE)):
         raise InputError(f"{folder} has a {JSON_FILE} that would be loaded in this one's place. Move it away.")
+
+    # A tokenizer that is saved where it was loaded from keeps its credits.
+    if JSON_FILE in ours and storage.read_if_there(join(folder, JSON_FILE)) == files.get(JSON_FILE):
+        credit_names = [name for name in ours if name.endswith(("README.md", "credits.txt"))]
+        files = {name: storage.read(join(folder, name)) for name in credit_names} | dict(files)
     outputs.write_files(folder, files)

@@ -38,7 +38,10 @@ _ASCII_MARKS = r"""[.,:;!?'"]"""
 _OTHER_MARKS = r"[\p{Initial_Punctuation}\p{Final_Punctuation}\p{Terminal_Punctuation}፠„‚…¿¡&&\P{ASCII}]"
 _SPACES = r"[\p{Separator}\p{Control}]"
 _MARK = -2  # In a table, for the _ASCII_MARKS.
-_LAST_VISIBLE_ASCII = ord("~")
+_FIRST_ETHIOPIC_LETTER = ord("ሀ")
+_LAST_ETHIOPIC_LETTER = ord("ፚ")
+_LAST_ASCII = 0x7F
+_EQUALS_SIGN = ord("=")
 _EXCLAMATION_MARK = ord("!")
 _DOUBLE_QUOTE = ord('"')
 _SINGLE_QUOTE = ord("'")
@@ -201,10 +204,12 @@ def _fold_each(
         start = end
         # A space is written only with the letter after it, so that none leads, trails or repeats.
         owes_space = False
+        is_an_equation = _has_equals_sign(text_points)
         for position, point in enumerate(text_points):
             folded_point = table[point] if point < len(table) else point
             if folded_point == _MARK:
-                folded_point = point if _is_in_a_formula(text_points, position, table) else _SPACE
+                is_kept = is_an_equation or _is_in_a_formula(text_points, position, table)
+                folded_point = point if is_kept else _SPACE
             if folded_point == _SPACE:
                 owes_space = end > start
             elif folded_point != _DROPPED:
@@ -225,6 +230,15 @@ def _fold_each(
 
 
 @hot_helper
+def _has_equals_sign(points: np.ndarray) -> bool:
+    """Then any mark may be an operator, as in y = n! and z = a ? b : c."""
+    for point in points:  # noqa: SIM110  Numba can't compile a generator here.
+        if point == _EQUALS_SIGN:
+            return True
+    return False
+
+
+@hot_helper
 def _is_in_a_formula(points: np.ndarray, position: int, table: np.ndarray) -> bool:
     """Whether the mark there is like those in 1.5, .5, 3:4, a!=b and 5!, and not like those in `"Yes," he said.`"""
     mark = points[position]
@@ -234,7 +248,10 @@ def _is_in_a_formula(points: np.ndarray, position: int, table: np.ndarray) -> bo
         return True
     if mark in (_DOUBLE_QUOTE, _SINGLE_QUOTE):
         return False
-    return _SPACE < after <= _LAST_VISIBLE_ASCII and table[after] != _MARK
+    # Ge'ez script is often typed with no space after a mark.
+    if _FIRST_ETHIOPIC_LETTER <= before <= _LAST_ETHIOPIC_LETTER and after > _LAST_ASCII:
+        return False
+    return after >= len(table) or table[after] > _SPACE
 
 
 @compiled

@@ -18,6 +18,7 @@ from fidelbpe.storage.urls import basename, chain_parts, is_url, is_web, join
 
 _NAME_WITH_WILDCARD = re.compile(r"[^/]*[*?\[]")
 _NEEDS_EXTRA = ", which needs the 'formats' extra"
+_OUR_OUTPUTS = ("the tokenizer in ", "the token shards in ", "the rejects in ")  # As they are listed.
 
 # In a source with up to this many files, each has a task and a checkpoint of its own.
 _FEW_FILES = 16
@@ -145,6 +146,9 @@ def _nothing_to_read(location: str, passed_over: set[str]) -> InputError:
             f"{location}: fidelbpe doesn't read PDF, whose Ge'ez text often comes out garbled. Convert it with "
             "pdftotext or OCR, look at the result, and name the text files."
         )
+    our_outputs = sorted(name for name in passed_over if name.startswith(_OUR_OUTPUTS))
+    if our_outputs:
+        return InputError(f"{location} has no corpus: fidelbpe passes over its own output, such as {our_outputs[0]}.")
     if location.endswith((".yaml", ".yml")):
         return InputError(f"{location} was taken for data. If it is a config, put it before --data.")
     if storage.kind(location) == "other":
