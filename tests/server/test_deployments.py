@@ -195,6 +195,17 @@ def test_the_adapt_deployment_writes_a_model_with_rows_for_the_new_tokens(server
     assert new_rows[: len(old_rows)].equal(old_rows)
 
 
+@needs.torch
+def test_the_trim_deployment_writes_a_smaller_model(server, tmp_path):
+    save_tiny_english_model("base")
+    data = write(tmp_path / "english.txt", prose(3, lang="eng"))
+    parameters = {"base": str(tmp_path / "base"), "data": [str(data)], "output": str(tmp_path / "trimmed")}
+    flow_run = server.run_deployment("trim-model/manual", parameters)
+    assert flow_run["state_type"] == "COMPLETED", flow_run["state"]["message"]
+    assert flow_run["name"].startswith("base-trimmed")
+    assert fidelbpe.load("trimmed").vocab_size < fidelbpe.load("base").vocab_size
+
+
 def test_bad_input_fails_the_run_at_once(server):
     write("a.jsonl", ["{oops"] * 20)
     command = run(*FIDELBPE, "train", "--data", "a.jsonl", env=server.env, check=False)
@@ -360,7 +371,7 @@ def essentials(deployment):
 
 # This test stays last, since it takes the deployments away from `fidelbpe serve` and gives them to a work pool.
 def test_a_worker_runs_prefect_yaml_to_a_release(server):
-    deployments = (MANUAL, WEEKLY, "adapt-model/manual", "tokenize-corpus/manual")
+    deployments = (MANUAL, WEEKLY, "adapt-model/manual", "trim-model/manual", "tokenize-corpus/manual")
     as_served = [essentials(server.deployment(name)) for name in deployments]
     shutil.copy(ROOT / "prefect.yaml", server.folder)
     server.prefect("work-pool", "create", "fidelbpe", "--type", "process")

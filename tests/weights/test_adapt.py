@@ -118,6 +118,10 @@ def test_the_guides_lora_run_trains_the_new_rows_alone(adapt):
     [program] = re.findall(r"```python\n(# Needs PyTorch, peft.*?)```", guide, re.DOTALL)
     run(sys.executable, "-c", program)
 
+    assert (
+        Path("smol-amharic-trained/tokenizer_config.json").read_bytes()
+        == Path("smol-amharic/tokenizer_config.json").read_bytes()
+    )
     before = load_file("smol-amharic/model.safetensors")["model.embed_tokens.weight"]
     after = load_file("smol-amharic-trained/model.safetensors")["model.embed_tokens.weight"]
     assert after[:old_size].equal(before[:old_size])
