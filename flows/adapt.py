@@ -5,6 +5,7 @@ import os
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
+import polars as pl
 from prefect import flow
 
 from fidelbpe.config import merging
@@ -14,7 +15,7 @@ from fidelbpe.corpus.find.sources import DEFAULT_DATA, SourceFiles
 from fidelbpe.corpus.prepared import Corpus
 from fidelbpe.errors import InputError
 from fidelbpe.evaluation import samples
-from fidelbpe.extension import base_files, bases, following, model_tokenizer
+from fidelbpe.extension import base_files, bases, completing, following, model_tokenizer
 from fidelbpe.extension.model_tokenizer import NewTokenizer, ShippedTokenizer
 from fidelbpe.flows import ui
 from fidelbpe.flows.candidate import build_candidates
@@ -36,6 +37,8 @@ from fidelbpe.storage import credentials, folders, versioned
 from fidelbpe.storage.versioned import Json
 from fidelbpe.tasks.runtime.ledger import StageAccount
 from fidelbpe.tasks.runtime.run import Run, run_of
+from fidelbpe.text import unicode_scripts
+from fidelbpe.tokenizer.backends import JSON_FILE
 from fidelbpe.weights import texts
 from fidelbpe.weights.model_card import Adaptation
 from fidelbpe.weights.texts import Text
@@ -154,7 +157,7 @@ def adapt_as_planned(plan: AdaptingPlan) -> Adapted:
         rework = rework_of(run, plan.model, tokenizer)
 
         held_out, evaluation_files = _held_out_and_files(run, corpus, config)
-        main_texts = [*held_out, texts.other_languages()]
+        main_texts = [*held_out, texts.other_languages(own_scripts=_scripts_of_new_tokens(tokenizer))]
         calibrated = None
         # The fit keeps new tokens out of other languages, which is right only if those keep their old tokens.
         only_adds = tokenizer.token_map.keeps_ids and tokenizer.token_map.pieces
@@ -198,6 +201,12 @@ def _held_out_and_files(run: Run, corpus: Corpus, config: Config) -> tuple[list[
     if not passages:
         return [], of_files
     return [Text(texts.HELD_OUT, passages[: texts.PASSAGES_MEASURED], is_meant_to_change=True)], of_files
+
+
+def _scripts_of_new_tokens(tokenizer: NewTokenizer) -> list[str]:
+    backend = completing.opened(tokenizer.files[JSON_FILE])
+    tokens = [backend.token(token_id).decode(errors="ignore") for token_id in tokenizer.token_map.pieces]
+    return list(unicode_scripts.letters_by_script(pl.Series(tokens, dtype=pl.String)))
 
 
 def _calibrate(run: Run, rework: "Rework", corpus: Corpus, config: Config, *, measured: list[Text]) -> "Calibrated":

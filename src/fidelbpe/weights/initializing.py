@@ -28,14 +28,15 @@ _PASSAGES_PER_CHAT = 6
 _QUESTION_CHARACTERS = 80
 _ANSWER_CHARACTERS = 120
 
+_MOST_NEW_SHARE = 0.5
 _WORD_MARKS = ("Ġ", "▁", "##")
 # These are added to every token's count, so that no token is impossible.
 _CALIBRATION_SMOOTHING = 0.5
 _UNIGRAM_SMOOTHING = 0.05
 
 # Each step's part in the time that calibration takes.
-_MEASURING_WORK = 1
-_OTHER_LANGUAGES_WORK = 8
+_MEASURING_WORK = 2
+_OTHER_LANGUAGES_WORK = 7
 _ROUND_WORK = 3
 WORK = 2 * _MEASURING_WORK + _OTHER_LANGUAGES_WORK + _ROUNDS * _ROUND_WORK
 
@@ -144,11 +145,17 @@ class _Calibrator:
         )
 
     def _read_other_languages(self, base_tokenizer: Any) -> Readings:
-        passages = texts.other_languages_to_fit_on()
+        passages = [passage for passage in texts.other_languages_to_fit_on() if not self._is_for_new_tokens(passage)]
         prompts = passages * _CONTINUATIONS_PER_PASSAGE
         continuations = self._probe.continuations(base_tokenizer, prompts, max_new_tokens=_CONTINUATION_TOKENS)
         chats = self._as_chats(passages)
         return self._probe.read(self._tokenizer, passages + continuations + chats, vary_start=True)
+
+    def _is_for_new_tokens(self, passage: str) -> bool:
+        """The corpus may be in one of the languages that come with fidelbpe."""
+        ids = self._tokenizer.encode(passage, add_special_tokens=False)
+        new_count = sum(token_id in self._new_ids for token_id in ids)
+        return new_count > _MOST_NEW_SHARE * len(ids)
 
     def _as_chats(self, passages: list[str]) -> list[str]:
         """A few pairs of neighbouring passages, each as a question and its answer. The model's template is not used."""

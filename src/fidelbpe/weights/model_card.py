@@ -124,8 +124,8 @@ def render(adaptation: Adaptation, *, base_name: str, base_card: str, is_sentenc
     if figures:
         parts.append(
             f"{_HOW_MEASURED[adaptation.kind]} A corpus or a file is measured on a few dozen passages. "
-            '"Other languages" is a dozen model-written passages, mostly in English, and each named language is two or '
-            "three model-written sentences."
+            '"Other languages" is some three dozen model-written passages in many languages, and each named language '
+            "is two or three model-written sentences."
         )
     if adaptation.bits_per_byte:
         parts.append("Text that a tokenizer drops or reads as unknown costs eight more bits for each of its bytes.")

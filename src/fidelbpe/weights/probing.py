@@ -14,6 +14,7 @@ _TOKENS_PER_BATCH = 1024
 _LOGITS_PER_BATCH = 50_000_000
 _MAX_POSITIONS = 512
 _POSITIONS_FOR_SPECIAL_TOKENS = 4
+_PROMPT_TOKENS = 10
 _MASK_EVERY = 5
 _ENCODER_SHARE = 0.25
 _NO_OPENING: list[int] = []
@@ -120,13 +121,15 @@ class Probe:
             return []
         # Prompts of one length need no padding.
         encoded = [_plain_ids(tokenizer, passage) for passage in passages]
-        prompt_length = min(len(ids) for ids in encoded)
-        prompts = torch.tensor([ids[:prompt_length] for ids in encoded], device=self._model.device)
+        encoded = [ids for ids in encoded if len(ids) >= _PROMPT_TOKENS]
+        if not encoded:
+            return []
+        prompts = torch.tensor([ids[:_PROMPT_TOKENS] for ids in encoded], device=self._model.device)
         new_ids = list(range(self._old_size, self._head_rows()))
         sampling = stock_loading.quiet_transformers().GenerationConfig(
             do_sample=True,
             top_k=0,  # Sample from all tokens, and not only the likeliest few.
-            max_new_tokens=min(max_new_tokens, self._max_tokens - prompt_length),
+            max_new_tokens=min(max_new_tokens, self._max_tokens - _PROMPT_TOKENS),
             suppress_tokens=new_ids,
             pad_token_id=_pad_id(tokenizer),
         )

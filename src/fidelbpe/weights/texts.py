@@ -5,6 +5,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from importlib import resources
 
+import polars as pl
+
+from fidelbpe.text import unicode_scripts
+
 HELD_OUT = "held-out"
 OTHER_LANGUAGES = "other languages"
 PASSAGES_MEASURED = 40
@@ -20,9 +24,18 @@ class Text:
     is_meant_to_change: bool = False  # Whether new tokens were added for it, so that other ids are no news.
 
 
-def other_languages() -> Text:
-    """Passages of many kinds, mostly in English."""
-    return Text(OTHER_LANGUAGES, _passages()[::_MEASURE_EVERY], is_guarded=True)
+def other_languages(*, own_scripts: Collection[str]) -> Text:
+    """Passages of many kinds and languages. Those in a script that gets new tokens are left out, unless it is Latin."""
+    passages = _passages()[::_MEASURE_EVERY]
+    for language in single_languages(except_for=(), are_guarded=False):
+        passages += language.passages
+    kept = []
+    for passage in passages:
+        letters = unicode_scripts.letters_by_script(pl.Series([passage]))
+        script = max(letters, key=letters.__getitem__)
+        if script == "Latin" or script not in own_scripts:
+            kept.append(passage)
+    return Text(OTHER_LANGUAGES, kept, is_guarded=True)
 
 
 def other_languages_to_fit_on() -> list[str]:
