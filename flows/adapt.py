@@ -128,7 +128,10 @@ def plan_adapting(config: Config, *, config_file: str | None, base: str, to: str
 
     folders.check_writable(config.out, flag="--out")
     target = ShippedTokenizer(to, base_files.read(to))
-    tokenizer = following.follow(target, model.tokenizer, ids_in_configs=model.ids_in_configs)
+    model.check_ids_can_move()
+    tokenizer = following.follow(
+        target, model.tokenizer, ids_in_configs=model.ids_in_configs, fixed_pad_id=model.fixed_pad_id
+    )
     # Text makes for better rows and more figures, but a model can follow a tokenizer without any.
     if os.path.isdir(DEFAULT_DATA):
         config = sources.with_default_data(config, allow_sample=False)
@@ -157,7 +160,7 @@ def adapt_as_planned(plan: AdaptingPlan) -> Adapted:
         rework = rework_of(run, plan.model, tokenizer)
 
         held_out, evaluation_files = _held_out_and_files(run, corpus, config)
-        main_texts = [*held_out, texts.other_languages(own_scripts=_scripts_of_new_tokens(tokenizer))]
+        main_texts = [*held_out, _other_languages(tokenizer)]
         calibrated = None
         # The fit keeps new tokens out of other languages, which is right only if those keep their old tokens.
         only_adds = tokenizer.token_map.keeps_ids and tokenizer.token_map.pieces
@@ -194,7 +197,7 @@ def _extend(run: Run, plan: Plan, corpus: Corpus, model: BaseModel) -> tuple[New
 
 def _held_out_and_files(run: Run, corpus: Corpus, config: Config) -> tuple[list[Text], list[Text]]:
     """One text of all the held-out documents, if there are any, and one for each evaluation file."""
-    of_subsets, of_files = texts_of(run, corpus, config, whole_lines=False)
+    of_subsets, of_files = texts_of(run, samples.layout(corpus), config, whole_lines=False)
     # A passage from each subset in turn.
     rounds = itertools.zip_longest(*(text.passages for text in of_subsets))
     passages = [passage for one_round in rounds for passage in one_round if passage]
@@ -203,10 +206,17 @@ def _held_out_and_files(run: Run, corpus: Corpus, config: Config) -> tuple[list[
     return [Text(texts.HELD_OUT, passages[: texts.PASSAGES_MEASURED], is_meant_to_change=True)], of_files
 
 
-def _scripts_of_new_tokens(tokenizer: NewTokenizer) -> list[str]:
+def _other_languages(tokenizer: NewTokenizer) -> Text:
+    token_map = tokenizer.token_map
     backend = completing.opened(tokenizer.files[JSON_FILE])
-    tokens = [backend.token(token_id).decode(errors="ignore") for token_id in tokenizer.token_map.pieces]
-    return list(unicode_scripts.letters_by_script(pl.Series(tokens, dtype=pl.String)))
+    new_tokens = [backend.token(token_id).decode(errors="ignore") for token_id in token_map.pieces]
+    scripts = unicode_scripts.letters_by_script(pl.Series(new_tokens, dtype=pl.String))
+
+    def is_own(passage: str) -> bool:
+        [ids] = backend.encode([passage], allow_special=False)
+        return token_map.keeps_ids and texts.is_mostly_new(ids, first_new_id=token_map.base_size)
+
+    return texts.other_languages(own_scripts=scripts, is_own=is_own)
 
 
 def _calibrate(run: Run, rework: "Rework", corpus: Corpus, config: Config, *, measured: list[Text]) -> "Calibrated":

@@ -20,8 +20,7 @@ from fidelbpe.corpus import audit
 from fidelbpe.corpus.find.sources import unique
 from fidelbpe.corpus.prepared import Corpus
 from fidelbpe.errors import InputError, missing_extra
-from fidelbpe.evaluation import samples
-from fidelbpe.evaluation.samples import Group
+from fidelbpe.evaluation.samples import Group, SampleLayout
 from fidelbpe.extension import base_files
 from fidelbpe.extension.mapping import TokenMap
 from fidelbpe.extension.model_tokenizer import NewTokenizer, ShippedTokenizer
@@ -44,6 +43,7 @@ _LIBRARIES = ("torch", "transformers", "safetensors", "accelerate")
 _PASSAGE = r"(?s)\S.{20,140}?(?:[።!?]|\. |$)|\S.{0,140}(?:\s|$)|.{140}"
 # A language is the corpus's own if it has this share of a source's documents.
 _LEAST_LANGUAGE_SHARE = 0.1
+_PASSAGES_TO_CHOOSE_FROM = 400
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,15 @@ class BaseModel:
     files: list[Ref]
     tokenizer: ShippedTokenizer
     ids_in_configs: set[int]
+    prompts: list[str]
     has_head: bool
+    reads_tokens: bool  # And not sound or images alone.
+    fixed_pad_id: int | None  # Some models count positions from the id of their padding token.
+
+    def check_ids_can_move(self) -> None:
+        if not self.reads_tokens:
+            # Whisper, for one, works out its timestamps and its languages from their ids.
+            raise InputError(f"{self.name} reads sound or images and not text, so its tokens can't be given other ids.")
 
 
 def find_model(base: str, *, output: str) -> BaseModel:
@@ -72,9 +80,17 @@ def find_model(base: str, *, output: str) -> BaseModel:
     for name in (*folder.shards(), *tokenizer.shipped):
         path = str(folder.path / name)
         files.append(Ref(path, storage.digest(path)))
-    ids_in_configs = checking.ids_in_configs(folder, model_layout.config_with_defaults)
-    has_head = model_layout.kind != "encoder"
-    return BaseModel(without_folders(base), folder.path, files, tokenizer, ids_in_configs, has_head)
+    return BaseModel(
+        name=without_folders(base),
+        path=folder.path,
+        files=files,
+        tokenizer=tokenizer,
+        ids_in_configs=checking.ids_in_configs(folder, model_layout.config_with_defaults),
+        prompts=folder.prompts(),
+        has_head=model_layout.kind != "encoder",
+        reads_tokens=model_layout.reads_tokens,
+        fixed_pad_id=model_layout.fixed_pad_id,
+    )
 
 
 def _check_output(output: str) -> None:
@@ -140,21 +156,19 @@ def _shuffled(texts: pl.Series) -> list[str]:
     return shuffled
 
 
-def texts_of(run: Run, corpus: Corpus, config: Config, *, whole_lines: bool) -> tuple[list[Text], list[Text]]:
-    """A text for each subset's held-out documents, and one for each evaluation file."""
-    layout = samples.layout(corpus)
+def texts_of(run: Run, layout: SampleLayout, config: Config, *, whole_lines: bool) -> tuple[list[Text], list[Text]]:
+    """A text for each of the layout's subsets, and one for each of its evaluation files."""
     if not layout.groups:
         return [], []
-    drawn = draw_lines(run, layout.groups, label="held-out", sample_mb=config.evaluate.sample_mb, seed=config.seed)
+    drawn = draw_lines(run, layout.groups, label="to measure on", sample_mb=config.evaluate.sample_mb, seed=config.seed)
     of_subsets = []
     of_files = []
     for name, group, lines in zip(layout.names, layout.groups, drawn, strict=True):
         passages = _shuffled(lines) if whole_lines else as_passages(lines)
-        text = Text(name, passages[: texts.PASSAGES_MEASURED])
         if passages and group.is_file:
-            of_files.append(text)
+            of_files.append(Text(name, passages[: texts.PASSAGES_MEASURED]))
         elif passages:
-            of_subsets.append(text)
+            of_subsets.append(Text(name, passages[:_PASSAGES_TO_CHOOSE_FROM]))
     return of_subsets, of_files
 
 

@@ -1,6 +1,6 @@
 """The flow `trim-model`: a model keeps only the tokens that a corpus needs."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass, replace
 
 from prefect import flow, unmapped
@@ -12,6 +12,8 @@ from fidelbpe.corpus.audit import SourceAudit
 from fidelbpe.corpus.find import sources
 from fidelbpe.corpus.find.sources import SourceFiles
 from fidelbpe.corpus.prepared import Corpus
+from fidelbpe.evaluation import samples
+from fidelbpe.evaluation.samples import Group, SampleLayout
 from fidelbpe.extension import trimming
 from fidelbpe.extension.model_tokenizer import NewTokenizer
 from fidelbpe.flows import ui
@@ -25,6 +27,7 @@ from fidelbpe.tasks.runtime.run import Run, run_of
 from fidelbpe.tasks.trim import choose_tokens, count_tokens
 from fidelbpe.weights import texts
 from fidelbpe.weights.model_card import Adaptation
+from fidelbpe.weights.texts import Text
 
 # A script is the corpus's own if it has this share of a source's letters. A stray character keeps only its own token.
 _LEAST_SCRIPT_SHARE = 0.005
@@ -81,6 +84,7 @@ def plan_trimming(config: Config, *, config_file: str | None, base: str, output:
     config = sources.with_default_data(config, allow_sample=False)
     inputs = sources.find(config)
     model = find_model(base, output=output)
+    model.check_ids_can_move()
     trimming.check(model.tokenizer)
     return TrimmingPlan(config, config_file, inputs, model, output)
 
@@ -94,8 +98,9 @@ def trim_as_planned(plan: TrimmingPlan) -> Trimmed:
         rework = rework_of(run, plan.model, tokenizer, most_rows=config.trim.keep)
 
         # Other languages are meant to suffer here, and the corpus's own are not.
-        of_subsets, evaluation_files = texts_of(run, corpus, config, whole_lines=True)
-        own_texts = [replace(text, name=text.name.removesuffix(" held-out"), is_guarded=True) for text in of_subsets]
+        of_subsets, evaluation_files = texts_of(run, _layout_of_all_text(corpus), config, whole_lines=True)
+        scripts = _own_scripts(corpus)
+        own_texts = [text for of_subset in of_subsets for text in _by_script(of_subset, scripts)]
         languages = texts.single_languages(except_for=own_languages(corpus), are_guarded=False)
         tried_on = [*own_texts, *evaluation_files, *languages]
         adaptation = write_checked(run, rework, None, tried_on=tried_on, config=config, output=plan.output)
@@ -117,10 +122,46 @@ def _trim_tokenizer(run: Run, corpus: Corpus, model: BaseModel, config: Config) 
         list(usages),
         tokenizer=files["complete.json"],
         scripts=_own_scripts(corpus),
-        required_ids=sorted({*model.ids_in_configs, *base.auto.all_special_ids, *base.auto("")["input_ids"]}),
+        required_ids=_required_ids(model),
         keep=config.trim.keep,
     )
     return trimming.trimmed(base, chosen.result().ids.table()["id"].to_list())
+
+
+def _required_ids(model: BaseModel) -> list[int]:
+    """The ids that the model needs whatever the corpus is."""
+    tokenizer = model.tokenizer.auto
+    ids = {*model.ids_in_configs, *tokenizer.all_special_ids}
+    for text in ["", *model.prompts, *model.tokenizer.chat_texts()]:
+        ids.update(tokenizer.encode(text))
+    if model.fixed_pad_id is not None:
+        ids.update(range(model.fixed_pad_id))  # So that it keeps its number.
+    return sorted(ids)
+
+
+def _layout_of_all_text(corpus: Corpus) -> SampleLayout:
+    """Every document's tokens are counted, so the held-out ones are no different here, and they are few."""
+    layout = samples.layout(corpus)
+    groups = [Group(subset.training + subset.held_out, is_file=False) for subset in corpus.subsets]
+    names = [subset.name for subset in corpus.subsets]
+    first_file = layout.first_file
+    return replace(layout, groups=groups + layout.groups[first_file:], names=names + layout.names[first_file:])
+
+
+def _by_script(text: Text, scripts: list[str]) -> list[Text]:
+    """A source that mixes scripts is judged in each, so that a large one can't hide the loss in a small one."""
+    passages_by_script = defaultdict(list)
+    for passage in text.passages:
+        passages_by_script[texts.main_script(passage)].append(passage)
+    present = [script for script in scripts if script in passages_by_script]
+    name = text.name
+    if len(present) < 2:
+        return [Text(name, text.passages[: texts.PASSAGES_MEASURED], is_guarded=True)]
+    own_texts = []
+    for script in present:
+        passages = passages_by_script[script][: texts.PASSAGES_MEASURED]
+        own_texts.append(Text(f"{name}, in {script}", passages, is_guarded=True))
+    return own_texts
 
 
 def _own_scripts(corpus: Corpus) -> list[str]:

@@ -43,7 +43,15 @@ os.environ |= {
     "AWS_ENDPOINT_URL": f"http://127.0.0.1:{S3_PORT}",
 }
 
-_SLOWEST_FILES = {"test_deployments.py", "test_docs.py", "test_machines.py", "test_packaging.py", "test_faults.py"}
+_SLOWEST_FILES = {
+    "test_layouts.py",
+    "test_any_history.py",
+    "test_deployments.py",
+    "test_docs.py",
+    "test_machines.py",
+    "test_packaging.py",
+    "test_faults.py",
+}
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)

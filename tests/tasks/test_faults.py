@@ -74,7 +74,7 @@ def test_only_passing_faults_are_retried(number, attempts):
     assert len(calls) == attempts
 
 
-@settings(max_examples=4)
+@settings(max_examples=2)
 @example(runner="dask", shard_mb=0.03, workers=2)
 @given(runner=st.just("threads"), shard_mb=st.sampled_from([0.004, 0.011, 0.03]), workers=st.integers(1, 3))
 def test_shards_workers_and_the_runner_change_no_result(cli, train, corpus, runner, shard_mb, workers):

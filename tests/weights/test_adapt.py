@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from transformers import AutoTokenizer
 
+from fidelbpe.weights import texts
 from tests import needs
 from tests.support import ROOT, prose, run, write
 from tests.weights.small_models import KINDS, TIED, UNTIED_WITH_BIAS
@@ -193,3 +194,12 @@ def test_a_broken_result_never_appears(adapt, monkeypatch, fault, message):
 def _without_head(found):
     del found.axes["lm_head.weight"]
     return found
+
+
+def test_the_language_of_the_new_tokens_is_no_other_language():
+    def passages(**options):
+        return " ".join(texts.other_languages(**options).passages)
+
+    assert "ልጆቹ" not in passages(own_scripts=["Ethiopic"], is_own=lambda _: False)
+    without_oromo = passages(own_scripts=["Latin"], is_own=lambda passage: "ganama" in passage)
+    assert "ganama" not in without_oromo and "The bus" in without_oromo and "ልጆቹ" in without_oromo

@@ -9,6 +9,7 @@ from transformers import AutoTokenizer
 
 import fidelbpe
 from tests import needs
+from tests.extension import small_bases
 from tests.support import prose, write
 from tests.weights.small_models import KINDS, MASKED, TIED
 
@@ -126,3 +127,27 @@ def test_a_tokenizer_with_no_room_for_the_models_special_tokens_is_refused(cli, 
     assert "lacks: <mask>. " in follow("base", "target", code=2)
     assert "either --add" in cli("adapt", "base", "--output", "followed", code=2).err
     assert "either --add" in follow("base", "target", "--add", 5, code=2)
+
+
+def test_a_model_that_counts_positions_from_its_padding_id_keeps_that_id(follow, monkeypatch):
+    old_tokenizer = small_bases.save("unigram", "base")
+    old_tokenizer.pad_token = "<unk>"  # Its id is 1, as in RoBERTa, and horn's own has 0.
+    old_tokenizer.save_pretrained("base")
+    config = transformers.XLMRobertaConfig(
+        vocab_size=len(old_tokenizer), **MASKED.settings, pad_token_id=1, eos_token_id=3
+    )
+    transformers.XLMRobertaModel(config).save_pretrained("base")
+
+    summary = follow("base", "horn", *WITH_HARM)
+    assert AutoTokenizer.from_pretrained("followed").pad_token_id == 1
+    assert transformers.AutoConfig.from_pretrained("followed").pad_token_id == 1
+    assert summary["renamed_special_tokens"]["<mask>"] == "<|reserved_0|>"
+    assert "is now" in Path("followed/README.md").read_text("utf-8")
+
+    old_tokenizer.pad_token = "<pad>"
+    old_tokenizer.save_pretrained("base")
+    fidelbpe.train(prose(100), vocab_size=700, special_tokens=["<unk>", "<pad>", "<s>", "</s>", "<mask>"]).save(
+        "target"
+    )
+    monkeypatch.setattr("fidelbpe.weights.layout._fixed_pad_id", lambda _: None)
+    assert "other outputs than in the base" in follow("base", "target", *WITH_HARM, output="shifted", code=1)

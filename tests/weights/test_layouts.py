@@ -208,7 +208,7 @@ def test_any_architecture_is_adapted_and_trimmed(cli, adapt, with_short_fits, ar
     expected = run_on(base, old_ids)
     has_logits = base.get_output_embeddings() is not None
 
-    # A random model predicts all tokens alike, so any new one does harm.
+    # A random model predicts all tokens alike, so it can take only a few new ones without harm.
     write("amharic.txt", ["ሰላም ለሁሉም", "ሰላም ለሰላም", "ሁሉም ሰላም"])
     command = ("adapt", "base", "--data", "amharic.txt", "--add", 16, "--output", "adapted", "--no-server", "--json")
     summary = json.loads(cli(*command).out)["model"]

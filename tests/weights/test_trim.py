@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import tokenizers
+import transformers
 from transformers import AutoTokenizer
 
 from tests import needs
@@ -58,7 +59,7 @@ def test_a_capped_bpe_has_no_token_that_its_merges_cannot_reach(trim):
 
 def test_a_cap_that_does_harm_or_cannot_be_met_is_refused(trim):
     TIED.save("base")
-    assert "the letters alone are 261 tokens" in trim("--set", "trim.keep=200", code=2)
+    assert "and letters alone are 261 tokens" in trim("--set", "trim.keep=200", code=2)
     error = trim("--set", "trim.keep=261", code=1)
     assert "on english.txt, bits per byte go from" in error and "--set gates.no_harm=false" in error
     assert not list(Path().glob("*trimmed*"))
@@ -99,3 +100,39 @@ def test_raw_spellings_are_kept_and_filtered_documents_are_not(cli):
     new = AutoTokenizer.from_pretrained("trimmed")
     assert new.tokenize(raw) == old.tokenize(raw) and new.tokenize(LINES[0]) == old.tokenize(LINES[0])
     assert len(new.tokenize(others)) > len(old.tokenize(others))
+
+
+@pytest.mark.parametrize("family", ["byte-level", "unigram"])
+def test_the_words_of_the_chat_template_and_of_the_prompts_stay(cli, family):
+    TIED._replace(family=family).save("base")
+    system, prompt = sample("eng")[:2]
+    write("base/chat_template.jinja", [system + "{% for m in messages %}{{ '\\n' + m.role + m.content }}{% endfor %}"])
+    write("base/config_sentence_transformers.json", [json.dumps({"prompts": {"query": prompt}})])
+    cli("trim", "base", "--data", write("russian.txt", RUSSIAN), "--output", "trimmed", "--no-server")
+    old, new = (AutoTokenizer.from_pretrained(folder) for folder in ("base", "trimmed"))
+    chat = old.apply_chat_template([{"role": "user", "content": "a"}], tokenize=False)
+    assert new.tokenize(chat) == old.tokenize(chat) and new.tokenize(prompt) == old.tokenize(prompt)
+    assert Path("trimmed/model.safetensors").stat().st_mode == Path("trimmed/config.json").stat().st_mode
+
+
+def test_a_large_script_does_not_hide_the_loss_in_a_small_one(cli):
+    TIED.save("base")
+    data = write("mixed.txt", [*prose(300), *prose(40, lang="eng")])
+    error = cli(
+        "trim", "base", "--data", data, "--output", "trimmed", "--no-server", "--set", "trim.keep=261", code=1
+    ).err
+    assert "on mixed.txt, in Latin, bits per byte" in error and "Ethiopic" not in error
+
+
+def test_a_model_of_speech_is_refused(trim):
+    old = small_bases.save("byte-level", "base")
+    sizes = {
+        "d_model": 8,
+        "encoder_layers": 1,
+        "decoder_layers": 1,
+        "encoder_attention_heads": 1,
+        "decoder_attention_heads": 1,
+    }
+    config = transformers.WhisperConfig(vocab_size=len(old), pad_token_id=0, **sizes)
+    transformers.WhisperForConditionalGeneration(config).save_pretrained("base")
+    assert "reads sound or images" in trim(code=2)

@@ -34,12 +34,15 @@ _RESERVED = re.compile(r"<\|reserved_\d+\|>")
 _KEPT_SETTINGS = ("model_max_length", "model_input_names", "padding_side", "truncation_side")
 
 
-def follow(target: ShippedTokenizer, base: ShippedTokenizer, *, ids_in_configs: Collection[int]) -> NewTokenizer:
-    """`ids_in_configs` are the base's ids that the model's own configs name."""
+def follow(
+    target: ShippedTokenizer, base: ShippedTokenizer, *, ids_in_configs: Collection[int], fixed_pad_id: int | None
+) -> NewTokenizer:
+    """The model's own configs name the `ids_in_configs`, and it counts positions from `fixed_pad_id`."""
     if mapping.grew_from(target.backend, base.backend):
         return _grown(target, base)
 
-    stand_ins = _stand_ins(target, base, needed=_tokens_in_use(base, ids_in_configs))
+    fixed = {} if fixed_pad_id is None else _stand_in_at_same_id(target, base, fixed_pad_id)
+    stand_ins = _stand_ins(target, base, needed=_tokens_in_use(base, ids_in_configs), fixed=fixed)
     backend = _with_frame_of(base, target.backend, stand_ins)
     files = model_tokenizer.vocabulary_files(backend)
     files[CONFIG_FILE] = versioned.dumps(_config(target, base, stand_ins))
@@ -74,9 +77,23 @@ def _roles(tokenizer: ShippedTokenizer) -> dict[str, str]:
     return {role: named[role] for role in _STAND_IN_ROLES if role in named}
 
 
-def _stand_ins(target: ShippedTokenizer, base: ShippedTokenizer, *, needed: list[str]) -> dict[str, str]:
+def _stand_in_at_same_id(target: ShippedTokenizer, base: ShippedTokenizer, pad_id: int) -> dict[str, str]:
+    stand_in = target.backend.spelling(pad_id) or ""
+    if stand_in not in target.backend.specials:
+        raise InputError(
+            f"The model counts positions from its padding id, {pad_id}, so {target.name} needs a special token there."
+        )
+    return {base.backend.spelling(pad_id) or "": stand_in}
+
+
+def _stand_ins(
+    target: ShippedTokenizer, base: ShippedTokenizer, *, needed: list[str], fixed: dict[str, str]
+) -> dict[str, str]:
     """For each of the base's special tokens, the target's of that name, or else of that role, or a reserved one."""
-    stand_ins = {token: token for token in needed if token in target.backend.specials}
+    stand_ins = dict(fixed)
+    for token in needed:
+        if token in target.backend.specials and token not in stand_ins.values():
+            stand_ins.setdefault(token, token)
 
     target_roles = _roles(target)
     for role, token in _roles(base).items():

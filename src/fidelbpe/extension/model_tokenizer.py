@@ -1,7 +1,9 @@
 """The tokenizer of a model that is being changed: the one that it has, and the one that it gets."""
 
+import itertools
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,6 +19,8 @@ from fidelbpe.tokenizer import forms
 from fidelbpe.tokenizer.backends import JSON_FILE, JsonBackend
 from fidelbpe.tokenizer.forms.form import Export
 from fidelbpe.tokenizer.loading import CONFIG_FILE
+
+_ROLES_IN_CHATS = (("user", "assistant", "user"), ("system", "user", "assistant", "user"))
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,21 @@ class ShippedTokenizer:
                 "remote code."
             )
         return loaded
+
+    def chat_texts(self) -> list[str]:
+        """Its chat templates, each as it is written and as it renders some chats. So they have every word of theirs."""
+        named_templates = self.auto.chat_template or {}
+        templates = [named_templates] if isinstance(named_templates, str) else list(named_templates.values())
+        texts = list(templates)
+        for template, roles in itertools.product(templates, _ROLES_IN_CHATS):
+            chat = [{"role": role, "content": "a"} for role in roles]
+            with suppress(Exception):  # A template may refuse a chat, such as one with no system message.
+                texts.append(
+                    self.auto.apply_chat_template(
+                        chat, chat_template=template, tokenize=False, add_generation_prompt=True
+                    )
+                )
+        return texts
 
 
 @dataclass(frozen=True)

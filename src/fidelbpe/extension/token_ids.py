@@ -8,7 +8,7 @@ from fidelbpe.storage.versioned import Json
 
 # The last kind is XLM's, as in `pad_index`.
 _KEY_OF_IDS = re.compile(
-    r"(?:\w+_)?token_(?:id|ids|index)|\w*suppress_tokens|\w+_words_ids|(?:bos|eos|pad|unk|mask)_index"
+    r"(?:\w+_)?token_(?:id|ids|index)|\w*suppress_tokens|\w+_words_ids|sequence_bias|(?:bos|eos|pad|unk|mask)_index"
 )
 
 

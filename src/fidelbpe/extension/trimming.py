@@ -43,23 +43,21 @@ def choose(
 ) -> list[int]:
     """The ids to keep, in order. `counts` says how often the corpus uses each, and `keep` is the most to keep."""
     required = {token["id"] for token in base.document["added_tokens"]}
-    required.update(token_id for token_id in required_ids if token_id >= 0 and base.spelling(token_id))
+    parts_of = _PartFinder(base).parts_of
+    for token_id in required_ids:
+        if base.spelling(token_id) and token_id not in required:
+            required.update([token_id, *parts_of(token_id)])
     required.update(_alphabet(base, scripts, counts))
     if keep is not None and len(required) > keep:
         raise InputError(
-            f"trim.keep can't be {keep:,}: the special tokens and the letters alone are {len(required):,} tokens."
+            f"trim.keep can't be {keep:,}: its special tokens, prompts and letters alone are {len(required):,} tokens."
         )
 
     # A BPE token is made by merging shorter ones, which are needed as often as it is.
     needs = Counter(counts)
-    if base.document["model"]["type"] == "BPE":
-        ranks = {(left, right): rank for rank, (left, right) in enumerate(base.document["model"]["merges"])}
-        ids = appending.ids_of(base.document)
-        for token_id, count in counts.items():
-            if token_id not in required:
-                for part in _parts_of(base.spelling(token_id) or "", ranks):
-                    if part in ids:
-                        needs[ids[part]] += count
+    for token_id, count in counts.items():
+        if token_id not in required:
+            needs.update(dict.fromkeys(parts_of(token_id), count))
 
     def priority(token_id: int) -> tuple[int, int, int]:
         """A part is needed at least as often as its whole and is shorter, so it comes first."""
@@ -93,19 +91,28 @@ def _alphabet(base: JsonBackend, scripts: Collection[str], counts: Mapping[int, 
     return alphabet | set(characters.filter((character.str.len_chars() == 1) & is_wanted)["id"])
 
 
-def _parts_of(token: str, ranks: Mapping[tuple[str, str], int]) -> set[str]:
-    """The shorter tokens that BPE goes through on its way from the token's characters to the token."""
-    symbols = list(token)
-    parts = set(symbols)
-    while len(symbols) > 1:
-        pair_ranks = [ranks.get(pair, math.inf) for pair in itertools.pairwise(symbols)]
-        if min(pair_ranks) == math.inf:
-            break
-        first = pair_ranks.index(min(pair_ranks))
-        merged = symbols[first] + symbols[first + 1]
-        symbols[first : first + 2] = [merged]
-        parts.add(merged)
-    return parts - {token}
+class _PartFinder:
+    def __init__(self, base: JsonBackend) -> None:
+        self._base = base
+        self._ids = appending.ids_of(base.document)
+        merges = base.document["model"].get("merges", [])  # Only BPE has any.
+        self._ranks = {(left, right): rank for rank, (left, right) in enumerate(merges)}
+
+    def parts_of(self, token_id: int) -> set[int]:
+        """The shorter tokens that BPE goes through on its way from the token's characters to the token."""
+        if not self._ranks:
+            return set()
+        symbols = list(self._base.spelling(token_id) or "")
+        parts = set(symbols)
+        while len(symbols) > 1:
+            pair_ranks = [self._ranks.get(pair, math.inf) for pair in itertools.pairwise(symbols)]
+            if min(pair_ranks) == math.inf:
+                break
+            first = pair_ranks.index(min(pair_ranks))
+            merged = symbols[first] + symbols[first + 1]
+            symbols[first : first + 2] = [merged]
+            parts.add(merged)
+        return {self._ids[part] for part in parts if part in self._ids} - {token_id}
 
 
 def trimmed(base: ShippedTokenizer, kept_ids: Sequence[int]) -> NewTokenizer:

@@ -23,6 +23,7 @@ from fidelbpe.weights.probing import Readings
 _MARGIN = 14.0
 # The margin is smaller for a text's first token, since nothing shows the language yet.
 _MARGIN_AT_START = 5.0
+_HARM_WEIGHT = 100.0
 _SAMPLED_TOKENS = 768
 # Weaker damping fits the states at hand better, but lets new tokens into English text that the fit never saw.
 _DAMPING = 1.0
@@ -68,6 +69,7 @@ class _RowFit:
         self._old_target_logits = torch.cat([readings.target_logits for readings in corpus])
         self._old_totals = torch.cat([readings.old_totals for readings in corpus])
         margins = torch.where(other_languages.is_first, _MARGIN_AT_START, _MARGIN)
+        self._other_totals = other_languages.old_totals
         self._ceilings = other_languages.old_totals - margins  # The new tokens' total is to stay below these.
 
         self._whitening, active_projection = _whitening_and_projection(states)
@@ -113,9 +115,11 @@ class _RowFit:
         cross_entropy = self._cross_entropy_on_corpus(feature_strengths, new_totals)
         excess_in_other_languages = new_totals[self._corpus_size :] - self._ceilings
         intrusion = softplus(excess_in_other_languages).mean()
+        # The nats that new tokens take from other languages. This is near zero wherever the margin can be kept.
+        harm = softplus(new_totals[self._corpus_size :] - self._other_totals).mean()
         # The first axis is that of the mean state, which acts as a bias and can't overfit, so it is not decayed.
         decay = _WEIGHT_DECAY * self.directions[1:].square().sum()
-        return cross_entropy + intrusion + decay
+        return cross_entropy + intrusion + _HARM_WEIGHT * harm + decay
 
     def _cross_entropy_on_corpus(self, feature_strengths: torch.Tensor, new_totals: torch.Tensor) -> torch.Tensor:
         new_target_logits = self._target_inert_logits + self.factor * self._target_active_logits

@@ -14,6 +14,7 @@ from fidelbpe.weights.model_folder import ModelFolder
 from fidelbpe.weights.rows import Change
 
 _IDS_TRIED = 8
+_ROUNDING_ERROR = 0.02  # As a share. A GPU computes in half precision.
 
 
 def problems_in_files(change: Change, result: ModelFolder) -> Iterator[str]:
@@ -69,13 +70,30 @@ def ids_in_configs(folder: ModelFolder, config_with_defaults: dict[str, Any]) ->
     return {*token_ids.in_config(config_with_defaults), *token_ids.in_config(folder.generation_config)}
 
 
-def problems_in_a_forward_pass(change: Change, result: Loaded) -> Iterator[str]:
-    """Some of the new ids, or else of the highest, must give numbers."""
-    new_ids = list(change.token_map.pieces) or sorted(change.token_map.new_ids.values())
+def outputs_on_kept_tokens(change: Change, loaded: Loaded, *, is_base: bool) -> torch.Tensor:
+    """What the model makes of a few tokens that both tokenizers have. Logits are those of the same tokens."""
+    new_ids = change.token_map.new_ids
     # A special token may stand for an image, and need one.
-    old_special_ids = token_ids.in_config(change.layout.config_with_defaults)
-    special_ids = {change.token_map.new_ids.get(old_id) for old_id in old_special_ids}
-    plain_ids = [token_id for token_id in new_ids if token_id not in special_ids]
+    special_ids = set(token_ids.in_config(change.layout.config_with_defaults))
+    plain_ids = [old_id for old_id in new_ids if old_id < change.layout.rows and old_id not in special_ids]
+    middle = len(plain_ids) // 2
+    old_ids = plain_ids[middle : middle + _IDS_TRIED]
+    ids = old_ids if is_base else [new_ids[old_id] for old_id in old_ids]
+
+    model = loaded.model
+    has_logits = model.get_output_embeddings() is not None
+    if has_logits and loaded.kind == "encoder":  # Its head is not in its files, and starts at random.
+        return probing.outputs(model.base_model, ids)
+    outputs = probing.outputs(model, ids)
+    return outputs[:, ids] if has_logits else outputs
+
+
+def problems_in_a_forward_pass(change: Change, result: Loaded, *, base_outputs: torch.Tensor) -> Iterator[str]:
+    """New ids must give numbers, and kept tokens what they gave in the base."""
+    new_ids = list(change.token_map.pieces)
     half = _IDS_TRIED // 2
-    if not probing.gives_numbers(result.model, plain_ids[:half] + plain_ids[-half:]):
+    if new_ids and probing.outputs(result.model, new_ids[:half] + new_ids[-half:]).isnan().any():
         yield "a forward pass on its new ids gives no numbers"
+    difference = outputs_on_kept_tokens(change, result, is_base=False) - base_outputs
+    if not difference.norm() <= _ROUNDING_ERROR * base_outputs.norm():
+        yield "the same tokens give other outputs than in the base"

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from fidelbpe.config.releasing import Gates
 from fidelbpe.errors import FidelError, GateError, InputError
 from fidelbpe.extension import completing, stock_loading
@@ -38,6 +40,7 @@ class _Opened:
     kind: str
     problems: set[str]
     scores: Scores  # Empty if the model was not run.
+    outputs: torch.Tensor | None = None  # The base's, on some tokens that are kept.
 
 
 def deliver(
@@ -54,13 +57,14 @@ def deliver(
         writing.write_the_rest(change, tokenizer_files, draft)
         with running(FidelError, "Nothing was written, because the result"):
             tokenizer = tokenizer_in(draft)
-            result = _open_result(change, draft, tokenizer, trial, known_problems=base.problems)
+            result = _open_result(change, draft, tokenizer, trial, base=base)
         harms = _harms(result.scores, base.scores, trial)
         if not harms:
             ids_changed = scoring.retokenized(
                 trial.texts, change.token_map, tokenizer=tokenizer, base_tokenizer=base_tokenizer
             )
-            return _adaptation(change, method, result, base, ids_changed)
+            renamed = _renamed_specials(change, tokenizer, base_tokenizer)
+            return _adaptation(change, method, result, base, ids_changed=ids_changed, renamed=renamed)
         harms_by_method[method] = harms
         if len(harms_by_method) < len(methods):
             log.info("The rows by '%s' do harm, so others are tried: %s.", method, harms[0])
@@ -97,21 +101,23 @@ def running(error_type: type[FidelError], subject: str) -> Iterator[None]:
 
 def _open_base(change: Change, tokenizer: Any, trial: Trial) -> _Opened:
     loaded = building.load(change.base.path, to_run=trial.runs_the_model)
-    scores = scoring.scores(loaded, tokenizer, trial.texts) if trial.runs_the_model else Scores()
-    return _Opened(loaded.kind, loaded.problems, scores)
+    if not trial.runs_the_model:
+        return _Opened(loaded.kind, loaded.problems, Scores())
+    outputs = checking.outputs_on_kept_tokens(change, loaded, is_base=True)
+    return _Opened(loaded.kind, loaded.problems, scoring.scores(loaded, tokenizer, trial.texts), outputs)
 
 
-def _open_result(change: Change, draft: Path, tokenizer: Any, trial: Trial, *, known_problems: set[str]) -> _Opened:
+def _open_result(change: Change, draft: Path, tokenizer: Any, trial: Trial, *, base: _Opened) -> _Opened:
     _refuse(checking.problems_in_configs(change))
     _refuse(checking.problems_in_files(change, ModelFolder(draft)))
     meant = completing.opened((draft / JSON_FILE).read_bytes())
     _refuse(checking.problems_in_tokenizer(change, tokenizer, meant=meant))
 
     loaded = building.load(draft, to_run=trial.runs_the_model)
-    _refuse(sorted(loaded.problems - known_problems))
+    _refuse(sorted(loaded.problems - base.problems))
     if not trial.runs_the_model:
         return _Opened(loaded.kind, loaded.problems, Scores())
-    _refuse(checking.problems_in_a_forward_pass(change, loaded))
+    _refuse(checking.problems_in_a_forward_pass(change, loaded, base_outputs=base.outputs))
     return _Opened(loaded.kind, loaded.problems, scoring.scores(loaded, tokenizer, trial.texts))
 
 
@@ -134,7 +140,26 @@ def _harms(result: Scores, base: Scores, trial: Trial) -> list[str]:
     return harms
 
 
-def _adaptation(change: Change, method: str, result: _Opened, base: _Opened, ids_changed: list[str]) -> Adaptation:
+def _renamed_specials(change: Change, tokenizer: Any, base_tokenizer: Any) -> dict[str, str | None]:
+    """Each of the base's special tokens that the result lacks, with its stand-in if it has one."""
+    renamed = {}
+    for old_id, token in base_tokenizer.added_tokens_decoder.items():
+        new_id = change.token_map.new_ids.get(old_id)
+        stand_in = None if new_id is None else tokenizer.convert_ids_to_tokens(new_id)
+        if token.special and stand_in != token.content:
+            renamed[token.content] = stand_in
+    return renamed
+
+
+def _adaptation(
+    change: Change,
+    method: str,
+    result: _Opened,
+    base: _Opened,
+    *,
+    ids_changed: list[str],
+    renamed: dict[str, str | None],
+) -> Adaptation:
     token_map = change.token_map
     losses = scoring.losses(result.scores, base.scores)
     scored_worse = [name for name, loss in losses.items() if not loss <= _NOTICEABLE_LOSS]
@@ -149,6 +174,7 @@ def _adaptation(change: Change, method: str, result: _Opened, base: _Opened, ids
         vocab_size=token_map.size,
         keeps_ids=token_map.keeps_ids,
         method=method,
+        renamed_special_tokens=renamed,
         bits_per_byte=bits_per_byte,
         cosine=scoring.cosines(result.scores, base.scores),
         ids_changed=ids_changed,

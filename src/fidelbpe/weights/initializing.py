@@ -28,7 +28,6 @@ _PASSAGES_PER_CHAT = 6
 _QUESTION_CHARACTERS = 80
 _ANSWER_CHARACTERS = 120
 
-_MOST_NEW_SHARE = 0.5
 _WORD_MARKS = ("Ġ", "▁", "##")
 # These are added to every token's count, so that no token is impossible.
 _CALIBRATION_SMOOTHING = 0.5
@@ -154,8 +153,7 @@ class _Calibrator:
     def _is_for_new_tokens(self, passage: str) -> bool:
         """The corpus may be in one of the languages that come with fidelbpe."""
         ids = self._tokenizer.encode(passage, add_special_tokens=False)
-        new_count = sum(token_id in self._new_ids for token_id in ids)
-        return new_count > _MOST_NEW_SHARE * len(ids)
+        return texts.is_mostly_new(ids, first_new_id=self._new_ids.start)
 
     def _as_chats(self, passages: list[str]) -> list[str]:
         """A few pairs of neighbouring passages, each as a question and its answer. The model's template is not used."""

@@ -43,6 +43,8 @@ class Layout:
     size_settings: list[_Path]
     axes: dict[str, TokenAxis]  # By the name of each stored tensor that has a row for each token.
     config_with_defaults: Json
+    reads_tokens: bool
+    fixed_pad_id: int | None  # RoBERTa and its kin count positions from the id of their padding token.
 
     def multiple(self, *, token_count: int) -> int:
         """What the base's rows were padded to a multiple of, or 1. Its tokenizer has `token_count` tokens."""
@@ -76,8 +78,22 @@ def layout_of(folder: ModelFolder) -> Layout:
     if not axes:
         raise InputError("The model's files hold no tensor with a row for each token.")
     return Layout(
-        building.kind_of(model), building.loading_class(model), rows, size_settings, axes, config_with_defaults
+        kind=building.kind_of(model),
+        loading_class=building.loading_class(model),
+        rows=rows,
+        size_settings=size_settings,
+        axes=axes,
+        config_with_defaults=config_with_defaults,
+        reads_tokens=model.main_input_name == "input_ids",
+        fixed_pad_id=_fixed_pad_id(model),
     )
+
+
+def _fixed_pad_id(model: Any) -> int | None:
+    for name, module in model.named_modules():
+        if "position" in name and getattr(module, "padding_idx", None) is not None:
+            return module.padding_idx
+    return None
 
 
 def with_rows(config: Json, size_settings: list[_Path], rows: int) -> Json:

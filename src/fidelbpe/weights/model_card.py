@@ -30,6 +30,7 @@ model = {auto_class}.from_pretrained(".")"""
 _SENTENCE_TRANSFORMER_EXAMPLE = """from sentence_transformers import SentenceTransformer
 
 model = SentenceTransformer(".")"""
+_TOKENS_SHOWN = 3
 _NEEDS_TRAINING = "The model still needs training on the new language before it can use its new tokens."
 
 
@@ -44,6 +45,7 @@ class Adaptation:
     vocab_size: int
     keeps_ids: bool
     method: str  # How the new rows were started.
+    renamed_special_tokens: dict[str, str | None]  # With the stand-in of each, or None if it is gone.
     # Both are empty if the model was not run. Otherwise one with a head has the first, and an encoder the second.
     bits_per_byte: dict[str, dict[str, float]]  # By method and then by text.
     cosine: dict[str, float]  # By text.
@@ -72,6 +74,14 @@ def warnings(adaptation: Adaptation) -> list[str]:
         sentences.append(f"It got worse on: {', '.join(adaptation.scored_worse)}.")
     if adaptation.ids_changed:
         sentences.append(f"These are cut into other tokens than before: {', '.join(adaptation.ids_changed)}.")
+    renames = [
+        f"{token} is now {stand_in}" for token, stand_in in adaptation.renamed_special_tokens.items() if stand_in
+    ]
+    if renames:
+        sentences.append(f"Among its special tokens, {', '.join(renames)}.")
+    gone = [token for token, stand_in in adaptation.renamed_special_tokens.items() if not stand_in]
+    if gone:
+        sentences.append(f"It has lost {len(gone):,} of its special tokens, such as {', '.join(gone[:_TOKENS_SHOWN])}.")
     if adaptation.added:
         sentences.append(_NEEDS_TRAINING)
     return sentences
@@ -124,7 +134,7 @@ def render(adaptation: Adaptation, *, base_name: str, base_card: str, is_sentenc
     if figures:
         parts.append(
             f"{_HOW_MEASURED[adaptation.kind]} A corpus or a file is measured on a few dozen passages. "
-            '"Other languages" is some three dozen model-written passages in many languages, and each named language '
+            '"Other languages" is some forty model-written passages in many languages, and each named language '
             "is two or three model-written sentences."
         )
     if adaptation.bits_per_byte:

@@ -20,6 +20,7 @@ SINGLE_SHARD = "model.safetensors"
 SHARD_INDEX = "model.safetensors.index.json"
 GENERATION_CONFIG = "generation_config.json"
 _MODULES_FILE = "modules.json"  # It names the folders of a sentence-transformers model, such as 1_Pooling.
+_SENTENCE_TRANSFORMER_CONFIG = "config_sentence_transformers.json"
 _ADAPTER_CONFIG = "adapter_config.json"
 _ANY_WEIGHTS = re.compile(
     r".*\.(?:bin|pt|pth|ckpt|pkl|h5|msgpack|ot|onnx|onnx_data|gguf|tflite|safetensors)(?:\.index\.json)?"
@@ -78,6 +79,14 @@ class ModelFolder:
         with safe_open(self.path / self.tensors[name].shard, "pt") as file:
             return file.get_tensor(name)
 
+    def prompts(self) -> list[str]:
+        """What its configs put before a user's text, such as "query: " or T5's "summarize: "."""
+        tasks = self.config.get("task_specific_params") or {}
+        prompts = [settings.get("prefix") for settings in tasks.values() if isinstance(settings, dict)]
+        if (self.path / _SENTENCE_TRANSFORMER_CONFIG).exists():
+            prompts += (self._read_json(_SENTENCE_TRANSFORMER_CONFIG).get("prompts") or {}).values()
+        return [prompt for prompt in prompts if prompt]
+
     def companions(self) -> list[str]:
         """The files that go with the weights, such as the licence. Those of the tokenizer are not among them."""
         module_folders = _module_folders(self.path)
@@ -100,7 +109,7 @@ def find(base: str) -> ModelFolder:
         if not folder.tensors:
             raise ValueError("it has no tensors")
         # These are read later, and a damaged one is best found now.
-        _ = folder.generation_config, folder.companions()
+        _ = folder.generation_config, folder.companions(), folder.prompts()
     except InputError:
         raise
     except (SafetensorError, OSError, ValueError, KeyError, TypeError) as error:

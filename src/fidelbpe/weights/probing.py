@@ -270,15 +270,15 @@ def vectors(model: Any, tokenizer: Any, passages: Sequence[str]) -> torch.Tensor
 
 
 @torch.inference_mode()
-def gives_numbers(model: Any, ids: list[int]) -> bool:
-    """Whether a forward pass on these ids has no NaN in its output."""
+def outputs(model: Any, ids: list[int]) -> torch.Tensor:
+    """A row for each id: its logits if the model has a head that predicts tokens, or else its last state."""
     batch = torch.tensor([ids], device=model.device)
     inputs = {"input_ids": batch, "attention_mask": torch.ones_like(batch)}
     if model.get_output_embeddings() is None:
         model = model.get_encoder() if model.config.is_encoder_decoder else model.base_model
     elif model.config.is_encoder_decoder:
         inputs["decoder_input_ids"] = batch
-    return not model(**inputs)[0].isnan().any()
+    return model(**inputs)[0][0].float().cpu()
 
 
 def _most_tokens(model: Any) -> int:

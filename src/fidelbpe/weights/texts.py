@@ -1,7 +1,7 @@
 """The texts on which a changed model is compared with its base. Those that come with fidelbpe are model-written."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from importlib import resources
 
@@ -24,18 +24,32 @@ class Text:
     is_meant_to_change: bool = False  # Whether new tokens were added for it, so that other ids are no news.
 
 
-def other_languages(*, own_scripts: Collection[str]) -> Text:
-    """Passages of many kinds and languages. Those in a script that gets new tokens are left out, unless it is Latin."""
+def other_languages(*, own_scripts: Collection[str], is_own: Callable[[str], bool]) -> Text:
+    """Passages of many kinds and languages, except those for which the new tokens are meant.
+
+    In Latin script, `is_own` tells those. In any other, they are all that are in one of the `own_scripts`.
+    """
     passages = _passages()[::_MEASURE_EVERY]
     for language in single_languages(except_for=(), are_guarded=False):
         passages += language.passages
     kept = []
     for passage in passages:
-        letters = unicode_scripts.letters_by_script(pl.Series([passage]))
-        script = max(letters, key=letters.__getitem__)
-        if script == "Latin" or script not in own_scripts:
+        script = main_script(passage)
+        is_left_out = is_own(passage) if script == "Latin" else script in own_scripts
+        if not is_left_out:
             kept.append(passage)
     return Text(OTHER_LANGUAGES, kept, is_guarded=True)
+
+
+def main_script(passage: str) -> str | None:
+    letters = unicode_scripts.letters_by_script(pl.Series([passage]))
+    return max(letters, key=letters.__getitem__, default=None)
+
+
+def is_mostly_new(ids: Sequence[int], *, first_new_id: int) -> bool:
+    """Whether a passage with these ids is in the language of the new tokens."""
+    new_count = sum(token_id >= first_new_id for token_id in ids)
+    return new_count > len(ids) / 2
 
 
 def other_languages_to_fit_on() -> list[str]:

@@ -37,6 +37,8 @@ def write_weights(change: Change, fitted: FittedRows, target: Path, *, as_links:
     config = layout.with_rows(base.config, change.layout.size_settings, change.row_count)
     config = token_ids.renumbered(config, change.token_map.new_ids, with_defaults=change.layout.config_with_defaults)
     _write_json(target / MODEL_CONFIG, config)
+    for shard in changed_shards:
+        shutil.copymode(target / MODEL_CONFIG, target / shard)  # safetensors lets only its owner read a file.
 
 
 def write_the_rest(change: Change, tokenizer_files: Mapping[str, bytes], target: Path) -> None:
