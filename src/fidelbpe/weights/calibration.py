@@ -23,7 +23,7 @@ from fidelbpe.weights.probing import Readings
 _MARGIN = 14.0
 # The margin is smaller for a text's first token, since nothing shows the language yet.
 _MARGIN_AT_START = 5.0
-_HARM_WEIGHT = 100.0
+_HARM_WEIGHT = 30.0
 _SAMPLED_TOKENS = 768
 # Weaker damping fits the states at hand better, but lets new tokens into English text that the fit never saw.
 _DAMPING = 1.0
