@@ -1,5 +1,6 @@
 """The flow `tokenize-corpus`, from raw text to token shards."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
@@ -16,6 +17,8 @@ from fidelbpe.corpus.find import sources
 from fidelbpe.corpus.find.sources import SourceFiles
 from fidelbpe.corpus.token_shards import ShardManifest, SplitSize, TokenizerUsed
 from fidelbpe.errors import InputError
+from fidelbpe.extension import framing
+from fidelbpe.extension.framing import Framing
 from fidelbpe.flows import ui
 from fidelbpe.flows.prepare import prepare_corpus
 from fidelbpe.release import training_config
@@ -28,6 +31,8 @@ from fidelbpe.tasks.tokenize import Tokenized, deliver, tokenize
 from fidelbpe.tokenizer import Tokenizer, loading, stored
 from fidelbpe.tokenizer.stored import StoredModel
 
+_MAX_UNKNOWN_SHARE = 0.05
+
 
 @dataclass(frozen=True)
 class TokenizingPlan:
@@ -36,7 +41,7 @@ class TokenizingPlan:
     inputs: list[SourceFiles]
     tokenizer: Tokenizer
     tokenizer_name: str
-    eos_id: int
+    framing: Framing
     output: str
     file_format: str
 
@@ -77,7 +82,7 @@ def tokenize_corpus(
         plan = plan_tokenizing(
             resolved,
             config_file=config,
-            model=credentials.stripped(model),
+            model=model,
             output=credentials.stripped(output),
             file_format=format,
         )
@@ -89,9 +94,10 @@ def plan_tokenizing(
 ) -> TokenizingPlan:
     """Refuse what can't work, before any work."""
     token_shards.check_output(output)
-    tokenizer = loading.load(model)
-    if tokenizer.eos_id is None:
-        raise InputError(f"{model} has no EOS token to put after each document.")
+    model = credentials.stripped(model)
+    files = loading.read_files(model, framing.COMPANIONS)
+    tokenizer = loading.from_files(files, name=model)
+    document_framing = framing.of(tokenizer, files, bos=config.tokenize.bos, name=model)
     config = training_config.completed(config, config_file)
     config = sources.with_default_data(config, allow_sample=False)
     return TokenizingPlan(
@@ -100,7 +106,7 @@ def plan_tokenizing(
         inputs=sources.find(config),
         tokenizer=tokenizer,
         tokenizer_name=without_folders(model),
-        eos_id=tokenizer.eos_id,
+        framing=document_framing,
         output=output,
         file_format=file_format,
     )
@@ -121,10 +127,13 @@ def tokenize_as_planned(plan: TokenizingPlan) -> ShardsWritten:
             workspaces,
             batches,
             model=unmapped(model),
-            eos_id=unmapped(plan.eos_id),
+            framing=unmapped(plan.framing),
             file_format=unmapped(plan.file_format),
         )
-        manifest = _manifest(plan, model, [future.result() for future in tokenized])
+        results = [future.result() for future in tokenized]
+        source_names = [source.name for source in corpus.sources for _ in source.deduplicated]
+        _refuse_unknown_text(plan.tokenizer_name, results, source_names)
+        manifest = _manifest(plan, model, results)
 
         # If the folder has these shards already, each task finds that its work is done.
         is_written = token_shards.is_written(folder, manifest)
@@ -135,6 +144,24 @@ def tokenize_as_planned(plan: TokenizingPlan) -> ShardsWritten:
         audits = audit.of_sources(corpus.sources)
         stages = run.ledger.stages()
         return ShardsWritten(output=plan.output, splits=manifest.splits, corpus=audits, stages=stages)
+
+
+def _refuse_unknown_text(tokenizer_name: str, batches: Sequence[Tokenized], source_names: Sequence[str]) -> None:
+    """Each source is judged alone, so that a large one in a known script can't hide a small one."""
+    text_tokens: Counter[str] = Counter()
+    unknown_tokens: Counter[str] = Counter()
+    for source_name, batch in zip(source_names, batches, strict=True):
+        # Text that a tokenizer drops makes no token, so there can be more unknowns than tokens.
+        text_tokens[source_name] += max(batch.text_tokens, batch.unknown_tokens)
+        unknown_tokens[source_name] += batch.unknown_tokens
+
+    for source_name, count in unknown_tokens.items():
+        share = count / max(text_tokens[source_name], 1)
+        if share > _MAX_UNKNOWN_SHARE:
+            raise InputError(
+                f"With {tokenizer_name}, {share:.0%} of the tokens of {source_name} are unknown, and the limit is "
+                f"{_MAX_UNKNOWN_SHARE:.0%}. No shards were written. Give it the missing tokens with `fidelbpe extend`."
+            )
 
 
 def _manifest(plan: TokenizingPlan, model: StoredModel, batches: Sequence[Tokenized]) -> ShardManifest:
@@ -150,10 +177,11 @@ def _manifest(plan: TokenizingPlan, model: StoredModel, batches: Sequence[Tokeni
         for name, file in batch.files_as(number).items():
             files[name] = file.sha256
 
-    vocab_size = plan.tokenizer.vocab_size
+    vocab_size = plan.framing.vocab_size
     return ShardManifest(
         tokenizer=TokenizerUsed(plan.tokenizer_name, sha256=model.file.sha256, vocab_size=vocab_size),
-        eos_id=plan.eos_id,
+        start_ids=plan.framing.start_ids,
+        eos_id=plan.framing.eos_id,
         file_format=plan.file_format,
         dtype=token_shards.dtype_for(plan.file_format, vocab_size),
         splits=splits,

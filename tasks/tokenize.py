@@ -10,6 +10,7 @@ from fidelbpe.bpe import encoder
 from fidelbpe.corpus import token_shards
 from fidelbpe.corpus.shards import Deduplicated
 from fidelbpe.corpus.token_shards import SplitSize
+from fidelbpe.extension.framing import Framing
 from fidelbpe.storage.checkpoints import Ref, Result
 from fidelbpe.storage.urls import join
 from fidelbpe.tasks.runtime.caching import OPTIONS, Effect, Workspace, checkpointed, effect
@@ -25,6 +26,8 @@ class TokenShard:
 @dataclass(frozen=True)
 class Tokenized(Result):
     splits: dict[str, TokenShard]  # `train`, `heldout` or both.
+    text_tokens: int  # Without the tokens around the documents.
+    unknown_tokens: int
 
     def files_as(self, number: int) -> dict[str, Ref]:
         """The files by their names in the output folder, such as train-00003.parquet for the batch with number 3."""
@@ -38,17 +41,17 @@ class Tokenized(Result):
 @task(name="tokenize", tags=["tokenize"], **OPTIONS)
 @checkpointed
 def tokenize(
-    workspace: Workspace, batch: Deduplicated, *, model: StoredModel, eos_id: int, file_format: str
+    workspace: Workspace, batch: Deduplicated, *, model: StoredModel, framing: Framing, file_format: str
 ) -> Tokenized:
-    """Encode one batch's documents, with EOS after each."""
+    """Encode one batch's documents, each between its framing ids."""
     backend = model.open().backend
-    dtype = token_shards.dtype_for(file_format, backend.size)
+    dtype = token_shards.dtype_for(file_format, framing.vocab_size)
     documents = batch.in_order()
     # `ids` has all the documents' tokens end to end, and `lengths` says how many each document has.
     ids, lengths = encoder.encode(backend, documents["text"])
-    document_ends = np.cumsum(lengths)
-    ids = np.insert(ids, document_ends, eos_id)
-    lengths = lengths + 1
+    text_tokens = len(ids)
+    unknown_tokens = encoder.count_unknown(backend, documents["text"], ids)
+    ids, lengths = _framed(ids, lengths, framing)
 
     splits = {}
     split_names = documents["split"].unique().sort()  # "heldout", "train" or both.
@@ -60,7 +63,18 @@ def tokenize(
         contents = token_shards.as_files(split_ids, split_lengths, file_format=file_format, dtype=dtype)
         files = {suffix: workspace.checkpoint.put(f"{split}.{suffix}", data) for suffix, data in contents.items()}
         splits[split] = TokenShard(files, SplitSize(documents=len(split_lengths), tokens=len(split_ids)))
-    return Tokenized(splits)
+    return Tokenized(splits, text_tokens=text_tokens, unknown_tokens=unknown_tokens)
+
+
+def _framed(ids: np.ndarray, lengths: np.ndarray, framing: Framing) -> tuple[np.ndarray, np.ndarray]:
+    document_ends = np.cumsum(lengths)
+    ids = np.insert(ids, document_ends, framing.eos_id)
+    lengths = lengths + 1
+    for start_id in reversed(framing.start_ids):
+        document_starts = np.cumsum(lengths) - lengths
+        ids = np.insert(ids, document_starts, start_id)
+        lengths = lengths + 1
+    return ids, lengths
 
 
 @task(name="tokenize-deliver", tags=["tokenize"], **OPTIONS)

@@ -1,16 +1,20 @@
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import datasets
 import pytest
+import tokenizers
+from transformers import AutoTokenizer
 
 import fidelbpe
 from fidelbpe import storage
 from tests import needs
-from tests.support import FIDELBPE, kill_at_write, prose, read_jsonl, run, write
+from tests.support import CASES, FIDELBPE, kill_at_write, prose, read_jsonl, run, write
 
 _MEGATRON_READER = """
 import json, sys
@@ -55,6 +59,67 @@ def test_megatron_reads_the_shards_back(cli, expected):
     done = run(sys.executable, "-c", _MEGATRON_READER, *prefixes, env={"PYTHONPATH": str(needs.STOCK / "megatron")})
     assert json.loads(done.stdout.splitlines()[-1]) == expected["train"]
     assert json.loads(Path("shards/manifest.json").read_bytes())["dtype"] == "uint16"
+
+
+def tokenized(cli, base, *flags, code=0):
+    data = CASES / "models/corpus.txt"
+    done = cli("tokenize", base, "--data", data, "--output", "shards", "--no-server", *flags, code=code)
+    if code:
+        assert not Path("shards").exists()
+        return done.err
+    return list(datasets.load_dataset("shards", cache_dir="cache")["train"]["input_ids"])
+
+
+def test_a_document_starts_as_the_tokenizer_starts_it(cli):
+    base = CASES / "models/adds_bos"
+    auto = AutoTokenizer.from_pretrained(base)
+    rows = tokenized(cli, base)
+    assert {(row[0], row[-1]) for row in rows} == {(256, 257)}
+    assert all(row[:-1] == auto.encode(auto.decode(row[1:-1])) for row in rows)
+    assert json.loads(Path("shards/manifest.json").read_bytes())["start_ids"] == [256]
+    shutil.rmtree("cache")
+    assert tokenized(cli, base, "--set", "tokenize.bos=false") == [row[1:] for row in rows]
+
+
+def test_a_bos_can_be_asked_for(cli):
+    error = tokenized(cli, CASES / "models/eos_in_special_tokens_map", "--set", "tokenize.bos=true", code=2)
+    assert "no BOS" in error
+    rows = tokenized(cli, "amharic", "--set", "tokenize.bos=true")
+    assert {row[0] for row in rows} == {fidelbpe.load("amharic").bos_id}
+
+
+@pytest.mark.parametrize(
+    ("config", "eos_id"),
+    [
+        ({}, 257),
+        ({"eos_token": "<|endoftext|>"}, 257),
+        ({"eos_token": "<|endoftext|>", "added_tokens_decoder": {}}, 256),
+        ({"eos_token": "<|only_here|>", "added_tokens_decoder": {}}, 258),
+        ({"added_tokens_decoder": {}, "tokenizer_class": "GPT2Tokenizer"}, 256),
+        ({"eos_token": "~", "added_tokens_decoder": {}}, 93),
+    ],
+)
+def test_the_eos_is_that_of_auto_tokenizer(cli, config, eos_id):
+    shutil.copytree(CASES / "models/eos_in_special_tokens_map", "base")
+    Path("base/tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "PreTrainedTokenizerFast"} | config))
+    assert AutoTokenizer.from_pretrained("base").eos_token_id == eos_id
+    assert {row[-1] for row in tokenized(cli, "base")} == {eos_id}
+
+
+def test_a_tokenizer_that_does_not_know_the_script_is_refused_with_the_share(cli):
+    base = CASES / "models/unknown_script_shards"
+    stated = re.search(r"(\d+)% of the tokens of \S+ are unknown", tokenized(cli, base, code=2))
+    cli("prepare", "--data", CASES / "models/corpus.txt", "--output", "clean.jsonl")
+    auto = AutoTokenizer.from_pretrained(base)
+    ids = [i for row in read_jsonl("clean.jsonl") for i in auto.encode(row["text"], add_special_tokens=False)]
+    assert int(stated[1]) == round(100 * ids.count(auto.unk_token_id) / len(ids))
+
+
+def test_a_tokenizer_that_drops_what_it_does_not_know_is_refused(cli):
+    dropping = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0, " ": 1}, []))
+    dropping.add_special_tokens(["</s>"])
+    dropping.save("dropping.json")
+    assert "are unknown" in tokenized(cli, "dropping.json", code=2)
 
 
 def test_a_folder_with_other_files_is_refused(cli, expected):

@@ -5,17 +5,21 @@ quicker to merge each distinct word once, and then apply only the merges that jo
 """
 
 import itertools
+import json
 
 import numpy as np
 import polars as pl
+import tokenizers
 
 from fidelbpe.bpe.count import counts, splitting
 from fidelbpe.bpe.learn import characters
 from fidelbpe.bpe.learn.sequences import Merge, Sequences
+from fidelbpe.storage.versioned import Json
 from fidelbpe.text import bytelevel
 from fidelbpe.tokenizer.backends import Backend, JsonBackend
 
 _BYTES_PER_BATCH = 2_000_000
+_UNKNOWN_MARKER = "<no token>"
 _TEXT_OR_NUMBER = r"[^\p{N}]+|\p{N}+"
 
 
@@ -24,6 +28,26 @@ def encode(backend: Backend, texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(backend, JsonBackend) and _is_default_phrase(backend):
         return _encode_by_words(backend, texts)
     return _encode_in_batches(backend, texts)
+
+
+def count_unknown(backend: Backend, texts: pl.Series, ids: np.ndarray) -> int:
+    """How often the tokenizer met text that it has no token for, in making `ids` of `texts`."""
+    if backend.unknown_id is not None:
+        return int(np.count_nonzero(ids == backend.unknown_id))
+    if not isinstance(backend, JsonBackend):
+        return 0
+    byte_tokens = bytelevel.spell(bytes(range(256)))
+    if backend.is_byte_level and all(backend.id_of(token) is not None for token in byte_tokens):
+        return 0
+
+    # A BPE with no unknown token drops such text without a trace, so a copy that has one does the counting.
+    model = backend.document["model"]
+    marker_id = backend.size
+    marking_model = model | {"unk_token": _UNKNOWN_MARKER, "vocab": model["vocab"] | {_UNKNOWN_MARKER: marker_id}}
+    marking_document: Json = backend.document | {"model": marking_model, "added_tokens": []}
+    marking = JsonBackend(tokenizers.Tokenizer.from_str(json.dumps(marking_document)))
+    marked_ids, _ = _encode_in_batches(marking, texts)
+    return int(np.count_nonzero(marked_ids == marker_id))
 
 
 def merges_within_words(merges: list[Merge], tokens: list[bytes]) -> int:

@@ -8,7 +8,7 @@ from fidelbpe.config.cleaning import Dedupe, Homophones, Normalize
 from fidelbpe.config.input import Input
 from fidelbpe.config.releasing import Compress, Evaluate, Gates, Publishing
 from fidelbpe.config.section import Location, Locations, Name, Section, VocabSize, setting
-from fidelbpe.config.training import Adapt, Extend, Train, Trim
+from fidelbpe.config.training import Adapt, Extend, Tokenize, Train, Trim
 from fidelbpe.text import language_codes
 
 
@@ -41,6 +41,7 @@ class Config(Section):
     extend: Extend | None = None
     adapt: Adapt = Field(default_factory=Adapt)
     trim: Trim = Field(default_factory=Trim)
+    tokenize: Tokenize = Field(default_factory=Tokenize)
     evaluate: Evaluate = Field(default_factory=Evaluate)
     gates: Gates = Field(default_factory=Gates)
     compress: Compress = Field(default_factory=Compress)

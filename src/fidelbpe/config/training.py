@@ -75,3 +75,9 @@ class Trim(Section):
     keep: VocabSize | None = setting(
         None, "The most tokens that [`trim`](trimming.md) keeps; without it, all that are used"
     )
+
+
+class Tokenize(Section):
+    bos: bool | None = setting(
+        None, "Whether each document of a [shard](pretraining.md) starts with BOS; without it, as the tokenizer has it"
+    )

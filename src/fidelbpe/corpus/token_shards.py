@@ -47,6 +47,7 @@ class ShardManifest:
     """The fields are the keys of manifest.json."""
 
     tokenizer: TokenizerUsed
+    start_ids: list[int]
     eos_id: int
     file_format: str
     dtype: str

@@ -40,11 +40,7 @@ def complete(shipped: Mapping[str, bytes]) -> tuple[JsonBackend, dict[str, bytes
     """The base with all its tokens, and the files that carry over to an extension."""
     config = _read_json(shipped, CONFIG_FILE)
     model_config = _read_json(shipped, base_files.MODEL_CONFIG)
-    named_class = config.get("tokenizer_class")
-    if not named_class:
-        named_class = model_config.get("tokenizer_class")
-    # None if `transformers` is not installed, or is not needed for this base.
-    auto_tokenizer = _as_transformers_loads_it(shipped, named_class, model_config)
+    auto_tokenizer = as_transformers_loads_it(shipped)
 
     # Start from the base's tokenizer.json, or else make one.
     if shipped.get(JSON_FILE):
@@ -68,7 +64,7 @@ def complete(shipped: Mapping[str, bytes]) -> tuple[JsonBackend, dict[str, bytes
 
     carried_over = {name: data for name, data in shipped.items() if base_files.is_carried_over(name)}
     # A release has no config.json to take the class from, so its tokenizer_config.json must name it.
-    tokenizer_class = named_class or default_class
+    tokenizer_class = _named_class(shipped) or default_class
     if tokenizer_class and "tokenizer_class" not in config:
         carried_over[CONFIG_FILE] = versioned.dumps(config | {"tokenizer_class": tokenizer_class})
     return backend, carried_over
@@ -89,8 +85,16 @@ def _read_json(files: Mapping[str, bytes], name: str) -> Json:
         raise InputError(f"its {name} is not valid JSON ({error}).") from None
 
 
-def _as_transformers_loads_it(shipped: Mapping[str, bytes], named_class: str | None, model_config: Json) -> Any:
+def _named_class(shipped: Mapping[str, bytes]) -> str | None:
+    config = _read_json(shipped, CONFIG_FILE)
+    model_config = _read_json(shipped, base_files.MODEL_CONFIG)
+    return config.get("tokenizer_class") or model_config.get("tokenizer_class")
+
+
+def as_transformers_loads_it(shipped: Mapping[str, bytes]) -> Any:
     """Loading is slow, so this is None unless the base has a tokenizer class that may add tokens to its files."""
+    named_class = _named_class(shipped)
+    model_config = _read_json(shipped, base_files.MODEL_CONFIG)
     if not named_class and "model_type" not in model_config:
         return None
     if named_class == stock_loading.PLAIN_CLASS and JSON_FILE in shipped:

@@ -101,6 +101,17 @@ class JsonBackend:
             return self.stock.id_to_token(token_id)
         return None
 
+    def id_of(self, spelling: str) -> int | None:
+        return self.stock.token_to_id(spelling)
+
+    @property
+    def unknown_id(self) -> int | None:
+        """The id that the model gives for text that it has no token for."""
+        model = self.document["model"]
+        if model.get("unk_token"):
+            return self.id_of(model["unk_token"])
+        return model.get("unk_id")  # Unigram names it by its id.
+
     def token(self, token_id: int) -> bytes:
         """The bytes of text that the token stands for."""
         spelling = self.spelling(token_id) or ""
@@ -190,6 +201,14 @@ class SentencePieceBackend:
         if 0 <= token_id < self.size:
             return self.stock.id_to_piece(token_id)
         return None
+
+    def id_of(self, spelling: str) -> int | None:
+        token_id = self.stock.piece_to_id(spelling)  # For a missing piece this is the id of the unknown one.
+        return token_id if self.spelling(token_id) == spelling else None
+
+    @property
+    def unknown_id(self) -> int | None:
+        return self.stock.unk_id()
 
     def token(self, token_id: int) -> bytes:
         spelling = self.spelling(token_id) or ""

@@ -21,6 +21,8 @@ from fidelbpe.tokenizer.tokenizer import Tokenizer
 
 CONFIG_FILE = transformers_config.FILE
 TEMPLATE_FILE = "chat_template.jinja"
+_SPECIAL_TOKENS_FILE = "special_tokens_map.json"
+COMPANIONS = (CONFIG_FILE, TEMPLATE_FILE, _SPECIAL_TOKENS_FILE)
 _COMPRESSED_JSON_FILES = [JSON_FILE + suffix for suffix in compression.SUFFIXES.values()]
 # The files that can hold a model, in the order in which a folder is searched for them.
 MODEL_FILES = (JSON_FILE, SENTENCEPIECE_FILE, packed.FILE, *_COMPRESSED_JSON_FILES)
@@ -59,7 +61,7 @@ def _holds_a_tokenizer(folder: str) -> bool:
     return has_own_files or has_releases
 
 
-def read_files(model: str, companions: tuple[str, ...] = (CONFIG_FILE, TEMPLATE_FILE)) -> dict[str, bytes]:
+def read_files(model: str, companions: tuple[str, ...] = COMPANIONS) -> dict[str, bytes]:
     """The content of each file, by its name: first the model's file, then those of `companions` that come with it."""
     model = located(model)
     kind = storage.kind(model)
@@ -150,7 +152,7 @@ def from_files(files: Mapping[str, bytes], name: str) -> Tokenizer:
             config = json.loads(files[CONFIG_FILE])
         chat_template = _chat_template(files, config)
         model = _parse(model_file, files[model_file])
-        return Tokenizer(backends.of(model), roles=_roles(config), chat_template=chat_template)
+        return Tokenizer(backends.of(model), roles=_roles(files, config), chat_template=chat_template)
     except FidelError as error:
         raise InputError(f"{name}: {error}") from None
     except Exception as error:  # `tokenizers` raises no narrower type.
@@ -179,8 +181,11 @@ def _chat_template(files: Mapping[str, bytes], config: Json) -> str | None:
     return template if isinstance(template, str) else None
 
 
-def _roles(config: Json) -> dict[str, str]:
-    """The special tokens that tokenizer_config.json names, each as a string or as an object with a `content`."""
+def _roles(files: Mapping[str, bytes], config: Json) -> dict[str, str]:
+    """The special tokens that the files name, each as a string or as an object with a `content`."""
+    # As in `transformers`, the older file wins unless the config is of the newer kind.
+    if _SPECIAL_TOKENS_FILE in files and "added_tokens_decoder" not in config:
+        config = config | json.loads(files[_SPECIAL_TOKENS_FILE])
     roles = {}
     for role in ROLE_NAMES:
         token = config.get(f"{role}_token")

@@ -129,7 +129,7 @@ class Tokenizer:
     def _id_of(self, role: str) -> int | None:
         if role not in self.roles:
             return None
-        return self.backend.specials.get(self.roles[role])
+        return self.backend.id_of(self.roles[role])
 
     def _ids_to_decode(self, ids: Iterable[int], *, skip_special: bool) -> Iterator[int]:
         """The ids as plain integers. An unknown one is refused, since `tokenizers` would silently drop it."""
