@@ -69,6 +69,7 @@ def ingest_files(run: Run, inputs: Sequence[SourceFiles], config: Config) -> lis
 
     The hashing must come first, since a file's digest is part of the key of its task's checkpoint.
     """
+    cleaned_later = tuple(key for key in ("html", "markdown") if getattr(config.normalize, key))
     submitted = []
     with ThreadPoolExecutor() as hashing:
         for found in inputs:
@@ -78,7 +79,13 @@ def ingest_files(run: Run, inputs: Sequence[SourceFiles], config: Config) -> lis
             ingested = []
             for files in listing.batches(hashed_files, len(found.files), config.shard_mb):
                 label = _label_of(files)
-                future = ingest.submit(run.workspace(label), files, settings=settings, shard_mb=config.shard_mb)
+                future = ingest.submit(
+                    run.workspace(label),
+                    files,
+                    settings=settings,
+                    cleaned_later=cleaned_later,
+                    shard_mb=config.shard_mb,
+                )
                 labels.append(label)
                 ingested.append(future)
             submitted.append(SourceTasks(found, labels, ingested))
@@ -216,7 +223,7 @@ def prepare_to_file(
     writing.check_outputs(output, rejects=rejects, inputs=input_urls)
     with run_of(config) as run:
         results = _run_until(run, inputs, config, last_stage=until)
-        documents = writing.write(output, writing.documents(results))
+        documents = writing.write(output, writing.documents(results, general=config.input))
         if rejects:
             writing.write(rejects, writing.rejects(results))
         audits = audit.of_sources(results)

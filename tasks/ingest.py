@@ -1,34 +1,41 @@
 """The stage ingest: from input files to shards of documents."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 from prefect import task
 
 from fidelbpe import storage
 from fidelbpe.config.input import Input
 from fidelbpe.corpus import shards
 from fidelbpe.corpus.find.listing import InputFile
-from fidelbpe.corpus.read import reading
+from fidelbpe.corpus.read import kept_fields, reading
 from fidelbpe.corpus.read.records import ReadingLog
 from fidelbpe.corpus.shards import DIGEST_LENGTH, FileReport, Ingested
 from fidelbpe.errors import InputError
+from fidelbpe.storage import digests
 from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
 
 _LOGGED_BAD_RECORDS = 100
-# A file can have millions of blank lines, so rejects are stored in several tables.
-_REJECTS_PER_TABLE = 500_000
+_TABLE_BYTES = 500_000
 
 
 @task(name="ingest", tags=["ingest"], **OPTIONS)
 @checkpointed
-def ingest(workspace: Workspace, files: list[InputFile], *, settings: Input, shard_mb: float) -> Ingested:
-    """Read one file, or several small ones, into shards of documents."""
+def ingest(
+    workspace: Workspace, files: list[InputFile], *, settings: Input, cleaned_later: tuple[str, ...], shard_mb: float
+) -> Ingested:
+    """Read one file, or several small ones, into shards of documents.
+
+    `cleaned_later` has the kinds of markup that normalize will remove, and that are therefore no sign of a misreading.
+    """
     checkpoint = workspace.checkpoint
     reading_logs = [ReadingLog() for _ in files]
-    documents = _documents(files, reading_logs, settings)
+    batches = _numbered_batches(files, reading_logs, settings, cleaned_later)
+    documents = (_with_ids(table, settings) for table in _joined(batches))
     shard_tables = shards.cut_into_shards(documents, shard_bytes=int(shard_mb * 1e6))
     stored_shards = []
     for number, table in enumerate(shard_tables):
@@ -49,58 +56,68 @@ def ingest(workspace: Workspace, files: list[InputFile], *, settings: Input, sha
     )
 
 
-def _documents(
-    files: Sequence[InputFile], reading_logs: Sequence[ReadingLog], settings: Input
-) -> Iterator[pl.DataFrame]:
-    """Tables of `id`, `text` and `lang`. Each file's log is filled in as the file is read."""
+def _numbered_batches(
+    files: Sequence[InputFile], reading_logs: Sequence[ReadingLog], settings: Input, cleaned_later: tuple[str, ...]
+) -> Iterator[pa.RecordBatch]:
+    """The readers' batches, with each document's `file` and its `number` there. The logs are filled in as they go."""
     for file, reading_log in zip(files, reading_logs, strict=True):
-        # `reading.read` could download the file itself, but the copy must outlast it for the digest check below.
         with storage.on_disk(file.url) as path:
-            local_file = replace(file, url=str(path))
-            for batch in reading.read(local_file, settings, reading_log):
+            for batch in reading.read_copy(path, file, settings, reading_log, cleaned_later=cleaned_later):
                 first_number = reading_log.documents + 1
-                yield _with_ids(pl.DataFrame(batch), file, first_number=first_number)
                 reading_log.documents += len(batch)
+                numbers = pa.array(np.arange(first_number, first_number + len(batch)))
+                batch = batch.append_column("number", numbers)
+                yield batch.append_column("file", _file_column(file, len(batch)))
             # The checkpoint's key has the digest from before the reading, and must not stand for other content.
-            if storage.digest(str(path)) != file.sha256:
+            if digests.sha256_of_file(path) != file.sha256:
                 raise InputError(f"{file.name} changed while it was being read. Run again once it is complete.")
 
 
-def _with_ids(documents: pl.DataFrame, file: InputFile, *, first_number: int) -> pl.DataFrame:
+def _file_column(file: InputFile, length: int) -> pa.Array:
+    return pa.repeat(pa.scalar(file.sha256[:DIGEST_LENGTH], pa.string()), length)
+
+
+def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pl.DataFrame]:
+    """Polars takes as long over a tiny table as over a large one, so those of small files are joined first."""
+    pending = []
+    pending_bytes = 0
+    for batch in batches:
+        pending.append(batch)
+        pending_bytes += batch.get_total_buffer_size()
+        if pending_bytes > _TABLE_BYTES:
+            yield pl.DataFrame(pa.concat_batches(pending) if len(pending) > 1 else batch)
+            pending = []
+            pending_bytes = 0
+    if pending:
+        yield pl.DataFrame(pa.concat_batches(pending))
+
+
+def _with_ids(documents: pl.DataFrame, settings: Input) -> pl.DataFrame:
     """An id is FILE:LINE:NUMBER. One line can hold several documents, so NUMBER counts them through the file."""
-    number = pl.int_range(first_number, first_number + len(documents))
-    document_id = pl.format("{}:{}", _record_id(file), number)
-    return documents.select(document_id.alias("id"), "text", "lang")
+    document_id = pl.format("{}:{}:{}", "file", "line", "number")
+    kept = [kept_fields.COLUMN] if settings.keep else []
+    return documents.select(document_id.alias("id"), "text", "lang", *kept)
 
 
 def _rejects(files: Sequence[InputFile], reading_logs: Sequence[ReadingLog]) -> Iterator[pl.DataFrame]:
-    """The records that gave no document. The small tables are joined into one, which comes last."""
-    # Starting with an empty table makes sure that there is a last one, with these columns, even if nothing is rejected.
-    no_rejects = pl.DataFrame(schema={"id": pl.String, "reason": pl.String})
-    small_tables = [no_rejects]
+    """The records that gave no document, under ids of FILE:LINE. There is always a table, if only an empty one."""
+    yield pl.DataFrame(schema={"id": pl.String, "reason": pl.String})
+    for table in _joined(_rejected_batches(files, reading_logs)):
+        yield table.select(id=pl.format("{}:{}", "file", "line"), reason="reason")
+
+
+def _rejected_batches(files: Sequence[InputFile], reading_logs: Sequence[ReadingLog]) -> Iterator[pa.RecordBatch]:
     for file, reading_log in zip(files, reading_logs, strict=True):
-        blank_lines = reading_log.blank_lines.to_frame()
-        for lines in blank_lines.iter_slices(_REJECTS_PER_TABLE):
-            table = lines.select(id=_record_id(file), reason=pl.lit("empty"))
-            if len(table) == _REJECTS_PER_TABLE:
-                yield table
-            else:
-                small_tables.append(table)
+        for lines in reading_log.blank_lines:
+            yield _rejected_batch(file, lines, reasons=pa.repeat("empty", len(lines)))
         if reading_log.bad:
-            small_tables.append(_bad_records(file, reading_log))
-    yield pl.concat(small_tables)
+            lines = pa.array([bad.line for bad in reading_log.bad], pa.int64())
+            reasons = pa.array([f"bad record: {bad.reason}" for bad in reading_log.bad])
+            yield _rejected_batch(file, lines, reasons=reasons)
 
 
-def _bad_records(file: InputFile, reading_log: ReadingLog) -> pl.DataFrame:
-    records = pl.DataFrame(reading_log.bad, schema={"line": pl.Int64, "reason": pl.String}, orient="row")
-    reason = "bad record: " + pl.col("reason")
-    return records.select(id=_record_id(file), reason=reason)
-
-
-def _record_id(file: InputFile) -> pl.Expr:
-    """FILE:LINE, such as "9f86d081884c7d65:12", where FILE is the start of the file's digest."""
-    short_digest = file.sha256[:DIGEST_LENGTH]
-    return pl.format(short_digest + ":{}", pl.col("line"))
+def _rejected_batch(file: InputFile, lines: pa.Array, *, reasons: pa.Array) -> pa.RecordBatch:
+    return pa.record_batch({"file": _file_column(file, len(lines)), "line": lines, "reason": reasons})
 
 
 def _report(file: InputFile, reading_log: ReadingLog) -> FileReport:
@@ -109,7 +126,10 @@ def _report(file: InputFile, reading_log: ReadingLog) -> FileReport:
         documents=reading_log.documents,
         bad=[(bad.line, bad.reason) for bad in reading_log.bad[:_LOGGED_BAD_RECORDS]],
         bad_count=len(reading_log.bad),
-        fields=reading_log.fields,
-        left_out=reading_log.left_out,
-        notes=reading_log.notes,
+        layouts=[layout.in_words() for layout in reading_log.layouts],
+        fields=reading_log.fields(),
+        left_out=reading_log.fields_left_out(),
+        notes=reading_log.omissions(),
+        warnings=reading_log.warnings,
+        kept_types=reading_log.kept_types,
     )

@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -34,17 +34,19 @@ def _fewer_garbage_collections() -> Iterator[None]:
 
 @_fewer_garbage_collections()
 def train(
-    texts: Iterable[str] | None = None,
+    texts: Iterable[str] | Any = None,
     *,
     files: Location | Sequence[Location] | None = None,
     vocab_size: int = 32_000,
     recipe: str = "phrase",
     columns: Sequence[str] = (),
+    input: Mapping[str, Any] | None = None,
     seed: int = 0,
     **settings: Any,
 ) -> Tokenizer:
     """Train on the texts, or on files, folders, globs and URLs, as they are: nothing is cleaned or dropped.
 
+    `texts` may be strings, a Series, a DataFrame or a `datasets` set. `input` has keys of the config's `input` section.
     `settings` are those of the config's `train` section, such as `special_tokens` or `digits`.
     """
     from fidelbpe.bpe import standalone
@@ -62,7 +64,7 @@ def train(
             "vocab_size": vocab_size,
             "recipe": recipe,
             "seed": seed,
-            "input": {"columns": columns},
+            "input": {"columns": columns, **(input or {})},
             "train": settings,
         }
     )

@@ -35,8 +35,8 @@ _QUOTED_MODULE = re.compile(r'"(fidelbpe\.[\w.]+)"')
 # The libraries that are installed under another name than they are imported by.
 _DISTRIBUTIONS = {
     "backports": "backports.zstd",
-    "docx": "python-docx",
     "google": "protobuf",
+    "markdown_it": "markdown-it-py",
     "xz": "python-xz",
     "yaml": "PyYAML",
 }

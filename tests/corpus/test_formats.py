@@ -126,9 +126,9 @@ def test_a_pdf_gets_advice():
 
 
 def test_a_missing_extra_gets_advice(monkeypatch):
-    without_its_library = formats.FORMATS["docx"]._replace(library="not_installed")
-    monkeypatch.setitem(formats.FORMATS, "docx", without_its_library)
-    path = write_bytes("a.docx", zipped({"a": ""}))
+    without_its_library = formats.FORMATS["xlsx"]._replace(library="not_installed")
+    monkeypatch.setitem(formats.FORMATS, "xlsx", without_its_library)
+    path = write_bytes("a.xlsx", zipped({"a": ""}))
     with pytest.raises(InputError, match=r"\[formats\]"):
         read(path)
 

@@ -23,6 +23,13 @@ from fidelbpe.storage import compression
 from tests.support import CASES, sample, write, write_jsonl
 
 EXPECTED = json.loads((CASES / "input.expected.json").read_text("utf-8"))
+READING = json.loads((CASES / "reading.expected.json").read_text("utf-8"))
+REFUSED = (
+    "usfm_book.txt",
+    "utterance_ids.txt",
+    "sphinx_transcript.txt",
+    "inline_tags.txt",
+)  # As their `or_says` allows.
 LINES = sample()[:12]
 ONE, TWO, THREE = LINES[:3]
 VERSE = ONE.replace(" ", "፡")
@@ -69,6 +76,17 @@ def test_known_hard_files(name):
     reading_log = ReadingLog()
     assert read(path, reading_log) == expected["texts"]
     assert [record.line for record in reading_log.bad] == expected.get("rejected_lines", [])
+
+
+@pytest.mark.parametrize("name", READING)
+def test_files_as_people_save_them(name):
+    path = CASES / "reading" / name
+    expected = READING[name]
+    if name in REFUSED or expected.get("refused"):
+        with pytest.raises(InputError, match=f"{name}: .*{expected.get('or_says', '')}"):
+            read(path)
+        return
+    assert sorted(" ".join(read(path)).split()) == sorted(" ".join(expected["texts"]).split())
 
 
 @pytest.mark.parametrize("kind", CLEAN)
@@ -121,9 +139,10 @@ def test_parquet_columns_of_other_types_do_no_harm():
         "post": pa.StructArray.from_arrays([moment, pa.array([ONE])], ["at", "body"]),
         "versions": pa.array([[("in Amharic", TWO)]], pa.map_(pa.string(), pa.string())),
         "raw": [THREE.encode()],
+        "picture": [b"\x89PNG \xff and more"],
     }
     pq.write_table(pa.table(columns), "a.parquet")
-    assert read("a.parquet") == [ONE, TWO]
+    assert read("a.parquet") == [ONE, TWO, THREE]
     assert read("a.parquet", columns=["raw"]) == [THREE]
 
 
@@ -239,7 +258,7 @@ def test_too_many_bad_records_fail_the_file(good, bad, fails):
         return
     reading_log = ReadingLog()
     assert len(read(path, reading_log)) == good
-    assert len(reading_log.blank_lines) == empty
+    assert sum(map(len, reading_log.blank_lines)) == empty
     assert len(reading_log.bad) == bad
 
 
@@ -285,13 +304,13 @@ def test_json_named_txt_is_not_trained_on_as_syntax(kind):
 
 
 def test_folders_globs_and_urls(bucket):
-    files = {"a.txt": ONE, "deep/b.txt": TWO, "notes.md": THREE, ".git/c.txt": THREE}
+    files = {"a.txt": ONE, "deep/b.txt": TWO, "README.md": THREE, ".git/c.txt": THREE}
     for root in ("corpus", f"{bucket}/corpus"):
         for name, line in files.items():
             storage.write(f"{root}/{name}", line.encode())
         assert read(root) == [ONE, TWO]
         assert read(f"{root}/**/[ab].txt") == [ONE, TWO]
-        assert listing.list_files(root, Input()).passed_over == [f"{root}/.git", f"{root}/notes.md"]
+        assert listing.list_files(root, Input()).passed_over == [f"{root}/.git", f"{root}/README.md"]
 
 
 def test_a_glob_that_matches_files_and_their_folders_reads_each_file_once():

@@ -1,12 +1,11 @@
 """The trainer alone: count a stream of texts on all cores, and train, with no pipeline around it."""
 
 import itertools
-import logging
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import polars as pl
 import pyarrow as pa
@@ -18,13 +17,12 @@ from fidelbpe.bpe.count.tally import Tally
 from fidelbpe.bpe.training import SubsetCounts, Training
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus.find import listing
-from fidelbpe.corpus.read import reading
+from fidelbpe.corpus.read import in_memory, reading
 from fidelbpe.errors import InputError
 from fidelbpe.text import string_arrays
 from fidelbpe.tokenizer import Tokenizer
 
 T = TypeVar("T")
-log = logging.getLogger(__name__)
 
 # One reader can't keep more workers busy, and each worker holds a tally of its own.
 _MAX_WORKERS = 8
@@ -33,9 +31,10 @@ _CHARACTERS_PER_BATCH = 4_000_000
 _THINNING_STEP = 0.7
 # A warning names the user's line, which is above this module, `api.train` and its decorator.
 _USERS_STACK_LEVEL = 4
+_SHOWN_OMISSIONS = 20
 
 
-def train(texts: Iterable[str] | None, config: Config) -> Tokenizer:
+def train(texts: Any, config: Config) -> Tokenizer:
     """Train on the texts, or else on the config's `data`."""
     recipe = recipes.named(config.recipe)
     settings = chat.with_template_read(config.train)
@@ -43,7 +42,11 @@ def train(texts: Iterable[str] | None, config: Config) -> Tokenizer:
     if settings.grow:
         raise InputError("grow starts from a name's latest release, so it needs the pipeline: `fidelbpe train`.")
 
-    batches = _batches_from_files(config) if texts is None else _batches_from_texts(texts)
+    omissions: list[str] = []
+    if texts is None:
+        batches = _batches_from_files(config, warn=omissions.append)
+    else:
+        batches = _batches_from_texts(in_memory.texts(texts, config.input.columns, warn=omissions.append))
     source = _count(batches, recipe.counting(settings), memory_gb=settings.memory_gb, seed=config.seed)
     training = Training(
         sources=[source],
@@ -54,27 +57,31 @@ def train(texts: Iterable[str] | None, config: Config) -> Tokenizer:
     )
     trained = recipe.learn(training)
 
-    for note in recipe.ignored(settings) + trained.notes:
+    for note in _first_few(omissions) + recipe.ignored(settings) + trained.notes:
         warnings.warn(note, stacklevel=_USERS_STACK_LEVEL)
     return Tokenizer(trained.backend, chat_template=chat.template_of(settings))
 
 
-def _batches_from_files(config: Config) -> Iterator[string_arrays.Texts]:
+def _first_few(omissions: list[str]) -> list[str]:
+    if len(omissions) <= _SHOWN_OMISSIONS:
+        return omissions
+    return [*omissions[:_SHOWN_OMISSIONS], f"There are {len(omissions) - _SHOWN_OMISSIONS:,} more such omissions."]
+
+
+def _batches_from_files(config: Config, *, warn: Callable[[str], None]) -> Iterator[string_arrays.Texts]:
     # Every location is listed first, so that a wrong one is refused before any work.
     listings = [listing.list_files(location, config.input) for location in config.data]
     for file_listing in listings:
         for name in file_listing.passed_over:
-            log.warning("Passed over %s", name)
-        yield from reading.texts(file_listing.files, config.input)
+            warn(f"Passed over {name}")
+        yield from reading.texts(file_listing.files, config.input, warn=warn)
 
 
 def _batches_from_texts(texts: Iterable[str]) -> Iterator[string_arrays.Texts]:
     batch = []
     character_count = 0
     try:
-        for number, text in enumerate(texts):
-            if not isinstance(text, str):
-                raise InputError(f"Item {number} of texts is {type(text).__name__}, not a string.")
+        for text in texts:
             batch.append(text)
             character_count += len(text) + 1  # With the + 1, empty texts fill a batch too.
             if character_count > _CHARACTERS_PER_BATCH:

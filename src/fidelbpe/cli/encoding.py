@@ -1,6 +1,7 @@
 """The commands `encode`, `decode` and `export`."""
 
 import itertools
+import logging
 import re
 import sys
 from argparse import Namespace
@@ -20,6 +21,8 @@ _BYTES_PER_READ = 256 * 1024
 _WORD = re.compile(r"[^\s,\[\]]+")
 _ID = re.compile(r"-?[0-9]{1,20}")
 _CHARACTERS_QUOTED = 40
+
+log = logging.getLogger(__name__)
 
 
 def encode(args: Namespace) -> None:
@@ -171,5 +174,5 @@ def _documents_of(location: str) -> Iterator[str]:
 
     settings = Input()
     files = listing.list_files(location, settings).files
-    for batch in reading.texts(files, settings):
+    for batch in reading.texts(files, settings, warn=log.warning):
         yield from batch.to_pylist()

@@ -72,7 +72,8 @@ def _read_start(file: InputFile, config: Config) -> tuple[pl.DataFrame, int]:
     """The file's first lines, and how many documents it has in all."""
     sample_mb = config.evaluate.sample_mb
     max_bytes = sample_mb * 1e6
-    lines, document_count = samples.take_start(reading.texts([file], config.input), max_bytes=max_bytes)
+    documents = reading.texts([file], config.input, warn=log.warning)
+    lines, document_count = samples.take_start(documents, max_bytes=max_bytes)
     if lines.is_empty():
         raise InputError(f"{file.name} has no text.")
     bytes_taken = lines["text"].str.len_bytes().sum()

@@ -98,6 +98,8 @@ def assignment(text: str) -> tuple[str, Any]:
     key, equals_sign, value = text.partition("=")
     if not key or not equals_sign:
         raise InputError(f"--set takes KEY=VALUE, as in train.digits=single, not '{credentials.scrubbed(text)}'.")
+    if value in ("|", ">", "-", ":", "#", " ", "\t"):
+        return key.strip(), value  # Alone, each of these would be YAML's syntax for something empty.
     try:
         return key.strip(), _parse_yaml(value)
     except (yaml.YAMLError, ValueError):

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from fidelbpe.corpus import shards
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 _MOST_COLUMNS = 30
 _COLUMN_NAME = re.compile(r"(?!.*\d{5})[\w .*()-]{0,60}")
-_LOGGED_FIELDS = 8
+_LOGGED_NOTES = 40
 # With more of another language than this, a source's `lang` is probably wrong.
 _SUSPECT_SHARE = 0.25
 # These are written in Ge'ez script too, and would be taken for one of the languages that have a profile.
@@ -139,15 +139,8 @@ def review_reading(source: SourceResults) -> None:
         subject = first_name if len(reports) == 1 else f"Source '{source.name}'"
         raise _no_text(subject, first_report)
 
-    # A thousand files that were read alike get one line.
-    files_by_note: defaultdict[str, list[str]] = defaultdict(list)
-    for name, report in reports:
-        for note in _notes_on(report):
-            files_by_note[note].append(name)
-    for note, names in files_by_note.items():
-        subject = names[0] if len(names) == 1 else f"{len(names)} files of {source.name}"
-        log.info("%s: %s", subject, note)
-
+    _log_once_each(log.info, source, {name: ["; ".join(report.layouts + report.notes)] for name, report in reports})
+    _log_once_each(log.warning, source, {name: report.warnings for name, report in reports})
     for name in source.found.passed_over:
         log.info("Passed over %s", name)
     for name in empty_files:
@@ -179,27 +172,17 @@ def _no_text(subject: str, report: FileReport) -> InputError:
     return InputError(f"{subject} has no text. No field looks like prose; name one of {fields} with --column.")
 
 
-def _notes_on(report: FileReport) -> list[str]:
-    if not report.fields:
-        return report.notes
-    choice = f"text from {_list_fields(report.fields)}"
-    if report.left_out:
-        choice += f"; left out {_list_fields(report.left_out)}"
-    return [*report.notes, choice]
-
-
-def _list_fields(fields: Sequence[str]) -> str:
-    names = []
-    for field in fields[:_LOGGED_FIELDS]:
-        if field:
-            names.append(repr(field))
-        else:
-            # A record that is only a string has no name for it.
-            names.append("the bare strings")
-    listed = ", ".join(names)
-    if len(fields) > _LOGGED_FIELDS:
-        listed += f" and {len(fields) - _LOGGED_FIELDS:,} more"
-    return listed
+def _log_once_each(say: Callable[..., None], source: SourceResults, notes_by_file: dict[str, list[str]]) -> None:
+    """A thousand files that were read alike get one line."""
+    files_by_note: defaultdict[str, list[str]] = defaultdict(list)
+    for name, notes in notes_by_file.items():
+        for note in notes:
+            files_by_note[note].append(name)
+    for note, names in list(files_by_note.items())[:_LOGGED_NOTES]:
+        subject = names[0] if len(names) == 1 else f"{len(names):,} files of {source.name}"
+        say("%s: %s", subject, note)
+    if len(files_by_note) > _LOGGED_NOTES:
+        say("%s: and %d more such lines", source.name, len(files_by_note) - _LOGGED_NOTES)
 
 
 def _check_language(audit: SourceAudit, *, stated: str) -> None:

@@ -37,9 +37,12 @@ class FileReport:
     documents: int
     bad: list[tuple[int, str]]  # The line and the reason of the first few bad records.
     bad_count: int
+    layouts: list[str]  # How it was read, in words. A workbook or an archive may have several.
     fields: list[str]
     left_out: list[str]
     notes: list[str]
+    warnings: list[str]
+    kept_types: dict[str, str]  # Of each field of `input.keep` that it has.
 
 
 @dataclass(frozen=True)

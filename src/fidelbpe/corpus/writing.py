@@ -9,9 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fidelbpe import storage
+from fidelbpe.config.input import Input
 from fidelbpe.corpus.prepared import SourceResults
+from fidelbpe.corpus.read import kept_fields
 from fidelbpe.corpus.shards import DIGEST_LENGTH
-from fidelbpe.errors import InputError
+from fidelbpe.errors import InputError, suggestion
 from fidelbpe.storage import outputs
 from fidelbpe.storage.urls import basename
 
@@ -31,14 +33,32 @@ def _check_output(location: str, *, suffixes: tuple[str, ...], inputs: Collectio
     outputs.check_not_an_input(location, inputs)
 
 
-def documents(sources: Sequence[SourceResults]) -> Iterator[pl.DataFrame]:
-    """What the last stage that ran has kept."""
-    for source in sources:
-        if source.deduplicated:
-            tables = (batch.in_order() for batch in source.deduplicated)
-        else:
-            tables = (shard.file.table() for shard in source.kept_shards())
-        yield from _with_names(source, tables)
+def documents(sources: Sequence[SourceResults], *, general: Input) -> Iterator[pl.DataFrame]:
+    """What the last stage that ran has kept. `general` has the settings of a source that has none of its own."""
+    kept_types = _kept_types(sources, general)
+    return (table for source in sources for table in _documents_of(source, kept_types))
+
+
+def _kept_types(sources: Sequence[SourceResults], general: Input) -> dict[str, str]:
+    """The type of each field of `input.keep`. One that no file has is a mistake."""
+    reports = [report for source in sources for _, report in source.file_reports()]
+    found_types = kept_fields.common_types(report.kept_types for report in reports)
+    names = [name for source in sources for name in (source.found.source.input or general).keep]
+    for name in names:
+        if name not in found_types:
+            others = sorted({field for report in reports for field in report.left_out})
+            advice = suggestion(name, others) if others else ""
+            raise InputError(f"input.keep names {name!r}, which no file has as a field. {advice}".strip())
+    return {name: found_types[name] for name in names}
+
+
+def _documents_of(source: SourceResults, kept_types: dict[str, str]) -> Iterator[pl.DataFrame]:
+    if source.deduplicated:
+        tables = (batch.in_order() for batch in source.deduplicated)
+    else:
+        tables = (shard.file.table() for shard in source.kept_shards())
+    for table in _with_names(source, tables):
+        yield kept_fields.unpacked(table, kept_types)
 
 
 def rejects(sources: Sequence[SourceResults]) -> Iterator[pl.DataFrame]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 from typing import Any
 
 
@@ -13,3 +14,8 @@ def fingerprint(value: Any) -> str:
     """The digest of anything that JSON can hold, whatever the order of its keys."""
     text = json.dumps(value, sort_keys=True)
     return sha256(text.encode())
+
+
+def sha256_of_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

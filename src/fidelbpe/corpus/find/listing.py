@@ -75,7 +75,8 @@ def list_files(location: str, settings: Input) -> Listing:
         is_named_by_glob = url in matched_urls and "." in basename(url)
         is_named_directly = url == location or is_named_by_glob
         file = _input_file(url, settings, is_named_directly=is_named_directly)
-        if file is None or _is_pipe_or_device(url):
+        is_project_page = url != location and formats.is_project_page(basename(url).lower())
+        if file is None or is_project_page or _is_pipe_or_device(url):
             passed_over.add(url)
         elif not formats.FORMATS[file.format].is_installed():
             passed_over.add(url + _NEEDS_EXTRA)
@@ -94,7 +95,7 @@ def is_corpus_member(name: str) -> bool:
     plain_name, _ = compression.split_suffix(basename(name))
     is_dataset_state = plain_name == "state.json"  # `datasets` saves one with each dataset.
     has_bookkeeping_name = any(is_bookkeeping_name(part) for part in name.split("/"))
-    if is_dataset_state or has_bookkeeping_name:
+    if is_dataset_state or has_bookkeeping_name or formats.is_project_page(plain_name):
         return False
     # Parallel corpora come as archives of files such as train.am, so a member with an extension counts as named.
     return formats.format_of(plain_name, is_named_directly="." in plain_name) is not None
@@ -141,11 +142,10 @@ def _nothing_to_read(location: str, passed_over: set[str]) -> InputError:
     """The error that names the likeliest cause."""
     if any(name.endswith(_NEEDS_EXTRA) for name in passed_over):
         return missing_extra("formats", f"Reading {location}")
-    if any(map(_is_pdf, passed_over)):
-        return InputError(
-            f"{location}: fidelbpe doesn't read PDF, whose Ge'ez text often comes out garbled. Convert it with "
-            "pdftotext or OCR, look at the result, and name the text files."
-        )
+    for name in sorted(passed_over):
+        _, extension = os.path.splitext(compression.split_suffix(name).plain_name)
+        if extension in formats.CONVERSIONS:
+            return InputError(f"{location}: fidelbpe doesn't read {formats.CONVERSIONS[extension]}.")
     our_outputs = sorted(name for name in passed_over if name.startswith(_OUR_OUTPUTS))
     if our_outputs:
         return InputError(f"{location} has no corpus: fidelbpe passes over its own output, such as {our_outputs[0]}.")
@@ -159,11 +159,6 @@ def _nothing_to_read(location: str, passed_over: set[str]) -> InputError:
         f"{location} has nothing to read: fidelbpe reads {extensions}, plain or as {compressed}. "
         "For another extension, set input.format."
     )
-
-
-def _is_pdf(name: str) -> bool:
-    plain_name, _ = compression.split_suffix(name)
-    return plain_name.endswith(".pdf")
 
 
 # Matching a location, which may be a glob.

@@ -7,40 +7,36 @@ from typing import Any
 
 import pyarrow as pa
 
-from fidelbpe.corpus.read import fields, structured
+from fidelbpe.corpus.read import fields
 from fidelbpe.corpus.read.decoding import Unreadable
-from fidelbpe.corpus.read.records import Batches, ReadingLog, Record, Records, batch_of_column, batches_of
+from fidelbpe.corpus.read.layout import FileLayout
+from fidelbpe.corpus.read.records import Batches, ReadingLog, Record, Records, batch_of_column
 
 _STRING_TYPES = (pa.string(), pa.large_string(), pa.string_view())
-# The survey of fields often ends at the first row, so rows become Python values only a few at a time.
-_ROWS_CONVERTED_AT_ONCE = 256
+# The survey of fields often ends early, so rows become Python values only a few at a time.
+_ROWS_CONVERTED_AT_ONCE = 64
+
+# Given the columns whose strings are wanted, and those that are wanted whole, it reads them from the first row.
+ReadColumns = Callable[[list[str], list[str]], Batches]
+
+
+def records(schema: pa.Schema, read_columns: ReadColumns) -> Records:
+    """Every row, with all the strings in it."""
+    _check_names_differ(schema)
+    return _as_records(read_columns(schema.names, []))
 
 
 def read(
-    schema: pa.Schema, read_columns: Callable[[list[str]], Batches], wanted: Sequence[str], reading_log: ReadingLog
+    schema: pa.Schema, read_columns: ReadColumns, layout: FileLayout, reading_log: ReadingLog, *, keep: Sequence[str]
 ) -> Batches:
-    """The documents of a table. Each call of `read_columns` reads the named columns, starting at the first row."""
-    _check_names_differ(schema)
-
-    # Some writers store text as bytes, so the bytes in `text` and in the wanted columns are decoded.
-    byte_columns = [column.name for column in schema if "binary" in str(column.type)]
-    decoded_columns = _columns_expected_to_be_text(byte_columns, wanted)
-    records = _records(read_columns(schema.names), decoded_columns)
-    choice = structured.choose_fields(records, wanted, reading_log)
-    if byte_columns and not choice.taken:
-        # Other bytes are most often images or sound, so they are tried only when nothing else is text.
-        decoded_columns = byte_columns
-        records = _records(read_columns(schema.names), decoded_columns)
-        choice = structured.choose_fields(records, wanted, reading_log)
-
-    paths = list(choice.taken)
-    if len(paths) == 1 and _is_string_column(schema, paths[0]):
+    paths = list(layout.fields)
+    if len(paths) == 1 and _is_string_column(schema, paths[0]) and not keep:
         # The usual case, and a fast one: the column is the documents as it stands.
-        return (batch_of_column(batch.column(0), reading_log) for batch in read_columns(paths))
-    needed_columns = _columns_holding(paths, schema)
-    records = _records(read_columns(needed_columns), decoded_columns)
-    documents = structured.documents(records, choice, reading_log)
-    return batches_of(documents)
+        return (batch_of_column(batch.column(0), reading_log) for batch in read_columns(paths, []))
+    text_columns = _columns_holding(paths, schema)
+    kept_columns = _columns_holding(keep, schema)
+    rows = _as_records(read_columns(text_columns, kept_columns))
+    return fields.batches(rows, layout, reading_log, keep=keep)
 
 
 @contextmanager
@@ -59,51 +55,36 @@ def _check_names_differ(schema: pa.Schema) -> None:
             raise Unreadable(f"it has two columns named {name!r}. Rename one.")
 
 
-def _columns_expected_to_be_text(columns: list[str], wanted_paths: Sequence[str]) -> list[str]:
-    """Those of the columns that are called `text`, or that hold a field that the user named."""
-    expected = {"text"}
-    for path in wanted_paths:
-        expected.add(fields.folded(fields.top_key(path)))
-    return [name for name in columns if fields.folded(name) in expected]
-
-
 def _is_string_column(schema: pa.Schema, path: str) -> bool:
     return path in schema.names and schema.field(path).type in _STRING_TYPES
 
 
-def _columns_holding(paths: list[str], schema: pa.Schema) -> list[str]:
+def _columns_holding(paths: Sequence[str], schema: pa.Schema) -> list[str]:
     """The columns to read for these fields: `messages` for `messages.content`."""
     columns = []
     for name in schema.names:
-        if any(path.startswith(name) for path in paths):
+        start = f"{fields.folded(name)}."
+        if any(f"{fields.folded(path)}.".startswith(start) for path in paths):
             columns.append(name)
     return columns
 
 
-def _records(batches: Batches, decoded_columns: Sequence[str]) -> Records:
+def _as_records(batches: Batches) -> Records:
     for number, row in enumerate(_rows(batches), 1):
-        for name in decoded_columns:
-            if name in row:
-                row[name] = _with_bytes_decoded(row[name])
         yield Record(number, row)
 
 
 def _rows(batches: Batches) -> Iterator[dict[str, Any]]:
     for batch in batches:
+        batch = _with_times_as_text(batch)
         for start in range(0, len(batch), _ROWS_CONVERTED_AT_ONCE):
             rows = batch.slice(start, _ROWS_CONVERTED_AT_ONCE)
             yield from rows.to_pylist(maps_as_pydicts="lossy")
 
 
-def _with_bytes_decoded(value: Any) -> Any:
-    """Bytes that are not UTF-8 stay bytes, and so are never taken for text."""
-    if isinstance(value, bytes):
-        try:
-            return value.decode()
-        except UnicodeError:
-            return value
-    if isinstance(value, dict):
-        return {key: _with_bytes_decoded(member) for key, member in value.items()}
-    if isinstance(value, list):
-        return [_with_bytes_decoded(item) for item in value]
-    return value
+def _with_times_as_text(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """A time in nanoseconds has no Python value."""
+    for position, column in enumerate(batch.schema):
+        if pa.types.is_temporal(column.type):
+            batch = batch.set_column(position, column.name, batch.column(position).cast(pa.string()))
+    return batch

@@ -38,14 +38,22 @@ def check_expansion(file: LocalFile, unpacked_bytes: int) -> None:
 @contextmanager
 def opened_zip(file: LocalFile, *, described_as: str) -> Iterator[IO[bytes]]:
     """The zip's bytes, once its stated sizes are within the limit. `zipfile` holds each member to its stated size."""
-    with decoding.decompressed(file.path, file.compression, magic=b"PK") as path, path.open("rb") as stream:
-        try:
-            members = zipfile.ZipFile(stream).infolist()
-            check_expansion(file, sum(member.file_size for member in members))
-            yield stream
-        except FidelError:
-            raise
-        except Exception as error:  # The libraries for these formats share no narrower type.
-            raise Unreadable(
-                f"it is not a whole {described_as} that can be opened without a password ({error})."
-            ) from None
+    with (
+        decoding.decompressed(file.path, file.compression, magic=b"PK") as path,
+        path.open("rb") as stream,
+        explaining_damage(described_as),
+    ):
+        members = zipfile.ZipFile(stream).infolist()
+        check_expansion(file, sum(member.file_size for member in members))
+        stream.seek(0)
+        yield stream
+
+
+@contextmanager
+def explaining_damage(described_as: str) -> Iterator[None]:
+    try:
+        yield
+    except FidelError:
+        raise
+    except Exception as error:  # The libraries for these formats share no narrower type.
+        raise Unreadable(f"it is not a whole {described_as} that can be opened without a password ({error}).") from None

@@ -2,12 +2,11 @@
 
 import codecs
 import io
-import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import webencodings
 
@@ -17,12 +16,6 @@ from fidelbpe.storage import compression
 MAX_RECORD_CHARACTERS = 128_000_000
 MAX_DEPTH = 100
 BLOCK_BYTES = 1 << 20
-
-# A file is taken for binary if the control characters at its start are over both limits.
-_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
-_CHECKED_CHARACTERS = 4096
-_MAX_CONTROL_CHARACTERS = 4
-_MAX_CONTROL_SHARE = 0.1
 
 NumberedLine = tuple[int, str]  # Lines count from 1.
 
@@ -44,32 +37,37 @@ def byte_blocks(path: Path, method: str | None) -> Iterator[bytes]:
     with path.open("rb") as file:
         try:
             content = compression.opened(file, method)
-            while block := content.read(BLOCK_BYTES):
-                yield block
+            yield from blocks_of(content)
         except compression.DAMAGE as error:
             if method is None:
                 raise
             raise Unreadable(f"the {method} data is damaged or cut short ({error}). Get the file again.") from None
 
 
-class FileLikeBlocks:
-    """Blocks of bytes or of text behind a `read` method, for a library that wants a file object."""
+def blocks_of(stream: IO[bytes]) -> Iterator[bytes]:
+    while block := stream.read(BLOCK_BYTES):
+        yield block
 
-    def __init__(self, blocks: Iterator[Any]) -> None:
-        # An empty block would be taken for the end of the file.
-        self._blocks = (block for block in blocks if block)
-        self._block = b""
-        self._position = 0
 
-    def read(self, size: int) -> Any:
-        """Up to `size` bytes or characters, and fewer at the end of a block."""
-        if self._position >= len(self._block):
-            end_of_file = self._block[:0]  # Either b"" or "", as the blocks are.
-            self._block = next(self._blocks, end_of_file)
-            self._position = 0
-        start = self._position
-        self._position += size
-        return self._block[start : self._position]
+def byte_stream(path: Path, method: str | None) -> io.BufferedReader:
+    """`byte_blocks` as a file object, for a library that wants one."""
+    return io.BufferedReader(_RawBlocks(byte_blocks(path, method)))
+
+
+class _RawBlocks(io.RawIOBase):
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks = blocks
+        self._block = io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._block.readinto(buffer)
+        if count == 0:
+            self._block = io.BytesIO(next(self._blocks, b""))
+            count = self._block.readinto(buffer)
+        return count
 
 
 @contextmanager
@@ -94,14 +92,10 @@ def decompressed(path: Path, method: str | None, *, magic: bytes = b"") -> Itera
 
 def text_blocks(path: Path, method: str | None, encoding: str) -> Iterator[str]:
     """Decoded blocks in which every line ends in a plain line feed. A byte order mark overrides the encoding."""
-    codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     line = 1
     try:
-        blocks, _ = webencodings.iter_decode(byte_blocks(path, method), codec, errors="strict")
-        for number, block in enumerate(blocks):
-            if number == 0 and _looks_binary(block):
-                raise _not_text(encoding, line)
+        for block in _decoded(byte_blocks(path, method), encoding):
             line += block.count("\n")
             yield newlines.decode(block)
     except UnicodeDecodeError as error:
@@ -113,10 +107,11 @@ def text_blocks(path: Path, method: str | None, encoding: str) -> Iterator[str]:
     yield newlines.decode("", final=True)
 
 
-def _looks_binary(block: str) -> bool:
-    start = block[:_CHECKED_CHARACTERS]
-    allowed = max(_MAX_CONTROL_CHARACTERS, _MAX_CONTROL_SHARE * len(start))
-    return len(_CONTROL_CHARACTER.findall(start)) > allowed
+def _decoded(blocks: Iterator[bytes], encoding: str) -> Iterator[str]:
+    if encoding.startswith("utf-32"):
+        return codecs.iterdecode(blocks, encoding)  # The web has no UTF-32, and takes its mark for that of UTF-16.
+    decoded, _ = webencodings.iter_decode(blocks, webencodings.Encoding(encoding, codecs.lookup(encoding)), "strict")
+    return decoded
 
 
 def _not_text(encoding: str, line: int) -> Unreadable:

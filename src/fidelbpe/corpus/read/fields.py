@@ -1,69 +1,61 @@
-"""The strings inside a structured record, each under the dotted path of its field, such as `messages.content`."""
+"""The strings inside a record, each under the dotted path of its field, and the documents among them.
 
-import ast
-import itertools
+A path, such as `messages.content`, has the names that lead to a string, and no position in a list and no id.
+"""
+
 import re
 import unicodedata
-import warnings
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from fidelbpe.corpus.read import decoding
-from fidelbpe.corpus.read.records import Record
+from fidelbpe.corpus.read import decoding, written_lists
+from fidelbpe.corpus.read.layout import FileLayout
+from fidelbpe.corpus.read.records import BadRecord, Batches, Document, ReadingLog, Record, Records, batches_of
 
-_METADATA_NAME = re.compile(
-    r"(?:.*[_ -])?"  # A word in front, as in `user_id`.
-    r"(?:u?u?ids?|idx|index|key|hash|ur[il]s?|links?|href|path|file(?:name)?|labels?|category|categories|class|tags?|"
-    r"topic|type|role|from|speaker|authors?|lang|language|split|date|time|timestamp|licen[cs]e|genre|created|updated)"
-    r"(?:[_ -](?:name|at))?"  # A word after it, as in `created_at`.
-)
-_CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])")
+# Where the keys of an object are ids or words, they are the values of a field of this name.
+KEYS = "(keys)"
+# In the route to a value, this stands for any such key.
+ANY_KEY = "*"
 
 # With this many words a text is a sentence, however it ends.
 _SENTENCE_WORDS = 5
 # The full stop of "No." or "Nr." is left out, since "Sr. No." is a common name for a column.
 _SENTENCE_END = re.compile(r"(?:[።!?፧]|፡፡|(?<!\bN[or])\.)$")
 _SENTENCE_END_CHARACTERS = 5
-
-_ID_CHARACTER = re.compile(r"[\d@/]")
-_COMPARED_MEMBERS = 20
-# An object with more keys than this is unlikely to have names for keys.
-_MOST_NAMED_MEMBERS = 30
-
-_WRITTEN_LIST_START = re.compile(r"\[(?:['\"]|\{['\"])")
-_LONGEST_WRITTEN_LIST = 100_000
-_STRING_LITERAL = re.compile(
-    r"""
-    (?P<literal> '(?:[^'\\]|\\.)*' | "(?:[^"\\]|\\.)*" )
-    (?P<space_before_next> \s+ (?=['"]) )?
-    """,
-    re.VERBOSE,
-)
-_BETWEEN_QUOTED_ITEMS = re.compile(r"['\"], ?['\"]")
+_LETTER = re.compile(r"[^\W\d_]")
+_SHOWN_UNREAD_FIELDS = 3
+_NOT_THERE = object()
 
 
+class FieldValue(NamedTuple):
+    path: str
+    text: str
+    kept: Mapping[str, Any]  # The values of the kept fields that are nearest to it.
+
+
+@lru_cache(maxsize=4096)
 def folded(name: str) -> str:
     """The form in which names are compared, whatever their letter case and the spaces around them."""
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
-def is_called_text(name: str) -> bool:
-    return folded(name) == "text"
-
-
-def top_key(path: str) -> str:
-    key, _, _ = path.partition(".")
-    return key
-
-
-def is_metadata(path: str) -> bool:
-    """Whether a field's name says that it is about the text, and is not text itself."""
+def last_name(path: str) -> str:
     _, _, name = path.rpartition(".")
-    snake_case_name = _CAMEL_CASE_BOUNDARY.sub("_", name)
-    if _METADATA_NAME.fullmatch(folded(snake_case_name)):
-        return True
-    # The `entities` of a post, such as its links and hashtags, repeat parts of its text.
-    return "entities." in folded(path)
+    return name
+
+
+def joined(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+def is_called_text(path: str) -> bool:
+    return folded(last_name(path)) == "text"
+
+
+def has_letter(text: str) -> bool:
+    return bool(_LETTER.search(text))
 
 
 def is_sentence(text: str) -> bool:
@@ -77,130 +69,148 @@ def is_sentence(text: str) -> bool:
     return bool(_SENTENCE_END.search(ending))
 
 
-def by_position(cells: Sequence[Any], names: Sequence[str] = ()) -> dict[str, Any]:
+def by_position(cells: Sequence[Any], names: Sequence[str]) -> dict[str, Any]:
     """The cells under their names. Those that have none are `column1`, `column2` and so on."""
-    named_cells = {}
-    for position, cell in enumerate(cells):
-        name = names[position] if position < len(names) else f"column{position + 1}"
-        named_cells[name] = cell
+    named_cells = dict(zip(names, cells, strict=False))
+    for position in range(len(names), len(cells)):
+        named_cells[f"column{position + 1}"] = cells[position]
     return named_cells
 
 
-def strings_of(record: Record) -> Iterator[tuple[str, str]]:
-    """The path and the value of each string that is not blank. Positions in lists, and ids, are no part of a path."""
-    return _strings_in(record.value, record.parent, depth=0, line=record.line)
+# From records to documents.
 
 
-def _strings_in(value: Any, path: tuple[str, ...], depth: int, line: int) -> Iterator[tuple[str, str]]:
-    if depth > decoding.MAX_DEPTH:
-        raise decoding.too_deep(line)
-
-    if isinstance(value, str):
-        items = _written_list(value, path)
-        if items is not None:
-            yield from _strings_in(items, path, depth + 1, line)
-        elif value and not value.isspace():
-            yield ".".join(path), value
-
-    elif isinstance(value, dict):
-        # The keys of the record itself are always names.
-        is_nested = depth > 0 or len(path) > 0
-        has_ids_for_keys = is_nested and is_keyed_by_id(value)
-        for key, member in value.items():
-            name = str(key)
-            is_position = is_nested and name.isdigit()
-            is_id = has_ids_for_keys or is_position
-            member_path = path if is_id else (*path, name)
-            yield from _strings_in(member, member_path, depth + 1, line)
-
-    elif isinstance(value, list) and _is_rich_text(value, path):
-        yield from _strings_in(_joined_spans(value), path, depth + 1, line)
-
-    elif isinstance(value, (list, tuple)):
-        for item in value:
-            yield from _strings_in(item, path, depth + 1, line)
+def batches(records: Records, layout: FileLayout, reading_log: ReadingLog, *, keep: Sequence[str]) -> Batches:
+    return batches_of(_documents(records, layout, reading_log, keep), reading_log)
 
 
-def is_keyed_by_id(members: dict[Any, Any]) -> bool:
-    """Whether an object is really a list, as {"id-1": {"text": ...}, "id-2": {"text": ...}} is."""
-    if len(members) < 2:
-        return False
-    keys = list(itertools.islice(members, _COMPARED_MEMBERS))
-    values = [members[key] for key in keys]
+def _documents(
+    records: Records, layout: FileLayout, reading_log: ReadingLog, keep: Sequence[str]
+) -> Iterator[Document]:
+    """A document for each string in a field of the layout. A record that has none gives a blank one, to be counted."""
+    taken = {folded(path) for path in layout.fields}
+    records_by_unread_field = Counter[str]()
+    for record in records:
+        reading_log.records += 1
+        if isinstance(record, BadRecord):
+            reading_log.bad.append(record)
+            continue
+        all_values = values_of(record, layout, keep)
+        values = [value for value in all_values if folded(value.path) in taken]
+        if len(taken) > 1:
+            # Among several columns, a cell such as "+" or "-" only fills a gap.
+            values = [value for value in values if has_letter(value.text) or is_called_text(value.path)]
+        if not values:
+            unread_fields = {value.path for value in all_values if is_sentence(value.text)}
+            records_by_unread_field.update(sorted(unread_fields))
+            yield Document(record.line, "")
+        elif _has_lone_surrogate(values):
+            reading_log.bad.append(BadRecord(record.line, "half of a surrogate pair"))
+        else:
+            for value in values:
+                yield Document(record.line, value.text, kept=value.kept)
 
-    if not all(isinstance(value, dict) for value in values):
-        # Plain values are a list only if there are many, of one type: {"1": "...", "2": "...", ...}.
-        if len(members) <= _MOST_NAMED_MEMBERS:
-            return False
-        value_types = {type(value) for value in values}
-        return len(value_types) == 1 and all(map(_looks_like_id, keys))
-
-    shared_inner_keys = set(values[0]).intersection(*values)
-    if not shared_inner_keys:
-        return False
-    # pandas writes a table column by column, with the ids as the inner keys: {"text": {"0": ..., "1": ...}, ...}.
-    if all(map(_looks_like_id, shared_inner_keys)):
-        return False
-    if all(map(_looks_like_id, keys)):
-        return True
-    # Three or more objects of one shape are a list even under keys that are words, unless one is the text.
-    return len(members) > 2 and not any(is_called_text(str(key)) for key in keys)
-
-
-def _looks_like_id(key: Any) -> bool:
-    return bool(_ID_CHARACTER.search(str(key)))
-
-
-def _is_rich_text(items: list[Any], path: tuple[str, ...]) -> bool:
-    """Whether the items are spans of one text, as Telegram exports it: ["a ", {"type": "bold", "text": "b"}]."""
-    if not path or not is_called_text(path[-1]):
-        return False
-    styled_spans = [span for span in items if not isinstance(span, str)]
-    return bool(styled_spans) and all(map(_is_styled_span, styled_spans))
+    for path, count in records_by_unread_field.most_common(_SHOWN_UNREAD_FIELDS):
+        reading_log.notes.append(f"{count:,} record(s) counted as empty have text in {path!r}, which --column can add")
 
 
-def _is_styled_span(span: Any) -> bool:
-    return isinstance(span, dict) and isinstance(span.get("text"), str)
-
-
-def _joined_spans(spans: list[Any]) -> str:
-    texts = [span if isinstance(span, str) else span["text"] for span in spans]
-    return "".join(texts)
-
-
-def _written_list(value: str, path: tuple[str, ...]) -> Any:
-    """The items of a string such as "['a', 'b']", or None if it is ordinary text.
-
-    pandas exports a list as Python spells it, and the brackets and quotes are not text.
-    """
-    if not value.startswith("["):
-        return None
-    if not path or is_called_text(path[-1]):
-        return None  # A bare string and a field called `text` are taken as they are.
-    if value == "[]":
-        return []
-    looks_like_list = _WRITTEN_LIST_START.match(value) and value.endswith("]")
-    if not looks_like_list or len(value) > _LONGEST_WRITTEN_LIST:
-        return None
+def _has_lone_surrogate(values: list[FieldValue]) -> bool:
+    """Whether a text has half of a surrogate pair, which JSON can spell as an escape and UTF-8 can't hold."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # Python warns of each backslash that starts no escape.
-            with_commas = _STRING_LITERAL.sub(_with_comma_if_missing, value)
-            return ast.literal_eval(with_commas)
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        return _items_written_by_hand(value)
+        for value in values:
+            value.text.encode()
+    except UnicodeEncodeError:
+        return True
+    return False
 
 
-def _with_comma_if_missing(string: re.Match[str]) -> str:
-    """NumPy writes ['a' 'b'], which Python would read as the one string 'ab'."""
-    if string["space_before_next"]:
-        return string["literal"] + ","
-    return string["literal"]
+# The strings in one record.
 
 
-def _items_written_by_hand(value: str) -> list[str] | None:
-    """For a list that Python can't parse, most often because of an apostrophe inside the quotes."""
-    if value.startswith("[{"):
-        return None  # A list of objects can't be taken apart by its quotes alone.
-    inside_brackets = value[1:-1]  # 'it's', 'b'
-    inside_quotes = inside_brackets[1:].rstrip("'\"")  # it's', 'b
-    return _BETWEEN_QUOTED_ITEMS.split(inside_quotes)
+def values_of(record: Record, layout: FileLayout, keep: Sequence[str] = ()) -> list[FieldValue]:
+    """Each string that is not blank."""
+    walk = _Walk(layout.keyed_objects, keep, line=record.line)
+    walk.visit(record.with_parent(), path="", route="", kept={}, depth=0)
+    return walk.values
+
+
+class _Walk:
+    """Goes through a record. A *route* is a path that also has ANY_KEY for each id on the way."""
+
+    def __init__(self, keyed_objects: frozenset[str], keep: Sequence[str], *, line: int) -> None:
+        self.values: list[FieldValue] = []
+        self._keyed_objects = keyed_objects
+        self._keep = keep
+        self._line = line
+
+    def visit(self, value: Any, *, path: str, route: str, kept: Mapping[str, Any], depth: int) -> None:
+        if depth > decoding.MAX_DEPTH:
+            raise decoding.too_deep(self._line)
+        value = _plain(value, path)
+        if isinstance(value, str):
+            if value and not value.isspace():
+                self.values.append(FieldValue(path, value, kept))
+        elif isinstance(value, dict):
+            self._visit_members(value, path=path, route=route, kept=kept, depth=depth + 1)
+        elif isinstance(value, list | tuple):
+            for item in value:
+                self.visit(item, path=path, route=route, kept=kept, depth=depth + 1)
+
+    def _visit_members(
+        self, members: dict[Any, Any], *, path: str, route: str, kept: Mapping[str, Any], depth: int
+    ) -> None:
+        if self._keep:
+            kept = {**kept, **_kept_in(members, path, self._keep)}
+        are_keys_data = route in self._keyed_objects
+        for key, member in members.items():
+            name = str(key)
+            if are_keys_data:
+                self.values.append(FieldValue(joined(path, KEYS), name, kept))
+                self.visit(member, path=path, route=joined(route, ANY_KEY), kept=kept, depth=depth)
+            else:
+                self.visit(member, path=joined(path, name), route=joined(route, name), kept=kept, depth=depth)
+
+
+def _plain(value: Any, path: str) -> Any:
+    """What a value stands for, if it is text as bytes, text in styled spans, or a list that is written as a string."""
+    if isinstance(value, str):
+        # A bare string and a field called `text` are taken as they are.
+        may_be_list = value.startswith("[") and path != "" and not is_called_text(path)
+        return written_lists.items_or_text(value) if may_be_list else value
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeError:
+            return None  # Such as a picture or a sound.
+    if isinstance(value, list) and is_called_text(path) and _are_spans(value):
+        return "".join(span if isinstance(span, str) else span["text"] for span in value)
+    return value
+
+
+def _are_spans(items: list[Any]) -> bool:
+    """Whether the items are parts of one text, as Telegram exports it: ["a ", {"type": "bold", "text": "b"}]."""
+    styled_spans = [span for span in items if not isinstance(span, str)]
+    if not styled_spans:
+        return False
+    return all(isinstance(span, dict) and isinstance(span.get("text"), str) for span in styled_spans)
+
+
+def _kept_in(members: dict[Any, Any], path: str, keep: Sequence[str]) -> dict[str, Any]:
+    """The kept fields that the object at `path` has. At `messages`, `date` and `messages.date` both mean its `date`."""
+    found = {}
+    for name in keep:
+        name_from_here = folded(name).removeprefix(f"{folded(path)}.")
+        value = _looked_up(members, name_from_here)
+        if value is not _NOT_THERE:
+            found[name] = value
+    return found
+
+
+def _looked_up(members: dict[Any, Any], folded_path: str) -> Any:
+    for key, member in members.items():
+        name = folded(str(key))
+        if name == folded_path:
+            return member
+        if isinstance(member, dict) and folded_path.startswith(f"{name}."):
+            return _looked_up(member, folded_path.removeprefix(f"{name}."))
+    return _NOT_THERE

@@ -1,7 +1,7 @@
 """XML as a stream of elements, within the limits on a record. No entity is expanded, and nothing outside is read."""
 
+import re
 from collections.abc import Iterator
-from typing import Any, cast
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
@@ -9,6 +9,13 @@ from defusedxml import DefusedXmlException, ElementTree
 from fidelbpe.corpus.read import decoding
 from fidelbpe.corpus.read.decoding import Unreadable
 from fidelbpe.corpus.read.records import LocalFile
+
+# XML forbids these, but programs write them, most often Word's line break.
+_CONTROL_CHARACTER = re.compile(
+    r"[\x01-\x08\x0b\x0c\x0e-\x1f]|&#(?:x0*(?:[1-8bcef]|1[0-9a-f])|[1-8]|1[124-9]|2\d|3[01]);", re.I
+)
+# The parser builds all the elements of what it is given before it reports the first.
+_CHARACTERS_PER_FEED = 1 << 14
 
 
 def name_of(element: Element) -> str:
@@ -27,7 +34,7 @@ def descendants(element: Element, name: str) -> list[Element]:
 
 def elements_named(file: LocalFile, *names: str) -> Iterator[Element]:
     """The elements with these names. Each leaves the tree after use, so that a large file fits in memory."""
-    for element, ancestors in elements_as_they_end(file):
+    for element, ancestors in elements_as_they_end(file.text_blocks()):
         if name_of(element) in names:
             yield element
             if ancestors:
@@ -35,13 +42,12 @@ def elements_named(file: LocalFile, *names: str) -> Iterator[Element]:
                 parent.remove(element)
 
 
-def elements_as_they_end(file: LocalFile) -> Iterator[tuple[Element, list[Element]]]:
+def elements_as_they_end(blocks: Iterator[str]) -> Iterator[tuple[Element, list[Element]]]:
     """Each element at its end tag, with its ancestors from the root down."""
-    feed = _ParserFeed(file)
-    source = cast(Any, decoding.FileLikeBlocks(feed.blocks()))
+    feed = _ParserFeed(blocks)
     open_elements: list[Element] = []
     try:
-        for event, element in ElementTree.iterparse(source, events=("start", "end")):
+        for event, element in ElementTree.iterparse(feed, events=("start", "end")):
             feed.characters_since_tag = 0  # Every event is a tag.
             if event == "end":
                 open_elements.pop()
@@ -59,16 +65,22 @@ def elements_as_they_end(file: LocalFile) -> Iterator[tuple[Element, list[Elemen
 class _ParserFeed:
     """Gives the parser its text. The parser holds all the text between two tags in memory, so that has a limit."""
 
-    def __init__(self, file: LocalFile) -> None:
-        self._file = file
+    def __init__(self, blocks: Iterator[str]) -> None:
+        self._pieces = self._pieces_of(blocks)
         self.characters_since_tag = 0
 
-    def blocks(self) -> Iterator[str]:
+    def read(self, size: int) -> str:
+        return next(self._pieces, "")
+
+    def _pieces_of(self, blocks: Iterator[str]) -> Iterator[str]:
         line = 1
-        for number, block in enumerate(self._file.text_blocks()):
+        for number, block in enumerate(blocks):
             self.characters_since_tag += len(block)
             if self.characters_since_tag > decoding.MAX_RECORD_CHARACTERS:
                 raise decoding.too_long(line)
             line += block.count("\n")
-            # The parser refuses whitespace before "<?xml".
-            yield block.lstrip() if number == 0 else block
+            block = _CONTROL_CHARACTER.sub(" ", block)
+            if number == 0:
+                block = block.lstrip()  # The parser refuses whitespace before "<?xml".
+            for start in range(0, len(block), _CHARACTERS_PER_FEED):
+                yield block[start : start + _CHARACTERS_PER_FEED]

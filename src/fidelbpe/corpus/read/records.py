@@ -4,21 +4,28 @@ A *record* is a file's own unit: a line, a row, a JSON object. A *document* is o
 located by their line, and in a format that has no lines, the record's number stands in for it.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from io import BufferedReader
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
 from fidelbpe.config.input import Input
-from fidelbpe.corpus.read import decoding
+from fidelbpe.corpus.read import decoding, kept_fields
+from fidelbpe.corpus.read.layout import FileLayout
 
-SCHEMA = pa.schema({"line": pa.int64(), "text": pa.large_string(), "lang": pa.large_string()})
+# `kept` has the fields of `input.keep`, as a JSON object.
+SCHEMA = pa.schema(
+    {"line": pa.int64(), "text": pa.large_string(), "lang": pa.large_string(), "kept": pa.large_string()}
+)
 # Each document counts for this much besides its text, so that even empty ones fill a batch.
 _DOCUMENT_OVERHEAD = 32
+_HEAD_CHARACTERS = 1 << 16
 
 Batches = Iterator[pa.RecordBatch]
 
@@ -26,7 +33,10 @@ Batches = Iterator[pa.RecordBatch]
 class Record(NamedTuple):
     line: int
     value: Any  # A string, or dicts and lists with strings somewhere inside.
-    parent: tuple[str, ...] = ()  # The key that holds it, as "data" in {"data": [record, ...]}.
+    parent: str | None = None  # The key that holds it, as "data" in {"data": [record, ...]}.
+
+    def with_parent(self) -> Any:
+        return self.value if self.parent is None else {self.parent: self.value}
 
 
 class BadRecord(NamedTuple):
@@ -42,44 +52,63 @@ class Document:
     line: int
     text: str
     lang: str | None = None
-
-
-def _no_lines() -> pl.Series:
-    return pl.Series("line", dtype=pl.Int64)
+    kept: Mapping[str, Any] | None = None  # The values of the fields in `input.keep`.
 
 
 @dataclass
 class ReadingLog:
     """What a reader met in one file. It is complete once the batches are used up."""
 
+    layouts: list[FileLayout] = field(default_factory=list)  # Several for a workbook or an archive.
     records: int = 0
     documents: int = 0
-    blank_lines: pl.Series = field(default_factory=_no_lines)  # The line of each record that has no text.
+    blank_lines: list[pa.Array] = field(default_factory=list)  # The line of each record that has no text.
     bad: list[BadRecord] = field(default_factory=list)
-    fields: list[str] = field(default_factory=list)  # The fields that the text came from.
-    left_out: list[str] = field(default_factory=list)  # The other fields that have strings.
-    notes: list[str] = field(default_factory=list)  # Guesses and omissions, to tell the user.
+    omitted: Counter[str] = field(default_factory=Counter)  # The bytes of each kind of thing, such as "notes".
+    notes: list[str] = field(default_factory=list)  # What else was passed over, to tell the user.
+    warnings: list[str] = field(default_factory=list)  # What may well be a loss.
+    kept_types: dict[str, str] = field(default_factory=dict)  # For each field of `input.keep` that was found.
 
-    def add_fields(self, *, taken: Iterable[str], left_out: Iterable[str]) -> None:
+    def add_layout(self, layout: FileLayout) -> None:
+        if layout not in self.layouts:
+            self.layouts.append(layout)
+
+    def omit(self, kind: str, text: str) -> None:
+        if text.strip():
+            self.omitted[kind] += len(text.strip().encode(errors="replace"))
+
+    def fields(self) -> list[str]:
+        """The fields that the text came from."""
+        taken = [path for layout in self.layouts for path in layout.fields]
+        return list(dict.fromkeys(taken))  # Each once, in order.
+
+    def fields_left_out(self) -> list[str]:
         """A field that any sheet or member of the file took does not count as left out."""
-        all_taken = [*self.fields, *taken]
-        all_left_out = {*self.left_out, *left_out}
-        self.fields = list(dict.fromkeys(all_taken))  # Each once, in order.
-        self.left_out = sorted(all_left_out.difference(all_taken))
+        left_out = {path for layout in self.layouts for path in layout.left_out}
+        return sorted(left_out.difference(self.fields()))
+
+    def omissions(self) -> list[str]:
+        """What was passed over, besides fields and records."""
+        sentences = list(dict.fromkeys(self.notes))
+        if self.omitted:
+            sentences.append(f"left out {'; '.join(sorted(self.omitted))}")
+        return sentences
 
 
 @dataclass(frozen=True)
 class LocalFile:
-    """A file on the local disk, and how to read it."""
+    """A file on the local disk, and the user's settings for it."""
 
     path: Path
-    format: str
+    format: str  # As its name or `input.format` gives it. Its layout has the real one.
     compression: str | None
     settings: Input
     # The reader of archives needs these two. `reading` passes them in, since importing them would make a cycle.
     is_corpus_member: Callable[[str], bool]
     read_member: Callable[["LocalFile", Path, str, ReadingLog], Batches]
     depth: int = 0  # How many archives it is inside.
+    cleaned_later: tuple[str, ...] = ()  # The kinds of markup that normalize will remove: "html" and "markdown".
+    opened: dict[str, Any] = field(default_factory=dict, init=False)  # What a reader keeps between its passes.
 
     def text_blocks(self) -> Iterator[str]:
         return decoding.text_blocks(self.path, self.compression, self.settings.encoding)
@@ -87,36 +116,47 @@ class LocalFile:
     def numbered_lines(self) -> Iterator[decoding.NumberedLine]:
         return decoding.numbered_lines(self.text_blocks())
 
-    def byte_stream(self) -> decoding.FileLikeBlocks:
-        return decoding.FileLikeBlocks(decoding.byte_blocks(self.path, self.compression))
+    def byte_stream(self) -> BufferedReader:
+        return decoding.byte_stream(self.path, self.compression)
+
+    @cached_property
+    def head(self) -> str:
+        """The start of its text. If the file goes on, this ends with a whole line, unless the first is too long."""
+        text = ""
+        for block in self.text_blocks():
+            text += block
+            if len(text) > _HEAD_CHARACTERS:
+                head = text[:_HEAD_CHARACTERS]
+                whole_lines, _, _ = head.rpartition("\n")
+                return whole_lines or head
+        return text
 
 
-Reader = Callable[[LocalFile, ReadingLog], Batches]
-
-
-def batches_of(documents: Iterable[Document]) -> Batches:
+def batches_of(documents: Iterable[Document], reading_log: ReadingLog) -> Batches:
     """The documents in batches of about a block each."""
-    lines = []
-    texts = []
-    languages = []
+    pending = []
     size = 0
     for document in documents:
-        lines.append(document.line)
-        texts.append(document.text)
-        languages.append(document.lang)
+        pending.append(document)
         size += len(document.text) + _DOCUMENT_OVERHEAD
         if size > decoding.BLOCK_BYTES:
-            yield pa.record_batch([lines, texts, languages], SCHEMA)
-            lines = []
-            texts = []
-            languages = []
+            yield _batch_of(pending, reading_log)
+            pending = []
             size = 0
-    yield pa.record_batch([lines, texts, languages], SCHEMA)
+    yield _batch_of(pending, reading_log)
+
+
+def _batch_of(documents: list[Document], reading_log: ReadingLog) -> pa.RecordBatch:
+    lines = [document.line for document in documents]
+    texts = [document.text for document in documents]
+    languages = [document.lang for document in documents]
+    kept = [kept_fields.packed(document.kept, reading_log.kept_types) for document in documents]
+    return pa.record_batch([lines, texts, languages, kept], SCHEMA)
 
 
 def batches_of_texts(texts: Iterable[str], reading_log: ReadingLog) -> Batches:
     """Batches in which each text is the file's next record."""
-    return batches_of(_as_next_records(texts, reading_log))
+    return batches_of(_as_next_records(texts, reading_log), reading_log)
 
 
 def _as_next_records(texts: Iterable[str], reading_log: ReadingLog) -> Iterator[Document]:
@@ -130,5 +170,5 @@ def batch_of_column(texts: pa.Array, reading_log: ReadingLog) -> pa.RecordBatch:
     first_line = reading_log.records + 1
     reading_log.records += len(texts)
     lines = np.arange(first_line, first_line + len(texts))
-    languages = pa.nulls(len(texts), pa.large_string())
-    return pa.record_batch([lines, texts.cast(pa.large_string()), languages], SCHEMA)
+    nulls = pa.nulls(len(texts), pa.large_string())
+    return pa.record_batch([lines, texts.cast(pa.large_string()), nulls, nulls], SCHEMA)

@@ -15,11 +15,13 @@ from typing import Any, NamedTuple, cast
 
 import pyarrow.compute as pc
 
-from fidelbpe.corpus.read import containers
+from fidelbpe.corpus.read import containers, kept_fields
 from fidelbpe.corpus.read.decoding import Unreadable
+from fidelbpe.corpus.read.layout import FileLayout
 from fidelbpe.corpus.read.records import BadRecord, Batches, LocalFile, ReadingLog
 
 _SHOWN_NAMES = 5
+_END_BLOCK = bytes(tarfile.BLOCKSIZE)
 
 
 class _ArchiveMember(NamedTuple):
@@ -27,9 +29,9 @@ class _ArchiveMember(NamedTuple):
     open: Callable[[], Any] | None  # None for a link to a file, or a device. Neither is ever opened.
 
 
-def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
+def read(file: LocalFile, layout: FileLayout, reading_log: ReadingLog) -> Batches:
     containers.check_nesting(file)
-    members = _zip_members(file) if file.format == "zip" else _tar_members(file)
+    members = _zip_members(file) if layout.format == "zip" else _tar_members(file)
     passed_over = []
     with tempfile.TemporaryDirectory(prefix="fidelbpe-") as folder, _explaining_damage():
         # Every member gets this one path, so no name in the archive says where anything is written.
@@ -66,7 +68,11 @@ def _read_member(archive: LocalFile, copy: Path, name: str, reading_log: Reading
     for line, reason in member_log.bad:
         reading_log.bad.append(BadRecord(lines_before + line, f"{reason}, at line {line} of {name}"))
     reading_log.notes += [note for note in member_log.notes if note not in reading_log.notes]
-    reading_log.add_fields(taken=member_log.fields, left_out=member_log.left_out)
+    reading_log.warnings += [f"in {name}, {warning}" for warning in member_log.warnings]
+    reading_log.omitted += member_log.omitted
+    reading_log.kept_types = kept_fields.common_types([reading_log.kept_types, member_log.kept_types])
+    for layout in member_log.layouts:
+        reading_log.add_layout(layout)
 
 
 @contextmanager
@@ -93,19 +99,40 @@ def _zip_members(file: LocalFile) -> Iterator[_ArchiveMember]:
 
 
 def _tar_members(file: LocalFile) -> Iterator[_ArchiveMember]:
-    """A tar has no list of its members, so its size is checked as they come."""
-    stream = file.byte_stream()
-    unpacked_bytes = 0
-    with tarfile.open(fileobj=cast(Any, stream), mode="r|") as archive:
-        for entry in archive:
-            unpacked_bytes += tarfile.BLOCKSIZE + entry.size  # Its header takes a block.
-            containers.check_expansion(file, unpacked_bytes)
-            if entry.isfile():
-                open_entry = partial(archive.extractfile, entry)
-                yield _ArchiveMember(entry.name, open=open_entry)
-            elif not entry.isdir():
-                yield _ArchiveMember(entry.name, open=None)
-    # A compressed file's checksum comes after the archive's end, and is checked only if it is read.
-    while stream.read(tarfile.RECORDSIZE):
-        unpacked_bytes += tarfile.RECORDSIZE
-        containers.check_expansion(file, unpacked_bytes)
+    """A file may hold several tars in a row, as `cat` joins them. Reading to its end also checks its checksum."""
+    stream = _TarStream(file)
+    while stream.skip_to_next_tar():
+        with tarfile.open(fileobj=cast(Any, stream), mode="r|", bufsize=tarfile.BLOCKSIZE) as archive:
+            for entry in archive:
+                containers.check_expansion(file, stream.position + entry.size)
+                if entry.isfile():
+                    open_entry = partial(archive.extractfile, entry)
+                    yield _ArchiveMember(entry.name, open=open_entry)
+                elif not entry.isdir():
+                    yield _ArchiveMember(entry.name, open=None)
+        # `tarfile` takes a damaged header, or none, for the end. The real end is a block of zeros.
+        if stream.last_block != _END_BLOCK:
+            raise tarfile.ReadError("a member's header is damaged, or the file is cut short")
+
+
+class _TarStream:
+    """Gives `tarfile` one block at a time, so that the last block that it saw is known."""
+
+    def __init__(self, file: LocalFile) -> None:
+        self._file = file
+        self._stream = file.byte_stream()
+        self.last_block = b""
+        self.position = 0
+
+    def read(self, size: int) -> bytes:
+        self.last_block = self._stream.read(size)
+        self.position += len(self.last_block)
+        return self.last_block
+
+    def skip_to_next_tar(self) -> bool:
+        """Go past the zeros that pad an archive, and return whether there is more."""
+        while self._stream.peek(1).startswith(b"\0"):
+            if any(self.read(tarfile.BLOCKSIZE)):
+                raise tarfile.ReadError("a member's header is damaged")
+            containers.check_expansion(self._file, self.position)
+        return bool(self._stream.peek(1))

@@ -5,72 +5,65 @@ import re
 from collections.abc import Iterator
 
 from fidelbpe.corpus.read import decoding
+from fidelbpe.corpus.read.layout import FileLayout
 from fidelbpe.corpus.read.records import Batches, Document, LocalFile, ReadingLog, batches_of
 
+CONLLU_COLUMNS = 10
 _TEXT_COMMENT = re.compile(r"#\s*text\s*=\s?(?P<text>.*)", re.IGNORECASE)
-_COMMENT = re.compile(
-    r"-DOCSTART-"
-    r"|#\s+(?!(?:O|[A-Z]-\S+|[A-Z]+)\s*$)"  # "# id 7" is a comment, but "# O" is the word # with its tag.
-    r"|#.*="
-)
+# "# O" and "#tag B-ORG" are a word with its tag. Any other line that starts with "#" is a comment.
+_HASH_WITH_TAG = re.compile(r"#[^\s=]*(?:\s+[A-Z][A-Z$+-]*(?:-\S+)?)+\s*")
 # "3" is a word. "3-4" is a word as it is written, whose parts are on the next lines. "3.1" is implied, and not written.
-_WORD_INDEX = re.compile(r"(?P<first>\d+)(?:(?P<mark>[-.])(?P<last>\d+))?")
-_CONLLU_COLUMNS = 10
+_CONLLU_INDEX = re.compile(r"(?P<first>\d+)(?:(?P<mark>[-.])(?P<last>\d+))?")
 
 
-def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
-    return batches_of(_sentences(file, reading_log))
+def read(file: LocalFile, layout: FileLayout, reading_log: ReadingLog) -> Batches:
+    [word_column] = layout.fields
+    word_position = int(word_column.removeprefix("column")) - 1
+    return batches_of(_sentences(file, word_position, reading_log), reading_log)
 
 
-def _sentences(file: LocalFile, reading_log: ReadingLog) -> Iterator[Document]:
+def cells_of(line: str) -> list[str]:
+    line = line.strip()
+    return line.split("\t") if "\t" in line else line.split()
+
+
+def _sentences(file: LocalFile, word_position: int, reading_log: ReadingLog) -> Iterator[Document]:
     for is_gap, group in itertools.groupby(file.numbered_lines(), key=decoding.is_blank):
         if is_gap:
             continue
         line_numbers, lines = zip(*group, strict=True)
         reading_log.records += 1
-        yield Document(line=line_numbers[0], text=_sentence_in(lines))
+        yield Document(line=line_numbers[0], text=_sentence_in(lines, word_position))
 
 
-def _sentence_in(lines: tuple[str, ...]) -> str:
+def _sentence_in(lines: tuple[str, ...], word_position: int) -> str:
     """The sentence as a comment "# text = ..." gives it, or else its words joined together."""
     for line in lines:
         comment = _TEXT_COMMENT.match(line)
         if comment:
             return comment["text"]
-    rows = [_cells(line) for line in lines if not _COMMENT.match(line)]
-    if all(map(_starts_with_index, rows)):
-        return _sentence_of_indexed_words(rows)
-    return " ".join(row[0] for row in rows)
+    rows = [cells_of(line) for line in lines if not _is_comment(line)]
+    if word_position == 1 and all(len(row) == CONLLU_COLUMNS for row in rows):
+        return _conllu_sentence(rows)
+    return " ".join(row[word_position] for row in rows if word_position < len(row))
 
 
-def _cells(line: str) -> list[str]:
-    return line.split("\t") if "\t" in line else line.split()
+def _is_comment(line: str) -> bool:
+    if line.startswith("#"):
+        return not _HASH_WITH_TAG.fullmatch(line)
+    return line.startswith("-DOCSTART-")
 
 
-def _starts_with_index(row: list[str]) -> bool:
-    """With only two cells, a number is the word itself, and the other cell its tag."""
-    return len(row) > 2 and bool(_WORD_INDEX.fullmatch(row[0]))
-
-
-def _sentence_of_indexed_words(rows: list[list[str]]) -> str:
-    """Each row has an index and then a word. After the row "3-4", the rows "3" and "4" would only repeat it."""
-    text = ""
-    last_written_index = 0
+def _conllu_sentence(rows: list[list[str]]) -> str:
+    """After the row "3-4", the rows "3" and "4" would only repeat it."""
+    parts = []
+    last_written_index = -1
     for row in rows:
-        index = _WORD_INDEX.fullmatch(row[0])
-        if index is None or index["mark"] == ".":
-            continue  # A word such as "3.1" is only implied.
-        first_index = int(index["first"])
-        is_opening_word = not text and first_index == last_written_index  # Some files count their words from 0.
-        is_new = first_index > last_written_index or is_opening_word
-        if not is_new:
+        index = _CONLLU_INDEX.fullmatch(row[0])
+        if index is None or index["mark"] == "." or int(index["first"]) <= last_written_index:
             continue
-        last_written_index = int(index["last"]) if index["last"] else first_index
-        text += row[1]
-        if _has_space_after(row):
-            text += " "
-    return text.strip()
-
-
-def _has_space_after(row: list[str]) -> bool:
-    return len(row) != _CONLLU_COLUMNS or "SpaceAfter=No" not in row[-1]
+        last_written_index = int(index["last"] or index["first"])
+        parts.append(row[1])
+        if "SpaceAfter=No" not in row[-1]:
+            parts.append(" ")
+    return "".join(parts).strip()

@@ -2,11 +2,12 @@
 
 import re
 
+from fidelbpe.corpus.read.layout import FileLayout
 from fidelbpe.corpus.read.records import Batches, LocalFile, ReadingLog, batches_of_texts
 
-_LEADING_LABELS = re.compile(r"^\s*(?:__label__\S+(?: ,)?\s*)+")
+_LABEL = re.compile(r"(?<!\S)__label__\S+(?: ,)?\s*")
 
 
-def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
-    texts = (_LEADING_LABELS.sub("", line) for _, line in file.numbered_lines())
+def read(file: LocalFile, layout: FileLayout, reading_log: ReadingLog) -> Batches:
+    texts = (_LABEL.sub("", line).strip() for _, line in file.numbered_lines())
     return batches_of_texts(texts, reading_log)

@@ -1,5 +1,7 @@
 """Parquet, a few megabytes at a time. Each text field of a row is a document."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import polars as pl
@@ -7,7 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fidelbpe.corpus.read import columnar, decoding
-from fidelbpe.corpus.read.records import Batches, LocalFile, ReadingLog
+from fidelbpe.corpus.read.layout import FileLayout
+from fidelbpe.corpus.read.records import Batches, LocalFile, ReadingLog, Records
 
 _BUFFER_BYTES = 1 << 20
 _MAX_BATCH_ROWS = 8192
@@ -16,18 +19,29 @@ _TRIAL_ROWS = 16
 _MAX_BYTES_PER_CHARACTER = 4
 
 
-def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
+def read(file: LocalFile, layout: FileLayout, reading_log: ReadingLog) -> Batches:
+    with _opened(file) as table:
+        read_columns = partial(_read_columns, table)
+        yield from columnar.read(table.schema_arrow, read_columns, layout, reading_log, keep=file.settings.keep)
+
+
+def records(file: LocalFile, layout: FileLayout) -> Records:
+    with _opened(file) as table:
+        yield from columnar.records(table.schema_arrow, partial(_read_columns, table))
+
+
+@contextmanager
+def _opened(file: LocalFile) -> Iterator[pq.ParquetFile]:
     with (
         columnar.explaining_damage("Parquet"),
         decoding.decompressed(file.path, file.compression, magic=b"PAR1") as path,
         pq.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as table,
     ):
-        read_columns = partial(_read_columns, table)
-        yield from columnar.read(table.schema_arrow, read_columns, file.settings.columns, reading_log)
+        yield table
 
 
-def _read_columns(table: pq.ParquetFile, names: list[str]) -> Batches:
-    paths = _text_fields_in(table, names)
+def _read_columns(table: pq.ParquetFile, names: list[str], whole_names: list[str]) -> Batches:
+    paths = _text_fields_in(table, names) + whole_names
     next_row = 1
     for group in range(table.num_row_groups):
         row_bytes = _stored_bytes_per_row(table, group)

@@ -8,15 +8,16 @@ import pyarrow.compute as pc
 
 from fidelbpe.corpus.read import decoding
 from fidelbpe.corpus.read.decoding import NumberedLine
+from fidelbpe.corpus.read.layout import FileLayout
 from fidelbpe.corpus.read.records import Batches, Document, LocalFile, ReadingLog, batch_of_column, batches_of
 
 
-def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
+def read(file: LocalFile, layout: FileLayout, reading_log: ReadingLog) -> Batches:
     if file.settings.document == "line":
         return _batches_of_lines(file, reading_log)
     if file.settings.document == "paragraph":
-        return batches_of(_paragraphs(file, reading_log))
-    return batches_of(_whole_file(file, reading_log))
+        return batches_of(_paragraphs(file, reading_log), reading_log)
+    return batches_of(_whole_file(file, reading_log), reading_log)
 
 
 def _batches_of_lines(file: LocalFile, reading_log: ReadingLog) -> Batches:

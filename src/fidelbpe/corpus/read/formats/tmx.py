@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from fidelbpe.corpus.read import markup
+from fidelbpe.corpus.read.layout import FileLayout
 from fidelbpe.corpus.read.records import Batches, Document, LocalFile, ReadingLog, batches_of
 from fidelbpe.text import language_codes
 
@@ -12,8 +13,8 @@ _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _FORMATTING_ELEMENTS = {"bpt", "ept", "it", "ph", "ut"}
 
 
-def read(file: LocalFile, reading_log: ReadingLog) -> Batches:
-    return batches_of(_segments(file, reading_log))
+def read(file: LocalFile, layout: FileLayout, reading_log: ReadingLog) -> Batches:
+    return batches_of(_segments(file, reading_log), reading_log)
 
 
 def _segments(file: LocalFile, reading_log: ReadingLog) -> Iterator[Document]:
