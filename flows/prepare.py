@@ -74,7 +74,7 @@ def ingest_files(run: Run, inputs: Sequence[SourceFiles], config: Config) -> lis
     with ThreadPoolExecutor() as hashing:
         for found in inputs:
             settings = found.source.input or config.input
-            hashed_files = hashing.map(listing.with_digest, found.files)
+            hashed_files = listing.with_digests(found.files, hashing)
             labels = []
             ingested = []
             for files in listing.batches(hashed_files, len(found.files), config.shard_mb):

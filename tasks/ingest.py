@@ -1,7 +1,9 @@
 """The stage ingest: from input files to shards of documents."""
 
+import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import polars as pl
@@ -13,14 +15,18 @@ from fidelbpe.config.input import Input
 from fidelbpe.corpus import shards
 from fidelbpe.corpus.find.listing import InputFile
 from fidelbpe.corpus.read import kept_fields, reading
-from fidelbpe.corpus.read.records import ReadingLog
+from fidelbpe.corpus.read.records import SCHEMA, ReadingLog
 from fidelbpe.corpus.shards import DIGEST_LENGTH, FileReport, Ingested
 from fidelbpe.errors import InputError
 from fidelbpe.storage import digests
+from fidelbpe.storage.urls import is_url
 from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
 
 _LOGGED_BAD_RECORDS = 100
 _TABLE_BYTES = 500_000
+_NUMBERED_SCHEMA = pa.schema([*SCHEMA, ("number", pa.int64()), ("file", pa.string())])
+# Reading small files is nearly all Python, and two threads that take turns at it need more time than one.
+_READING_SMALL_FILES = threading.Lock()
 
 
 @task(name="ingest", tags=["ingest"], **OPTIONS)
@@ -38,8 +44,10 @@ def ingest(
     documents = (_with_ids(table, settings) for table in _joined(batches))
     shard_tables = shards.cut_into_shards(documents, shard_bytes=int(shard_mb * 1e6))
     stored_shards = []
-    for number, table in enumerate(shard_tables):
-        stored_shards.append(shards.store(checkpoint, f"documents-{number:05}", table))
+    are_small_and_local = len(files) > 1 and not is_url(files[0].url)
+    with _READING_SMALL_FILES if are_small_and_local else nullcontext():
+        for number, table in enumerate(shard_tables):
+            stored_shards.append(shards.store(checkpoint, f"documents-{number:05}", table))
 
     # The logs are complete only now that every file has been read.
     rejects = []
@@ -65,9 +73,9 @@ def _numbered_batches(
             for batch in reading.read_copy(path, file, settings, reading_log, cleaned_later=cleaned_later):
                 first_number = reading_log.documents + 1
                 reading_log.documents += len(batch)
-                numbers = pa.array(np.arange(first_number, first_number + len(batch)))
-                batch = batch.append_column("number", numbers)
-                yield batch.append_column("file", _file_column(file, len(batch)))
+                numbers = pa.array(np.arange(first_number, first_number + len(batch)), pa.int64())
+                columns = [*batch.columns, numbers, _file_column(file, len(batch))]
+                yield pa.RecordBatch.from_arrays(columns, schema=_NUMBERED_SCHEMA)
             # The checkpoint's key has the digest from before the reading, and must not stand for other content.
             if digests.sha256_of_file(path) != file.sha256:
                 raise InputError(f"{file.name} changed while it was being read. Run again once it is complete.")
@@ -131,5 +139,7 @@ def _report(file: InputFile, reading_log: ReadingLog) -> FileReport:
         left_out=reading_log.fields_left_out(),
         notes=reading_log.omissions(),
         warnings=reading_log.warnings,
+        files=reading_log.files,
+        misreadings=reading_log.misreadings,
         kept_types=reading_log.kept_types,
     )

@@ -17,19 +17,15 @@ from hypothesis import strategies as st
 from fidelbpe import InputError, storage
 from fidelbpe.config.input import Input
 from fidelbpe.corpus.find import listing
-from fidelbpe.corpus.read import decoding, reading
+from fidelbpe.corpus.read import checking, decoding, reading
 from fidelbpe.corpus.read.records import ReadingLog
 from fidelbpe.storage import compression
 from tests.support import CASES, sample, write, write_jsonl
 
 EXPECTED = json.loads((CASES / "input.expected.json").read_text("utf-8"))
 READING = json.loads((CASES / "reading.expected.json").read_text("utf-8"))
-REFUSED = (
-    "usfm_book.txt",
-    "utterance_ids.txt",
-    "sphinx_transcript.txt",
-    "inline_tags.txt",
-)  # As their `or_says` allows.
+# Their `or_says` allows a refusal.
+REFUSED = ("usfm_book.txt", "utterance_ids.txt", "sphinx_transcript.txt", "inline_tags.txt")
 LINES = sample()[:12]
 ONE, TWO, THREE = LINES[:3]
 VERSE = ONE.replace(" ", "፡")
@@ -43,6 +39,7 @@ def read(path, reading_log=None, **options):
     for file in listing.list_files(str(path), settings).files:
         for batch in reading.read(file, settings, reading_log):
             documents += batch["text"].to_pylist()
+        checking.refuse_if_common([f"{file.name}: {found}" for found in reading_log.misreadings], reading_log.files)
     return documents
 
 
@@ -199,7 +196,7 @@ def test_block_boundaries_change_nothing(monkeypatch, texts, block_bytes):
     monkeypatch.setattr(decoding, "BLOCK_BYTES", block_bytes)
     records = [{"text": text, "n": 1.25} for text in texts]
     Path("a.json").write_text(json.dumps(records))
-    assert read("a.json") == texts
+    assert read("a.json", format="json") == texts
 
     lines = [f"ሀ{number}\u2028ለ" for number in range(len(texts))]
     Path("a.txt").write_bytes("\r\n".join(lines).encode())

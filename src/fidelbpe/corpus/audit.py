@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from fidelbpe.corpus import shards
 from fidelbpe.corpus.clean import languages
 from fidelbpe.corpus.prepared import SourceResults
+from fidelbpe.corpus.read import checking
 from fidelbpe.corpus.shards import Cleaned, Deduplicated, FileReport, RuleEffect
 from fidelbpe.errors import InputError
 from fidelbpe.storage.urls import basename
@@ -128,8 +129,10 @@ def _add_up(tallies: Iterable[dict[str, int]]) -> dict[str, int]:
 
 
 def review_reading(source: SourceResults) -> None:
-    """Log what was taken from the source's files and what was skipped. Stop if none has text."""
+    """Log what was taken from the source's files and what was skipped. Stop if none has text, or many were misread."""
     reports = [(file.name, report) for file, report in source.file_reports()]
+    misreadings = [f"{name}: {misreading}" for name, report in reports for misreading in report.misreadings]
+    checking.refuse_if_common(misreadings, file_count=sum(report.files for _, report in reports))
     for name, report in reports:
         _log_bad_records(name, report)
 
@@ -140,7 +143,7 @@ def review_reading(source: SourceResults) -> None:
         raise _no_text(subject, first_report)
 
     _log_once_each(log.info, source, {name: ["; ".join(report.layouts + report.notes)] for name, report in reports})
-    _log_once_each(log.warning, source, {name: report.warnings for name, report in reports})
+    _log_once_each(log.warning, source, {name: report.warnings + report.misreadings for name, report in reports})
     for name in source.found.passed_over:
         log.info("Passed over %s", name)
     for name in empty_files:

@@ -42,6 +42,8 @@ class FileReport:
     left_out: list[str]
     notes: list[str]
     warnings: list[str]
+    files: int  # One, or the members of an archive.
+    misreadings: list[str]
     kept_types: dict[str, str]  # Of each field of `input.keep` that it has.
 
 

@@ -5,6 +5,9 @@ import json
 from pathlib import Path
 from typing import Any
 
+# `hashlib.file_digest` clears a larger buffer for each file, which takes longer than a small file does.
+_BLOCK_BYTES = 1 << 16
+
 
 def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
@@ -16,6 +19,9 @@ def fingerprint(value: Any) -> str:
     return sha256(text.encode())
 
 
-def sha256_of_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def sha256_of_file(path: str | Path) -> str:
+    state = hashlib.sha256()
+    with open(path, "rb", buffering=0) as file:
+        while block := file.read(_BLOCK_BYTES):
+            state.update(block)
+    return state.hexdigest()

@@ -45,6 +45,8 @@ def absolute(location: str) -> str:
 
 def local_path(location: str) -> Path | None:
     """The path on this machine's disk, or None for a location elsewhere."""
+    if not is_url(location):
+        return Path(absolute(location))
     filesystem, path = resolve(location)
     return Path(path) if is_disk(filesystem) else None
 

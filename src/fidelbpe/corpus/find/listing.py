@@ -3,7 +3,8 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from fidelbpe.config.input import Input
 from fidelbpe.corpus.find.bookkeeping import OwnerFinder, is_bookkeeping_name, is_reject_list
 from fidelbpe.corpus.read import formats
 from fidelbpe.errors import InputError, StorageError, TransientError, missing_extra
-from fidelbpe.storage import compression, faults
+from fidelbpe.storage import compression, digests, faults
 from fidelbpe.storage.urls import basename, chain_parts, is_url, is_web, join
 
 _NAME_WITH_WILDCARD = re.compile(r"[^/]*[*?\[]")
@@ -23,7 +24,7 @@ _OUR_OUTPUTS = ("the tokenizer in ", "the token shards in ", "the rejects in ") 
 # In a source with up to this many files, each has a task and a checkpoint of its own.
 _FEW_FILES = 16
 _SMALL_FILE_BYTES = 1_000_000
-_USUAL_FILES_PER_BATCH = 128
+_USUAL_FILES_PER_BATCH = 512
 _MOST_FILES_PER_BATCH = 8 * _USUAL_FILES_PER_BATCH
 
 
@@ -291,6 +292,25 @@ def _is_readable_folder(path: Path) -> bool:
 
 
 # Sharing the files out among the ingest tasks.
+
+
+def with_digests(files: Sequence[InputFile], pool: Executor) -> Iterator[InputFile]:
+    """Threads gain only on files that are large or remote. On small ones they would spend their time taking turns."""
+    futures = [None if _is_small_and_local(file) else pool.submit(with_digest, file) for file in files]
+    for file, future in zip(files, futures, strict=True):
+        yield future.result() if future else _with_quick_digest(file)
+
+
+def _is_small_and_local(file: InputFile) -> bool:
+    return os.path.isfile(file.url) and os.path.getsize(file.url) <= _SMALL_FILE_BYTES
+
+
+def _with_quick_digest(file: InputFile) -> InputFile:
+    try:
+        content = Path(file.url).read_bytes()
+    except OSError:
+        return with_digest(file)  # It has the messages.
+    return replace(file, sha256=digests.sha256(content), size=len(content))
 
 
 def with_digest(file: InputFile) -> InputFile:

@@ -1,25 +1,34 @@
 """The check of what came out of a file, whatever its format: is it text, and is it all of the text?"""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from fidelbpe.config.input import AUTO
 from fidelbpe.corpus.read.decoding import Unreadable
 from fidelbpe.corpus.read.layout import listed
 from fidelbpe.corpus.read.records import LocalFile, ReadingLog
+from fidelbpe.errors import InputError
 from fidelbpe.text import garbling
 
-_SAMPLED_DOCUMENTS = 200
-_SAMPLED_CHARACTERS = 400
+_SAMPLED_DOCUMENTS = 128
+# A fault that is common enough to matter shows in the first of them.
+_DOCUMENTS_TRIED_FIRST = 24
+_FEWEST_IN_FIRST_TRY = 2
+_SCRAMBLING_FACTOR = 0x9E3779B9  # From the golden ratio, so that no pattern in the lines hides from it.
+_SAMPLED_CHARACTERS = 300
 _EXAMPLE_CHARACTERS = 80
 # A document of several lines has a fault if this share of them do.
 _FAULTY_LINES_SHARE = 0.3
 _WRONG_ENCODING_SHARE = 0.3
-# A few documents may well quote a tag or start with a code.
-_FEWEST_DOCUMENTS_WITH_MARKUP = 3
+# A line or two may well quote a tag or start with a code.
+_FEWEST_LINES_WITH_MARKUP = 3
+_FEWEST_DOCUMENTS_TO_BE_SURE = 20
+_MISREAD_FILES_SHARE = 0.05
 _DISTINCT_IDS_SHARE = 0.9
 _MUCH_LEFT_OUT_SHARE = 0.4
 
@@ -62,37 +71,65 @@ _MARKUP = (
 
 
 class DocumentSample:
-    """The starts of documents that are evenly spread over a file, whose length is not known beforehand."""
+    """The starts of some documents from all over a file, whose length is not known beforehand.
+
+    Each document's number is scrambled, and those with the lowest results are in the sample.
+    """
 
     def __init__(self) -> None:
-        self.starts: list[str] = []
+        self.documents = 0
         self.total_bytes = 0
-        self._step = 1  # Every document whose number is a multiple of this is in the sample.
-        self._count = 0
+        self._starts: dict[int, str] = {}  # By scrambled number, the lowest first.
 
     def add(self, texts: pa.Array) -> None:
-        while (self._count + len(texts)) // self._step > _SAMPLED_DOCUMENTS:
-            self._step *= 2
-            self.starts = self.starts[::2]
-        first_position = -self._count % self._step
-        positions = range(first_position, len(texts), self._step)
-        self.starts += [(texts[position].as_py() or "")[:_SAMPLED_CHARACTERS] for position in positions]
-        self._count += len(texts)
-        self.total_bytes += pc.sum(pc.binary_length(texts)).as_py() or 0
+        for position in self._positions_to_try(len(texts)):
+            text = texts[position].as_py() or ""
+            self._starts[_scrambled(self.documents + position)] = text[:_SAMPLED_CHARACTERS]
+        self._starts = dict(sorted(self._starts.items())[:_SAMPLED_DOCUMENTS])
+        self.documents += len(texts)
+        self.total_bytes += texts.nbytes
+
+    def _positions_to_try(self, count: int) -> Iterable[int]:
+        """Those in a batch whose documents may enter the sample."""
+        if count <= _DOCUMENTS_TRIED_FIRST:
+            return range(count)
+        scrambled = _scrambled(np.arange(self.documents, self.documents + count))
+        is_full = len(self._starts) == _SAMPLED_DOCUMENTS
+        positions = np.flatnonzero(scrambled < max(self._starts)) if is_full else np.arange(count)
+        lowest_first = positions[np.argsort(scrambled[positions])]
+        return lowest_first[:_SAMPLED_DOCUMENTS].tolist()
+
+    def lines_by_document(self) -> list[list[str]]:
+        return [start.strip().split("\n") for start in self._starts.values() if start.strip()]
+
+
+def _scrambled(numbers: Any) -> Any:
+    return numbers * _SCRAMBLING_FACTOR % 2**32
 
 
 def check(sample: DocumentSample, file: LocalFile, reading_log: ReadingLog) -> None:
-    """Refuse a file that was misread. A user who names its format means it, and is only warned."""
-    documents = [start.strip().split("\n") for start in sample.starts if start.strip()]
-    problem = _wrong_encoding(documents, file)
-    is_format_named = file.settings.format != "auto"
-    if problem and is_format_named:
-        reading_log.warnings.append(problem)
-    if not is_format_named:
-        problem = problem or _markup(documents, file)
-        if problem:
-            raise Unreadable(f"{problem} To take it as it is, set input.format: {_format_to_name(file, reading_log)}.")
+    """Refuse a file that was misread. A short one is only entered in the log, for `refuse_if_common` to judge."""
+    reading_log.files += 1
     _warn_of_losses(sample, reading_log)
+    documents = sample.lines_by_document()
+    problem = _wrong_encoding(documents, file)
+    if file.settings.format != AUTO:  # A user who names the format means it.
+        if problem:
+            reading_log.warnings.append(problem)
+        return
+    problem = problem or _markup(documents, file)
+    if not problem:
+        return
+    problem += f" To take it as it is, set input.format: {_format_to_name(file, reading_log)}."
+    if len(documents) >= _FEWEST_DOCUMENTS_TO_BE_SURE:
+        raise Unreadable(problem)
+    reading_log.misreadings.append(problem)
+
+
+def refuse_if_common(misreadings: Sequence[str], file_count: int) -> None:
+    """Among thousands of short files of prose, a few will look like markup by chance."""
+    if misreadings and len(misreadings) >= _MISREAD_FILES_SHARE * file_count:
+        raise InputError(misreadings[0])
 
 
 def _format_to_name(file: LocalFile, reading_log: ReadingLog) -> str:
@@ -103,12 +140,12 @@ def _format_to_name(file: LocalFile, reading_log: ReadingLog) -> str:
 
 def _wrong_encoding(documents: Sequence[list[str]], file: LocalFile) -> str | None:
     for description, test in garbling.TESTS.items():
-        examples = _faulty_lines(documents, test)
-        if len(examples) > _WRONG_ENCODING_SHARE * len(documents):
+        share, lines = _faults(documents, test, least_share=_WRONG_ENCODING_SHARE)
+        if lines:
             return (
-                f"its encoding is wrong. Read as {file.settings.encoding}, {len(examples) / len(documents):.0%} of a "
-                f"sample looks like {description}, such as {_quoted(examples[0])}. Save it again from its source as "
-                "Unicode text, or name its encoding in input.encoding."
+                f"its encoding is wrong. Read as {file.settings.encoding}, {share:.0%} of a sample looks like "
+                f"{description}, such as {_quoted(lines[0])}. Save it again from its source as Unicode text, or name "
+                "its encoding in input.encoding."
             )
     return None
 
@@ -117,26 +154,33 @@ def _markup(documents: Sequence[list[str]], file: LocalFile) -> str | None:
     for markup in _MARKUP:
         if markup.removed_by in file.cleaned_later:
             continue
-        examples = _faulty_lines(documents, markup.pattern.search)
-        is_common = len(examples) >= _FEWEST_DOCUMENTS_WITH_MARKUP and len(examples) > markup.share * len(documents)
-        if not is_common or (markup.is_id and not _are_distinct(markup.pattern, examples)):
+        share, lines = _faults(documents, markup.pattern.search, least_share=markup.share)
+        if len(lines) < _FEWEST_LINES_WITH_MARKUP or (markup.is_id and not _are_distinct(markup.pattern, lines)):
             continue
         advice = f"Set normalize.{markup.removed_by}=true, or convert" if markup.removed_by else "Convert"
         return (
-            f"{len(examples) / len(documents):.0%} of a sample of its documents hold {markup.description}, such as "
-            f"{_quoted(examples[0])}. {advice} it to plain text."
+            f"{share:.0%} of a sample of its documents hold {markup.description}, such as {_quoted(lines[0])}. "
+            f"{advice} it to plain text."
         )
     return None
 
 
-def _faulty_lines(documents: Sequence[list[str]], is_faulty: Callable[[str], object]) -> list[str]:
-    """One line from each document that has the fault."""
-    examples = []
-    for lines in documents:
-        faulty_lines = [line for line in lines if is_faulty(line)]
-        if len(faulty_lines) >= _FAULTY_LINES_SHARE * len(lines):
-            examples.append(faulty_lines[0])
-    return examples
+def _faults(
+    documents: Sequence[list[str]], is_faulty: Callable[[str], object], *, least_share: float
+) -> tuple[float, list[str]]:
+    """The share of the documents that have the fault, and their lines that show it, unless that share is too low."""
+    most_clean_documents = (1 - least_share) * len(documents)
+    faulty_documents = 0
+    faulty_lines: list[str] = []
+    for tried, lines in enumerate(documents, 1):
+        found = list(filter(is_faulty, lines))
+        if len(found) >= _FAULTY_LINES_SHARE * len(lines):
+            faulty_documents += 1
+            faulty_lines += found
+        is_rare = tried == _DOCUMENTS_TRIED_FIRST and faulty_documents < _FEWEST_IN_FIRST_TRY
+        if is_rare or tried - faulty_documents >= most_clean_documents:
+            return 0, []
+    return faulty_documents / max(len(documents), 1), faulty_lines
 
 
 def _are_distinct(pattern: re.Pattern[str], lines: list[str]) -> bool:

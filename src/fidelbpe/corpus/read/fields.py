@@ -25,6 +25,7 @@ _SENTENCE_WORDS = 5
 _SENTENCE_END = re.compile(r"(?:[።!?፧]|፡፡|(?<!\bN[or])\.)$")
 _SENTENCE_END_CHARACTERS = 5
 _LETTER = re.compile(r"[^\W\d_]")
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 _SHOWN_UNREAD_FIELDS = 3
 _NOT_THERE = object()
 
@@ -56,6 +57,11 @@ def is_called_text(path: str) -> bool:
 
 def has_letter(text: str) -> bool:
     return bool(_LETTER.search(text))
+
+
+def is_filler(text: str) -> bool:
+    """Whether it is such as "+" or "-", which only fills a gap in a table."""
+    return not _LETTER_OR_DIGIT.search(text)
 
 
 def is_sentence(text: str) -> bool:
@@ -98,8 +104,7 @@ def _documents(
         all_values = values_of(record, layout, keep)
         values = [value for value in all_values if folded(value.path) in taken]
         if len(taken) > 1:
-            # Among several columns, a cell such as "+" or "-" only fills a gap.
-            values = [value for value in values if has_letter(value.text) or is_called_text(value.path)]
+            values = [value for value in values if not is_filler(value.text) or is_called_text(value.path)]
         if not values:
             unread_fields = {value.path for value in all_values if is_sentence(value.text)}
             records_by_unread_field.update(sorted(unread_fields))

@@ -31,8 +31,8 @@ def texts(items: Any, columns: Sequence[str], *, warn: Callable[[str], None]) ->
 def _strings_or_rows(items: Any) -> Iterable[Any]:
     """Iterating over a table gives its columns or their names, so each kind of table is asked for its rows."""
     if isinstance(items, Mapping):
-        names = listed([str(name) for name in items])
-        raise InputError(f"texts is a dictionary, or a data set with several splits. Give one of its values: {names}.")
+        keys = listed([str(name) for name in items])
+        raise InputError(f"texts is a dictionary, or a data set with several splits. Give one of its values: {keys}.")
     if isinstance(items, pl.LazyFrame):
         items = items.collect()
     if isinstance(items, pl.DataFrame):

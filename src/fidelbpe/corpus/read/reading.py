@@ -20,6 +20,7 @@ from fidelbpe.storage import compression
 # A file is refused when its bad records are over both limits.
 MAX_BAD_RECORDS = 10
 MAX_BAD_SHARE = 0.05
+_FEW_DOCUMENTS = 32
 
 
 def read(file: InputFile, settings: Input, reading_log: ReadingLog) -> Batches:
@@ -51,6 +52,8 @@ def read_copy(
 
 def texts(files: Iterable[InputFile], settings: Input, *, warn: Callable[[str], None]) -> Iterator[pa.Array]:
     """The documents alone, for callers that keep no audit. `warn` is told of whatever was left out."""
+    misreadings = []
+    file_count = 0
     for file in files:
         reading_log = ReadingLog()
         for batch in read(file, settings, reading_log):
@@ -62,6 +65,11 @@ def texts(files: Iterable[InputFile], settings: Input, *, warn: Callable[[str], 
             warn(f"{file.name}: {'; '.join(layouts + reading_log.omissions())}")
         for warning in reading_log.warnings:
             warn(f"{file.name}: {warning}")
+        misreadings += [f"{file.name}: {misreading}" for misreading in reading_log.misreadings]
+        file_count += reading_log.files
+    checking.refuse_if_common(misreadings, file_count)
+    for misreading in misreadings:
+        warn(misreading)
 
 
 def _read_and_check(file: LocalFile, reading_log: ReadingLog) -> Batches:
@@ -85,6 +93,8 @@ def _read_member(archive: LocalFile, copy: Path, name: str, reading_log: Reading
 
 
 def _without_blank_documents(batch: pa.RecordBatch, reading_log: ReadingLog) -> pa.RecordBatch:
+    if len(batch) < _FEW_DOCUMENTS and all(text and not text.isspace() for text in batch["text"].to_pylist()):
+        return batch  # Arrow is slow to start, which counts in a folder of many small files.
     is_spaces = pc.utf8_is_space(batch["text"])
     is_empty = pc.equal(batch["text"], "")
     is_blank = pc.or_(is_spaces, is_empty).fill_null(True)  # A null text is blank too.

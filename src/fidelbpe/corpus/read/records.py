@@ -67,6 +67,8 @@ class ReadingLog:
     omitted: Counter[str] = field(default_factory=Counter)  # The bytes of each kind of thing, such as "notes".
     notes: list[str] = field(default_factory=list)  # What else was passed over, to tell the user.
     warnings: list[str] = field(default_factory=list)  # What may well be a loss.
+    files: int = 0  # One, or the members of an archive.
+    misreadings: list[str] = field(default_factory=list)  # Of those that are too short to be sure of.
     kept_types: dict[str, str] = field(default_factory=dict)  # For each field of `input.keep` that was found.
 
     def add_layout(self, layout: FileLayout) -> None:
@@ -95,6 +97,11 @@ class ReadingLog:
         return sentences
 
 
+class _TextStart(NamedTuple):
+    text: str
+    is_whole_file: bool
+
+
 @dataclass(frozen=True)
 class LocalFile:
     """A file on the local disk, and the user's settings for it."""
@@ -111,6 +118,8 @@ class LocalFile:
     opened: dict[str, Any] = field(default_factory=dict, init=False)  # What a reader keeps between its passes.
 
     def text_blocks(self) -> Iterator[str]:
+        if self._start.is_whole_file:
+            return iter([self._start.text])
         return decoding.text_blocks(self.path, self.compression, self.settings.encoding)
 
     def numbered_lines(self) -> Iterator[decoding.NumberedLine]:
@@ -119,17 +128,23 @@ class LocalFile:
     def byte_stream(self) -> BufferedReader:
         return decoding.byte_stream(self.path, self.compression)
 
-    @cached_property
+    @property
     def head(self) -> str:
         """The start of its text. If the file goes on, this ends with a whole line, unless the first is too long."""
+        if self._start.is_whole_file:
+            return self._start.text
+        whole_lines, _, _ = self._start.text.rpartition("\n")
+        return whole_lines or self._start.text
+
+    @cached_property
+    def _start(self) -> _TextStart:
+        """Deciding goes over the start many times, so it is read only once."""
         text = ""
-        for block in self.text_blocks():
+        for block in decoding.text_blocks(self.path, self.compression, self.settings.encoding):
             text += block
             if len(text) > _HEAD_CHARACTERS:
-                head = text[:_HEAD_CHARACTERS]
-                whole_lines, _, _ = head.rpartition("\n")
-                return whole_lines or head
-        return text
+                return _TextStart(text[:_HEAD_CHARACTERS], is_whole_file=False)
+        return _TextStart(text, is_whole_file=True)
 
 
 def batches_of(documents: Iterable[Document], reading_log: ReadingLog) -> Batches:
@@ -169,6 +184,6 @@ def batch_of_column(texts: pa.Array, reading_log: ReadingLog) -> pa.RecordBatch:
     """A batch in which each text is the file's next record. The texts never become Python strings, which is faster."""
     first_line = reading_log.records + 1
     reading_log.records += len(texts)
-    lines = np.arange(first_line, first_line + len(texts))
+    lines = pa.array(np.arange(first_line, first_line + len(texts)), pa.int64())
     nulls = pa.nulls(len(texts), pa.large_string())
-    return pa.record_batch([lines, texts.cast(pa.large_string()), nulls, nulls], SCHEMA)
+    return pa.RecordBatch.from_arrays([lines, texts, nulls, nulls], schema=SCHEMA)

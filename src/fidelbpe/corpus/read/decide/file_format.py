@@ -165,6 +165,8 @@ def _is_table(lines: list[str], delimiter: str) -> bool:
 def _has_header_with_text(lines: list[str]) -> bool:
     """Whether a line near the top is such as "id;text", and the lines below it have the same delimiter."""
     for position, line in enumerate(lines[:_LINES_SEARCHED_FOR_HEADER]):
+        if "text" not in line.lower():
+            continue
         for delimiter in "\t,;|":
             names = [fields.folded(cell).strip('"') for cell in line.split(delimiter)]
             is_header = len(names) > 1 and "text" in names and not any(map(fields.is_sentence, names))

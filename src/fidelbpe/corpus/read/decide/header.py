@@ -77,12 +77,11 @@ def likeliest(sample: Sequence[Row], columns: Sequence[str]) -> list[Row]:
 
 
 def _scored_candidates(sample: Sequence[Row], columns: Sequence[str]) -> list[tuple[float, Row]]:
-    """The rows that may be the header. One that has a full row above it must have a name that is known."""
+    """The rows that may be the header. One that has rows of data above it must have a name that is known."""
     if not sample:
         return []
     [(usual_filled, _)] = Counter(row.filled_cells() for row in sample).most_common(1)
     scored_rows: list[tuple[float, Row]] = []
-    full_rows_above = 0
     data_rows_above = 0
     for position, row in enumerate(sample[:_SEARCHED_ROWS]):
         missing_names = _missing_names(row, usual_filled)
@@ -90,19 +89,34 @@ def _scored_candidates(sample: Sequence[Row], columns: Sequence[str]) -> list[tu
         is_repeat = any(row.cells == earlier.cells for _, earlier in scored_rows)
         if is_repeat or (is_title and not has_wanted_name(row, columns)):
             continue
-        later_rows = sample[position + 1 : position + 1 + _COMPARED_ROWS]
-        rows_below = [below for below in later_rows if not _is_copy(below, row)]
-        contrasts = {cell: _contrast(cell, _column(rows_below, number)) for number, cell in _filled_cells(row)}
-        contrast = sum(contrasts.values())
-        name_score = _name_score(contrasts, columns, is_first=full_rows_above == 0)
-        if full_rows_above == 0 or name_score > 0:
-            penalty = _FOR_A_MISSING_NAME * missing_names + _FOR_DATA_ABOVE * data_rows_above
-            scored_rows.append((contrast + name_score + penalty, row))
-        if missing_names == 0:
-            full_rows_above += 1
-        if missing_names == 0 and contrast <= 0:
+        if data_rows_above > 0 and not has_known_name(row) and not has_wanted_name(row, columns):
+            data_rows_above += 1
+            continue
+
+        contrasts = _contrasts(sample, position)
+        score = sum(contrasts.values())
+        score += _name_score(contrasts, columns, is_first=not scored_rows)
+        score += _FOR_A_MISSING_NAME * missing_names
+        score += _FOR_DATA_ABOVE * data_rows_above
+        # Below a header comes data. If the next row stands out too, this one may be a title.
+        next_contrast = sum(_contrasts(sample, position + 1).values())
+        score -= max(next_contrast, 0)
+        scored_rows.append((score, row))
+
+        is_like_data = missing_names == 0 and sum(contrasts.values()) <= 0
+        if is_like_data:
             data_rows_above += 1
     return scored_rows
+
+
+def _contrasts(sample: Sequence[Row], position: int) -> dict[str, float]:
+    """For each cell of the row at this position, how unlike the values below it is."""
+    if position >= len(sample):
+        return {}
+    row = sample[position]
+    later_rows = sample[position + 1 : position + 1 + _COMPARED_ROWS]
+    rows_below = [below for below in later_rows if not _is_copy(below, row)]
+    return {cell: _contrast(cell, _column(rows_below, number)) for number, cell in _filled_cells(row)}
 
 
 def _missing_names(row: Row, usual_filled: int) -> int:

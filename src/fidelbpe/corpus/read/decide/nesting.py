@@ -22,6 +22,7 @@ _MOST_NAMES = 30
 # Fewer keys that are words, and that don't recur, may well be names in another script.
 _FEWEST_WORDS = 5
 _USES_PER_NAME = 2
+_NEARLY_ALL = 0.9
 _ID_CHARACTER = re.compile(r"[\d@/]")
 
 
@@ -69,8 +70,8 @@ def _keyed_routes(values: list[Any], *, route: str, named_keys: set[str], depth:
     if depth > decoding.MAX_DEPTH:
         return  # The reader refuses this.
     members_by_key = defaultdict(list)
-    for members in itertools.islice(_objects_in(values, depth), _SAMPLE_OBJECTS):
-        for key, member in itertools.islice(members.items(), _SAMPLE_KEYS):
+    for one_object in itertools.islice(_objects_in(values, depth), _SAMPLE_OBJECTS):
+        for key, member in itertools.islice(one_object.items(), _SAMPLE_KEYS):
             members_by_key[str(key)].append(member)
 
     is_named_by_user = any(fields.folded(key) in named_keys for key in members_by_key)
@@ -107,7 +108,7 @@ def _are_keys_data(members_by_key: dict[str, list[Any]], *, is_nested: bool) -> 
         return _are_records_under_ids(keys, first_members)
 
     [(_, count_of_usual_type)] = Counter(map(type, first_members)).most_common(1)
-    are_alike = count_of_usual_type >= 0.9 * len(keys)
+    are_alike = count_of_usual_type >= _NEARLY_ALL * len(keys)
     words = [key for key in keys if not key.isascii() or " " in key]
     are_words = len(keys) >= _FEWEST_WORDS and len(words) > len(keys) / 2
     return are_alike and (is_among_many or are_words)

@@ -11,7 +11,7 @@ from fidelbpe.corpus.read.layout import FileLayout
 from fidelbpe.corpus.read.records import BadRecord, Records
 
 # Once the awaited fields have turned up, this many records are enough to tell what else there is.
-_FEWEST_RECORDS = 50
+_FEWEST_RECORDS = 30
 # A field is judged by the start of each of its first values.
 _JUDGED_VALUES = 2000
 _JUDGED_CHARACTERS = 200
@@ -61,8 +61,8 @@ class FieldCounts:
         if self.judged >= _JUDGED_VALUES:
             return
         start = value[:_JUDGED_CHARACTERS].strip()
-        if not fields.has_letter(start) and not _DIGIT.search(start):
-            return  # Such as "+" or "-", which only fills a gap.
+        if fields.is_filler(start):
+            return
         self.judged += 1
         self.longest_length = max(self.longest_length, len(start))
         self.distinct_hashes.add(hash(start))

@@ -69,6 +69,8 @@ def _read_member(archive: LocalFile, copy: Path, name: str, reading_log: Reading
         reading_log.bad.append(BadRecord(lines_before + line, f"{reason}, at line {line} of {name}"))
     reading_log.notes += [note for note in member_log.notes if note not in reading_log.notes]
     reading_log.warnings += [f"in {name}, {warning}" for warning in member_log.warnings]
+    reading_log.misreadings += [f"in {name}, {misreading}" for misreading in member_log.misreadings]
+    reading_log.files += member_log.files
     reading_log.omitted += member_log.omitted
     reading_log.kept_types = kept_fields.common_types([reading_log.kept_types, member_log.kept_types])
     for layout in member_log.layouts:

@@ -11,6 +11,8 @@ from fidelbpe.corpus.read.decoding import NumberedLine
 from fidelbpe.corpus.read.layout import FileLayout
 from fidelbpe.corpus.read.records import Batches, Document, LocalFile, ReadingLog, batch_of_column, batches_of
 
+_SHORT_RUN = 10_000
+
 
 def read(file: LocalFile, layout: FileLayout, reading_log: ReadingLog) -> Batches:
     if file.settings.document == "line":
@@ -21,11 +23,16 @@ def read(file: LocalFile, layout: FileLayout, reading_log: ReadingLog) -> Batche
 
 
 def _batches_of_lines(file: LocalFile, reading_log: ReadingLog) -> Batches:
-    """Arrow splits the lines, which is far faster than making a Python string of each."""
     for run in decoding.runs_of_lines(file.text_blocks()):
-        text = pa.array([run], pa.large_string())
-        lines = pc.split_pattern(text, "\n").values  # ["a\nb"] → [["a", "b"]] → ["a", "b"]
-        yield batch_of_column(lines, reading_log)
+        yield batch_of_column(_lines_of(run), reading_log)
+
+
+def _lines_of(run: str) -> pa.Array:
+    if len(run) < _SHORT_RUN:
+        return pa.array(run.split("\n"), pa.large_string())
+    # Arrow is slow to start, and then far faster than making a Python string of each line.
+    text = pa.array([run], pa.large_string())
+    return pc.split_pattern(text, "\n").values  # ["a\nb"] → [["a", "b"]] → ["a", "b"]
 
 
 def _paragraphs(file: LocalFile, reading_log: ReadingLog) -> Iterator[Document]:

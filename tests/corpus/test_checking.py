@@ -1,0 +1,99 @@
+"""The check of what came out of a file."""
+
+from pathlib import Path
+
+import pytest
+
+from fidelbpe import InputError
+from tests.corpus.test_reading import LINES, read
+from tests.support import MARATHI, RUSSIAN, prose, read_jsonl, sample, write, write_jsonl
+
+MANY = prose(3000)
+
+
+def tagged(line, tag):
+    return " ".join(word + tag for word in line.split())
+
+
+@pytest.mark.parametrize(
+    ("spoil", "description"),
+    [
+        (lambda number, line: tagged(line, "/NN"), "tags after words"),
+        (lambda number, line: tagged(line, "_N"), "tags after words"),
+        (lambda number, line: f"<seg id={number}>{line}</seg>", "markup"),
+        (lambda number, line: f"&quot;{line}&quot;", "markup"),
+        (lambda number, line: f"[[{line}]]", "wiki's markup"),
+        (lambda number, line: f"\\v {number} {line}", "markup"),
+        (lambda number, line: ascii(line), "markup"),
+        (lambda number, line: str({"body": line}), "markup"),
+        (lambda number, line: f"[00:{number % 60:02}.50]{line}", "time codes"),
+        (lambda number, line: f"0:{number % 60:02}\n{line}", "time codes"),
+        (lambda number, line: f"tr_{number}_tr01001 {line}", "an id at the start"),
+        (lambda number, line: f"{number:05} {line}", "an id at the start"),
+        (lambda number, line: f"{line} (rec_{number:03})", "an id at the end"),
+    ],
+)
+@pytest.mark.parametrize("lines", [LINES, MANY], ids=["short", "long"])
+def test_a_file_that_is_not_plain_text_is_refused_unless_its_format_is_named(spoil, description, lines):
+    path = write("a.txt", [spoil(number, line) for number, line in enumerate(lines)])
+    with pytest.raises(InputError, match=f"a.txt: .*{description}, such as .*input.format: txt"):
+        read(path)
+    assert read(path, format="txt") == path.read_text("utf-8").splitlines()
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [f"{number}. {line}" for number, line in enumerate(MANY)],
+        [f"'''{line}'''<br>" if number % 5 == 0 else line for number, line in enumerate(MANY)],
+        [f"COVID-19 {line}" for line in MANY],
+        [f"«{line}» “{line}” … ©" for line in MANY],
+        RUSSIAN * 9,
+        MARATHI * 9,
+        ["Þú átt að færa þér bókina á morgun.", "Päivää, älä mene yöllä.", "Tôi đã ăn cơm với bà ấy."] * 9,
+        ["L’été à São Tomé, c’était ÉNORME!", "¿Qué pasó? ¡Él está aquí!", "Größe: 5 m², 20 °C, 3 µm"] * 9,
+        ["Ðevi sia ɖe ɖo ŋku eɖokui dzi.", "Ọmọ náà ti lọ sí ilé-ìwé.", "Is a < b and c > d, or AT&T/IBM?"] * 9,
+    ],
+)
+def test_prose_with_stray_marks_or_in_another_language_is_read(lines):
+    assert read(write("a.txt", lines)) == lines
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "latin-1", "mac_roman", "cp437", "cp1251"])
+@pytest.mark.parametrize("lines", [MANY, ["Le café est déjà prêt, à côté du marché."] * 30])
+def test_utf8_that_was_read_in_another_encoding_is_refused(encoding, lines):
+    spoiled = [line.encode().decode(encoding, "replace") for line in lines]
+    every_other = [pair[number % 2] for number, pair in enumerate(zip(lines, spoiled, strict=True))]
+    with pytest.raises(InputError, match="its encoding is wrong"):
+        read(write_jsonl("a.jsonl", [{"text": line} for line in every_other]))
+
+
+def test_a_table_that_was_saved_without_its_letters_is_refused():
+    Path("a.csv").write_bytes("\n".join(["text", *LINES]).encode("cp1252", "replace"))
+    with pytest.raises(InputError, match="question marks"):
+        read("a.csv")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-32", "utf-32-be"])
+def test_a_wide_encoding_is_read_when_named_and_refused_when_not(encoding):
+    Path("a.txt").write_bytes("\n".join(sample("eng")).encode(encoding))
+    assert read("a.txt", encoding=encoding) == sample("eng")
+    with pytest.raises(InputError, match=r"input\.encoding"):
+        read("a.txt")
+
+
+def test_html_in_a_field_is_read_if_it_will_be_removed(cli):
+    write_jsonl("a.jsonl", [{"text": f"<p>{line}</p>"} for line in LINES])
+    command = ("prepare", "--data", "a.jsonl", "--output", "out.jsonl")
+    error = " ".join(cli(*command, code=2).err.split())
+    assert "normalize.html=true" in error and "input.format: jsonl" in error
+    cli(*command, "--set", "normalize.html=true")
+    assert [row["text"] for row in read_jsonl("out.jsonl")] == LINES
+
+
+@pytest.mark.parametrize(("clean_files", "code"), [(5, 2), (40, 0)])
+def test_one_short_file_that_looks_misread_does_not_stop_a_large_folder(cli, clean_files, code):
+    for number in range(clean_files):
+        write(f"corpus/{number}.txt", [MANY[number]])
+    write("corpus/odd.txt", [f"[[{line}]]" for line in LINES[:3]])
+    assert "odd.txt: 100%" in cli("prepare", "--data", "corpus", "--output", "out.txt", code=code).err

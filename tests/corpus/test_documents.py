@@ -1,0 +1,177 @@
+"""Pages, documents and crawls give all their text, and nothing else."""
+
+import gzip
+import io
+import tarfile
+import zlib
+
+import docx
+import pyarrow as pa
+import pytest
+
+from fidelbpe import InputError
+from fidelbpe.corpus.read.records import ReadingLog
+from tests.corpus.test_formats import TEXT, write_bytes, zipped
+from tests.corpus.test_reading import LINES, ONE, THREE, TWO, read
+from tests.support import read_jsonl, write
+
+FRAME = '<nav><a href="/">ዜና</a> መነሻ ገጽ</nav><ul><li><a href="/a">ስፖርት እና መዝናኛ</a></ul>'
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        (
+            "a.vtt",
+            f"WEBVTT\n\nNOTE a remark\n\ncue-1\n00:01.000 --> 00:02.000 line:0\n<v A>{ONE}\n{TWO}",
+            [f"{ONE}\n{TWO}"],
+        ),
+        ("a.srt", f"1\n00:00:01,0 --> 00:00:02,0\n{{\\an8}}{ONE}\n2\n00:00:03,0 --> 00:00:04,0\n{TWO}", [ONE, TWO]),
+        ("a.txt", f"1\n00:00:01,000 --> 00:00:02,000\n\n{ONE}\n", [ONE]),
+        (
+            "a.ass",
+            f"[Script Info]\n[Events]\nDialogue: 0,0:0,0:1,A,,0,0,0,,{{\\i1}}{ONE}\\N{TWO}, a",
+            [f"{ONE}\n{TWO}, a"],
+        ),
+        (
+            "a.po",
+            f'msgid "a"\nmsgid_plural "b"\nmsgstr[0] "{ONE}"\nmsgstr[1] ""\n"{TWO}"\n\n#~ msgid "c"\n#~ msgstr "d"',
+            [ONE, TWO],
+        ),
+        (
+            "a.md",
+            f"---\ntitle: a\n---\n> [{ONE}](a.html)[^1]\n\n```\nx = 1\n```\n\n| {TWO} |\n|--|\n\n[^1]: {THREE}",
+            [ONE, TWO, THREE],
+        ),
+        (
+            "a.xml",
+            f'<resources><plurals name="a"><item>\\"{ONE}\\u1362\\"</item><item>@string/b</item></plurals></resources>',
+            [f'"{ONE}።"'],
+        ),
+        (
+            "a.xml",
+            f"<rss><item><title>{ONE}</title><description>&lt;p&gt;{TWO}&lt;/p&gt;</description></item></rss>",
+            [ONE, TWO],
+        ),
+        (
+            "a.xml",
+            f'<TEI><teiHeader><p>{THREE}</p></teiHeader><p>{ONE[:2]}<lb break="no"/>{ONE[2:]}<lb/>{TWO}&#11;</p></TEI>',
+            [f"{ONE} {TWO}"],
+        ),
+        ("wiki_01", f'{{"id": "1", "title": "a b", "text": "{ONE}"}}', [ONE]),
+        (
+            "a.xml",
+            f"<mediawiki><page><text>{{{{main|ሌላ ገጽ}}}}{{{{quote|{ONE}|ደራሲ}}}}"
+            "{{cn|date=May 2020}}</text></page></mediawiki>",
+            [ONE],
+        ),
+        (
+            "a.html",
+            f"<title/>{FRAME}<div class=has-sidebar>{ONE}<p>{TWO}<div id=footer>© 2024</div></div>",
+            [f"{ONE}\n{TWO}"],
+        ),
+        (
+            "a.html",
+            f"<div>ዜና ጣቢያ</div><article><header><h1>{ONE}</h1></header>"
+            f"<p>{TWO[:3]}<a href=/>{TWO[3:6]}</a>{TWO[6:]}</article>",
+            [f"{ONE}\n{TWO}"],
+        ),
+        ("a.html", f"<![if !IE]><nav><pre>{ONE}\n{TWO}</pre><script>if (a<b) go()</script>", [f"{ONE}\n{TWO}"]),
+    ],
+)
+def test_text_without_its_markup(name, content, expected):
+    assert read(write(name, [content])) == expected
+
+
+def test_a_folder_gives_its_markdown_and_wikiextractor_files_but_not_its_readme():
+    write("corpus/README.md", [THREE])
+    write("corpus/a.md", [ONE])
+    write("corpus/b/wiki_00", ['<doc id="1" title="a">', TWO, "</doc>"])
+    assert read("corpus") == [ONE, TWO]
+    assert read("corpus/README.md") == [THREE]
+
+
+def test_a_page_that_loses_much_of_its_text_says_so():
+    reading_log = ReadingLog()
+    links = "".join(f'<p><a href="/">{line}</a>' for line in LINES[1:])
+    assert read(write("a.html", [f"<p>{ONE}{links}"]), reading_log) == [ONE]
+    assert "left out" in reading_log.warnings[0] and "links" in reading_log.warnings[0]
+
+
+def test_a_word_document_says_that_its_page_header_was_left_out():
+    document = docx.Document()
+    document.sections[0].header.paragraphs[0].text = THREE
+    document.add_paragraph(ONE).paragraph_format.tab_stops.add_tab_stop(100)
+    document.add_table(1, 1).cell(0, 0).text = TWO
+    document.save("a.docx")
+    reading_log = ReadingLog()
+    assert read("a.docx", reading_log) == [ONE, TWO]
+    assert reading_log.omissions() == ["left out page headers"]
+
+
+@pytest.mark.parametrize("name", ["a.docx", "a.epub", "a.xlsx"])
+def test_a_zip_that_is_no_document_is_refused(name):
+    with pytest.raises(InputError, match=f"{name}: it is not a whole"):
+        read(write_bytes(name, zipped({"a.txt": TEXT})))
+
+
+@pytest.mark.parametrize(("name", "advice"), [("a.doc", ".docx"), ("a.odt", ".docx"), ("a.xls", ".xlsx")])
+def test_a_document_that_has_no_reader_gets_advice(name, advice):
+    with pytest.raises(InputError, match=f"Save it as {advice}"):
+        read(write_bytes(name, b"anything"))
+
+
+def test_an_article_that_is_cut_short_is_refused():
+    with pytest.raises(InputError, match="cut short"):
+        read(write("wiki_00", ['<doc id="1" title="a">', ONE]))
+
+
+def test_a_tar_that_is_cut_anywhere_is_refused():
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name in ("a.txt", "b.txt"):
+            archive.add(write(name, LINES))
+        end = archive.offset
+    assert read(write_bytes("a.tar", buffer.getvalue() * 2)) == LINES * 4
+    for length in range(128, end + 1, 128):
+        with pytest.raises(InputError, match="not a whole archive"):
+            read(write_bytes("a.tar", buffer.getvalue()[:length]))
+
+
+def response(body, *headers):
+    lines = ["HTTP/1.1 200 OK", "Content-Type: text/html", *headers, "", ""]
+    content = "\r\n".join(lines).encode() + body
+    start = f"WARC/1.0\r\nWARC-Type: response\r\nContent-Length: {len(content)}\r\nWARC-Target-URI: http://a.example/"
+    return start.encode() + b"\r\n\r\n" + content + b"\r\n\r\n"
+
+
+PAGE = f"<p>{ONE}</p>".encode()
+
+
+def test_a_crawl_that_is_cut_anywhere_is_refused():
+    record = response(PAGE)
+    for length in range(len(record) + 1, 2 * len(record) - len(b"\r\n\r\n")):
+        with pytest.raises(InputError, match="cut short"):
+            read(write_bytes("a.warc", (record * 2)[:length]))
+
+
+@pytest.mark.parametrize(
+    ("body", "header"),
+    [
+        (gzip.compress(PAGE), "Content-Encoding: gzip"),
+        (zlib.compress(PAGE), "Content-Encoding: deflate"),
+        (pa.compress(PAGE, "zstd", asbytes=True), "Content-Encoding: zstd"),
+        (PAGE, "Content-Encoding: gzip"),
+        (b"%x\r\n%b\r\n0\r\n\r\n" % (len(PAGE), PAGE), "Transfer-Encoding: chunked"),
+    ],
+    ids=["gzip", "deflate", "zstd", "stored unpacked", "chunked"],
+)
+def test_a_page_in_a_crawl_is_unpacked(body, header):
+    assert read(write_bytes("a.warc", response(body, header))) == [ONE]
+
+
+def test_a_page_in_a_crawl_may_state_its_encoding_and_keeps_its_url(cli):
+    write_bytes("a.warc", response('<meta charset="windows-1252"><p>déjà vu'.encode("cp1252")))
+    cli("prepare", "--data", "a.warc", "--output", "out.jsonl", "--set", "input.keep=url")
+    [row] = read_jsonl("out.jsonl")
+    assert (row["text"], row["url"]) == ("déjà vu", "http://a.example/")
