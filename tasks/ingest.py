@@ -1,6 +1,5 @@
 """The stage ingest: from input files to shards of documents."""
 
-import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
@@ -25,8 +24,6 @@ from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
 _LOGGED_BAD_RECORDS = 100
 _TABLE_BYTES = 500_000
 _NUMBERED_SCHEMA = pa.schema([*SCHEMA, ("number", pa.int64()), ("file", pa.string())])
-# Reading small files is nearly all Python, and two threads that take turns at it need more time than one.
-_READING_SMALL_FILES = threading.Lock()
 
 
 @task(name="ingest", tags=["ingest"], **OPTIONS)
@@ -45,7 +42,7 @@ def ingest(
     shard_tables = shards.cut_into_shards(documents, shard_bytes=int(shard_mb * 1e6))
     stored_shards = []
     are_small_and_local = len(files) > 1 and not is_url(files[0].url)
-    with _READING_SMALL_FILES if are_small_and_local else nullcontext():
+    with reading.SMALL_FILES_LOCK if are_small_and_local else nullcontext():
         for number, table in enumerate(shard_tables):
             stored_shards.append(shards.store(checkpoint, f"documents-{number:05}", table))
 

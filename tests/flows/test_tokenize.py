@@ -28,7 +28,8 @@ COMMAND = ("tokenize", "model", "--data", "corpus", "--output", "shards", "--no-
 @pytest.fixture
 def expected(cli, corpus, trained):
     """The ids of the prepared text, for each side of the split."""
-    write(corpus / "c.txt", [f"{line} <s> </s>" for line in prose(20, seed=3)])
+    with_markers = [f"{line} <s> </s>" for line in prose(20, seed=3)]
+    write(corpus / "c.txt", with_markers + prose(40, seed=4))  # Alone, they would be refused as markup.
     trained["phrase"].save("model")
     cli("prepare", "--data", "corpus", "--output", "clean.jsonl")
     tokenizer, rows = fidelbpe.load("model"), read_jsonl("clean.jsonl")

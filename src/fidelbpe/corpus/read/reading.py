@@ -1,5 +1,6 @@
 """One file of any format as batches of documents, with a log of how it was read and what was left out."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,9 @@ from fidelbpe.storage import compression
 MAX_BAD_RECORDS = 10
 MAX_BAD_SHARE = 0.05
 _FEW_DOCUMENTS = 32
+# Reading small files is nearly all Python, and two threads that take turns at it need more time than one.
+# It can't live beside the task, whose globals Dask pickles.
+SMALL_FILES_LOCK = threading.Lock()
 
 
 def read(file: InputFile, settings: Input, reading_log: ReadingLog) -> Batches:
