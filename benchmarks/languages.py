@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks import harness
-from fidelbpe.corpus.clean import languages
+from fidelbpe.corpus.clean import common_words, languages
 from fidelbpe.text import string_arrays
 from fidelbpe.text.compiled import compiled
 from fidelbpe.text.language_codes import UNKNOWN
@@ -35,6 +35,18 @@ def learn(folder: Path) -> None:
     steps = np.log1p(scaled) * languages.STEPS_PER_NAT
     weights = steps.round().clip(0, _LARGEST_BYTE).astype(np.uint8)
     np.savez_compressed(languages.PROFILE, weights=weights)
+    _learn_common_words(folder)
+
+
+def _learn_common_words(folder: Path) -> None:
+    is_common = np.zeros(common_words.BUCKETS, bool)
+    for lang in languages.PROFILED:
+        texts = pl.read_parquet(folder / lang / "*.parquet")["text"].unique()
+        words = texts.str.extract_all("[ሀ-ፚ]{2,}").explode().drop_nulls()
+        counts = words.value_counts().sort("count", "text", descending=True)
+        commonest = counts["text"].head(common_words.WORDS_PER_LANGUAGE)
+        is_common[common_words.buckets_of(*string_arrays.code_points(commonest))] = True
+    np.savez_compressed(common_words.TABLE, bits=np.packbits(is_common))
 
 
 def _count_ngrams(folder: Path) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from prefect import unmapped
@@ -13,15 +14,16 @@ from fidelbpe.config.settings import Config
 from fidelbpe.corpus import audit, shards, writing
 from fidelbpe.corpus.audit import SourceAudit
 from fidelbpe.corpus.clean import normalization
-from fidelbpe.corpus.dedupe import matching
+from fidelbpe.corpus.dedupe import matching, recurring_lines
 from fidelbpe.corpus.find import listing, sources
 from fidelbpe.corpus.find.listing import InputFile
 from fidelbpe.corpus.find.sources import SourceFiles
 from fidelbpe.corpus.prepared import Corpus, SourceResults, subsets_of
 from fidelbpe.corpus.shards import Cleaned, Deduplicated, Ingested, Shard
 from fidelbpe.release import training_config
+from fidelbpe.storage.checkpoints import Ref
 from fidelbpe.storage.urls import basename
-from fidelbpe.tasks import dedupe
+from fidelbpe.tasks import dedupe, dedupe_lines
 from fidelbpe.tasks.ingest import ingest
 from fidelbpe.tasks.normalize import normalize
 from fidelbpe.tasks.runtime.ledger import StageAccount
@@ -69,7 +71,7 @@ def ingest_files(run: Run, inputs: Sequence[SourceFiles], config: Config) -> lis
 
     The hashing must come first, since a file's digest is part of the key of its task's checkpoint.
     """
-    cleaned_later = tuple(key for key in ("html", "markdown") if getattr(config.normalize, key))
+    cleaned_later = tuple(key for key in ("html", "markdown", "quality") if getattr(config.normalize, key))
     submitted = []
     with ThreadPoolExecutor() as hashing:
         for found in inputs:
@@ -121,6 +123,8 @@ def normalize_shards(run: Run, raw: Sequence[SourceTasks], config: Config) -> li
 
 def deduplicate(run: Run, clean: Sequence[SourceTasks], config: Config) -> Corpus:
     """Drop the copies across all sources, and hold some documents out. Evaluation files come first in `clean`."""
+    if config.dedupe.lines:
+        clean = _strip_recurring_lines(run, clean, config)
     batches = _sign_batches(run, clean, config)
     matched = _match_near_copies(run, batches, config) if config.dedupe.remove == "near" else []
     judged = dedupe.judge.submit(
@@ -142,6 +146,39 @@ def deduplicate(run: Run, clean: Sequence[SourceTasks], config: Config) -> Corpu
 
     finished = [replace(tasks, deduplicated=futures) for tasks, futures in zip(clean, splits_by_source, strict=True)]
     return _as_corpus(finished, judged.result())
+
+
+def _strip_recurring_lines(run: Run, clean: Sequence[SourceTasks], config: Config) -> list[SourceTasks]:
+    """The same sources, with shards that have lost their recurring lines. Evaluation files stay as they are."""
+    evaluation_files = [tasks for tasks in clean if tasks.found.is_evaluation]
+    source_tasks = [tasks for tasks in clean if not tasks.found.is_evaluation]
+    cleaned = [future for tasks in source_tasks for future in tasks.cleaned]
+    labels = [f"{tasks.found.name} {number + 1}" for tasks in source_tasks for number in range(len(tasks.cleaned))]
+    text_bytes = sum(future.result().shard.bytes for future in cleaned)
+    partitions = recurring_lines.partitions_for(text_bytes)
+
+    counted = dedupe_lines.count.map(run.workspaces(labels), cleaned, partitions=unmapped(partitions))
+    partition_labels = [f"part {number + 1}" for number in range(partitions)]
+    totals = dedupe_lines.add_up.map(run.workspaces(partition_labels), _regrouped(counted), wait_for=counted)
+    stripped = dedupe_lines.strip.map(
+        run.workspaces(labels),
+        cleaned,
+        _regrouped(totals),
+        least_spread=unmapped(config.dedupe.least_spread),
+        settings=unmapped(config.normalize),
+        wait_for=totals,
+    )
+
+    remaining = iter(stripped)
+    return evaluation_files + [
+        replace(tasks, cleaned=list(islice(remaining, len(tasks.cleaned)))) for tasks in source_tasks
+    ]
+
+
+def _regrouped(results: Sequence[PrefectFuture[dedupe_lines.LineCounts]]) -> list[list[Ref]]:
+    """The first table of every result, then the second of every result, and so on."""
+    tables_of_results = [future.result().tables for future in results]
+    return [list(tables) for tables in zip(*tables_of_results, strict=True)]
 
 
 def _sign_batches(run: Run, clean: Sequence[SourceTasks], config: Config) -> list[_Batch]:

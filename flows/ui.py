@@ -160,8 +160,14 @@ def show_corpus(corpus: Corpus, config: Config, *, config_file: str | None) -> N
         inputs = provenance.inputs_of(corpus.sources)
         training_config.say_whether_data_is_the_same(config_file, inputs, out=config.out)
     if has_server():
-        content = corpus_tables.summary(audit.of_sources(corpus.sources))
-        _show_tables(content, key=_key(config.name, "audit"), description="What was read, cleaned and dropped")
+        audits = audit.of_sources(corpus.sources)
+        advice = audit.crawl_advice(audits)
+        _show_tables(
+            corpus_tables.summary(audits),
+            key=_key(config.name, "audit"),
+            description="What was read, cleaned and dropped",
+            opening=[markdown.escape(advice)] if advice else [],
+        )
 
 
 def show_outcome(outcome: Outcome) -> None:

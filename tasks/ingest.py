@@ -33,7 +33,7 @@ def ingest(
 ) -> Ingested:
     """Read one file, or several small ones, into shards of documents.
 
-    `cleaned_later` has the kinds of markup that normalize will remove, and that are therefore no sign of a misreading.
+    `cleaned_later` has the settings of normalize that remove markup or junk, which is then no sign of a misreading.
     """
     checkpoint = workspace.checkpoint
     reading_logs = [ReadingLog() for _ in files]

@@ -5,7 +5,8 @@ from prefect import task
 
 from fidelbpe.config.cleaning import Normalize
 from fidelbpe.corpus import shards
-from fidelbpe.corpus.clean import languages, normalization
+from fidelbpe.corpus.clean import filters, languages, normalization, quality
+from fidelbpe.corpus.dedupe import recurring_lines
 from fidelbpe.corpus.shards import Cleaned, Shard
 from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
 from fidelbpe.text import unicode_scripts
@@ -21,6 +22,7 @@ def normalize(workspace: Workspace, shard: Shard, *, lang: str | None, settings:
     # A document keeps the language that its file gave it. Otherwise it gets its source's, or else a detected one.
     stated_lang = pl.lit(lang, pl.String)
     documents = documents.with_columns(pl.col("lang").fill_null(stated_lang))
+    stated_langs = documents["lang"]
     if settings.detects_language and documents["lang"].has_nulls():
         detected = languages.detect(documents["text"])
         documents = documents.with_columns(pl.col("lang").fill_null(detected))
@@ -28,25 +30,21 @@ def normalize(workspace: Workspace, shard: Shard, *, lang: str | None, settings:
     texts, rule_effects = normalization.normalize_labelled(documents, settings)
     documents = documents.with_columns(text=texts)
 
-    distinct_labels = documents["lang"].drop_nulls().unique()
-    # An expression that gives each document the reason why a filter drops it, or null if none does.
-    drop_reason = normalization.drop_reason(settings, labels=sorted(distinct_labels))
-    judged = documents.with_columns(reason=drop_reason)
-    is_kept = pl.col("reason").is_null()
-    kept = judged.filter(is_kept).drop("reason")
-    rejects = judged.select("id", "reason").drop_nulls()
+    judged = filters.judged(documents, settings, stated_langs=stated_langs)
+    kept = filters.kept(judged)
 
     # The audit checks a stated language against the text, so stated labels can't be what it counts.
     were_labels_detected = settings.detects_language and not lang
     language_mix = _count_labels(kept["lang"]) if were_labels_detected else _estimate_languages(kept["text"])
     return Cleaned(
         shard=shards.store(workspace.checkpoint, "documents", kept),
-        rejects=workspace.checkpoint.put_table("rejects", rejects),
-        dropped=shards.count_reasons(rejects),
+        rejects=workspace.checkpoint.put_table("rejects", filters.rejects(judged)),
+        dropped=shards.count_reasons(judged),
         drop_examples=shards.examples_of_drops(judged),
         rules=rule_effects,
         scripts=unicode_scripts.letters_by_script(kept["text"]),
         languages=language_mix,
+        would_change=_estimate_changes(kept, settings),
     )
 
 
@@ -62,3 +60,14 @@ def _estimate_languages(texts: pl.Series) -> dict[str, int]:
     sample_counts = _count_labels(languages.detect(sample))
     # Each sampled document stands for `step` of them.
     return {lang: count * step for lang, count in sample_counts.items()}
+
+
+def _estimate_changes(documents: pl.DataFrame, settings: Normalize) -> dict[str, int]:
+    """How many documents the settings for a crawl would drop or shorten, judging by a sample."""
+    step = len(documents) // _SAMPLED_DOCUMENTS + 1
+    sample = documents.gather_every(step)
+    estimates = {"dedupe.lines": recurring_lines.count_with_recurring(sample["text"]) * step}
+    if not settings.quality:
+        findings = quality.findings(sample["text"], stated_langs=sample["lang"])
+        estimates["normalize.quality"] = findings["reason"].count() * step
+    return estimates

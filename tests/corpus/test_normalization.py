@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fidelbpe.config.cleaning import Normalize
-from fidelbpe.corpus.clean import normalization
+from fidelbpe.corpus.clean import filters, normalization
 from fidelbpe.corpus.shards import RuleEffect
 from tests.support import cases
 
@@ -57,15 +57,12 @@ def test_rules_are_counted_with_an_example():
 
 
 def test_filters_are_off_by_default_and_give_reasons():
-    table = pl.DataFrame({"text": ["ሀ", "ሀ" * 50, "hello ሀ", "ሰላም 2016"]})
+    table = pl.DataFrame({"text": ["ሀ", "ሀ" * 50, "hello ሀ", "ሰላም 2016"], "lang": "amh"})
     strict = Normalize(min_length=2, max_length=20, min_script_share=0.5)
-    assert table.select(normalization.drop_reason(Normalize())).to_series().to_list() == [None] * 4
-    assert table.select(normalization.drop_reason(strict)).to_series().to_list() == [
-        "too short",
-        "too long",
-        "too little Ethiopic",
-        None,
-    ]
+    by_default = filters.judged(table, Normalize(), stated_langs=table["lang"])
+    assert by_default["reason"].to_list() == [None] * 4
+    judged = filters.judged(table, strict, stated_langs=table["lang"])
+    assert judged["reason"].to_list() == ["too short", "too long", "too little Ethiopic", None]
 
 
 def test_two_full_stops_in_different_spellings_become_one():

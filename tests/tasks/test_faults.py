@@ -15,7 +15,7 @@ from fidelbpe.errors import StorageError
 from fidelbpe.release import catalog
 from fidelbpe.storage import faults as storage_faults
 from fidelbpe.storage import manifests
-from tests.support import FIDELBPE, free_port, kill_at_write, model_of, prose, redone, run, write
+from tests.support import FIDELBPE, free_port, kill_at_write, model_of, prose, redone, run, write, write_jsonl
 
 HOME = "artifacts/releases/tokenizer"
 
@@ -80,10 +80,12 @@ def test_only_passing_faults_are_retried(number, attempts):
 def test_shards_workers_and_the_runner_change_no_result(cli, train, corpus, runner, shard_mb, workers):
     """A Dask cluster takes long to start, so it gets one example."""
     write(corpus / "c.txt", [*prose(40, seed=1), *prose(100, lang="tir")])
-    usual = train("--data", corpus)
+    write_jsonl(corpus / "d.jsonl", [{"text": f"መነሻ | ዜና\n{line}"} for line in prose(200, seed=4)])
+    usual = train("--data", corpus, dedupe__lines=True)
+    assert usual["metrics"]["corpus"][0]["rules"]["recurring_lines"]["documents"] == 200
 
     command = ["train", "--data", corpus, "--vocab-size", 1200, "--out", tempfile.mkdtemp(dir="."), "--no-server"]
-    for setting in (f"runner={runner}", f"shard_mb={shard_mb}", f"workers={workers}"):
+    for setting in (f"runner={runner}", f"shard_mb={shard_mb}", f"workers={workers}", "dedupe.lines=true"):
         command += ["--set", setting]
     if runner == "dask":
         done = run(*FIDELBPE, *command, "--json")

@@ -10,6 +10,7 @@ from rich import filesize
 from rich.console import Console
 
 from fidelbpe.cli import terminal
+from fidelbpe.corpus import audit
 from fidelbpe.corpus.audit import SourceAudit
 from fidelbpe.evaluation.metrics import Scoreboard
 from fidelbpe.release.decision import Publish
@@ -43,9 +44,16 @@ def show_training(screen: Console, outcome: "Outcome") -> None:
     screen.print()
     for note in metrics.notes:
         terminal.say(screen, note, "yellow")
+    _show_crawl_advice(screen, metrics.corpus)
     for label, value in _closing_lines(outcome):
         if value:
             terminal.say(screen, f"{label:9}{value}")
+
+
+def _show_crawl_advice(screen: Console, sources: Sequence[SourceAudit]) -> None:
+    advice = audit.crawl_advice(sources)
+    if advice:
+        terminal.say(screen, advice, "yellow")
 
 
 def _figures(scoreboard: Scoreboard) -> list[Table]:
@@ -115,12 +123,14 @@ def show_model(screen: Console, model: Adaptation, *, output: str) -> None:
 def show_preparing(screen: Console, prepared: "Prepared") -> None:
     shown = corpus_tables.summary(prepared.corpus)
     _show_result(screen, shown, f"Wrote {prepared.documents:,} documents to {prepared.output}")
+    _show_crawl_advice(screen, prepared.corpus)
 
 
 def show_tokenizing(screen: Console, written: "ShardsWritten") -> None:
     rows = [(split, f"{size.documents:,}", f"{size.tokens:,}") for split, size in written.splits.items()]
     table = Table("Token shards", ("Split", "Documents", "Tokens"), rows)
     _show_result(screen, [table], f"Wrote {written.output}.")
+    _show_crawl_advice(screen, written.corpus)
 
 
 def _show_result(screen: Console, shown: list[Table], sentence: str) -> None:

@@ -1,12 +1,13 @@
 """How documents are cleaned, and which are dropped or held out."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from fidelbpe.config.section import Name, Section, Share, Strings, setting
 
 Homophones = Literal["keep", "amharic", "tigrinya"]
+DEFAULT_SPREAD = 5
 
 
 class Normalize(Section):
@@ -19,6 +20,7 @@ class Normalize(Section):
     markdown: bool = setting(False, "Remove the marks of Markdown and of wikis")
     gbe_lookalikes: bool = setting(False, "Mend look-alike letters in Ewe and Fon")
     contacts: bool = setting(False, "Remove e-mail addresses and phone numbers")
+    quality: bool = setting(False, "Drop the [junk of a crawl](normalization.md#junk), such as menus and spam")
     detect_language: bool = setting(False, "Give each document that has no `lang` [one](normalization.md#languages)")
     languages: Strings = setting((), "Keep only the documents in these languages, which turns detection on")
     min_length: int = setting(0, "Drop documents with fewer characters", ge=0)
@@ -41,4 +43,12 @@ class Normalize(Section):
 class Dedupe(Section):
     remove: Literal["near", "exact", "none"] = setting("near", "Near and exact duplicates; or `exact`, `none`")
     threshold: float = setting(0.75, "The similarity of near duplicates, from 0.6 to 1", ge=0.6, le=1)
+    lines: bool | Annotated[int, Field(ge=2)] = setting(
+        False, "Remove [lines that recur](normalization.md#recurring-lines) in 5 documents, or in this many"
+    )
     heldout: float = setting(0.01, "The share of documents held out, up to 0.5", ge=0, le=0.5)
+
+    @property
+    def least_spread(self) -> int:
+        """In how many documents a line must be for `lines` to remove it."""
+        return DEFAULT_SPREAD if self.lines is True else self.lines

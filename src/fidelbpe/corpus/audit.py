@@ -4,7 +4,7 @@ import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fidelbpe.corpus import shards
 from fidelbpe.corpus.clean import languages
@@ -22,6 +22,9 @@ _COLUMN_NAME = re.compile(r"(?!.*\d{5})[\w .*()-]{0,60}")
 _LOGGED_NOTES = 40
 # With more of another language than this, a source's `lang` is probably wrong.
 _SUSPECT_SHARE = 0.25
+_CRAWL_CHANGES = {"normalize.quality": "drop", "dedupe.lines": "cut recurring lines from"}
+_CRAWL_LIKE_SHARE = 0.05
+_FEWEST_CRAWL_LIKE_DOCUMENTS = 10
 # These are written in Ge'ez script too, and would be taken for one of the languages that have a profile.
 _WITHOUT_PROFILE = ("byn", "sgw", "stv", "har", "awn", "xan")
 
@@ -52,6 +55,8 @@ class SourceAudit:
     drop_examples: dict[str, str]
     lang: str | None
     passed_over: list[str]
+    # For each crawl setting that is off, about how many documents it would drop or shorten.
+    would_change: dict[str, int] = field(default_factory=dict)
 
 
 def of_source(source: SourceResults) -> SourceAudit:
@@ -87,6 +92,7 @@ def of_source(source: SourceResults) -> SourceAudit:
         drop_examples=drop_examples,
         lang=source.found.source.lang,
         passed_over=[basename(name) for name in source.found.passed_over],
+        would_change=_add_up(result.would_change for result in source.cleaned),
     )
 
 
@@ -100,6 +106,20 @@ def main_script(audits: Sequence[SourceAudit]) -> str | None:
     for script in commonest_first:
         if script != "Other":
             return script
+    return None
+
+
+def crawl_advice(audits: Sequence[SourceAudit]) -> str | None:
+    """What to tell a user who has given us a crawl without the settings for one."""
+    for audit in audits:
+        changes = []
+        for setting, change in _CRAWL_CHANGES.items():
+            count = audit.would_change.get(setting, 0)
+            share = min(count / audit.documents_in, 1)
+            if share >= _CRAWL_LIKE_SHARE and count >= _FEWEST_CRAWL_LIKE_DOCUMENTS:
+                changes.append(f"{setting} would {change} about {share:.0%} of its documents")
+        if changes:
+            return f"'{audit.name}' looks like a web crawl: {', and '.join(changes)}. Try configs/crawl.yaml."
     return None
 
 

@@ -77,6 +77,7 @@ class Cleaned(Result):
     rules: dict[str, RuleEffect]
     scripts: dict[str, int]
     languages: dict[str, int]
+    would_change: dict[str, int]  # For each crawl setting that is off, about how many documents it would change.
 
 
 @dataclass(frozen=True)
@@ -165,7 +166,7 @@ def group_into_batches(shards: Sequence[Shard], batch_mb: float) -> list[list[in
 
 
 def count_reasons(rejects: pl.DataFrame) -> dict[str, int]:
-    counts = rejects["reason"].value_counts()
+    counts = rejects["reason"].drop_nulls().value_counts()
     return dict(sorted(counts.rows()))
 
 
@@ -175,6 +176,8 @@ def examples_of_drops(judged: pl.DataFrame) -> dict[str, str]:
     first_of_each_reason = dropped.unique("reason", keep="first", maintain_order=True)
     openings = first_of_each_reason["text"].str.head(_MASKED_CHARACTERS)
     examples = contacts.masked(openings).str.head(_EXAMPLE_CHARACTERS)
+    if "figure" in judged.columns:
+        examples = ("(" + first_of_each_reason["figure"] + ") ").fill_null("") + examples
     return dict(zip(first_of_each_reason["reason"], examples, strict=True))
 
 

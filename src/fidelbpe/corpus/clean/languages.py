@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from fidelbpe.corpus.clean import common_words
 from fidelbpe.text import string_arrays
 from fidelbpe.text.compiled import compiled, hot_helper
 from fidelbpe.text.language_codes import UNKNOWN
@@ -55,7 +56,7 @@ class _LanguageScores(NamedTuple):
 
 
 def detect(texts: pl.Series) -> pl.Series:
-    """Each text's language, or `und` if it is too short, too close to call or mostly in another script."""
+    """Each text's language, or `und` if it is too short, too close to call, in another script or in none of ours."""
     openings = texts.str.head(_CHARACTERS_READ)
     points, offsets = string_arrays.code_points(openings)
     scores = _score_each(points, offsets, _profile())
@@ -68,12 +69,15 @@ def detect(texts: pl.Series) -> pl.Series:
     lead_over_second = ascending[:, -1] - ascending[:, -2]
     is_clear = lead_over_second >= _LEAST_LEAD
 
+    # Naive Bayes knows only which language is nearest, however far that is.
+    is_none_of_ours = common_words.are_too_few(common_words.count(points, offsets))
+
     blin_letters = openings.str.count_matches(_BLIN_LETTER).to_numpy()
     is_blin = blin_letters * _LETTERS_PER_BLIN_LETTER > scores.ethiopic_letters
 
     # Each answer is a position in `_ANSWERS`, and each line overrules those above it.
     answers = scores.by_language.argmax(axis=1)
-    answers[~is_clear] = _ANSWERS.index(UNKNOWN)
+    answers[~is_clear | is_none_of_ours] = _ANSWERS.index(UNKNOWN)
     answers[is_blin] = _ANSWERS.index(_BLIN)
     answers[~can_be_judged] = _ANSWERS.index(UNKNOWN)
     return pl.Series("lang", _ANSWERS).gather(answers)

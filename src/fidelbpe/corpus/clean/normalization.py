@@ -3,7 +3,7 @@
 import difflib
 import html.entities
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -11,10 +11,10 @@ import polars as pl
 from fidelbpe.config.cleaning import Normalize
 from fidelbpe.corpus import shards
 from fidelbpe.corpus.shards import RuleEffect
-from fidelbpe.text import contacts, geez, language_codes, unicode_scripts
+from fidelbpe.text import contacts, geez, language_codes
 
 _MAX_PASSES = 32
-_FILTER_SETTINGS = {"min_length", "max_length", "min_script_share", "languages"}
+_FILTER_SETTINGS = {"min_length", "max_length", "min_script_share", "languages", "quality"}
 _EXAMPLE_CONTEXT = 12
 _LONGEST_CHANGE = 60
 # A shorter run of characters that both sides of a change share may be there by chance.
@@ -47,6 +47,7 @@ DESCRIPTIONS = {
     "homophones": "Letters that sound the same become one letter",
     "labialized": "A letter and a following ዋ become one letter",
     "numerals_to_digits": "Ethiopic numerals become digits",
+    "recurring_lines": "Lines that recur across documents are removed",
 }
 
 Change = Callable[[pl.Series], pl.Series]
@@ -274,8 +275,7 @@ def normalize(texts: pl.Series, settings: Normalize) -> tuple[pl.Series, dict[st
             changed_rows = rows.filter(differs).to_list()
             changed_in_pass.update(changed_rows)
             if rule.name not in examples:
-                first_changed = differs.arg_true()[0]
-                examples[rule.name] = _example(before[first_changed], after[first_changed])
+                examples[rule.name] = effect_of(before, after)
                 rows_by_rule[rule.name] = set()
             rows_by_rule[rule.name].update(changed_rows)
         if not changed_in_pass:
@@ -284,6 +284,14 @@ def normalize(texts: pl.Series, settings: Normalize) -> tuple[pl.Series, dict[st
 
     effects = {name: replace(examples[name], documents=len(rows)) for name, rows in rows_by_rule.items()}
     return texts, effects
+
+
+def effect_of(before: pl.Series, after: pl.Series) -> RuleEffect:
+    """What a change did to some texts, of which at least one must differ."""
+    differs = before != after
+    first_changed = differs.arg_true()[0]
+    example = _example(before[first_changed], after[first_changed])
+    return replace(example, documents=int(differs.sum()))
 
 
 def _example(before: str, after: str) -> RuleEffect:
@@ -314,29 +322,3 @@ def _where_they_rejoin(old: str, new: str) -> difflib.Match:
     reversed_ending = os.path.commonprefix([old[::-1], new[::-1]])
     ending_length = len(reversed_ending)
     return difflib.Match(a=len(old) - ending_length, b=len(new) - ending_length, size=ending_length)
-
-
-def drop_reason(settings: Normalize, labels: Sequence[str] = ()) -> pl.Expr:
-    """Why the document in column `text` is filtered out, or null. `labels` are the values of column `lang`."""
-    text = pl.col("text").str
-    filters = {
-        "empty after cleaning": ~text.contains(r"\S"),
-        "too short": text.len_chars() < settings.min_length,
-    }
-    if settings.languages:
-        wanted = [language_codes.canonical(lang) for lang in settings.languages]
-        for lang in labels:
-            if language_codes.canonical(lang) not in wanted:
-                filters[f"in another language ({lang})"] = pl.col("lang") == lang
-    if settings.max_length:
-        filters["too long"] = text.len_chars() > settings.max_length
-    if settings.min_script_share:
-        script = unicode_scripts.pattern(settings.script)
-        letters_in_script = text.count_matches(rf"[\p{{L}}&&{script}]")
-        letters = text.count_matches(r"\p{L}").clip(lower_bound=1)  # A text may have none to divide by.
-        script_share = letters_in_script / letters
-        filters[f"too little {settings.script}"] = script_share < settings.min_script_share
-
-    # Each is null where its filter doesn't apply, so `coalesce` gives the first that does.
-    reasons = [pl.when(applies).then(pl.lit(reason)) for reason, applies in filters.items()]
-    return pl.coalesce(reasons)

@@ -112,7 +112,8 @@ def check(sample: DocumentSample, file: LocalFile, reading_log: ReadingLog) -> N
     reading_log.files += 1
     _warn_of_losses(sample, reading_log)
     documents = sample.lines_by_document()
-    problem = _wrong_encoding(documents, file)
+    are_garbled_ones_dropped = "quality" in file.cleaned_later
+    problem = None if are_garbled_ones_dropped else _wrong_encoding(documents, file)
     if file.settings.format != AUTO:  # A user who names the format means it.
         if problem:
             reading_log.warnings.append(problem)

@@ -114,7 +114,7 @@ class LocalFile:
     is_corpus_member: Callable[[str], bool]
     read_member: Callable[["LocalFile", Path, str, ReadingLog], Batches]
     depth: int = 0  # How many archives it is inside.
-    cleaned_later: tuple[str, ...] = ()  # The kinds of markup that normalize will remove: "html" and "markdown".
+    cleaned_later: tuple[str, ...] = ()  # Which of "html", "markdown" and "quality" are on under `normalize`.
     opened: dict[str, Any] = field(default_factory=dict, init=False)  # What a reader keeps between its passes.
 
     def text_blocks(self) -> Iterator[str]:
