@@ -1,6 +1,6 @@
 """The flow `tokenize-corpus`, from raw text to token shards."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
@@ -15,7 +15,7 @@ from fidelbpe.corpus import audit, token_shards
 from fidelbpe.corpus.audit import SourceAudit
 from fidelbpe.corpus.find import sources
 from fidelbpe.corpus.find.sources import SourceFiles
-from fidelbpe.corpus.token_shards import ShardManifest, SplitSize, TokenizerUsed
+from fidelbpe.corpus.token_shards import ShardManifest, SourceShards, SplitSize, TokenizerUsed
 from fidelbpe.errors import InputError
 from fidelbpe.extension import framing
 from fidelbpe.extension.framing import Framing
@@ -52,6 +52,7 @@ class ShardsWritten:
 
     output: str
     splits: dict[str, SplitSize]
+    sources: list[SourceShards]
     corpus: list[SourceAudit]
     stages: dict[str, StageAccount]
 
@@ -120,19 +121,20 @@ def tokenize_as_planned(plan: TokenizingPlan) -> ShardsWritten:
 
         model = stored.keep_model(plan.tokenizer, run.keep)
         batches = [batch for source in corpus.sources for batch in source.deduplicated]
+        source_names = [source.name for source in corpus.sources for _ in source.deduplicated]
         numbers = list(range(len(batches)))
         workspaces = run.workspaces(f"batch {number}" for number in numbers)
         # `map` submits a task for each workspace and its batch. An `unmapped` value goes whole to every task.
         tokenized = tokenize.map(
             workspaces,
             batches,
+            source=source_names,
             model=unmapped(model),
             framing=unmapped(plan.framing),
             file_format=unmapped(plan.file_format),
         )
         results = [future.result() for future in tokenized]
-        source_names = [source.name for source in corpus.sources for _ in source.deduplicated]
-        _refuse_unknown_text(plan.tokenizer_name, results, source_names)
+        _refuse_unknown_text(plan.tokenizer_name, results)
         manifest = _manifest(plan, model, results)
 
         # If the folder has these shards already, each task finds that its work is done.
@@ -143,17 +145,20 @@ def tokenize_as_planned(plan: TokenizingPlan) -> ShardsWritten:
                 delivery.result()  # This waits for the copy, and raises if it failed.
         audits = audit.of_sources(corpus.sources)
         stages = run.ledger.stages()
-        return ShardsWritten(output=plan.output, splits=manifest.splits, corpus=audits, stages=stages)
+    ui.show_shards(manifest, folder=folder, name=plan.config.name)
+    return ShardsWritten(
+        output=plan.output, splits=manifest.splits, sources=manifest.sources, corpus=audits, stages=stages
+    )
 
 
-def _refuse_unknown_text(tokenizer_name: str, batches: Sequence[Tokenized], source_names: Sequence[str]) -> None:
+def _refuse_unknown_text(tokenizer_name: str, batches: Sequence[Tokenized]) -> None:
     """Each source is judged alone, so that a large one in a known script can't hide a small one."""
     text_tokens: Counter[str] = Counter()
     unknown_tokens: Counter[str] = Counter()
-    for source_name, batch in zip(source_names, batches, strict=True):
+    for batch in batches:
         # Text that a tokenizer drops makes no token, so there can be more unknowns than tokens.
-        text_tokens[source_name] += max(batch.text_tokens, batch.unknown_tokens)
-        unknown_tokens[source_name] += batch.unknown_tokens
+        text_tokens[batch.source] += max(batch.text_tokens, batch.unknown_tokens)
+        unknown_tokens[batch.source] += batch.unknown_tokens
 
     for source_name, count in unknown_tokens.items():
         share = count / max(text_tokens[source_name], 1)
@@ -165,12 +170,9 @@ def _refuse_unknown_text(tokenizer_name: str, batches: Sequence[Tokenized], sour
 
 
 def _manifest(plan: TokenizingPlan, model: StoredModel, batches: Sequence[Tokenized]) -> ShardManifest:
-    splits = {}
-    for split in token_shards.SPLITS:
-        sizes = [batch.splits[split].size for batch in batches if split in batch.splits]
-        documents = sum(size.documents for size in sizes)
-        tokens = sum(size.tokens for size in sizes)
-        splits[split] = SplitSize(documents=documents, tokens=tokens)
+    by_source = [_shards_of(name, batches, share=share) for name, share in _shares(plan, batches).items()]
+    splits = {split: token_shards.total(source.splits[split] for source in by_source) for split in token_shards.SPLITS}
+    is_for_megatron = plan.file_format == "bin"
 
     files = {}
     for number, batch in enumerate(batches):
@@ -185,5 +187,39 @@ def _manifest(plan: TokenizingPlan, model: StoredModel, batches: Sequence[Tokeni
         file_format=plan.file_format,
         dtype=token_shards.dtype_for(plan.file_format, vocab_size),
         splits=splits,
+        sources=by_source,
+        blend=token_shards.blend_of(by_source, "train") if is_for_megatron else None,
+        heldout_blend=token_shards.blend_of(by_source, "heldout") if is_for_megatron else None,
         files=files,
     )
+
+
+def _shards_of(source: str, batches: Sequence[Tokenized], *, share: float) -> SourceShards:
+    shards = {}
+    sizes_by_split: dict[str, list[SplitSize]] = {split: [] for split in token_shards.SPLITS}
+    languages: defaultdict[str, dict[str, SplitSize]] = defaultdict(dict)
+    own_batches = {number: batch for number, batch in enumerate(batches) if batch.source == source}
+    for number, batch in own_batches.items():
+        for split, shard in batch.splits.items():
+            shards[token_shards.shard_name(split, number)] = shard.size
+            sizes_by_split[split].append(shard.size)
+            for lang, size in shard.languages.items():
+                so_far = languages[lang].get(split, SplitSize(documents=0, tokens=0))
+                languages[lang][split] = token_shards.total([so_far, size])
+
+    splits = {split: token_shards.total(sizes) for split, sizes in sizes_by_split.items()}
+    return SourceShards(source, share=share, splits=splits, languages=dict(languages), shards=shards)
+
+
+def _shares(plan: TokenizingPlan, batches: Sequence[Tokenized]) -> dict[str, float]:
+    """A source's share goes with its weight times its training tokens to the power 1/temperature, as in training."""
+    tokens = Counter[str]()
+    for batch in batches:
+        training = batch.splits.get("train")
+        tokens[batch.source] += training.size.tokens if training else 0
+
+    weights = {found.name: found.source.weight for found in plan.inputs if not found.is_evaluation}
+    exponent = 1 / plan.config.train.temperature
+    amounts = {source: weights[source] * count**exponent for source, count in tokens.items()}
+    total = sum(amounts.values()) or 1  # Every document of a tiny corpus may be held out.
+    return {source: amount / total for source, amount in amounts.items()}

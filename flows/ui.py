@@ -18,6 +18,7 @@ from prefect.variables import Variable
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus import audit
 from fidelbpe.corpus.prepared import Corpus
+from fidelbpe.corpus.token_shards import ShardManifest
 from fidelbpe.errors import FidelError
 from fidelbpe.evaluation.metrics import Scoreboard
 from fidelbpe.flows.publish import Outcome
@@ -185,6 +186,15 @@ def show_adaptation(adaptation: Adaptation, *, name: str) -> None:
         warnings = [markdown.escape(sentence) for sentence in model_card.warnings(adaptation)]
         description = f"The model has {model_card.what_changed(adaptation)}"
         _show_tables(model_card.tables(adaptation), key=_key(name, "model"), description=description, opening=warnings)
+
+
+def show_shards(manifest: ShardManifest, *, folder: str, name: str) -> None:
+    if not has_server():
+        return
+    sentence = corpus_tables.shards_in_brief(manifest.sources, folder=folder)
+    content = [corpus_tables.token_shards(manifest.sources)]
+    _show_tables(content, key=_key(name, "shards"), description=sentence, opening=[markdown.escape(sentence)])
+    get_run_logger().info(readable(sentence))
 
 
 def _show_refusal(refusal: Publication) -> None:

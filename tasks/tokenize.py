@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 from prefect import task
 
 from fidelbpe import storage
@@ -14,17 +15,23 @@ from fidelbpe.extension.framing import Framing
 from fidelbpe.storage.checkpoints import Ref, Result
 from fidelbpe.storage.urls import join
 from fidelbpe.tasks.runtime.caching import OPTIONS, Effect, Workspace, checkpointed, effect
+from fidelbpe.text.language_codes import UNKNOWN
 from fidelbpe.tokenizer.stored import StoredModel
 
 
 @dataclass(frozen=True)
 class TokenShard:
     files: dict[str, Ref]  # By suffix.
-    size: SplitSize
+    languages: dict[str, SplitSize]
+
+    @property
+    def size(self) -> SplitSize:
+        return token_shards.total(self.languages.values())
 
 
 @dataclass(frozen=True)
 class Tokenized(Result):
+    source: str
     splits: dict[str, TokenShard]  # `train`, `heldout` or both.
     text_tokens: int  # Without the tokens around the documents.
     unknown_tokens: int
@@ -34,14 +41,14 @@ class Tokenized(Result):
         files = {}
         for split, shard in self.splits.items():
             for suffix, file in shard.files.items():
-                files[f"{split}-{number:05}.{suffix}"] = file
+                files[f"{token_shards.shard_name(split, number)}.{suffix}"] = file
         return files
 
 
 @task(name="tokenize", tags=["tokenize"], **OPTIONS)
 @checkpointed
 def tokenize(
-    workspace: Workspace, batch: Deduplicated, *, model: StoredModel, framing: Framing, file_format: str
+    workspace: Workspace, batch: Deduplicated, *, source: str, model: StoredModel, framing: Framing, file_format: str
 ) -> Tokenized:
     """Encode one batch's documents, each between its framing ids."""
     backend = model.open().backend
@@ -60,10 +67,19 @@ def tokenize(
         is_token_in_split = is_document_in_split.repeat(lengths)
         split_ids = ids[is_token_in_split]
         split_lengths = lengths[is_document_in_split]
-        contents = token_shards.as_files(split_ids, split_lengths, file_format=file_format, dtype=dtype)
+        langs = documents["lang"].filter(is_document_in_split)
+        contents = token_shards.as_files(
+            split_ids, split_lengths, source=source, langs=langs.to_list(), file_format=file_format, dtype=dtype
+        )
         files = {suffix: workspace.checkpoint.put(f"{split}.{suffix}", data) for suffix, data in contents.items()}
-        splits[split] = TokenShard(files, SplitSize(documents=len(split_lengths), tokens=len(split_ids)))
-    return Tokenized(splits, text_tokens=text_tokens, unknown_tokens=unknown_tokens)
+        splits[split] = TokenShard(files, languages=_sizes_by_language(langs, split_lengths))
+    return Tokenized(source, splits, text_tokens=text_tokens, unknown_tokens=unknown_tokens)
+
+
+def _sizes_by_language(langs: pl.Series, lengths: np.ndarray) -> dict[str, SplitSize]:
+    rows = pl.DataFrame({"lang": langs.fill_null(UNKNOWN), "length": lengths.astype(np.int64)})
+    totals = rows.group_by("lang").agg(documents=pl.len(), tokens=pl.col("length").sum()).sort("lang")
+    return {lang: SplitSize(documents=documents, tokens=tokens) for lang, documents, tokens in totals.rows()}
 
 
 def _framed(ids: np.ndarray, lengths: np.ndarray, framing: Framing) -> tuple[np.ndarray, np.ndarray]:

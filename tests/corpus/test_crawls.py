@@ -123,7 +123,7 @@ def test_a_paragraph_that_many_pages_carry_stays_in_one():
 @pytest.fixture
 def crawl():
     """The texts that should be left of crawl.jsonl."""
-    junk = [make(random.Random(seed)) for _, make in JUNK.values() for seed in range(2)]
+    junk = [make(random.Random(f"{kind} {seed}")) for kind, (_, make) in JUNK.items() for seed in range(2)]
     pages = [framed(seed) for seed in range(40)] + [page(0, "tir"), " ".join(sample("eng"))]
     write_jsonl("crawl.jsonl", [{"text": text} for text in pages + junk])
     own_texts, _ = normalization.normalize(pl.Series([*map(page, range(40)), page(0, "tir")]), Normalize())
@@ -173,12 +173,12 @@ def test_the_defaults_drop_none_of_it_and_name_the_config(cli, train, crawl):
     said = " ".join(cli("prepare", "--data", "crawl.jsonl", "--output", "all.jsonl").err.split())
     assert advice in said and "configs/crawl.yaml" in said
     assert len(read_jsonl("all.jsonl")) == 42 + 2 * len(JUNK)
-    assert "configs/crawl.yaml" in cli("train", "--data", "crawl.jsonl", "--vocab-size", 1000, "--no-server").err
+    assert "configs/crawl.yaml" in cli("train", "--data", "crawl.jsonl", "--vocab-size", 1000, "--no-server").out
     assert "configs/crawl.yaml" not in cli(*PREPARE).err.replace(str(CRAWL), "")
     assert "crawl" not in cli("prepare", "--data", ROOT / "data/sample", "--output", "sample.jsonl").err
 
 
-@pytest.mark.parametrize("value", ["1", "0", "often"])
-def test_a_spread_must_be_two_or_more(cli, value):
+@pytest.mark.parametrize("value", ["-3", "2.5", "often"])
+def test_a_spread_must_be_a_count(cli, value):
     error = cli("prepare", "--set", f"dedupe.lines={value}", "--output", "clean.jsonl", code=2).err
     assert "dedupe.lines" in error

@@ -17,7 +17,7 @@ HOSTILE = "</script><script>window.ran=1</script> a|b\t`c` =1+1 [red]x \x1b[31m\
 def outcome(train):
     lines = [f"{line} {HOSTILE}" if number % 2 else f"=1+1 <script> {line}" for number, line in enumerate(prose(300))]
     sources = [{"path": str(write("a.txt", lines)), "name": HOSTILE}]
-    return train(sources=sources, normalize__defaults=False, normalize__homophones="amharic")
+    return train(sources=sources, input__format="txt", normalize__defaults=False, normalize__homophones="amharic")
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import datasets
+import numpy as np
 import pytest
 import tokenizers
 from transformers import AutoTokenizer
@@ -19,7 +20,10 @@ from tests.support import CASES, FIDELBPE, kill_at_write, prose, read_jsonl, run
 _MEGATRON_READER = """
 import json, sys
 from megatron.core.datasets.indexed_dataset import IndexedDataset
-shards = [IndexedDataset(prefix) for prefix in sys.argv[1:]]
+from megatron.core.datasets.utils import get_blend_from_list
+prefixes, weights = get_blend_from_list(json.load(open("shards/manifest.json"))["blend"])
+assert len(weights) == len(prefixes) > 1
+shards = [IndexedDataset(f"shards/{prefix}") for prefix in prefixes]
 print(json.dumps([shard[at].tolist() for shard in shards for at in range(len(shard))]))
 """
 COMMAND = ("tokenize", "model", "--data", "corpus", "--output", "shards", "--no-server", "--set", "shard_mb=0.02")
@@ -56,10 +60,62 @@ def test_datasets_reads_the_shards_back_after_a_kill(cli, expected):
 @needs.megatron
 def test_megatron_reads_the_shards_back(cli, expected):
     cli(*COMMAND, "--format", "bin")
-    prefixes = [path.with_suffix("") for path in sorted(Path("shards").glob("train-*.idx"))]
-    done = run(sys.executable, "-c", _MEGATRON_READER, *prefixes, env={"PYTHONPATH": str(needs.STOCK / "megatron")})
+    done = run(sys.executable, "-c", _MEGATRON_READER, env={"PYTHONPATH": str(needs.STOCK / "megatron")})
     assert json.loads(done.stdout.splitlines()[-1]) == expected["train"]
     assert json.loads(Path("shards/manifest.json").read_bytes())["dtype"] == "uint16"
+
+
+@pytest.fixture
+def two_sources(cli):
+    """The arguments for a config with a large source and a small, heavy one, and the rows that `prepare` gives."""
+    write("news.txt", prose(150, seed=1) + prose(150, lang="tir") + prose(30, lang="eng"))
+    write("books.txt", prose(60, seed=2))
+    sources = "[{name: news, path: news.txt}, {name: books, path: books.txt, lang: amh, weight: 3}]"
+    write("two.yaml", [f"sources: {sources}", "normalize: {detect_language: true}"])
+    cli("prepare", "two.yaml", "--output", "clean.jsonl")
+    tokenizer = fidelbpe.load("horn")
+    rows = [row | {"input_ids": tokenizer.encode(row["text"], eos=True)} for row in read_jsonl("clean.jsonl")]
+    return ("tokenize", "horn", "--config", "two.yaml", *COMMAND[4:]), rows
+
+
+def size_of(rows, **wanted):
+    matching = [row for row in rows if wanted.items() <= row.items()]
+    return {"documents": len(matching), "tokens": sum(len(row["input_ids"]) for row in matching)}
+
+
+def test_rows_and_the_manifest_say_which_source_and_language(cli, two_sources):
+    command, rows = two_sources
+    said = cli(*command).out
+    loaded = datasets.load_dataset("shards", cache_dir="cache")["train"].to_list()
+    assert loaded == [
+        {key: row[key] for key in ("input_ids", "source", "lang")} for row in rows if row["split"] == "train"
+    ]
+
+    news, books = json.loads(Path("shards/manifest.json").read_bytes())["sources"]
+    assert news["languages"]["tir"]["train"] == size_of(rows, lang="tir", split="train")
+    assert news["splits"]["heldout"] == size_of(rows, source="news", split="heldout")
+    assert books["languages"] == {"amh": books["splits"]} and sorted(news["languages"]) == ["amh", "tir", "und"]
+    assert f"Wrote {size_of(rows, split='train')['tokens']:,} training tokens" in said and "ones to shards." in said
+
+
+@pytest.mark.parametrize("temperature", [1, 2])
+def test_the_blend_gives_each_source_the_share_that_its_weight_asks_for(cli, two_sources, temperature):
+    command, rows = two_sources
+    cli(*command, "--format", "bin", "--set", f"train.temperature={temperature}")
+    blend = json.loads(Path("shards/manifest.json").read_bytes())["blend"]
+    assert sorted(blend[1::2]) == sorted(path.stem for path in Path("shards").glob("train-*.bin")) and len(blend) > 6
+
+    ids_of = {name: [] for name in ("news", "books")}
+    for row in rows:
+        ids_of[row["source"]] += row["input_ids"] if row["split"] == "train" else []
+    shares = dict.fromkeys(ids_of, 0)
+    for weight, name in zip(blend[::2], blend[1::2], strict=True):
+        shard = Path(f"shards/{name}.bin").read_bytes()
+        [source] = [source for source, ids in ids_of.items() if shard in np.array(ids, "<u2").tobytes()]
+        shares[source] += float(weight)
+    asked = 3 * (len(ids_of["books"]) / len(ids_of["news"])) ** (1 / temperature)
+    assert shares["books"] / shares["news"] == pytest.approx(asked, rel=1e-4)
+    assert sum(shares.values()) == pytest.approx(1, rel=1e-4)
 
 
 def tokenized(cli, base, *flags, code=0):

@@ -149,6 +149,8 @@ def test_the_tokenize_deployment_writes_the_ids_of_the_prepared_text(server, cli
         shards = pl.read_parquet(f"shards/{split}-*.parquet")
         assert texts
         assert shards["input_ids"].to_list() == tokenizer.encode_batch(texts, eos=True)
+    shown = server.artifacts_of(flow_run)["tokenizer-shards"]["data"]
+    assert f"{shards['input_ids'].list.len().sum():,} held" in shown and "shards" in shown
 
 
 def save_tiny_english_model(folder):

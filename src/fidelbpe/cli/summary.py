@@ -127,9 +127,8 @@ def show_preparing(screen: Console, prepared: "Prepared") -> None:
 
 
 def show_tokenizing(screen: Console, written: "ShardsWritten") -> None:
-    rows = [(split, f"{size.documents:,}", f"{size.tokens:,}") for split, size in written.splits.items()]
-    table = Table("Token shards", ("Split", "Documents", "Tokens"), rows)
-    _show_result(screen, [table], f"Wrote {written.output}.")
+    sentence = corpus_tables.shards_in_brief(written.sources, folder=written.output)
+    _show_result(screen, [corpus_tables.token_shards(written.sources)], sentence)
     _show_crawl_advice(screen, written.corpus)
 
 

@@ -3,7 +3,7 @@
 import io
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 
@@ -36,6 +36,15 @@ class SplitSize:
 
 
 @dataclass(frozen=True)
+class SourceShards:
+    name: str
+    share: float  # Of the training tokens, as the config's weights ask for it.
+    splits: dict[str, SplitSize]
+    languages: dict[str, dict[str, SplitSize]]  # Each has its splits. Text with no label is `und`.
+    shards: dict[str, SplitSize]  # By name, such as train-00000.
+
+
+@dataclass(frozen=True)
 class TokenizerUsed:
     name: str
     sha256: str
@@ -52,7 +61,35 @@ class ShardManifest:
     file_format: str
     dtype: str
     splits: dict[str, SplitSize]
+    sources: list[SourceShards]
+    # For .bin shards, a weight and a shard's name by turns, as Megatron takes them.
+    blend: list[str] | None
+    heldout_blend: list[str] | None
     files: dict[str, str]  # The digest of each.
+
+
+def total(sizes: Iterable[SplitSize]) -> SplitSize:
+    documents = 0
+    tokens = 0
+    for size in sizes:
+        documents += size.documents
+        tokens += size.tokens
+    return SplitSize(documents=documents, tokens=tokens)
+
+
+def blend_of(sources: Sequence[SourceShards], split: str) -> list[str]:
+    """A source's share is spread over its shards by their tokens."""
+    blend = []
+    for source in sources:
+        for name, size in source.shards.items():
+            if name.startswith(split) and source.share > 0:
+                weight = source.share * size.tokens / source.splits[split].tokens
+                blend += [f"{weight:.6g}", name]
+    return blend
+
+
+def shard_name(split: str, number: int) -> str:
+    return f"{split}-{number:05}"
 
 
 def dtype_for(file_format: str, vocab_size: int) -> str:
@@ -66,19 +103,27 @@ def dtype_for(file_format: str, vocab_size: int) -> str:
     return "int32"
 
 
-def as_files(ids: np.ndarray, lengths: np.ndarray, *, file_format: str, dtype: str) -> dict[str, bytes]:
+def as_files(
+    ids: np.ndarray, lengths: np.ndarray, *, source: str, langs: list[str | None], file_format: str, dtype: str
+) -> dict[str, bytes]:
     """The content of a shard, by suffix. `ids` has every document's ids, one after another."""
     little_endian = np.dtype(dtype).newbyteorder("<")
     ids = ids.astype(little_endian)
     offsets = np.concatenate([[0], np.cumsum(lengths)])  # Lengths of 3, 2 give 0, 3, 5.
     if file_format == "parquet":
-        return {"parquet": _parquet(ids, offsets)}
+        return {"parquet": _parquet(ids, offsets, source=source, langs=langs)}
     byte_offsets = offsets[:-1] * ids.itemsize
     return {"bin": ids.tobytes(), "idx": _megatron_index(lengths, byte_offsets, dtype)}
 
 
-def _parquet(ids: np.ndarray, offsets: np.ndarray) -> bytes:
-    table = pa.table({"input_ids": pa.ListArray.from_arrays(offsets, ids)})
+def _parquet(ids: np.ndarray, offsets: np.ndarray, *, source: str, langs: list[str | None]) -> bytes:
+    table = pa.table(
+        {
+            "input_ids": pa.ListArray.from_arrays(offsets, ids),
+            "source": pa.repeat(source, len(langs)),
+            "lang": pa.array(langs, pa.string()),
+        }
+    )
     buffer = io.BytesIO()
     pq.write_table(table, buffer, compression="zstd")
     return buffer.getvalue()

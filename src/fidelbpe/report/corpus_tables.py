@@ -1,10 +1,11 @@
-"""The audit of a corpus as tables: what was read, cleaned and dropped."""
+"""The audit of a corpus as tables: what was read, cleaned, dropped and written."""
 
 from collections.abc import Sequence
 
 from rich import filesize
 
 from fidelbpe.corpus.audit import SourceAudit
+from fidelbpe.corpus.token_shards import SourceShards
 from fidelbpe.report import tables
 from fidelbpe.text.markdown import Table
 
@@ -56,6 +57,21 @@ def dropped(audits: Sequence[SourceAudit]) -> Table:
         for reason, count in audit.dropped.items():
             rows.append((audit.name, reason, f"{count:,}", audit.drop_examples.get(reason, "")))
     return tables.without_empty_columns(Table("Dropped", ("Source", "Reason", "Documents", "Example"), rows))
+
+
+def token_shards(sources: Sequence[SourceShards]) -> Table:
+    rows = []
+    for source in sources:
+        for lang, splits in source.languages.items():
+            for split, size in sorted(splits.items(), reverse=True):  # "train" comes first.
+                rows.append((source.name, lang, split, f"{size.documents:,}", f"{size.tokens:,}"))
+    return Table("Token shards", ("Source", "Language", "Split", "Documents", "Tokens"), rows)
+
+
+def shards_in_brief(sources: Sequence[SourceShards], *, folder: str) -> str:
+    training_tokens = sum(source.splits["train"].tokens for source in sources)
+    held_out_tokens = sum(source.splits["heldout"].tokens for source in sources)
+    return f"Wrote {training_tokens:,} training tokens and {held_out_tokens:,} held-out ones to {folder}."
 
 
 def _cleaned(audits: Sequence[SourceAudit]) -> Table:
