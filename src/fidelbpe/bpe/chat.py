@@ -1,6 +1,7 @@
 """Chat templates, and the special tokens that one needs."""
 
 import re
+from pathlib import Path
 
 import jinja2
 
@@ -8,25 +9,12 @@ from fidelbpe import storage
 from fidelbpe.config.training import Train
 from fidelbpe.errors import InputError
 from fidelbpe.storage import credentials
+from fidelbpe.tokenizer import chat_templates
 
-CHATML = (
-    "{% for message in messages %}"
-    "{{ '<|im_start|>' + message['role'] + '\\n' + message['content'] + '<|im_end|>\\n' }}"
-    "{% endfor %}"
-    "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
-)
-
-_MARKER_FORMS = (
-    r"<\|[^\s|<>{}'\"]+\|>",  # <|im_start|>
-    r"</?[a-z][a-z_]*>",  # <start_of_turn>
-    r"<</?[A-Z]+>>",  # <<SYS>>
-    r"\[/?[A-Z][A-Z_]+\]",  # [INST]
-)
-_MARKER = re.compile("|".join(_MARKER_FORMS))
+CHATML = Path(__file__).with_suffix(".jinja").read_text("utf-8")
+# Its tags for tools stay ordinary text, since the ready-made tokenizers have no ids for them.
+_CHATML_MARKERS = ["<|im_start|>", "<|im_end|>"]
 _ROLE_VARIABLE = re.compile(r"\b(bos|eos|pad|unk|sep|cls)_token\b")
-_JINJA_COMMENT = re.compile(r"\{#.*?#\}", re.DOTALL)
-# transformers adds this tag to Jinja, which alone would refuse it.
-_GENERATION_TAG = re.compile(r"\{%-? *(end)?generation *-?%\}")
 
 
 def with_template_read(settings: Train) -> Train:
@@ -47,11 +35,12 @@ def template_of(settings: Train) -> str | None:
 
 
 def markers_of(settings: Train) -> list[str]:
-    """What the template writes in the manner of a special token, such as <|im_start|> or [INST]. Each comes once."""
-    template = template_of(settings) or ""
-    without_comments = _JINJA_COMMENT.sub("", template)
-    markers = _MARKER.findall(without_comments)
-    return list(dict.fromkeys(markers))
+    """The special tokens that the template needs, such as <|im_start|> or [INST]."""
+    if settings.chat_template == "chatml":
+        return _CHATML_MARKERS
+    if not settings.chat_template:
+        return []
+    return chat_templates.markers(settings.chat_template)
 
 
 def roles_of(settings: Train) -> list[str]:
@@ -71,11 +60,12 @@ def _read_template(location: str) -> str:
 
 
 def _check_template(template: str) -> None:
-    environment = jinja2.Environment(extensions=["jinja2.ext.loopcontrols"])
     try:
-        environment.parse(_GENERATION_TAG.sub("", template))
+        chat_templates.check(template)
     except (jinja2.TemplateSyntaxError, UnicodeError) as error:
         raise _not_a_template(error) from None
+    except jinja2.TemplateError as error:
+        raise InputError(f"train.chat_template can't render a question and its answer: {error}") from None
     if "messages" not in template:
         raise InputError("train.chat_template never uses `messages`, so it is not a chat template.")
 

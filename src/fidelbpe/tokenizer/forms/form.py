@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fidelbpe.config.releasing import Compress
 from fidelbpe.storage.versioned import Json
+from fidelbpe.tokenizer import chat_templates
 from fidelbpe.tokenizer.backends import Backend, JsonBackend
 
 Files = dict[str, bytes]  # By file name.
@@ -24,6 +25,14 @@ class Export:
     compress: Compress
     is_ours: bool  # Others' tokenizers may be laid out in ways that a form can't hold.
     chat_template: str | None = None
+
+    def end_of_turn(self) -> str | None:
+        """The special token that ends an answer in the chat template, if that is not the EOS."""
+        if not self.chat_template:
+            return None
+        marker = chat_templates.end_of_turn(self.chat_template, roles=self.roles)
+        is_another_special = marker in self.backend.specials and marker != self.roles.get("eos")
+        return marker if is_another_special else None
 
     def has_model_type(self, model_type: str) -> bool:
         """Whether it is a tokenizer.json with such a model, as "BPE" or "WordPiece"."""

@@ -76,10 +76,12 @@ def _add_special_ids(writer: "GGUFWriter", export: Export) -> None:
     backend = export.bpe()
     template_ids = _ids_added_by_template(backend)
     id_by_role = {role: backend.specials.get(token) for role, token in export.roles.items()}
+    id_by_role["eot"] = backend.specials.get(export.end_of_turn() or "")
     id_by_role.update(template_ids)  # What the template adds wins, so BERT's [CLS] becomes the BOS.
     adders = {
         "bos": writer.add_bos_token_id,
         "eos": writer.add_eos_token_id,
+        "eot": writer.add_eot_token_id,
         "unk": writer.add_unk_token_id,
         "pad": writer.add_pad_token_id,
     }

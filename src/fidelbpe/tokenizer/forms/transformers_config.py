@@ -18,6 +18,10 @@ def _write(export: Export) -> Files:
     }
     for role, token in export.roles.items():
         config[f"{role}_token"] = token
+    end_of_turn = export.end_of_turn()
+    if end_of_turn:
+        config["eot_token"] = end_of_turn
+        config["extra_special_tokens"] = {"eot_token": end_of_turn}  # Where transformers 4 looks for it.
     # Beside some models' config.json, such as Qwen 2's, transformers 5 ignores `tokenizer_class` and takes that model's
     # class, which puts in its own splitting rule unless it finds this key. Despite its name, the key lets no code run.
     config["trust_remote_code"] = True
