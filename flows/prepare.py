@@ -1,11 +1,13 @@
 """The stages that every flow starts with: ingest, normalize and dedupe. `fidelbpe prepare` runs them alone."""
 
+import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
+import polars as pl
 from prefect import unmapped
 from prefect.futures import PrefectFuture
 
@@ -28,6 +30,8 @@ from fidelbpe.tasks.ingest import ingest
 from fidelbpe.tasks.normalize import normalize
 from fidelbpe.tasks.runtime.ledger import StageAccount
 from fidelbpe.tasks.runtime.run import Run, run_of
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -160,13 +164,14 @@ def _strip_recurring_lines(run: Run, clean: Sequence[SourceTasks], config: Confi
     counted = dedupe_lines.count.map(run.workspaces(labels), cleaned, partitions=unmapped(partitions))
     partition_labels = [f"part {number + 1}" for number in range(partitions)]
     totals = dedupe_lines.add_up.map(run.workspaces(partition_labels), _regrouped(counted), wait_for=counted)
+    upstream: list[PrefectFuture[Any]] = list(totals)
     stripped = dedupe_lines.strip.map(
         run.workspaces(labels),
         cleaned,
         _regrouped(totals),
         least_spread=unmapped(config.dedupe.least_spread),
         settings=unmapped(config.normalize),
-        wait_for=totals,
+        wait_for=upstream,
     )
 
     remaining = iter(stripped)
@@ -266,6 +271,18 @@ def prepare_to_file(
         audits = audit.of_sources(results)
         stages = run.ledger.stages()
         return Prepared(output=output, documents=documents, corpus=audits, stages=stages)
+
+
+def prepare_to_table(config: Config, *, config_file: str | None) -> pl.LazyFrame:
+    """What `fidelbpe.prepare` returns."""
+    config = training_config.completed(config, config_file)
+    config = sources.with_default_data(config, allow_sample=False)
+    with run_of(config) as run:
+        results = prepare_corpus(run, sources.find(config), config).sources
+    advice = audit.crawl_advice(audit.of_sources(results))
+    if advice:
+        log.warning("%s", advice)
+    return writing.lazily(results, general=config.input)
 
 
 def _run_until(run: Run, inputs: Sequence[SourceFiles], config: Config, *, last_stage: str) -> list[SourceResults]:

@@ -2,13 +2,14 @@ import json
 import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import fidelbpe
 from fidelbpe import InputError
-from tests.support import prose, run, write
+from tests.support import SAMPLE, prose, run, sample, write
 
 
 @pytest.fixture
@@ -144,3 +145,60 @@ def test_a_folder_named_like_a_ready_made_tokenizer_hides_it_only_if_it_holds_on
     assert fidelbpe.load("amharic").vocab_size == ready_made_size
     trained["word"].save("amharic")
     assert fidelbpe.load("amharic").vocab_size == 1500 != ready_made_size
+
+
+def test_prepare_gives_the_rows_of_the_command(cli, corpus):
+    write("small.yaml", ["shard_mb: 0.02", "normalize: {min_length: 50}"])
+    cli("prepare", "small.yaml", "--data", corpus, "--output", "clean.parquet")
+    expected = pl.read_parquet("clean.parquet")
+    documents = fidelbpe.prepare(files=corpus, config="small.yaml", out="store")
+    assert isinstance(documents, pl.LazyFrame) and Path("store/checkpoints").is_dir()
+
+    # A later call must not change what an earlier frame holds.
+    others = fidelbpe.prepare([corpus / "a.txt"], config={"normalize": {"max_length": 49}}, out="store").collect()
+    assert 0 < others["text"].str.len_chars().max() <= 49
+    is_held_out = pl.col("split") == "heldout"
+    for query in (
+        lambda rows: rows,
+        lambda rows: rows.head(250).filter(is_held_out).select("text"),
+        lambda rows: rows.filter(is_held_out).head(25).select("id"),
+        lambda rows: rows.select(pl.len()),
+    ):
+        assert query(documents).collect().equals(query(expected))
+    with pytest.raises(fidelbpe.InputError, match="files is empty"):
+        fidelbpe.prepare(files=[])
+
+
+def test_evaluate_gives_the_figures_of_the_command(cli, trained):
+    files = [SAMPLE / "tir.txt", SAMPLE / "amh.txt"]
+    done = cli("evaluate", "amharic", "horn", "--data", *files, "--reference", SAMPLE / "eng.txt", "--json")
+    table = fidelbpe.evaluate(["amharic", "horn"], files=files, reference=SAMPLE / "eng.txt")
+    expected = [
+        (tokenizer["name"], text, figures["tokens"], figures.get("cost_against_reference"))
+        for tokenizer in json.loads(done.out)["tokenizers"]
+        for text, figures in tokenizer["texts"].items()
+    ]
+    assert len(expected) == 6
+    assert table.select("tokenizer", "text", "tokens", "cost_against_reference").rows() == expected
+
+    word = trained["word"]
+    [row] = fidelbpe.evaluate(word, files=files[0]).to_dicts()
+    assert row["tokens"] == sum(map(len, word.encode_batch(sample("tir"))))
+    assert fidelbpe.evaluate([word, word], files=files[0])["tokenizer"].n_unique() == 2
+
+
+def test_load_copies_a_tokenizer_of_another_library(trained):
+    import tokenizers
+    import transformers
+
+    ours = trained["phrase"]
+    ours.save("saved")
+    stock = tokenizers.Tokenizer.from_file("saved/tokenizer.json")
+    stock.enable_truncation(3)
+    auto = transformers.AutoTokenizer.from_pretrained("saved", eos_token="<pad>", chat_template="{{ messages }}")
+    text = f"{sample()[0]} <s>"
+    assert fidelbpe.load(stock).encode(text) == fidelbpe.load(auto).encode(text) == ours.encode(text)
+    assert stock.truncation and stock.encode("<s>").ids == [ours.bos_id]
+    assert (fidelbpe.load(auto).eos_id, fidelbpe.load(auto).chat_template) == (ours.pad_id, "{{ messages }}")
+    with pytest.raises(fidelbpe.InputError, match="Can't load a dict"):
+        fidelbpe.load({})

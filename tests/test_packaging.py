@@ -21,8 +21,8 @@ MODULES = {
 }
 # Each may import only those after it. flows/serving.py is a promised alias, which stands with the commands.
 LAYERS = """
-    __main__ cli flows.serving server flows tasks plan compat release __init__ api report evaluation method weights
-    extension bpe corpus tokenizer config storage text errors
+    __main__ cli compat __init__ api flows.serving server flows tasks plan release report evaluation method weights
+    extension bpe corpus tokenizer config storage text errors version
 """.split()  # noqa: SIM905
 
 
@@ -77,7 +77,7 @@ def test_only_flows_tasks_and_the_server_import_prefect():
 
 def test_only_the_packages_face_is_loose():
     loose = {path.stem for path in (ROOT / "src/fidelbpe").glob("*.py")}
-    assert loose == {"__init__", "__main__", "api", "compat", "errors", "method", "plan"}
+    assert loose == {"__init__", "__main__", "api", "compat", "errors", "method", "plan", "version"}
 
 
 @pytest.fixture

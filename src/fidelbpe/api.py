@@ -1,24 +1,32 @@
-"""The two entry points of the Python API. Heavy libraries load only when one needs them."""
+"""The entry points of the Python API. Heavy libraries load only when one needs them."""
 
 import gc
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fidelbpe.errors import InputError
 from fidelbpe.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Location = str | os.PathLike[str]
 # How many new objects start a garbage collection while training. Python's own threshold is at most a few thousand.
 _TRAINING_GC_THRESHOLD = 1_000_000
 
 
-def load(model: Location) -> Tokenizer:
-    """Load a release folder, `releases/NAME`, a tokenizer file in any exported form, a URL or a Hub id."""
+def load(model: Location | Any) -> Tokenizer:
+    """Load a release folder, `releases/NAME`, a tokenizer file in any exported form, a URL or a Hub id.
+
+    A tokenizer of `tokenizers` or `transformers` is copied, and stays as it is.
+    """
     from fidelbpe.tokenizer import loading
 
-    return loading.load(os.fspath(model))
+    if isinstance(model, str | os.PathLike):
+        return loading.load(os.fspath(model))
+    return loading.from_object(model)
 
 
 @contextmanager
@@ -69,6 +77,87 @@ def train(
         }
     )
     return standalone.train(texts, config)
+
+
+def prepare(
+    files: Location | Sequence[Location] | None = None,
+    *,
+    config: Location | Mapping[str, Any] | None = None,
+    out: Location | None = None,
+) -> "pl.LazyFrame":
+    """Read, clean and deduplicate a corpus, as `fidelbpe prepare` does. Its rows stay in the checkpoints in `out`.
+
+    `config` is a config file, or its keys as a dictionary. `files` and `out` take the place of its own.
+    """
+    from fidelbpe.config import merging
+    from fidelbpe.server import environment
+
+    environment.configure()
+    from fidelbpe.flows.prepare import prepare_to_table
+
+    overrides: dict[str, Any] = {}
+    if files is not None:
+        overrides["data"] = _as_some_paths(files)
+    if out is not None:
+        overrides["out"] = os.fspath(out)
+    if config is None or isinstance(config, Mapping):
+        return prepare_to_table(merging.validated({**(config or {}), **overrides}), config_file=None)
+    config_file = os.fspath(config)
+    return prepare_to_table(merging.load(config_file, overrides), config_file=config_file)
+
+
+def evaluate(
+    models: Any,
+    files: Location | Sequence[Location],
+    *,
+    reference: Location | None = None,
+    columns: Sequence[str] = (),
+    input: Mapping[str, Any] | None = None,
+    **settings: Any,
+) -> "pl.DataFrame":
+    """Measure tokenizers on files, as `fidelbpe evaluate` does. The table has a row for each tokenizer and text.
+
+    `models` is anything that `load` takes, a list of such, or a dictionary that gives each a name.
+    `settings` are those of the config's `evaluate` section, such as `sample_mb`.
+    """
+    from fidelbpe.config import merging
+    from fidelbpe.evaluation import on_files
+
+    reference_path = None if reference is None else os.fspath(reference)
+    config = merging.validated(
+        {
+            "input": {"columns": columns, **(input or {})},
+            "evaluate": {"files": _as_some_paths(files), "reference": reference_path, **settings},
+        }
+    )
+    tokenizers = {name: load(model) for name, model in _by_name(models).items()}
+    if not tokenizers:
+        raise InputError("models is empty. Name at least one tokenizer.")
+    return on_files.as_table(on_files.measure(tokenizers, config))
+
+
+def _by_name(models: Any) -> Mapping[str, Any]:
+    from fidelbpe.corpus.find import sources
+    from fidelbpe.storage import credentials
+
+    if isinstance(models, Mapping):
+        return models
+    listed = list(models) if isinstance(models, list | tuple) else [models]
+    names = []
+    for model in listed:
+        if isinstance(model, str | os.PathLike):
+            names.append(credentials.stripped(os.fspath(model)))
+        else:
+            names.append(getattr(model, "name_or_path", None) or "tokenizer")
+    return dict(zip(sources.unique(names), listed, strict=True))
+
+
+def _as_some_paths(files: Location | Sequence[Location]) -> list[str]:
+    """An empty list, as from a glob that matched nothing, must not stand for the default data."""
+    paths = _as_paths(files)
+    if not paths:
+        raise InputError("files is empty. Name at least one file, folder, glob or URL.")
+    return paths
 
 
 def _as_paths(files: Location | Sequence[Location] | None) -> list[str]:

@@ -1,12 +1,14 @@
-"""Tables of documents as one .jsonl, .parquet or .txt file."""
+"""Tables of documents as one .jsonl, .parquet or .txt file, or as one lazy frame."""
 
 import itertools
+import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+from polars.io.plugins import register_io_source
 
 from fidelbpe import storage
 from fidelbpe.config.input import Input
@@ -37,6 +39,26 @@ def documents(sources: Sequence[SourceResults], *, general: Input) -> Iterator[p
     """What the last stage that ran has kept. `general` has the settings of a source that has none of its own."""
     kept_types = _kept_types(sources, general)
     return (table for source in sources for table in _documents_of(source, kept_types))
+
+
+def lazily(sources: Sequence[SourceResults], *, general: Input) -> pl.LazyFrame:
+    """The same documents, read a batch at a time whenever the frame is collected."""
+
+    def tables(
+        columns: list[str] | None, predicate: pl.Expr | None, row_limit: int | None, _batch_size: int | None
+    ) -> Iterator[pl.DataFrame]:
+        rows_left = sys.maxsize if row_limit is None else row_limit
+        for table in documents(sources, general=general):
+            table = table.head(rows_left)
+            rows_left -= len(table)
+            if predicate is not None:
+                table = table.filter(predicate)
+            yield table if columns is None else table.select(columns)
+            if rows_left == 0:
+                return
+
+    first_table = next(documents(sources, general=general))
+    return register_io_source(tables, schema=first_table.schema)
 
 
 def _kept_types(sources: Sequence[SourceResults], general: Input) -> dict[str, str]:

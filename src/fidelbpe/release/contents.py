@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-import fidelbpe
 from fidelbpe.evaluation.gates import GateReport
 from fidelbpe.evaluation.metrics import Metrics
 from fidelbpe.release import provenance, redacting, training_config
@@ -14,6 +13,7 @@ from fidelbpe.release.served import Release
 from fidelbpe.report import card, page
 from fidelbpe.storage import digests, versioned
 from fidelbpe.storage.manifests import CARD_FILE, CONFIG_FILE, MANIFEST, METRICS_FILE, REPORT_FILE, Manifest
+from fidelbpe.version import __version__
 
 
 def as_judged(metrics: Metrics, report: GateReport, version: str | None) -> Metrics:
@@ -92,7 +92,7 @@ class Contents:
     def _manifest(self, files: Mapping[str, bytes]) -> Manifest:
         candidate = self.candidate
         return Manifest(
-            fidelbpe=fidelbpe.__version__,
+            fidelbpe=__version__,
             name=candidate.name,
             version=self.version,
             created=datetime.now(UTC).isoformat(timespec="seconds"),

@@ -4,7 +4,9 @@ import io
 import json
 import os
 import re
+import tempfile
 from collections.abc import Mapping
+from typing import Any
 
 import tokenizers
 
@@ -40,6 +42,22 @@ def load(model: str) -> Tokenizer:
     model = credentials.stripped(model)
     files = read_files(model)
     return from_files(files, name=model)
+
+
+def from_object(model: Any) -> Tokenizer:
+    """A tokenizer of `tokenizers` or `transformers` goes through its own saved form, so that it is not changed."""
+    if isinstance(model, Tokenizer):
+        return model
+    kind = type(model).__name__
+    if hasattr(model, "to_str"):
+        return from_files({JSON_FILE: model.to_str().encode()}, name=kind)
+    if not hasattr(model, "special_tokens_map"):
+        raise InputError(f"Can't load a {kind}. Give a name, a path, or a tokenizer of `tokenizers` or `transformers`.")
+    with tempfile.TemporaryDirectory(prefix="fidelbpe-") as folder:
+        model.save_pretrained(folder)
+        if not os.path.exists(join(folder, JSON_FILE)):
+            raise InputError(f"This {kind} has no tokenizer.json. Load it with use_fast=True, or give its folder.")
+        return from_files(_read_from_folder(folder, COMPANIONS), name=kind)
 
 
 # From a name to files
