@@ -20,7 +20,7 @@ PEERS = Path(__file__).with_name("peers.py")
 _MEASURE = """
 import os, subprocess, sys
 _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=sys.stderr).pid, 0)
-print(usage.ru_maxrss)
+print(usage.ru_maxrss, usage.ru_utime + usage.ru_stime)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
@@ -29,6 +29,7 @@ sys.exit(os.waitstatus_to_exitcode(status))
 class Cost:
     seconds: float
     megabytes: float
+    cpu_seconds: float
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -51,12 +52,18 @@ def run(*command: object, env: Mapping[str, str] | None = None) -> Cost:
         if done.returncode:
             log.seek(0)
             sys.exit(f"{' '.join(map(str, command))} failed:\n{log.read()[-3000:]}")
-    return Cost(seconds, int(done.stdout) * (1 if sys.platform == "darwin" else 1024) / 1e6)
+    peak, cpu_seconds = map(float, done.stdout.split())
+    peak_bytes = peak if sys.platform == "darwin" else peak * 1024
+    return Cost(seconds, megabytes=peak_bytes / 1e6, cpu_seconds=cpu_seconds)
 
 
 def typical(costs: Sequence[Cost]) -> Cost:
     """The median time and the highest peak."""
-    return Cost(statistics.median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs))
+    return Cost(
+        seconds=statistics.median(cost.seconds for cost in costs),
+        megabytes=max(cost.megabytes for cost in costs),
+        cpu_seconds=statistics.median(cost.cpu_seconds for cost in costs),
+    )
 
 
 def train_command(corpus: Path, size: int, recipe: str, out: Path) -> Command:

@@ -82,5 +82,32 @@ def datatrove(folder: str, language: str, work: str) -> None:
         LocalPipelineExecutor(steps, tasks, min(tasks, cores), logging_dir=logs, start_method="fork").run()
 
 
+def fineweb2(folder: str, work: str) -> None:
+    """datatrove's three filters as FineWeb-2 sets them, on every core. `folder` has a folder for each language."""
+    from datatrove.executor import LocalPipelineExecutor
+    from datatrove.pipeline import filters
+    from datatrove.pipeline.readers import JsonlReader
+    from datatrove.pipeline.writers import JsonlWriter
+
+    settings = json.loads(Path(__file__).with_name("fineweb2.json").read_bytes())
+    for language in sorted(os.listdir(folder)):
+        limits = settings[language]
+        repetition = {key: limits[key] for key in ("dup_line_frac", "top_n_grams", "dup_n_grams")}
+        turned_off = dict.fromkeys(("dup_para_frac", "dup_line_char_frac", "dup_para_char_frac"), 0)
+        lines = {key: limits[key] for key in ("line_punct_thr", "new_line_ratio")}
+        words = {
+            key: limits[key] for key in ("min_avg_word_length", "max_avg_word_length", "max_non_alpha_words_ratio")
+        }
+        code = f"{language}_Ethi"
+        steps = [
+            JsonlReader(f"{folder}/{language}"),
+            filters.GopherRepetitionFilter(language=code, **repetition, **turned_off),
+            filters.FineWebQualityFilter(language=code, short_line_thr=999, char_duplicates_ratio=0.1, **lines),
+            filters.GopherQualityFilter(language=code, stop_words=limits["stop_words"].split(), **words),
+            JsonlWriter(f"{work}/kept", output_filename=language + "${rank}.jsonl", compression=None),
+        ]
+        LocalPipelineExecutor(steps, os.cpu_count(), logging_dir=f"{work}/logs-{language}", start_method="fork").run()
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

@@ -4,7 +4,6 @@ import html
 import io
 import itertools
 import json
-import resource
 import shutil
 import tarfile
 import tempfile
@@ -127,10 +126,7 @@ WRITERS: dict[str, Writer] = {
 def cpu_seconds(data: Path, work: Path, *, until: str) -> float:
     shutil.rmtree(work / "store", ignore_errors=True)
     options = ("--until", until, "--out", work / "store", "--output", work / "out.parquet")
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    harness.run(*harness.FIDELBPE, "prepare", "--data", data, *options)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return (after.ru_utime + after.ru_stime) - (before.ru_utime + before.ru_stime)
+    return harness.run(*harness.FIDELBPE, "prepare", "--data", data, *options).cpu_seconds
 
 
 def main() -> None:

@@ -1,21 +1,26 @@
 """The manual's examples run as written, and its tables and links match the code."""
 
 import os
+import random
 import re
 import shlex
 import shutil
 import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
 import yaml
 
+import fidelbpe
 from fidelbpe.cli import arguments, main
 from fidelbpe.config import merging
 from fidelbpe.config.section import Section
 from fidelbpe.config.settings import Config
 from fidelbpe.config.training import Extend
-from tests.support import BIN, ROOT, SAMPLE, run
+from tests import needs
+from tests.corpus import test_crawls
+from tests.support import BIN, ROOT, SAMPLE, run, write_jsonl
 
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 # `.ci/run` runs the make targets itself.
@@ -102,3 +107,22 @@ def test_links_lead_somewhere():
                 headings = re.findall(r"^#+ (.*)", re.sub(r"\]\(.*?\)", "", linked.read_text("utf-8")), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings], page
     assert all(f"(docs/{page})" in text("README.md") for page in PAGES if page != "README.md")
+
+
+@needs.torch
+def test_the_crawl_page_goes_from_junk_to_a_training_step(cli, capsys):
+    pages = [test_crawls.framed(seed) for seed in range(60)]
+    junk = [make(random.Random(0)) for _, make in test_crawls.JUNK.values()]
+    write_jsonl("data/sample/crawl.jsonl", [{"text": page} for page in pages + junk])
+    shutil.copytree(ROOT / "configs", "configs")
+    for _, code in blocks("crawls.md", "sh"):
+        for command in plain_commands(code):
+            cli(*command)
+    shards = pl.read_parquet("shards/*.parquet")
+    texts = fidelbpe.load("artifacts/releases/crawl").decode_batch(shards["input_ids"].to_list())
+    assert len(texts) == len(pages) and not any(test_crawls.MENU in each for each in texts)
+
+    [training_step] = re.findall(r"^```python\n(.*?)^```", text("crawls.md"), re.DOTALL | re.MULTILINE)
+    exec(training_step, {})
+    before, after = re.search(r"from ([\d.]+) to ([\d.]+)", capsys.readouterr().out).groups()
+    assert float(after) < float(before)
