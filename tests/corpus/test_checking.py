@@ -30,6 +30,13 @@ def tagged(line, tag):
         (lambda number, line: f"0:{number % 60:02}\n{line}", "time codes"),
         (lambda number, line: f"tr_{number}_tr01001 {line}", "an id at the start"),
         (lambda number, line: f"{number:05} {line}", "an id at the start"),
+        (lambda number, line: tagged(line, "/noun"), "tags after words"),
+        (lambda number, line: f"[b]{line}[/b]", "markup"),
+        (lambda number, line: f"[{line}](https://a.example)", "Markdown"),
+        (lambda number, line: f"12/03/2023, 10:{number % 60:02} - ሀ: {line}", "time codes"),
+        (lambda number, line: f"{{{number}}}{{{number + 9}}}{line}", "time codes"),
+        (lambda number, line: f"menu.item{number}={line}", "an id at the start"),
+        (lambda number, line: f'( amh_{number} "{line}" )', "an id at the start"),
         (lambda number, line: f"{line} (rec_{number:03})", "an id at the end"),
     ],
 )
@@ -97,3 +104,9 @@ def test_one_short_file_that_looks_misread_does_not_stop_a_large_folder(cli, cle
         write(f"corpus/{number}.txt", [MANY[number]])
     write("corpus/odd.txt", [f"[[{line}]]" for line in LINES[:3]])
     assert "odd.txt: 100%" in cli("prepare", "--data", "corpus", "--output", "out.txt", code=code).err
+
+
+def test_a_long_document_is_checked_past_its_start():
+    garbled = [line.encode().decode("cp1252", "replace") for line in MANY[10:200]]
+    with pytest.raises(InputError, match="encoding is wrong"):
+        read(write("a.txt", MANY[:10] + garbled), document="file")

@@ -68,6 +68,15 @@ def test_a_table_gives_its_text_however_it_was_saved(texts, delimiter, titles, h
             [WORDS[0], ENGLISH[0], WORDS[1], ENGLISH[1]],
         ),
         ("a.txt", ["1 ሰላም", "2 ነው", "", "1 ደህና", "2 ነኝ"], ["ሰላም ነው", "ደህና ነኝ"]),
+        ("a.csv", ["id,text", f'1,"{ONE} \\"ሀ\\", {TWO}"'], [f'{ONE} "ሀ", {TWO}']),
+        ("a.csv", ["id,text", f'1,"{ONE} \\""ሀ"" {TWO}"'], [f'{ONE} \\"ሀ" {TWO}']),
+        ("a.csv", ["'id','text'", f"'1','{ONE}, ''ሀ'' ለ'", f"'2','{TWO}'"], [f"{ONE}, 'ሀ' ለ", TWO]),
+        (
+            "a.txt",
+            ["notes, text, and images", "were kept, he said", *ENGLISH],
+            ["notes, text, and images", "were kept, he said", *ENGLISH],
+        ),
+        ("a.jsonl", [json.dumps({"body": line, "image": {"text": "by AP"}}) for line in LINES], LINES),
         ("a.conll", ["O\tሰላም", "B-LOC\tአዲስ", "", "O\tደህና"], ["ሰላም አዲስ", "ደህና"]),
         ("a.conll", ["# id 7", "#ሰላም O", "# O", "2016 B-DATE", "ነው O"], ["#ሰላም # 2016 ነው"]),
         ("a.conll", ["doc_1 0 ሰላም NN", "doc_1 1 ነው VB"], ["ሰላም ነው"]),
@@ -234,3 +243,13 @@ def test_train_says_what_it_left_out_of_a_file_and_can_take_it_whole():
         fidelbpe.train(files=[path], vocab_size=400)
     whole = fidelbpe.train(files=[path], vocab_size=400, input={"format": "txt"})
     assert whole.backend.data == fidelbpe.train(lines, vocab_size=400).backend.data
+
+
+def test_a_delimiter_that_the_file_lacks_is_refused():
+    with pytest.raises(InputError, match="another character parts its cells"):
+        read(write("a.csv", ["id,text", f"1,{ONE}", f"2,{TWO}"]), delimiter=";")
+
+
+def test_lists_in_a_pandas_frame_are_read():
+    frame = pl.DataFrame({"title": ["a b"], "text": [[ONE, TWO]]}).to_pandas()
+    assert list(in_memory.texts(frame, (), warn=print)) == [ONE, TWO]

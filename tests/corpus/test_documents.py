@@ -77,6 +77,18 @@ FRAME = '<nav><a href="/">ዜና</a> መነሻ ገጽ</nav><ul><li><a href="/a">
             [f"{ONE}\n{TWO}"],
         ),
         ("a.html", f"<![if !IE]><nav><pre>{ONE}\n{TWO}</pre><script>if (a<b) go()</script>", [f"{ONE}\n{TWO}"]),
+        ("a.html", f"<div><button><div>ክፈት</div>ዝጋ</div>{ONE}<button>ላክ<p>{TWO}</button>", [f"{ONE}\n{TWO}"]),
+        ("a.html", f"<div class='post category-social'>{ONE}</div><p>{TWO}<p>{THREE}", [f"{ONE}\n{TWO}\n{THREE}"]),
+        ("a.html", FRAME + "".join(f"<div class=share>{line}</div>" for line in LINES), ["\n".join(LINES)]),
+        ("a.html", f"<article>{ONE}<aside class=footnote>{TWO}</aside></article>", [f"{ONE}\n{TWO}"]),
+        ("a.vtt", f"WEBVTT\n\n0:01.0 --> 0:02.0\n\ncue-2\n0:03.0 --> 0:04.0\n{ONE}", [ONE]),
+        (
+            "a.xml",
+            f'<resources><string translatable="false">k</string><string name="a">{ONE}</string></resources>',
+            [ONE],
+        ),
+        ("a.xml", f"<resources><item>{ONE}</item><item>{TWO}</item></resources>", [ONE, TWO]),
+        ("a.txt", "<!-- a -->\n" * 60 + "\n".join(LINES), ["<!-- a -->"] * 60 + LINES),
     ],
 )
 def test_text_without_its_markup(name, content, expected):
@@ -103,6 +115,7 @@ def test_a_word_document_says_that_its_page_header_was_left_out():
     document.sections[0].header.paragraphs[0].text = THREE
     document.add_paragraph(ONE).paragraph_format.tab_stops.add_tab_stop(100)
     document.add_table(1, 1).cell(0, 0).text = TWO
+    document.add_paragraph().add_run(THREE).font.hidden = True
     document.save("a.docx")
     reading_log = ReadingLog()
     assert read("a.docx", reading_log) == [ONE, TWO]
@@ -175,3 +188,16 @@ def test_a_page_in_a_crawl_may_state_its_encoding_and_keeps_its_url(cli):
     cli("prepare", "--data", "a.warc", "--output", "out.jsonl", "--set", "input.keep=url")
     [row] = read_jsonl("out.jsonl")
     assert (row["text"], row["url"]) == ("déjà vu", "http://a.example/")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.po", f'msgid "a"\nmsgstr "{ONE}'.encode(), "cut short"),
+        ("a.docx", zipped({"word/document.xml": b"<document><altChunk/></document>"}), "embedded page"),
+        ("a.csv", f"label~text\na~{ONE}\nb~{TWO}".encode(), "input.delimiter"),
+    ],
+)
+def test_a_file_that_would_lose_text_or_keep_labels_is_refused(name, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(write_bytes(name, content))

@@ -69,6 +69,10 @@ def _kept_types(sources: Sequence[SourceResults], general: Input) -> dict[str, s
     for name in names:
         if name not in found_types:
             others = sorted({field for report in reports for field in report.left_out})
+            if name in others:
+                raise InputError(
+                    f"input.keep can't carry {name!r}, which is in XML or in another record than the text."
+                )
             advice = suggestion(name, others) if others else ""
             raise InputError(f"input.keep names {name!r}, which no file has as a field. {advice}".strip())
     return {name: found_types[name] for name in names}

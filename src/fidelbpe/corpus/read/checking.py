@@ -21,6 +21,7 @@ _DOCUMENTS_TRIED_FIRST = 24
 _FEWEST_IN_FIRST_TRY = 2
 _SCRAMBLING_FACTOR = 0x9E3779B9  # From the golden ratio, so that no pattern in the lines hides from it.
 _SAMPLED_CHARACTERS = 300
+_LONG_DOCUMENT_CHARACTERS = 5000
 _EXAMPLE_CHARACTERS = 80
 # A document of several lines has a fault if this share of them do.
 _FAULTY_LINES_SHARE = 0.3
@@ -42,36 +43,69 @@ class _Markup:
     is_id: bool = False  # Each document has another.
 
 
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns))
+
+
 _TAG = r"(?:[A-Z][A-Z$+-]{0,7}|[BI]-[A-Z]+)"
+_TAGGED_WORD = "|".join(
+    [
+        rf"[^\sA-Z/_|][/_|\\]{_TAG}",  # ቤት/NN
+        rf"[^\sA-Z/_|] ?<{_TAG}>",  # ቤት <N>
+        r"[^\x00-\x7f][/_][a-z]{1,8}",  # ቤት/noun
+    ]
+)
 _MARKUP = (
-    _Markup("tags after words", re.compile(rf"(?:[^\sA-Z/_|](?:[/_|]{_TAG}| ?<{_TAG}>)(?: |$).*?){{2}}")),
+    _Markup("tags after words", re.compile(rf"(?:(?:{_TAGGED_WORD})(?: |$).*?){{2}}")),
     _Markup(
         "markup",
-        re.compile(r"</?[A-Za-z][\w:-]*(?:\s[^<>=]*=[^<>]*|\s*/?)>|&(?:#x?[0-9a-fA-F]+|amp|quot|apos|nbsp|lt|gt);"),
+        _any_of(
+            r"</?[A-Za-z][\w:-]*(?:\s[^<>=]*=[^<>]*|\s*/?)>",  # <a href="x">
+            r"&(?:#x?[0-9a-fA-F]+|amp|quot|apos|nbsp|lt|gt);",
+        ),
         removed_by="html",
     ),
-    _Markup("a wiki's markup", re.compile(r"\[\[.*\]\]|\{\{.*\}\}|'''"), removed_by="markdown"),
-    # The commands of USFM, TeX and RTF, escapes such as \u1200, and records that were printed as text.
+    _Markup("a wiki's markup", _any_of(r"\[\[.*\]\]", r"\{\{.*\}\}", "'{3}"), removed_by="markdown"),
+    _Markup("Markdown", _any_of(r"\]\(https?://", r"\*\*\w[^*]*\*\*"), removed_by="markdown"),
     _Markup(
-        "markup", re.compile(r"^\s*\{?\\[a-z]+\d?\b|\\[a-z]+\{|(?:\\[ux][0-9a-fA-F]{2,4}){2}|^\[?\{['\"]\w+['\"]:")
+        "markup",
+        _any_of(
+            r"^\s*\{?\\[a-z]+\d?\b|\\[a-z]+\{",  # The commands of USFM, TeX and RTF.
+            r"(?:\\[ux][0-9a-fA-F]{2,4}){2}",  # \u1200\u1201
+            r"^\[?\{['\"]\w+['\"]:",  # {'text': ...
+            r"\[/(?:[biu]|url|quote|color|size)\]",  # A forum's [b]bold[/b].
+        ),
     ),
-    # A time code may have a line of its own, so it is in fewer of them.
-    _Markup("time codes", re.compile(r"^[\[(]?\d+:\d\d(?::\d\d|[.,]\d{2,3}\b|[\])]|$)|\d --> \d"), share=0.25),
+    _Markup(
+        "time codes",
+        _any_of(
+            r"^[\[(]?\d+:\d\d(?::\d\d|[.,]\d{2,3}\b|[\])]|$)",  # [01:02] and 0:01:02
+            r"\d --> \d",
+            r"^\{\d+\}\{\d*\}",  # {100}{180}
+        ),
+        share=0.25,  # A time code may have a line of its own, so it is in fewer of them.
+    ),
+    _Markup("time codes", re.compile(r"^\[?\d+[/.-]\d+[/.-]\d+,? \d+:\d\d")),  # A chat's 12/03/2023, 10:10.
     # A plain number, as in "12. ", is how prose numbers a list.
     _Markup(
         "an id at the start",
-        re.compile(
-            r"^(?:(?=[!-~]*[A-Za-z])(?=[!-~]*\d)[!-~]{4,}|0\d{2,}|\d{6,}|\d+[-_:]\d[\d_:-]*)\s(?=\s*\S)|^\d+[;|\t]"
+        _any_of(
+            r"^(?=[!-~]*[A-Za-z])(?=[!-~]*\d)[!-~]{4,}\s+(?=\S)",  # amh_0001 and a space
+            r"^(?:0\d{2,}|\d{6,}|\d+[-_:]\d[\d_:-]*)\s+(?=\S)",  # 007, 123456 or 1-2, and a space
+            r"^[A-Za-z_-]*\d+(?:[;|\t]|,(?=[^\s\d]))",  # 12; and doc12,
+            r'^\( ?[A-Za-z_-]*\d+ "',  # ( amh_0001 "
+            r"^[A-Za-z][A-Za-z\d._-]* ?=",  # menu.title=
         ),
         share=0.8,
         is_id=True,
     ),
+    # (amh_0001)
     _Markup("an id at the end", re.compile(r"\s\(?[A-Za-z][A-Za-z_-]*\d[\dA-Za-z_-]+\)?$"), share=0.8, is_id=True),
 )
 
 
 class DocumentSample:
-    """The starts of some documents from all over a file, whose length is not known beforehand.
+    """Excerpts of some documents from all over a file, whose length is not known beforehand.
 
     Each document's number is scrambled, and those with the lowest results are in the sample.
     """
@@ -79,13 +113,13 @@ class DocumentSample:
     def __init__(self) -> None:
         self.documents = 0
         self.total_bytes = 0
-        self._starts: dict[int, str] = {}  # By scrambled number, the lowest first.
+        self._excerpts: dict[int, str] = {}  # By scrambled number, the lowest first.
 
     def add(self, texts: pa.Array) -> None:
         for position in self._positions_to_try(len(texts)):
             text = texts[position].as_py() or ""
-            self._starts[_scrambled(self.documents + position)] = text[:_SAMPLED_CHARACTERS]
-        self._starts = dict(sorted(self._starts.items())[:_SAMPLED_DOCUMENTS])
+            self._excerpts[_scrambled(self.documents + position)] = _excerpts_of(text)
+        self._excerpts = dict(sorted(self._excerpts.items())[:_SAMPLED_DOCUMENTS])
         self.documents += len(texts)
         self.total_bytes += texts.nbytes
 
@@ -94,13 +128,24 @@ class DocumentSample:
         if count <= _DOCUMENTS_TRIED_FIRST:
             return range(count)
         scrambled = _scrambled(np.arange(self.documents, self.documents + count))
-        is_full = len(self._starts) == _SAMPLED_DOCUMENTS
-        positions = np.flatnonzero(scrambled < max(self._starts)) if is_full else np.arange(count)
+        is_full = len(self._excerpts) == _SAMPLED_DOCUMENTS
+        positions = np.flatnonzero(scrambled < max(self._excerpts)) if is_full else np.arange(count)
         lowest_first = positions[np.argsort(scrambled[positions])]
         return lowest_first[:_SAMPLED_DOCUMENTS].tolist()
 
     def lines_by_document(self) -> list[list[str]]:
-        return [start.strip().split("\n") for start in self._starts.values() if start.strip()]
+        return [text.strip().split("\n") for text in self._excerpts.values() if text.strip()]
+
+
+def _excerpts_of(text: str) -> str:
+    """Its start and, if it is long, the starts of some lines further in."""
+    excerpts = [text[:_SAMPLED_CHARACTERS]]
+    if len(text) > _LONG_DOCUMENT_CHARACTERS:
+        for fraction in (0.25, 0.5, 0.75):
+            line_end = text.find("\n", int(fraction * len(text)))
+            if line_end != -1:
+                excerpts.append(text[line_end + 1 : line_end + 1 + _SAMPLED_CHARACTERS])
+    return "\n".join(excerpts)
 
 
 def _scrambled(numbers: Any) -> Any:

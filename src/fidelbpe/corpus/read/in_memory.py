@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -44,10 +45,17 @@ def _strings_or_rows(items: Any) -> Iterable[Any]:
     # These two are pandas's, which need not be installed.
     if hasattr(items, "itertuples"):
         names = [str(name) for name in items.columns]
-        return (fields.by_position(row, names) for row in items.itertuples(index=False))
+        if len(set(names)) < len(names):
+            raise InputError("Two columns of texts have the same name. Rename one.")
+        return (fields.by_position(_with_lists(row), names) for row in items.itertuples(index=False))
     if hasattr(items, "dropna"):
         return items.dropna()
     return items
+
+
+def _with_lists(row: Sequence[Any]) -> list[Any]:
+    """pandas holds the lists of a Parquet file as arrays."""
+    return [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in row]
 
 
 def _checked_strings(items: Iterable[Any]) -> Iterator[str]:

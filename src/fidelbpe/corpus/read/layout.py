@@ -17,6 +17,8 @@ class FileLayout:
 
     delimiter: str | None = None  # NO_DELIMITER in a table of one column.
     is_padded: bool = False  # A space follows each delimiter.
+    quote: str = '"'
+    escape: str | None = None  # What comes before a quote inside a cell, if that is not a second quote.
     may_span_lines: bool = True  # A quoted cell may have several lines.
     header: int | None = None  # Its line, or NO_HEADER.
     column_names: tuple[str, ...] | None = None  # For records that are rows of cells. Empty if they have no names.

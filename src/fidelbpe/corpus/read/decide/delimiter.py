@@ -31,18 +31,48 @@ _OPTIONAL_CELL_WEIGHT = 0.9
 _NEARLY_ALL = 0.9
 # Cells of several lines are usual in a file if one row in this many has one.
 _ROWS_PER_MULTILINE_CELL = 5
+_LINES_FOR_QUOTING = 100
+_SINGLE_QUOTED_CELL = re.compile(r"(?:^|[,;|])'[^\"]*'(?:$|[,;|])")
+_JOINED_NAMES = re.compile(r"\w+(?:[~:^#$@]+\w+)+|(?:id|label)(?: +\w+)+", re.IGNORECASE)
 _THOUSANDS = re.compile(r"\d{3}\b")
 
 
 def added_to(layout: FileLayout, file: LocalFile) -> FileLayout:
+    layout = _with_quoting(layout, file.head)
     delimiter = file.settings.delimiter
     if delimiter == AUTO:
         delimiter = _declared(file) or _likeliest(layout, file)
+        if delimiter == NO_DELIMITER:
+            _refuse_joined_names(file.head)
+    elif delimiter != NO_DELIMITER and delimiter not in file.head and _likeliest(layout, file) != NO_DELIMITER:
+        raise Unreadable(f"input.delimiter is {delimiter!r}, but another character parts its cells.")
     layout, sample = _tried(replace(layout, delimiter=delimiter), file)
     if delimiter == NO_DELIMITER and layout.format == "tsv":
         # A TSV of one column is often plain lines, where two stray quotes would join all the rows between them.
         return replace(layout, may_span_lines=_are_multiline_cells_usual(sample))
     return layout
+
+
+def _with_quoting(layout: FileLayout, head: str) -> FileLayout:
+    """Spark writes a quote inside a cell as \\", and some databases put their cells in single quotes."""
+    if layout.format == "tsv":
+        return layout
+    lines = [line for line in head.split("\n", _LINES_FOR_QUOTING)[1:-1] if line.strip()]
+    if lines and _share([_SINGLE_QUOTED_CELL.search(line) for line in lines]) >= _NEARLY_ALL:
+        layout = replace(layout, quote="'")
+    # In a file that doubles its quotes, a backslash before one is a part of the text.
+    escaped_quotes = len(re.findall(rf"\\{layout.quote}(?![,;|\n])", head))
+    doubled_quotes = len(re.findall(rf"[^\\,;|\n]{layout.quote * 2}", head))
+    is_doubled_after_backslash = re.search(rf"\\{layout.quote * 2}[^,;|\n]", head)
+    if escaped_quotes > doubled_quotes and not is_doubled_after_backslash:
+        return replace(layout, escape="\\")
+    return layout
+
+
+def _refuse_joined_names(head: str) -> None:
+    first_line, _, _ = head.strip().partition("\n")
+    if _JOINED_NAMES.fullmatch(first_line) and "text" in re.split(r"\W+", first_line.lower()):
+        raise Unreadable(f"its header {first_line!r} seems to have several names. Name their input.delimiter.")
 
 
 def _declared(file: LocalFile) -> str | None:

@@ -1,5 +1,6 @@
 """What a file holds, where its name says too little: .txt, .xml and .json."""
 
+import csv
 import json
 import re
 from collections import Counter
@@ -21,7 +22,7 @@ _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:')
 _FIRST_LINES_OF_INDENTED_JSON = ("[", "{", "[{")
 _MARKUP_START = re.compile(
     r"""
-    \s* (?: <\?.*?\?>\s* | <!--.*?-->\s* )*     # Declarations and comments.
+    \s* (?: <\?.*?\?>\s* | <!--.*?-->\s* )*+    # Declarations and comments, with no going back into them.
     (?: <!doctype\s+ | < ) (?:\w+:)? (?P<root>\w+)
     """,
     re.IGNORECASE | re.DOTALL | re.VERBOSE,
@@ -30,9 +31,9 @@ _FORMAT_OF_XML_ROOT = {
     "mediawiki": "mediawiki",
     "tmx": "tmx",
     "html": "html",
-    "resources": "android",
     "worddocument": "wordxml",
 }
+_ANDROID_RESOURCE = re.compile(r"<(?:string|string-array|plurals|color|dimen|style)\s[^<>]*name=")
 _WORD_NAMESPACE = "wordprocessingml"
 _WIKIEXTRACTOR_START = re.compile(r'\s*<doc id="[^\n]*title="[^\n]*>\n')
 _SUBTITLES_START = re.compile(r"\s*(?:WEBVTT|\[Script Info\]|\d+\s*\n[\d:,.]+ *--> *\d)")
@@ -78,6 +79,8 @@ def _format_inside_xml(head: str) -> str:
         return "wordxml"
     if _WIKIEXTRACTOR_START.match(head):
         return "wikiextractor"
+    if root == "resources" and _ANDROID_RESOURCE.search(head):
+        return "android"
     return _FORMAT_OF_XML_ROOT.get(root, "xml")
 
 
@@ -163,14 +166,17 @@ def _is_table(lines: list[str], delimiter: str) -> bool:
 
 
 def _has_header_with_text(lines: list[str]) -> bool:
-    """Whether a line near the top is such as "id;text", and the lines below it have the same delimiter."""
+    """Whether a line near the top is such as "id;text", and the rows below it have a cell for each name."""
     for position, line in enumerate(lines[:_LINES_SEARCHED_FOR_HEADER]):
         if "text" not in line.lower():
             continue
         for delimiter in "\t,;|":
             names = [fields.folded(cell).strip('"') for cell in line.split(delimiter)]
             is_header = len(names) > 1 and "text" in names and not any(map(fields.is_sentence, names))
-            if is_header and all(delimiter in later_line for later_line in lines[position + 1 : position + 2]):
+            if not is_header:
+                continue
+            rows = csv.reader(lines[position:], delimiter=delimiter)
+            if _nearly_all([len(row) >= len(names) for row in rows]):
                 return True
     return False
 
@@ -183,9 +189,9 @@ def with_word_column(file: LocalFile, layout: FileLayout) -> FileLayout:
     named = [name for name in map(fields.folded, file.settings.columns) if name in columns]
     wordy = [name for name, cells in columns.items() if _are_words(cells)]
     is_indexed = _nearly_all([len(row) > 1 and row[0][:1].isdigit() for row in rows])
-    otherwise = "column2" if is_indexed else "column1"
-    [word_column, *_] = [*named, *wordy, otherwise]
-    return replace(layout, fields=(word_column,))
+    usual = "column2" if is_indexed else "column1"
+    best_first = [*named, *wordy, usual]
+    return replace(layout, fields=(best_first[0],))
 
 
 def _are_words(cells: Sequence[str]) -> bool:

@@ -23,7 +23,7 @@ _SEVERAL_WORDS = re.compile(
     r"|[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]{6}"  # Or a run of Thai, Khmer, Chinese and the like, which have none.
 )
 _WORD = re.compile(r"[^\x00-\x7f]|^[A-Za-z'.!?-]+$")
-_URL_OR_DATE = re.compile(r"\w+://\S+$|\d{4}-\d\d-\d\d")
+_URL_OR_DATE = re.compile(r"\w+://\S+$|<a [^<>]*>[^<>]*</a>$|\d{4}-\d\d-\d\d")
 _DIGIT = re.compile(r"\d")
 _LAST_LATIN_LETTER = "\u024f"
 

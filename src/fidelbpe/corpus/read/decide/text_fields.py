@@ -25,6 +25,8 @@ _CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _NEVER_GUESSED = re.compile(r"entities\.|^aside\.")
 # Beside prose, a column of Latin words is more likely names or codes, unless it is this share of the text.
 _GLOSSARY_SHARE = 0.1
+# With more of the prose than this in other fields, a nested `text` is a caption or a choice of answer.
+_MOST_BESIDE_NESTED_TEXT = 0.7
 
 Fields = Mapping[str, FieldCounts]
 
@@ -73,16 +75,24 @@ def _fields_named(column: str, found: Survey) -> list[str]:
 def _fields_called_text(counts: Fields) -> list[str]:
     """`text` at any depth. A nested one must be prose of its own, since the word also names captions and answers."""
     paths = []
-    for path, field_counts in counts.items():
+    for path in counts:
         if not fields.is_called_text(path) or _NEVER_GUESSED.search(fields.folded(path)):
             continue
         if "." not in path:
             paths.append(path)
-        elif field_counts.is_prose() and not field_counts.is_excerpts():
+        elif _is_main_prose(path, counts):
             # A chat's `content` is either a string or parts that have a `text`.
             parent, _, _ = path.rpartition(".")
             paths += [parent, path] if parent in counts else [path]
     return paths
+
+
+def _is_main_prose(path: str, counts: Fields) -> bool:
+    field_counts = counts[path]
+    if not field_counts.is_prose() or field_counts.is_excerpts():
+        return False
+    others = [other for other in counts if not fields.is_called_text(other)]
+    return _share_of_prose(others, counts) <= _MOST_BESIDE_NESTED_TEXT
 
 
 def _fields_with_prose(counts: Fields, layout: FileLayout) -> list[str]:

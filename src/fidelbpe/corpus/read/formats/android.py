@@ -19,6 +19,8 @@ def read(file: LocalFile, layout: FileLayout, reading_log: ReadingLog) -> Batche
 
 def _strings(file: LocalFile) -> Iterator[str]:
     for resource in markup.elements_named(file, "string", *_LISTS):
+        if resource.get("translatable") == "false":  # Such as a key or an address.
+            continue
         elements = list(resource) if markup.name_of(resource) in _LISTS else [resource]
         for element in elements:
             written = markup.single_spaced("".join(element.itertext()))

@@ -34,7 +34,14 @@ def rows(file: LocalFile, layout: FileLayout) -> Iterator[Row]:
     feeder = _LineFeeder(lines)
     # After each stray quote, a new reader starts at the next line.
     while True:
-        reader = csv.reader(feeder.feed(), delimiter=delimiter, skipinitialspace=layout.is_padded, strict=True)
+        reader = csv.reader(
+            feeder.feed(),
+            delimiter=delimiter,
+            quotechar=layout.quote,
+            escapechar=layout.escape,
+            skipinitialspace=layout.is_padded,
+            strict=True,
+        )
         try:
             for cells in reader:
                 spans_lines = len(feeder.row_lines) > 1

@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element
 import webencodings
 
 from fidelbpe.corpus.read import containers, decoding, markup
+from fidelbpe.corpus.read.decoding import Unreadable
 from fidelbpe.corpus.read.layout import FileLayout
 from fidelbpe.corpus.read.records import Batches, LocalFile, ReadingLog, batches_of_texts
 
@@ -36,6 +37,8 @@ def read(file: LocalFile, layout: FileLayout, reading_log: ReadingLog) -> Batche
 
 def _paragraphs(blocks: Iterator[str], reading_log: ReadingLog) -> Iterator[str]:
     for element, ancestors in markup.elements_as_they_end(blocks):
+        if markup.name_of(element) == "altchunk":
+            raise Unreadable("a part of it is an embedded page. Open it in Word and save it, which converts that part.")
         if markup.name_of(element) != "p":
             continue
         text = _text_in(element)
@@ -55,8 +58,17 @@ def _text_in(element: Element) -> str:
     name = markup.name_of(element)
     if name == "t":
         return element.text or ""
-    if name in _UNSEEN_ELEMENTS:
+    if name in _UNSEEN_ELEMENTS or (name == "r" and _is_hidden(element)):
         return ""
     if name in _CHARACTER_ELEMENTS:
         return _CHARACTER_ELEMENTS[name]
     return "".join(map(_text_in, element))
+
+
+def _is_hidden(run: Element) -> bool:
+    """A run's first child has its properties, where <w:vanish w:val="0"/> means that it is shown after all."""
+    properties = list(run[0]) if len(run) > 0 else []
+    for setting in properties:
+        if markup.name_of(setting) == "vanish":
+            return {"0", "false"}.isdisjoint(setting.attrib.values())
+    return False

@@ -18,6 +18,9 @@ def read(file: LocalFile, layout: FileLayout, reading_log: ReadingLog) -> Batche
 def _translations(file: LocalFile, reading_log: ReadingLog) -> Iterator[Document]:
     # polib takes a string for a path if there is such a file, which a last line of its own rules out.
     source = decoding.whole_text(file.text_blocks()) + "\n\n"
+    _, _, last_line = source.rstrip().rpartition("\n")
+    if not last_line.startswith("#") and not last_line.endswith('"') and last_line:
+        raise Unreadable("it is cut short in the middle of a string. Get the file again.")
     try:
         catalogue = polib.pofile(source, encoding="utf-8")
     except OSError as error:

@@ -8,6 +8,7 @@ from fidelbpe.corpus.read.layout import FileLayout
 from fidelbpe.corpus.read.records import Batches, Document, LocalFile, ReadingLog, batches_of
 
 _TIMES = re.compile(r"\s*\d[\d:,.]*\s*--?>\s*\d")
+_CUE_NAME = re.compile(r"[A-Za-z_-]*\d[\dA-Za-z_-]*")
 _STYLE = re.compile(r"</?[A-Za-z\d][^<>\n]*>|\{\\[^{}]*\}")
 _SUBSTATION_START = "[Script Info]"
 _SUBSTATION_CELLS = 10  # The last is the text, in which a comma parts nothing.
@@ -33,8 +34,8 @@ def _timed_cues(file: LocalFile, reading_log: ReadingLog) -> Iterator[Document]:
     text_lines: list[str] = []
     for number, line in file.numbered_lines():
         has_times = _TIMES.match(line)
-        if has_times and text_lines and text_lines[-1].isdigit():
-            text_lines.pop()  # No blank line came, so this is the next cue's number.
+        if has_times and text_lines and _CUE_NAME.fullmatch(text_lines[-1]):
+            text_lines.pop()  # The cue had no text or no blank line after it, so this is the next one's name.
         # Some files have a blank line between the times and the text.
         is_end = has_times or (text_lines and not line.strip())
         if cue_line and is_end:
@@ -45,7 +46,7 @@ def _timed_cues(file: LocalFile, reading_log: ReadingLog) -> Iterator[Document]:
             cue_line = number
         elif cue_line and line.strip():
             text_lines.append(line.strip())
-        elif " " in line.strip():
+        elif " " in line.strip() or not line.isascii():
             reading_log.omit("lines outside the cues", line)
     if cue_line:
         yield Document(cue_line, "\n".join(text_lines))

@@ -49,7 +49,10 @@ def _pages(file: LocalFile, reading_log: ReadingLog) -> Iterator[Document]:
         reading_log.records += 1
         try:
             page = _decoded(_unpacked(body, headers), content_type, number=reading_log.records)
-        except (UnicodeError, OSError):
+        except OSError:
+            reading_log.bad.append(BadRecord(reading_log.records, "a compressed page that is cut short or damaged"))
+            continue
+        except UnicodeError:
             reading_log.bad.append(BadRecord(reading_log.records, "not in the encoding that it states"))
             continue
         text = page.replace("\r\n", "\n").strip() if "plain" in content_type else pages.main_text(page, reading_log)
