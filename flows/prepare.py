@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -12,6 +11,7 @@ from prefect import unmapped
 from prefect.futures import PrefectFuture
 
 from fidelbpe import storage
+from fidelbpe.config.cleaning import Normalize
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus import audit, shards, writing
 from fidelbpe.corpus.audit import SourceAudit
@@ -108,9 +108,9 @@ def normalize_shards(run: Run, raw: Sequence[SourceTasks], config: Config) -> li
     submitted = []
     for tasks in raw:
         source = tasks.found.source
-        settings = normalization.settings_for(
-            config.normalize, homophones=source.homophones, is_evaluation=tasks.found.is_evaluation
-        )
+        settings = _settings_of(tasks, config)
+        if config.dedupe.lines and not tasks.found.is_evaluation:
+            settings = normalization.before_lines_are_counted(settings)
         cleaned: list[PrefectFuture[Cleaned]] = []
         for label, ingested in zip(tasks.labels, tasks.ingested, strict=True):
             raw_shards = ingested.result().shards
@@ -122,13 +122,18 @@ def normalize_shards(run: Run, raw: Sequence[SourceTasks], config: Config) -> li
             )
         audit.review_reading(tasks.results())  # Logs what was skipped, and stops the run if no file had text.
         submitted.append(replace(tasks, cleaned=cleaned))
-    return submitted
+    return _strip_recurring_lines(run, submitted, config) if config.dedupe.lines else submitted
+
+
+def _settings_of(tasks: SourceTasks, config: Config) -> Normalize:
+    found = tasks.found
+    return normalization.settings_for(
+        config.normalize, homophones=found.source.homophones, is_evaluation=found.is_evaluation
+    )
 
 
 def deduplicate(run: Run, clean: Sequence[SourceTasks], config: Config) -> Corpus:
     """Drop the copies across all sources, and hold some documents out. Evaluation files come first in `clean`."""
-    if config.dedupe.lines:
-        clean = _strip_recurring_lines(run, clean, config)
     batches = _sign_batches(run, clean, config)
     matched = _match_near_copies(run, batches, config) if config.dedupe.remove == "near" else []
     judged = dedupe.judge.submit(
@@ -165,19 +170,25 @@ def _strip_recurring_lines(run: Run, clean: Sequence[SourceTasks], config: Confi
     partition_labels = [f"part {number + 1}" for number in range(partitions)]
     totals = dedupe_lines.add_up.map(run.workspaces(partition_labels), _regrouped(counted), wait_for=counted)
     upstream: list[PrefectFuture[Any]] = list(totals)
-    stripped = dedupe_lines.strip.map(
-        run.workspaces(labels),
-        cleaned,
-        _regrouped(totals),
-        least_spread=unmapped(config.dedupe.least_spread),
-        settings=unmapped(config.normalize),
-        wait_for=upstream,
-    )
 
-    remaining = iter(stripped)
-    return evaluation_files + [
-        replace(tasks, cleaned=list(islice(remaining, len(tasks.cleaned)))) for tasks in source_tasks
-    ]
+    finished = []
+    labels_and_totals = zip(labels, _regrouped(totals), strict=True)
+    for tasks in source_tasks:
+        stripped = []
+        for first in tasks.cleaned:
+            label, own_totals = next(labels_and_totals)
+            future = dedupe_lines.strip.submit(
+                run.workspace(label),
+                first,
+                own_totals,
+                least_spread=config.dedupe.least_spread,
+                lang=tasks.found.source.lang,
+                settings=_settings_of(tasks, config),
+                wait_for=upstream,
+            )
+            stripped.append(future)
+        finished.append(replace(tasks, cleaned=stripped))
+    return evaluation_files + finished
 
 
 def _regrouped(results: Sequence[PrefectFuture[dedupe_lines.LineCounts]]) -> list[list[Ref]]:

@@ -153,20 +153,24 @@ def tokenize_as_planned(plan: TokenizingPlan) -> ShardsWritten:
 
 def _refuse_unknown_text(tokenizer_name: str, batches: Sequence[Tokenized]) -> None:
     """Each source is judged alone, so that a large one in a known script can't hide a small one."""
-    text_tokens: Counter[str] = Counter()
-    unknown_tokens: Counter[str] = Counter()
-    for batch in batches:
+    for source in dict.fromkeys(batch.source for batch in batches):
+        own_batches = [batch for batch in batches if batch.source == source]
+        unknown_tokens = sum(batch.unknown_tokens for batch in own_batches)
+        text_tokens = sum(batch.text_tokens for batch in own_batches)
         # Text that a tokenizer drops makes no token, so there can be more unknowns than tokens.
-        text_tokens[batch.source] += max(batch.text_tokens, batch.unknown_tokens)
-        unknown_tokens[batch.source] += batch.unknown_tokens
-
-    for source_name, count in unknown_tokens.items():
-        share = count / max(text_tokens[source_name], 1)
-        if share > _MAX_UNKNOWN_SHARE:
-            raise InputError(
-                f"With {tokenizer_name}, {share:.0%} of the tokens of {source_name} are unknown, and the limit is "
-                f"{_MAX_UNKNOWN_SHARE:.0%}. No shards were written. Give it the missing tokens with `fidelbpe extend`."
-            )
+        token_share = unknown_tokens / max(text_tokens, unknown_tokens, 1)
+        text_bytes = sum(batch.text_bytes for batch in own_batches)
+        byte_share = sum(batch.lost_bytes for batch in own_batches) / max(text_bytes, 1)
+        if token_share > _MAX_UNKNOWN_SHARE:
+            problem = f"{token_share:.0%} of the tokens of {source} are unknown"
+        elif byte_share > _MAX_UNKNOWN_SHARE:
+            problem = f"{byte_share:.0%} of the bytes of {source} are in documents that it largely reads as unknown"
+        else:
+            continue
+        raise InputError(
+            f"With {tokenizer_name}, {problem}, and the limit is {_MAX_UNKNOWN_SHARE:.0%}. No shards were written. "
+            "Give it the missing tokens with `fidelbpe extend`."
+        )
 
 
 def _manifest(plan: TokenizingPlan, model: StoredModel, batches: Sequence[Tokenized]) -> ShardManifest:

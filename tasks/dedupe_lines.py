@@ -7,17 +7,15 @@ own keys back, so no task holds more than one shard or one partition.
 from collections import Counter
 from dataclasses import dataclass, replace
 
-import polars as pl
 from prefect import task
 
 from fidelbpe.config.cleaning import Normalize
 from fidelbpe.corpus import shards
-from fidelbpe.corpus.clean import filters, normalization
+from fidelbpe.corpus.clean import cleaning, normalization
 from fidelbpe.corpus.dedupe import recurring_lines
 from fidelbpe.corpus.shards import Cleaned
 from fidelbpe.storage.checkpoints import Ref, Result
 from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
-from fidelbpe.text import unicode_scripts
 
 
 @dataclass(frozen=True)
@@ -53,30 +51,27 @@ def add_up(workspace: Workspace, counts: list[Ref]) -> LineCounts:
 @task(name="dedupe-lines-strip", tags=["dedupe"], **OPTIONS)
 @checkpointed
 def strip(
-    workspace: Workspace, cleaned: Cleaned, totals: list[Ref], *, least_spread: int, settings: Normalize
+    workspace: Workspace,
+    first: Cleaned,
+    totals: list[Ref],
+    *,
+    least_spread: int,
+    lang: str | None,
+    settings: Normalize,
 ) -> Cleaned:
-    """Remove the recurring lines from one shard, and put what is left of each changed page to the filters again."""
+    """Remove the recurring lines from one shard. Only then are its pages labelled and filtered, by their own text."""
     checkpoint = workspace.checkpoint
-    documents = cleaned.shard.file.table()
+    documents = first.shard.file.table()
     before = documents["text"]
     after = recurring_lines.removed(before, shards.read(totals), least_spread=least_spread)
-    rules = dict(cleaned.rules)
-    if (before != after).any():
-        rules["recurring_lines"] = normalization.effect_of(before, after)
+    removal = {"recurring_lines": normalization.effect_of(before, after)} if (before != after).any() else {}
+    second = cleaning.cleaned(documents.with_columns(text=after), checkpoint, lang=lang, settings=settings)
 
-    stripped = documents.with_columns(text=after)
-    changed = stripped.filter(before != after)
-    judged = filters.judged(changed, settings, stated_langs=changed["lang"])
-    rejects = filters.rejects(judged)
-    kept = stripped.join(rejects, on="id", how="anti", maintain_order="left")
-    dropped = Counter(cleaned.dropped) + Counter(shards.count_reasons(judged))
     return replace(
-        cleaned,
-        shard=shards.store(checkpoint, "documents", kept),
-        rejects=checkpoint.put_table("rejects", pl.concat([cleaned.rejects.table(), rejects])),
-        dropped=dict(dropped),
-        drop_examples=shards.examples_of_drops(judged) | cleaned.drop_examples,
-        rules=rules,
-        scripts=unicode_scripts.letters_by_script(kept["text"]),
-        would_change={key: count for key, count in cleaned.would_change.items() if key != "dedupe.lines"},
+        second,
+        rejects=checkpoint.put_table("all-rejects", shards.read([first.rejects, second.rejects])),
+        dropped=dict(Counter(first.dropped) + Counter(second.dropped)),
+        drop_examples=second.drop_examples | first.drop_examples,
+        rules=shards.sum_effects([first.rules, removal, second.rules]),
+        would_change={key: count for key, count in second.would_change.items() if key != "dedupe.lines"},
     )

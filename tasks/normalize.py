@@ -1,73 +1,15 @@
 """The stage normalize: language labels, cleaning rules and filters."""
 
-import polars as pl
 from prefect import task
 
 from fidelbpe.config.cleaning import Normalize
-from fidelbpe.corpus import shards
-from fidelbpe.corpus.clean import filters, languages, normalization, quality
-from fidelbpe.corpus.dedupe import recurring_lines
+from fidelbpe.corpus.clean import cleaning
 from fidelbpe.corpus.shards import Cleaned, Shard
 from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
-from fidelbpe.text import unicode_scripts
-
-_SAMPLED_DOCUMENTS = 200
 
 
 @task(name="normalize", tags=["normalize"], **OPTIONS)
 @checkpointed
 def normalize(workspace: Workspace, shard: Shard, *, lang: str | None, settings: Normalize) -> Cleaned:
     """Label, clean and filter one shard. `lang` is the one that its source states."""
-    documents = shard.file.table()
-    # A document keeps the language that its file gave it. Otherwise it gets its source's, or else a detected one.
-    stated_lang = pl.lit(lang, pl.String)
-    documents = documents.with_columns(pl.col("lang").fill_null(stated_lang))
-    stated_langs = documents["lang"]
-    if settings.detects_language and documents["lang"].has_nulls():
-        detected = languages.detect(documents["text"])
-        documents = documents.with_columns(pl.col("lang").fill_null(detected))
-
-    texts, rule_effects = normalization.normalize_labelled(documents, settings)
-    documents = documents.with_columns(text=texts)
-
-    judged = filters.judged(documents, settings, stated_langs=stated_langs)
-    kept = filters.kept(judged)
-
-    # The audit checks a stated language against the text, so stated labels can't be what it counts.
-    were_labels_detected = settings.detects_language and not lang
-    language_mix = _count_labels(kept["lang"]) if were_labels_detected else _estimate_languages(kept["text"])
-    return Cleaned(
-        shard=shards.store(workspace.checkpoint, "documents", kept),
-        rejects=workspace.checkpoint.put_table("rejects", filters.rejects(judged)),
-        dropped=shards.count_reasons(judged),
-        drop_examples=shards.examples_of_drops(judged),
-        rules=rule_effects,
-        scripts=unicode_scripts.letters_by_script(kept["text"]),
-        languages=language_mix,
-        would_change=_estimate_changes(kept, settings),
-    )
-
-
-def _count_labels(labels: pl.Series) -> dict[str, int]:
-    counts = labels.value_counts()
-    return dict(sorted(counts.rows()))  # Each row is (label, count).
-
-
-def _estimate_languages(texts: pl.Series) -> dict[str, int]:
-    """The documents in each language, judging by a sample."""
-    step = len(texts) // _SAMPLED_DOCUMENTS + 1
-    sample = texts.gather_every(step)
-    sample_counts = _count_labels(languages.detect(sample))
-    # Each sampled document stands for `step` of them.
-    return {lang: count * step for lang, count in sample_counts.items()}
-
-
-def _estimate_changes(documents: pl.DataFrame, settings: Normalize) -> dict[str, int]:
-    """How many documents the settings for a crawl would drop or shorten, judging by a sample."""
-    step = len(documents) // _SAMPLED_DOCUMENTS + 1
-    sample = documents.gather_every(step)
-    estimates = {"dedupe.lines": recurring_lines.count_with_recurring(sample["text"]) * step}
-    if not settings.quality:
-        findings = quality.findings(sample["text"], stated_langs=sample["lang"])
-        estimates["normalize.quality"] = findings["reason"].count() * step
-    return estimates
+    return cleaning.cleaned(shard.file.table(), workspace.checkpoint, lang=lang, settings=settings)

@@ -18,6 +18,8 @@ from fidelbpe.tasks.runtime.caching import OPTIONS, Effect, Workspace, checkpoin
 from fidelbpe.text.language_codes import UNKNOWN
 from fidelbpe.tokenizer.stored import StoredModel
 
+_LOST_SHARE = 0.2
+
 
 @dataclass(frozen=True)
 class TokenShard:
@@ -35,6 +37,8 @@ class Tokenized(Result):
     splits: dict[str, TokenShard]  # `train`, `heldout` or both.
     text_tokens: int  # Without the tokens around the documents.
     unknown_tokens: int
+    text_bytes: int
+    lost_bytes: int  # Of the documents in which many tokens are unknown.
 
     def files_as(self, number: int) -> dict[str, Ref]:
         """The files by their names in the output folder, such as train-00003.parquet for the batch with number 3."""
@@ -58,6 +62,8 @@ def tokenize(
     ids, lengths = encoder.encode(backend, documents["text"])
     text_tokens = len(ids)
     unknown_tokens = encoder.count_unknown(backend, documents["text"], ids)
+    document_bytes = documents["text"].str.len_bytes().to_numpy().astype(np.int64)
+    lost_bytes = document_bytes[_is_lost(ids, lengths, unknown_id=backend.unknown_id)].sum()
     ids, lengths = _framed(ids, lengths, framing)
 
     splits = {}
@@ -73,7 +79,21 @@ def tokenize(
         )
         files = {suffix: workspace.checkpoint.put(f"{split}.{suffix}", data) for suffix, data in contents.items()}
         splits[split] = TokenShard(files, languages=_sizes_by_language(langs, split_lengths))
-    return Tokenized(source, splits, text_tokens=text_tokens, unknown_tokens=unknown_tokens)
+    return Tokenized(
+        source,
+        splits,
+        text_tokens=text_tokens,
+        unknown_tokens=unknown_tokens,
+        text_bytes=int(document_bytes.sum()),
+        lost_bytes=int(lost_bytes),
+    )
+
+
+def _is_lost(ids: np.ndarray, lengths: np.ndarray, *, unknown_id: int | None) -> np.ndarray:
+    """One unknown token can stand for a whole word, so a language can be lost in a small share of the tokens."""
+    unknown_positions = np.flatnonzero(ids == unknown_id)
+    documents = np.searchsorted(np.cumsum(lengths), unknown_positions, side="right")
+    return np.bincount(documents, minlength=len(lengths)) > _LOST_SHARE * lengths
 
 
 def _sizes_by_language(langs: pl.Series, lengths: np.ndarray) -> dict[str, SplitSize]:

@@ -45,6 +45,8 @@ def spam(chance):
 JUNK = {
     "menu in lines": ("menu or list", lambda chance: "\n".join(words(chance, 25))),
     "menu in a row": ("menu or list", lambda chance: " | ".join(words(chance, 25))),
+    "menu with no marks": ("no sentences", lambda chance: " ".join(words(chance, 30))),
+    "numbered links": ("menu or list", lambda chance: "\n".join(f"1. {word}" for word in words(chance, 9))),
     "tags": ("menu or list", lambda chance: "፣ ".join(words(chance, 25))),
     "one line many times": ("repeated text", lambda chance: f"{' '.join(words(chance, 9))}።\n" * 6),
     "spam": ("keyword spam", spam),
@@ -113,6 +115,31 @@ def test_a_page_that_was_copied_many_times_keeps_its_own_text():
     assert without_recurring([MENU] * 9) == [MENU] * 9
 
 
+def test_an_article_that_is_reposted_with_a_byline_or_carried_by_other_pages_is_not_lost():
+    article = "\n".join(map(page, (90, 91)))
+    reposts = [f"{MENU}\n{article}\nምንጭ፦ {' '.join(words(random.Random(seed), 6))}" for seed in range(6)]
+    kept = without_recurring(reposts + [framed(seed) for seed in range(20)])
+    assert all(text.startswith(article) for text in kept[:6])
+    kept = without_recurring([f"{page(seed)}\n{article}" for seed in range(6)])
+    assert sum(article in text for text in kept) == 1
+
+
+def test_verse_and_tables_lose_only_their_frames():
+    verses = ["\n".join(words(random.Random(seed), 15)) + f"\n| {seed} | 4.5 |" for seed in range(6)]
+    footer = prose(1)[0]
+    assert without_recurring([f"{MENU}\n{verse}\n{footer}" for verse in verses]) == verses
+
+
+def test_a_page_is_labelled_and_judged_without_its_frame(cli):
+    frame = "\n".join([*sample("eng")[:12], *[MENU] * 30])
+    amharic_frame = "\n".join(prose(5, seed=99))
+    texts = [f"{frame}\n{page(seed)}" for seed in range(6)]
+    texts += [f"{amharic_frame}\n{page(seed, lang)}" for lang in ("tir", "eng") for seed in range(4)]
+    write_jsonl("crawl.jsonl", [{"text": text} for text in texts])
+    cli(*PREPARE)
+    assert [row["lang"] for row in read_jsonl("clean.jsonl")] == ["amh"] * 6 + ["tir"] * 4
+
+
 def test_a_paragraph_that_many_pages_carry_stays_in_one():
     paragraph = " ".join(prose(5, seed=99))
     kept = without_recurring([f"{page(seed)}\n\n{paragraph}" for seed in range(8)])
@@ -169,7 +196,7 @@ def test_what_is_left_of_a_page_must_pass_the_filters_too(cli):
 
 
 def test_the_defaults_drop_none_of_it_and_name_the_config(cli, train, crawl):
-    advice = "normalize.quality would drop about 38% of its documents, and dedupe.lines would cut"
+    advice = "normalize.quality would drop about 42% of its documents, and dedupe.lines would cut"
     said = " ".join(cli("prepare", "--data", "crawl.jsonl", "--output", "all.jsonl").err.split())
     assert advice in said and "configs/crawl.yaml" in said
     assert len(read_jsonl("all.jsonl")) == 42 + 2 * len(JUNK)

@@ -2,6 +2,7 @@ import json
 import os
 import re
 import shutil
+import string
 import subprocess
 import sys
 from pathlib import Path
@@ -170,6 +171,16 @@ def test_a_tokenizer_that_does_not_know_the_script_is_refused_with_the_share(cli
     auto = AutoTokenizer.from_pretrained(base)
     ids = [i for row in read_jsonl("clean.jsonl") for i in auto.encode(row["text"], add_special_tokens=False)]
     assert int(stated[1]) == round(100 * ids.count(auto.unk_token_id) / len(ids))
+
+
+def test_a_language_that_is_lost_in_few_tokens_is_refused(cli):
+    letters = {letter: number for number, letter in enumerate(["<unk>", *string.printable])}
+    by_letter = tokenizers.Tokenizer(tokenizers.models.BPE(letters, [], unk_token="<unk>", fuse_unk=True))
+    by_letter.add_special_tokens(["<unk>", "</s>"])
+    by_letter.save("latin.json")
+    write("mixed.txt", prose(300, lang="eng") + prose(30))
+    error = cli("tokenize", "latin.json", "--data", "mixed.txt", *COMMAND[4:], code=2).err
+    assert "of the bytes of mixed.txt are in documents that it largely reads as unknown" in error
 
 
 def test_a_tokenizer_that_drops_what_it_does_not_know_is_refused(cli):

@@ -52,7 +52,13 @@ def test_a_plain_chat_is_plain_chatml_and_its_answers_are_the_targets(auto):
 def test_parts_are_joined_and_a_picture_is_not_lost_in_silence(auto):
     assert auto.apply_chat_template(CHATS["parts"], tokenize=False) == plainly([{"role": "user", "content": "ሰላም"}])
     with pytest.raises(Exception, match="takes only text"):
-        auto.apply_chat_template([{"role": "user", "content": [{"type": "image"}]}])
+        auto.apply_chat_template([{"role": "user", "content": [{"type": "image", "text": None}]}])
+
+
+@pytest.mark.parametrize("result", [{"temp": 22}, 0, 22.5])
+def test_a_result_that_is_no_text_is_written_as_json(auto, result):
+    rendered = auto.apply_chat_template([{"role": "tool", "content": result}], tokenize=False)
+    assert rendered == plainly([{"role": "tool", "content": json.dumps(result)}])
 
 
 @pytest.mark.parametrize("arguments", [{"ከተማ": "ጎንደር"}, '{"ከተማ": "ጎንደር"}'])
@@ -95,7 +101,7 @@ WITH_CALLS = (
 @pytest.mark.parametrize(
     ("template", "markers", "end_of_turn"),
     [
-        (FROM_ROLES, ["<|system|>", "<|user|>", "<|assistant|>", "<|tool|>"], "</s>"),
+        (FROM_ROLES, ["<|system|>", "<|user|>", "<|assistant|>", "<|tool|>", "<|ipython|>", "<|developer|>"], "</s>"),
         (NO_SYSTEM, ["<start_of_turn>", "<end_of_turn>"], "<end_of_turn>"),
         (WITH_CALLS, ["[TOOL_CALLS]"], None),
     ],

@@ -16,10 +16,11 @@ _ANSWER = f"{_SAMPLE}answer"
 _SYSTEM = {"role": "system", "content": _SAMPLE}
 _USER = {"role": "user", "content": _SAMPLE}
 _ASSISTANT = {"role": "assistant", "content": _ANSWER}
-_CALL = {"id": "sample123", "type": "function", "function": {"name": _SAMPLE, "arguments": {_SAMPLE: 1}}}
+_CALL = {"id": "sample123", "type": "function", "function": {"name": _SAMPLE, "arguments": {_SAMPLE: _SAMPLE}}}
 _TOOL = {"type": "function", "function": {"name": _SAMPLE, "description": _SAMPLE, "parameters": {"properties": {}}}}
 _CALLING = {"role": "assistant", "content": "", "tool_calls": [_CALL]}
 _RESULT = {"role": "tool", "content": _SAMPLE, "name": _SAMPLE, "tool_call_id": _CALL["id"]}
+_TEXT_PART = {"type": "text", "text": _SAMPLE}
 _PLAIN_CHAT = {"messages": [_USER, _ASSISTANT]}
 # A template may refuse some of these, such as those with a system message or a tool.
 _SAMPLE_CHATS: tuple[dict[str, Any], ...] = (
@@ -27,7 +28,9 @@ _SAMPLE_CHATS: tuple[dict[str, Any], ...] = (
     {"messages": [_USER, _ASSISTANT, _USER], "add_generation_prompt": True, "enable_thinking": False},
     {"messages": [_USER, _ASSISTANT | {"reasoning_content": _SAMPLE}], "enable_thinking": True},
     {"messages": [_USER, _CALLING, _RESULT, _ASSISTANT], "tools": [_TOOL]},
-    {"messages": [_USER | {"content": [{"type": "image"}, {"type": "text", "text": _SAMPLE}]}]},
+    {"messages": [_USER, _CALLING, _RESULT | {"role": "ipython"}], "builtin_tools": [_SAMPLE]},
+    {"messages": [_SYSTEM | {"role": "developer"}, _USER]},
+    *({"messages": [_USER | {"content": [{"type": kind}, _TEXT_PART]}]} for kind in ("image", "video", "audio")),
     _PLAIN_CHAT,
 )
 
@@ -35,7 +38,7 @@ _MARKER_FORMS = (
     r"<</?[A-Z]+>>",  # <<SYS>>
     r"<[|｜][^\s<>]+>|<[^\s<>]+[|｜]>",  # <|im_start|>, <｜User｜> and <turn|>
     r"</?[^\W\d][\w:]*>",  # <start_of_turn>
-    r"\[/?[A-Z][A-Z_]+\]|\[\|\w+\|\]",  # [INST] and [|user|]
+    r"\[[/a-z]?[A-Z][A-Z_]+\]|\[\|\w+\|\]",  # [INST], [gMASK] and [|user|]
 )
 _MARKER = re.compile("|".join(_MARKER_FORMS))
 # transformers adds this tag to Jinja. It only marks a part of the output, so a block that always runs can stand in.
@@ -65,8 +68,12 @@ def end_of_turn(template: str, *, roles: Mapping[str, str]) -> str | None:
     except jinja2.TemplateError:
         return None
     _, _, after_answer = text.partition(_ANSWER)
-    marker = _MARKER.match(after_answer.lstrip())
-    return marker[0] if marker else None
+    if not _MARKER.match(after_answer.lstrip()):
+        return None
+    # Some templates close the answer first, and then the turn.
+    following = _MARKER.findall(after_answer)
+    ends_of_turn = [marker for marker in following if "end_of_turn" in marker.lower()]
+    return ends_of_turn[0] if ends_of_turn else following[0]
 
 
 def _rendered_samples(template: str) -> Iterator[str]:

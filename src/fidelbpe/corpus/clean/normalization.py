@@ -201,6 +201,11 @@ def settings_for(general: Normalize, *, homophones: str | None, is_evaluation: b
     return general.model_copy(update=changes)
 
 
+def before_lines_are_counted(settings: Normalize) -> Normalize:
+    """Only the rules that make a page's lines. A menu would mislead the filters and the detector, so those wait."""
+    return Normalize(defaults=settings.defaults, html=settings.html, markdown=settings.markdown)
+
+
 def rules(settings: Normalize) -> list[CleaningRule]:
     """The rules that the settings turn on, in the order in which they run."""
     chosen: list[CleaningRule] = []

@@ -19,7 +19,7 @@ SHORT_SEGMENT_WORDS = 3
 PASSAGE_WORDS = 4
 RECENT_WORDS = 50
 
-# The classes of characters.
+# The classes of characters: a space, three of letters, a digit, four of marks, and a line's end.
 _SPACE = 0
 _ETHIOPIC = 1
 _OTHER_LETTER = 2
@@ -27,7 +27,7 @@ _UNSPACED_LETTER = 3  # Of Chinese, Thai and the like, which have no spaces to s
 _DIGIT = 4
 _SENTENCE_END = 5
 _PUNCTUATION = 6
-_SEPARATOR = 7  # It ends a segment if a space follows it.
+_SEPARATOR = 7  # It ends a segment.
 _SYMBOL = 8
 _LINE_END = 9
 
@@ -58,6 +58,7 @@ class PageFigures(NamedTuple):
     stray_marks: np.ndarray  # Symbols, digits and other scripts' letters inside Ethiopic words.
     marks_in_words: np.ndarray  # Punctuation between two Ethiopic letters, which prose has in "ዓ.ም" and "ጠ/ሚ".
     sentence_ends: np.ndarray
+    long_segments: np.ndarray  # In verse and in subtitles, each stands for a sentence.
     words_in_short_segments: np.ndarray
     words_in_short_items: np.ndarray
     words_in_repeats: np.ndarray  # Those that end a passage which the text has had before.
@@ -123,8 +124,10 @@ def _count_characters(points: np.ndarray, padded: np.ndarray, figures: PageFigur
             if _is_space(before) and _is_space(after):
                 figures.single_letters[text] += 1
         elif current == _SENTENCE_END:
-            is_in_abbreviation = points[position] == ord(".") and not _is_space(after)
-            if not is_in_abbreviation and before != _SENTENCE_END:
+            # As in "ዓ.ም", or after the number of a list's item.
+            is_after_number = before == _DIGIT and after != _LINE_END
+            is_mere_dot = points[position] == ord(".") and (is_after_number or not _is_space(after))
+            if not is_mere_dot and before != _SENTENCE_END:
                 figures.sentence_ends[text] += 1
         elif _is_stray(before, current, after):
             figures.stray_marks[text] += 1
@@ -166,12 +169,14 @@ def _count_words(points: np.ndarray, padded: np.ndarray, hashes: np.ndarray, fig
                 segment_words += 1
                 item_words += 1
                 state = 0
-        ends_segment = after == _LINE_END or (current == _SEPARATOR and after == _SPACE)
+        ends_segment = after in (_LINE_END, _SEPARATOR)
         if ends_segment:
             if segment_words <= SHORT_SEGMENT_WORDS:
                 figures.words_in_short_segments[text] += segment_words
+            else:
+                figures.long_segments[text] += 1
             segment_words = 0
-        if after >= _SENTENCE_END:  # Any mark, or the line's end.
+        if after in (_SENTENCE_END, _PUNCTUATION, _SEPARATOR, _SYMBOL, _LINE_END):
             if item_words <= SHORT_SEGMENT_WORDS:
                 figures.words_in_short_items[text] += item_words
             item_words = 0
@@ -199,7 +204,7 @@ def _count_repeats(hashes: np.ndarray, figures: PageFigures, text: int) -> None:
 
 @hot_helper
 def _is_letter(character_class: int) -> bool:
-    return _ETHIOPIC <= character_class <= _UNSPACED_LETTER
+    return character_class in (_ETHIOPIC, _OTHER_LETTER, _UNSPACED_LETTER)
 
 
 @hot_helper

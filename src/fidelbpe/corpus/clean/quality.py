@@ -11,7 +11,7 @@ from fidelbpe.text import garbling, language_codes, string_arrays
 
 # With fewer words a share says little, and a short text is often a heading or a greeting.
 _FEWEST_WORDS = 12
-_FEWEST_WORDS_FOR_A_LIST = 8
+_A_FEW_WORDS = 8
 _MANY_WORDS = 30
 _FEWEST_CHARACTERS = 40
 # A page with this many words of prose is worth keeping, however long its menu.
@@ -75,8 +75,10 @@ def _signs(texts: pl.Series, may_be_in_any_language: np.ndarray) -> list[_Sign]:
     is_ethiopic = page.ethiopic_letters > page.letters / 2
     has_spaces = page.unspaced_letters < page.letters / 4
     has_words = (page.words >= _FEWEST_WORDS) & has_spaces
+    has_a_few_words = (page.words >= _A_FEW_WORDS) & has_spaces
     has_many_words = has_words & (page.words >= _MANY_WORDS)
     has_little_prose = page.words - page.words_in_short_segments < _ENOUGH_PROSE_WORDS
+    words_per_sentence = page.words / np.maximum(page.sentence_ends + 1, page.long_segments)
     is_surely_uncommon = common_words.are_too_few(word_counts)
     return [
         _Sign(
@@ -91,6 +93,12 @@ def _signs(texts: pl.Series, may_be_in_any_language: np.ndarray) -> list[_Sign]:
             limit=0.6,
             applies=page.visible >= _FEWEST_CHARACTERS,
             is_minimum=True,
+        ),
+        _Sign(
+            "menu or list: over {} of the words are in very short lines",
+            figures=page.words_in_short_segments / words,
+            limit=0.65,
+            applies=has_words & has_little_prose,
         ),
         _Sign(
             "bad scan: over {} as many stray marks as words",
@@ -111,16 +119,10 @@ def _signs(texts: pl.Series, may_be_in_any_language: np.ndarray) -> list[_Sign]:
             applies=has_many_words,
         ),
         _Sign(
-            "menu or list: over {} of the words are in very short lines",
-            figures=page.words_in_short_segments / words,
-            limit=0.65,
-            applies=has_words & has_little_prose,
-        ),
-        _Sign(
             "menu or list: no sentence, and over {} of the words are in very short items",
             figures=page.words_in_short_items / words,
             limit=0.8,
-            applies=(page.words >= _FEWEST_WORDS_FOR_A_LIST) & (page.sentence_ends == 0) & has_spaces,
+            applies=has_a_few_words & (page.sentence_ends == 0),
         ),
         _Sign(
             "repeated text: over {} of it has come before",
@@ -139,7 +141,7 @@ def _signs(texts: pl.Series, may_be_in_any_language: np.ndarray) -> list[_Sign]:
             "keyword spam: over {} of the words repeat one just before",
             figures=page.recent_words / words,
             limit=0.65,
-            applies=has_words,
+            applies=has_a_few_words,
         ),
         _Sign(
             "random letters or another language: under {} of the words are common ones",
@@ -149,10 +151,17 @@ def _signs(texts: pl.Series, may_be_in_any_language: np.ndarray) -> list[_Sign]:
             is_minimum=True,
         ),
         _Sign(
-            "no sentences: over {} words for each full stop",
-            figures=page.words / (page.sentence_ends + 1),
+            "no sentences: over {} words for each full stop or line",
+            figures=words_per_sentence,
             limit=70,
             applies=has_words,
+            is_share=False,
+        ),
+        _Sign(
+            "no sentences: no full stop, and over {} words in a line",
+            figures=words_per_sentence,
+            limit=24,
+            applies=has_words & (page.sentence_ends == 0),
             is_share=False,
         ),
     ]

@@ -10,12 +10,19 @@ from fidelbpe.text import string_arrays
 
 # The memory of a task that adds up the counts grows with this.
 _TEXT_BYTES_PER_PARTITION = 500_000_000
-# A line of this many bytes is a sentence, and a page's rarest sentence is its own.
+# A line of this many bytes may be a sentence.
 _SENTENCE_BYTES = 60
-# A line that is at most this many times as widespread as that sentence came with it, as in a page that was copied.
+# A page is a *copy* if it has hardly more text of its own than a byline, and shares more sentences than a footer has.
+_BYLINE_BYTES = 150
+_FOOTER_BYTES = 200
+# A line that is at most this many times as widespread as a page's own text came with it.
 _SAME_SPREAD = 2
-# A longer line may be a paragraph of an article that many pages carry, so it stays in one of them.
-_LONG_LINE_BYTES = 400
+# A longer line, or so many sentences, may be from an article that many pages carry, and so stay in one of them.
+_PARAGRAPH_BYTES = 400
+_ARTICLE_BYTES = 1000
+_WIDEST_ARTICLE_SPREAD = 20  # Sentences that more pages share are a sidebar's headlines.
+_DOCUMENTS_FOR_ESTIMATE = 4000
+_CHARACTERS_OF_AN_EDGE = 200
 _NUMBER = r"[\d\x{1369}-\x{137c}]+(?:[.,:/-]\d+)*"
 
 
@@ -23,7 +30,10 @@ def lines_of(texts: pl.Series) -> pl.DataFrame:
     """A row for each `line`, with its `key` (none if blank), its `document` and that document's `fingerprint`."""
     documents = pl.DataFrame({"line": texts.str.split("\n"), "fingerprint": string_arrays.hashes(texts)})
     lines = documents.with_row_index("document").explode("line")
-    plain_lines = lines["line"].str.strip_chars().str.replace_all(_NUMBER, "0")
+    trimmed = pl.col("line").str.strip_chars()
+    has_letter = trimmed.str.contains(r"\p{L}")  # A row of a table has nothing but its numbers to tell it by.
+    plain_line = pl.when(has_letter).then(trimmed.str.replace_all(_NUMBER, "0")).otherwise(trimmed)
+    plain_lines = lines.select(plain_line).to_series()
     keys = pl.Series(string_arrays.hashes(plain_lines))
     return lines.with_columns(key=pl.when(plain_lines != "").then(keys))
 
@@ -58,13 +68,23 @@ def added_up(counts_of_shards: list[pl.DataFrame]) -> list[pl.DataFrame]:
 def _marked(lines: pl.DataFrame, counts: pl.DataFrame, *, least_spread: int) -> pl.DataFrame:
     """The lines, with `is_recurring` true for those to remove. No document loses all its text."""
     lines = lines.join(counts, on="key", how="left", maintain_order="left")
-    spread = pl.when(pl.col("key").is_not_null()).then(pl.col("spread").fill_null(1))  # A blank line has none.
+    # A blank line has no spread.
+    lines = lines.with_columns(spread=pl.when(pl.col("key").is_not_null()).then(pl.col("spread").fill_null(1)))
+    spread = pl.col("spread")
     line_bytes = pl.col("line").str.len_bytes()
+    is_shared_sentence = (spread >= least_spread) & (line_bytes >= _SENTENCE_BYTES)
 
-    sentence_spread = pl.when(line_bytes >= _SENTENCE_BYTES).then(spread)
-    own_spread = pl.coalesce(sentence_spread.min().over("document"), spread.min().over("document"))
+    rare_bytes = pl.when(spread < least_spread).then(line_bytes).sum().over("document")
+    shared_bytes = pl.when(is_shared_sentence).then(line_bytes).sum().over("document")
+    is_copy = (rare_bytes < _BYLINE_BYTES) & (shared_bytes >= _FOOTER_BYTES)
+    copied_spread = pl.when(is_shared_sentence).then(spread).min().over("document")
+    own_spread = pl.when(is_copy).then(copied_spread).otherwise(spread.min().over("document"))
     is_widespread = (spread >= least_spread) & (spread > _SAME_SPREAD * own_spread)
-    is_kept_here = (line_bytes >= _LONG_LINE_BYTES) & (pl.col("keeper") == pl.col("fingerprint"))
+
+    is_keeper = is_shared_sentence & (pl.col("keeper") == pl.col("fingerprint"))
+    bytes_to_keep = pl.when(is_keeper).then(line_bytes).sum().over("document", "spread")
+    is_article = (bytes_to_keep >= _ARTICLE_BYTES) & (spread <= _WIDEST_ARTICLE_SPREAD)
+    is_kept_here = is_keeper & ((line_bytes >= _PARAGRAPH_BYTES) | is_article)
     return lines.with_columns(is_recurring=(is_widespread & ~is_kept_here).fill_null(False))
 
 
@@ -79,8 +99,12 @@ def removed(texts: pl.Series, counts: pl.DataFrame, *, least_spread: int) -> pl.
     return texts.clone().scatter(changed["document"], changed["line"].str.strip_chars("\n"))
 
 
-def count_with_recurring(texts: pl.Series) -> int:
-    """How many of the texts would lose a line, if they were the whole corpus."""
-    lines = lines_of(texts)
-    marked_lines = _marked(lines, counted(lines), least_spread=DEFAULT_SPREAD)
-    return marked_lines.filter("is_recurring")["document"].n_unique()
+def estimate_of_framed(texts: pl.Series) -> int:
+    """About how many texts start or end with a recurring line. Only their edges are read, so that many can be."""
+    step = len(texts) // _DOCUMENTS_FOR_ESTIMATE + 1
+    sample = texts.gather_every(step)
+    first_lines = sample.str.head(_CHARACTERS_OF_AN_EDGE).str.extract(r"^(.*)\n")
+    last_lines = sample.str.tail(_CHARACTERS_OF_AN_EDGE).str.extract(r"\n(.*)$")
+    lines = lines_of(first_lines.fill_null("") + "\n" + last_lines.fill_null(""))
+    recurring = counted(lines).filter(pl.col("spread") >= DEFAULT_SPREAD)
+    return lines.join(recurring, on="key")["document"].n_unique() * step
