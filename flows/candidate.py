@@ -10,12 +10,13 @@ from fidelbpe.bpe.count.counts import ShardCounts
 from fidelbpe.corpus.prepared import Corpus
 from fidelbpe.evaluation import samples
 from fidelbpe.evaluation.metrics import Role, are_equal_in_size
+from fidelbpe.evaluation.token_counts import StoredCounts
 from fidelbpe.method import Method
 from fidelbpe.plan import SMALLEST_BASELINE, Job
 from fidelbpe.release.candidate import Candidate, Contender, assemble
 from fidelbpe.tasks.compress import compress
 from fidelbpe.tasks.count import count
-from fidelbpe.tasks.evaluate import draw_sample, evaluate
+from fidelbpe.tasks.evaluate import count_tokens, draw_sample, evaluate
 from fidelbpe.tasks.runtime.run import Run
 from fidelbpe.tasks.train import train
 from fidelbpe.tokenizer.stored import StoredModel
@@ -38,12 +39,15 @@ class _Learning:
 
     name: str
     role: Role
-    counts: list[list[PrefectFuture[ShardCounts]]]
+    counts: list[list[PrefectFuture[ShardCounts]]]  # Of the pieces that it learns from.
     model: PrefectFuture[StoredModel]
+    token_counts: PrefectFuture[StoredCounts]
 
     def contender(self) -> Contender:
-        """Waits for the training."""
-        return Contender(self.name, self.role, self.model.result())
+        """Waits for the training, and for the counting of its tokens."""
+        counted = self.token_counts.result()
+        model = replace(self.model.result(), counts=counted.file, rare_tokens=counted.rare_tokens)
+        return Contender(self.name, self.role, model)
 
 
 def build_candidates(run: Run, jobs: Sequence[Job]) -> list[Built]:
@@ -63,10 +67,9 @@ def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
     workspace = run.workspace(config.name)
 
     counts = count_pieces(run, job.corpus, job.method, purpose=config.name)
-    model = train.submit(workspace, counts, method=job.method)
-    ours = _Learning(config.name, Role.CANDIDATE, counts, model)
+    ours = _learn(run, job, job.method, counts, name=config.name, role=Role.CANDIDATE)
     baseline = _learn_baseline(run, job)
-    other_sizes = _learn_other_sizes(run, job, ours)
+    variants = _learn_variants(run, job, ours)
 
     layout = samples.layout(job.corpus)
     sample = draw_sample.submit(
@@ -83,23 +86,26 @@ def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
         seed=config.seed,
         wait_for=job.corpus.writers(),
     )
+
+    trained_rivals = list(variants)
+    if baseline:
+        our_size = ours.model.result().size  # This waits for our training.
+        trained_rivals.insert(0, _at_our_size(run, job, baseline, our_size=our_size))
+    our_contender = ours.contender()
+    upstream: list[PrefectFuture[Any]] = [ours.token_counts]
     bundle = compress.submit(
         workspace,
-        model,
+        our_contender.model,
         sample,
         settings=config.compress,
         chat_template=job.chat_template,
         inherited_files=job.inherited_files,
         is_checked_in_transformers=job.is_checked_in_transformers,
+        wait_for=upstream,
     )
 
-    trained_rivals = list(other_sizes)
-    if baseline:
-        our_size = model.result().size  # This waits for our training.
-        baseline = _at_our_size(run, job, baseline, our_size=our_size)
-        trained_rivals.insert(0, baseline)
     # Ours must come first: `evaluate` and `assemble` know it by its position.
-    contenders = [ours.contender(), *siblings]
+    contenders = [our_contender, *siblings]
     contenders += [rival.contender() for rival in trained_rivals]
     contenders += job.rivals
     measurements = evaluate.submit(
@@ -108,7 +114,7 @@ def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
         sample,
         views=list(layout.views.values()),
         reference=layout.first_file if config.evaluate.reference else None,
-        wait_for=[learning.model for learning in (ours, *trained_rivals)],
+        wait_for=[learning.token_counts for learning in (ours, *trained_rivals)],
     )
 
     candidate = assemble(
@@ -120,6 +126,7 @@ def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
         training_sample=training_sample.result(),
         bundle=bundle.result(),
         growth=job.growth,
+        notes=job.counted_text.notes(),
     )
     return Built(candidate, last_tasks=[measurements, training_sample, bundle])
 
@@ -148,25 +155,42 @@ def count_pieces(run: Run, corpus: Corpus, method: Method, *, purpose: str) -> l
     return counts
 
 
+def _learn(
+    run: Run,
+    job: Job,
+    method: Method,
+    counts: list[list[PrefectFuture[ShardCounts]]],
+    *,
+    name: str,
+    role: Role,
+    after: _Learning | None = None,
+) -> _Learning:
+    """Start the training of one tokenizer, and the counting of its tokens."""
+    workspace = run.workspace(name)
+    model = train.submit(workspace, counts, method=method, wait_for=[after.model] if after else None)
+    token_counts = count_tokens.submit(workspace, model, job.counted_text, first_new_id=job.first_new_id)
+    return _Learning(name, role, counts, model, token_counts)
+
+
 def _learn_baseline(run: Run, job: Job) -> _Learning | None:
     """Start the stock BPE that the candidate is compared with, if the job has one. The two train at the same time."""
     if job.baseline is None:
         return None
     counts = count_pieces(run, job.corpus, job.baseline, purpose=f"{BASELINE_NAME} beside {job.config.name}")
-    model = train.submit(run.workspace(BASELINE_NAME), counts, method=job.baseline)
-    return _Learning(BASELINE_NAME, Role.BASELINE, counts, model)
+    return _learn(run, job, job.baseline, counts, name=BASELINE_NAME, role=Role.BASELINE)
 
 
-def _learn_other_sizes(run: Run, job: Job, ours: _Learning) -> list[_Learning]:
-    """Our recipe at each of `evaluate.sizes`, from the same counts. One trains at a time, to keep to `memory_gb`."""
-    learnings = []
-    previous_model = ours.model
+def _learn_variants(run: Run, job: Job, ours: _Learning) -> list[_Learning]:
+    """Those of `evaluate.sizes` and `evaluate.recipes`. One trains at a time, to keep to `memory_gb`."""
+    learnings = [ours]
     for method in job.other_sizes:
         name = f"{ours.name} at {method.vocab_size:,}"
-        model = train.submit(run.workspace(name), ours.counts, method=method, wait_for=[previous_model])
-        learnings.append(_Learning(name, Role.SIZE, ours.counts, model))
-        previous_model = model
-    return learnings
+        learnings.append(_learn(run, job, method, ours.counts, name=name, role=Role.SIZE, after=learnings[-1]))
+    for method in job.other_recipes:
+        name = f"{ours.name} by {method.recipe}"
+        counts = count_pieces(run, job.corpus, method, purpose=name)
+        learnings.append(_learn(run, job, method, counts, name=name, role=Role.RECIPE, after=learnings[-1]))
+    return learnings[1:]
 
 
 def _at_our_size(run: Run, job: Job, baseline: _Learning, *, our_size: int) -> _Learning:
@@ -175,5 +199,5 @@ def _at_our_size(run: Run, job: Job, baseline: _Learning, *, our_size: int) -> _
     if job.baseline is None or are_equal_in_size(size, job.config.vocab_size):
         return baseline
     method = replace(job.baseline, vocab_size=size)
-    model = train.submit(run.workspace(f"{BASELINE_NAME} at {size:,}"), baseline.counts, method=method)
-    return replace(baseline, model=model)
+    resized = _learn(run, job, method, baseline.counts, name=f"{BASELINE_NAME} at {size:,}", role=Role.BASELINE)
+    return replace(resized, name=BASELINE_NAME)

@@ -1,10 +1,13 @@
 """The stage evaluate: drawing a sample of text, and measuring tokenizers on it."""
 
+import json
+
 from prefect import task
 
-from fidelbpe.evaluation import measuring, samples
+from fidelbpe.evaluation import measuring, samples, token_counts
 from fidelbpe.evaluation.measuring import StoredMeasurements
 from fidelbpe.evaluation.samples import Group, Sample
+from fidelbpe.evaluation.token_counts import CountedText, StoredCounts
 from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
 from fidelbpe.tokenizer.stored import StoredModel
 
@@ -28,6 +31,17 @@ def draw_sample(workspace: Workspace, groups: list[Group], *, sample_mb: float, 
         lines_of_groups.append(lines)
     file = workspace.checkpoint.put_table("sample", samples.join_groups(lines_of_groups))
     return Sample(file, file_documents)
+
+
+@task(name="evaluate-counts", tags=["evaluate"], **OPTIONS)
+@checkpointed
+def count_tokens(workspace: Workspace, model: StoredModel, text: CountedText, *, first_new_id: int) -> StoredCounts:
+    """Count how often each token occurs in the training text."""
+    backend = model.open().backend
+    backend.counts = token_counts.of(backend, text, first_new_id=first_new_id)
+    file = workspace.checkpoint.put("counts.json", json.dumps(backend.counts).encode())
+    rare_tokens = len(token_counts.rare_ids(backend)) if backend.counts else None
+    return StoredCounts(file, rare_tokens=rare_tokens)
 
 
 @task(name="evaluate", tags=["evaluate"], **OPTIONS)

@@ -1,6 +1,5 @@
 """The stage train: learning one tokenizer, going on from the merges that a killed run had saved."""
 
-import json
 import logging
 import math
 import time
@@ -39,9 +38,7 @@ def train(workspace: Workspace, counts: list[list[ShardCounts]], *, method: Meth
     model = StoredModel(
         filename=backend.filename,
         file=workspace.checkpoint.put(backend.filename, backend.data),
-        counts=workspace.checkpoint.put("counts.json", json.dumps(backend.counts).encode()),
         size=backend.size,
-        rare_tokens=trained.rare_tokens,
         notes=trained.notes,
     )
     saved_merges.finish()

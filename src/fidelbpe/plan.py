@@ -21,7 +21,9 @@ from fidelbpe.corpus.find import listing, sources
 from fidelbpe.corpus.find.sources import SourceFiles
 from fidelbpe.corpus.prepared import Corpus
 from fidelbpe.errors import InputError
+from fidelbpe.evaluation import samples, token_counts
 from fidelbpe.evaluation.metrics import Role
+from fidelbpe.evaluation.token_counts import CountedText
 from fidelbpe.extension import base_files, bases, stock_loading
 from fidelbpe.extension.appending import ANY_SCRIPT
 from fidelbpe.extension.bases import Base
@@ -48,10 +50,13 @@ class Job:
     config: Config
     corpus: Corpus
     method: Method
+    counted_text: CountedText  # In which its tokens are counted.
+    first_new_id: int = 0  # Those before it are a base's.
     growth: Growth | None = None
     # What it is measured against.
     baseline: Afresh | None = None
     other_sizes: Sequence[Afresh] = ()
+    other_recipes: Sequence[Afresh] = ()
     rivals: Sequence[Contender] = ()  # Those that need no training.
     faces_siblings: bool = False  # Whether the run's tokenizers for single languages are among them.
     # What its files are made with.
@@ -135,6 +140,8 @@ def make_plan(config: Config, config_file: str | None) -> Plan:
     if not config.extend:  # An extension follows its base, and not the recipe.
         smallest_size = min([config.vocab_size, *config.evaluate.sizes])
         recipe.check(config.train, smallest_size)
+        for other_recipe in config.evaluate.recipes:
+            recipes.named(other_recipe).check(config.train, config.vocab_size)
         for note in recipe.ignored(config.train):
             log.warning(note)
     licences.check(config.publish)
@@ -175,38 +182,49 @@ def _check_places(config: Config) -> None:
 
 
 def _job_afresh(config: Config, corpus: Corpus) -> Job:
-    counting = recipes.named(config.recipe).counting(config.train)
-    method = Afresh(
-        recipe=config.recipe,
-        vocab_size=config.vocab_size,
-        # `grow` changes nothing until there is a release to grow, so it is kept out of the checkpoint's key.
-        settings=config.train.model_copy(update={"grow": 0}),
-        mix=_weighted_mix(corpus, config.train, counting),
-        seed=config.seed,
-    )
+    # `grow` changes nothing until there is a release to grow, so it is kept out of the checkpoint's key.
+    settings = config.train.model_copy(update={"grow": 0})
+    method = _afresh(config, corpus, recipe=config.recipe, settings=settings)
+    other_recipes = [recipe for recipe in dict.fromkeys(config.evaluate.recipes) if recipe != config.recipe]
     # The baseline is the recipe gpt2, so that recipe would only be compared with itself.
     has_baseline = config.evaluate.baseline and config.recipe != "gpt2"
-    sizes = sorted(set(config.evaluate.sizes) - {config.vocab_size})
     return Job(
         config,
         corpus,
         method,
+        counted_text=_text_to_count(config, corpus, [config.recipe, *other_recipes]),
         baseline=_baseline(config, corpus) if has_baseline else None,
-        other_sizes=[replace(method, vocab_size=size) for size in sizes],
+        other_sizes=[replace(method, vocab_size=size) for size in _other_sizes(config)],
+        other_recipes=[_afresh(config, corpus, recipe=recipe, settings=settings) for recipe in other_recipes],
         chat_template=chat.template_of(config.train),
     )
 
 
+def _other_sizes(config: Config) -> list[int]:
+    """Advice on a size needs some to choose from, so `evaluate.model_size` alone tries half and twice ours."""
+    sizes = set(config.evaluate.sizes)
+    if config.evaluate.model_size and not sizes:
+        least_size = recipes.named(config.recipe).least_size(config.train)
+        sizes = {max(config.vocab_size // 2, least_size), config.vocab_size * 2}
+    return sorted(sizes - {config.vocab_size})
+
+
+def _afresh(config: Config, corpus: Corpus, *, recipe: str, settings: Train) -> Afresh:
+    counting = recipes.named(recipe).counting(settings)
+    mix = _weighted_mix(corpus, settings, counting)
+    return Afresh(recipe=recipe, vocab_size=config.vocab_size, settings=settings, mix=mix, seed=config.seed)
+
+
 def _baseline(config: Config, corpus: Corpus) -> Afresh:
-    """Stock BPE to compare with. All text weighs the same, and even a pair seen once may merge, to reach the size."""
-    subset_count = len(corpus.trainable)
-    return Afresh(
-        recipe="gpt2",
-        vocab_size=max(config.vocab_size, SMALLEST_BASELINE),
-        settings=Train(memory_gb=config.train.memory_gb, min_frequency=1),
-        mix=Mix(weights=[1.0] * subset_count, line_rates=[1.0] * subset_count),
-        seed=config.seed,
-    )
+    """Stock BPE on the same mix of the sources. Even a pair seen once may merge, to reach the size."""
+    settings = Train(memory_gb=config.train.memory_gb, temperature=config.train.temperature, min_frequency=1)
+    method = _afresh(config, corpus, recipe="gpt2", settings=settings)
+    return replace(method, vocab_size=max(config.vocab_size, SMALLEST_BASELINE))
+
+
+def _text_to_count(config: Config, corpus: Corpus, recipe_names: Sequence[str | None]) -> CountedText:
+    shards = samples.all_training_text(corpus).shards
+    return token_counts.text_to_count(shards, recipes=recipe_names, seed=config.seed)
 
 
 def _job_on_base(config: Config, corpus: Corpus, base: Base, keep: KeepFiles, *, has_new_text: bool) -> Job:
@@ -232,6 +250,8 @@ def _job_on_base(config: Config, corpus: Corpus, base: Base, keep: KeepFiles, *,
         config,
         corpus,
         method,
+        counted_text=_text_to_count(config, corpus, [base.origin.recipe if base.origin else None]),
+        first_new_id=model.stock().get_vocab_size(),
         rivals=[Contender(base.name, Role.BASE, model, base.public_name)],
         inherited_files=files,
         is_checked_in_transformers=stock_loading.is_installed(),

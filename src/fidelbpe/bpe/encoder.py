@@ -6,18 +6,23 @@ quicker to merge each distinct word once, and then apply only the merges that jo
 
 import itertools
 import json
+from collections.abc import Iterable
+from typing import get_args
 
 import numpy as np
 import polars as pl
 import tokenizers
 
 from fidelbpe.bpe.count import counts, splitting
+from fidelbpe.bpe.count.tally import Tally
 from fidelbpe.bpe.learn import characters
 from fidelbpe.bpe.learn.sequences import Merge, Sequences
+from fidelbpe.config.training import Digits
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text import bytelevel
 from fidelbpe.tokenizer.backends import Backend, JsonBackend
 
+_BYTE_TOKENS = bytelevel.spell(bytes(range(256)))
 _BYTES_PER_BATCH = 2_000_000
 _UNKNOWN_MARKER = "<no token>"
 _TEXT_OR_NUMBER = r"[^\p{N}]+|\p{N}+"
@@ -25,9 +30,28 @@ _TEXT_OR_NUMBER = r"[^\p{N}]+|\p{N}+"
 
 def encode(backend: Backend, texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     """The ids that `Tokenizer.encode` would give for all the texts, end to end, and how many each text has."""
-    if isinstance(backend, JsonBackend) and _is_default_phrase(backend):
+    if isinstance(backend, JsonBackend) and _only_merges(backend, within=bytelevel.SUPERBPE_PATTERN):
         return _encode_by_words(backend, texts)
     return _encode_in_batches(backend, texts)
+
+
+def count_tokens(backend: Backend, batches: Iterable[pl.Series]) -> np.ndarray:
+    """How often each id occurs in the texts."""
+    pattern = _word_pattern(backend)
+    if pattern is None:
+        totals = np.zeros(backend.size, np.int64)
+        for texts in batches:
+            ids, _ = encode(backend, texts)
+            totals += np.bincount(ids, minlength=backend.size)[: backend.size]
+        return totals
+
+    # No token leaves a word, so each distinct word is encoded only once.
+    assert isinstance(backend, JsonBackend)
+    chunks = Tally()
+    for texts in batches:
+        counts.add_chunks(chunks, texts)
+    words = characters.as_bytes(counts.split_chunks(chunks, pattern), _id_of_byte(backend))
+    return words.merged(_merges_of(backend)).usage(backend.size)
 
 
 def count_unknown(backend: Backend, texts: pl.Series, ids: np.ndarray) -> int:
@@ -36,8 +60,7 @@ def count_unknown(backend: Backend, texts: pl.Series, ids: np.ndarray) -> int:
         return int(np.count_nonzero(ids == backend.unknown_id))
     if not isinstance(backend, JsonBackend):
         return 0
-    byte_tokens = bytelevel.spell(bytes(range(256)))
-    if backend.is_byte_level and all(backend.id_of(token) is not None for token in byte_tokens):
+    if backend.is_byte_level and all(backend.id_of(token) is not None for token in _BYTE_TOKENS):
         return 0
 
     # A BPE with no unknown token drops such text without a trace, so a copy that has one does the counting.
@@ -61,10 +84,20 @@ def merges_within_words(merges: list[Merge], tokens: list[bytes]) -> int:
     return len(merges)
 
 
-def _is_default_phrase(backend: JsonBackend) -> bool:
-    """Whether splitting as `phrase` does, and then replaying the merges, is all that this tokenizer does."""
+def _word_pattern(backend: Backend) -> str | None:
+    """The rule of `gpt2` or `word`, if the tokenizer is of that kind."""
+    if not isinstance(backend, JsonBackend):
+        return None
+    for pattern in (bytelevel.GPT2_PATTERN, *map(splitting.word_pattern, get_args(Digits))):
+        if _only_merges(backend, within=pattern):
+            return pattern
+    return None
+
+
+def _only_merges(backend: JsonBackend, *, within: str) -> bool:
+    """Whether splitting by that pattern, and then replaying the merges, is all that this tokenizer does."""
     document = backend.document
-    if document["pre_tokenizer"] != splitting.pre_tokenizer(bytelevel.SUPERBPE_PATTERN):
+    if document["pre_tokenizer"] != splitting.pre_tokenizer(within):
         return False
     if document["normalizer"]:
         return False
@@ -74,7 +107,19 @@ def _is_default_phrase(backend: JsonBackend) -> bool:
     if model["type"] != "BPE":
         return False
     skips_merges = model["dropout"] or model["ignore_merges"]
-    return not skips_merges
+    has_every_byte = all(token in model["vocab"] for token in _BYTE_TOKENS)
+    return has_every_byte and not skips_merges
+
+
+def _merges_of(backend: JsonBackend) -> list[Merge]:
+    model = backend.document["model"]
+    id_of = model["vocab"]
+    return [(id_of[left], id_of[right], id_of[left + right]) for left, right in model["merges"]]
+
+
+def _id_of_byte(backend: JsonBackend) -> np.ndarray:
+    id_of = backend.document["model"]["vocab"]
+    return np.array([id_of[token] for token in _BYTE_TOKENS], np.int32)
 
 
 def _encode_in_batches(backend: Backend, texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -95,11 +140,8 @@ def _encode_in_batches(backend: Backend, texts: pl.Series) -> tuple[np.ndarray, 
 
 
 def _encode_by_words(backend: JsonBackend, texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
-    model = backend.document["model"]
-    id_of = model["vocab"]
-    merges = [(id_of[left], id_of[right], id_of[left + right]) for left, right in model["merges"]]
-    byte_tokens = bytelevel.spell(bytes(range(256)))
-    id_of_byte = np.array([id_of[token] for token in byte_tokens], np.int32)
+    merges = _merges_of(backend)
+    id_of_byte = _id_of_byte(backend)
 
     def as_bytes(words: pl.DataFrame) -> Sequences:
         return characters.as_bytes(words, id_of_byte)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 import polars as pl
 from tokenizers import Tokenizer
 
@@ -16,8 +15,6 @@ from fidelbpe.config.training import Train
 from fidelbpe.tokenizer import backends
 from fidelbpe.tokenizer.backends import Backend
 
-# A model can hardly learn a token that occurs fewer times than this.
-RARE_BELOW = 10
 # With unequal weights, this count stands for one occurrence, so that fractions survive in integers.
 _WEIGHTED_UNIT = 64
 
@@ -36,19 +33,6 @@ class SubsetCounts:
 class Trained:
     backend: Backend
     notes: list[str]  # For the user.
-
-    @property
-    def rare_tokens(self) -> int | None:
-        """How many tokens a model would hardly meet. Special ones are not in the text to begin with."""
-        if self.backend.counts is None:
-            return None
-        special_ids = set(self.backend.specials.values())
-        rare_count = 0
-        for token_id, count in enumerate(self.backend.counts):
-            is_rare = count is not None and count < RARE_BELOW
-            if is_rare and token_id not in special_ids:
-                rare_count += 1
-        return rare_count
 
 
 @dataclass
@@ -119,27 +103,20 @@ class Training:
         unit = self.unit
         return [round(int(count) / unit) for count in usage]
 
-    def finished_byte_level(self, vocabulary: Vocabulary, usage: np.ndarray, *, pattern: str) -> Trained:
-        """`usage` says how often each token occurs, and `pattern` is the rule that the tokenizer splits text by."""
+    def finished_byte_level(self, vocabulary: Vocabulary, *, pattern: str) -> Trained:
+        """`pattern` is the rule that the tokenizer splits text by."""
         tokenizer = export(
             vocabulary, pattern=pattern, special_tokens=self.special_tokens, lowercase=self.settings.lowercase
         )
         special_tokens.add_template(tokenizer, self.special_tokens, self.settings.template)
-        special_counts = [0] * len(self.special_tokens)
-        learned_counts = self.occurrences(vocabulary.exported(usage))
-        return self.finished(tokenizer, special_counts + learned_counts)
+        return self.finished(tokenizer)
 
-    def finished(self, model: Tokenizer | bytes, token_counts: Sequence[int | None] | None = None) -> Trained:
-        """Add the reserved tokens to the model, and a note if it came out smaller than was asked.
-
-        A `model` in bytes is SentencePiece's. `token_counts` has each id's count in the training text, where known.
-        """
+    def finished(self, model: Tokenizer | bytes) -> Trained:
+        """Add the reserved tokens, and a note if it is smaller than was asked. Bytes are SentencePiece's model."""
         reserved_count = 0
         if not isinstance(model, bytes):
             reserved_count = special_tokens.reserve(model, self.settings)
         backend = backends.of(model)
-        if token_counts is not None:
-            backend.counts = list(token_counts) + [0] * reserved_count
 
         padding = reserved_count - self.settings.reserved_tokens  # The tokens that train.pad_to added.
         unpadded_size = backend.size - padding

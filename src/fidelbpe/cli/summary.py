@@ -12,7 +12,7 @@ from rich.console import Console
 from fidelbpe.cli import terminal
 from fidelbpe.corpus import audit
 from fidelbpe.corpus.audit import SourceAudit
-from fidelbpe.evaluation.metrics import Scoreboard
+from fidelbpe.evaluation.metrics import Metrics
 from fidelbpe.release.decision import Publish
 from fidelbpe.report import corpus_tables, tables
 from fidelbpe.storage.urls import is_url
@@ -40,7 +40,7 @@ def show_training(screen: Console, outcome: "Outcome") -> None:
     terminal.say(screen, wording.headline, "bold green" if is_published else "bold")
     width = min(screen.width, _WIDTH)
     screen.print(textwrap.fill(readable(wording.verdict), width))
-    terminal.show(screen, _figures(metrics.tokenizers))
+    terminal.show(screen, _figures(metrics))
     screen.print()
     for note in metrics.notes:
         terminal.say(screen, note, "yellow")
@@ -56,8 +56,9 @@ def _show_crawl_advice(screen: Console, sources: Sequence[SourceAudit]) -> None:
         terminal.say(screen, advice, "yellow")
 
 
-def _figures(scoreboard: Scoreboard) -> list[Table]:
+def _figures(metrics: Metrics) -> list[Table]:
     """The tables that are worth showing."""
+    scoreboard = metrics.tokenizers
     shown = []
     by_text = tables.brief(scoreboard)
     if len(by_text.rows) > _MOST_ROWS:
@@ -65,10 +66,8 @@ def _figures(scoreboard: Scoreboard) -> list[Table]:
         shown.append(Table(title, by_text.header, by_text.rows[:_MOST_ROWS]))
     elif len(by_text.rows) > 1:  # A table with one text would only repeat the verdict.
         shown.append(by_text)
-    sizes = tables.sizes(scoreboard)
-    if sizes.rows:
-        shown.append(sizes)
-    return shown
+    shown += [tables.sizes(scoreboard, metrics.model_size), tables.recipes(scoreboard)]
+    return [table for table in shown if table.rows]
 
 
 def _closing_lines(outcome: "Outcome") -> list[tuple[str, str]]:

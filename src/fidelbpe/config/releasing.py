@@ -1,13 +1,24 @@
 """How a tokenizer is measured, gated, compressed and published."""
 
-from typing import Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from fidelbpe.config.section import Location, Locations, Section, VocabSizes, setting
+from fidelbpe.config.section import Location, Locations, Section, Strings, VocabSizes, setting
 
 # The lowest and the highest level of each format.
 _COMPRESSION_LEVELS = {"gzip": (0, 9), "bz2": (1, 9), "xz": (0, 9), "zstd": (1, 22)}
+_MULTIPLIERS = {"K": 10**3, "M": 10**6, "B": 10**9}
+
+
+def _as_count(value: Any) -> Any:
+    """Spells out "300M" or "1.5B"."""
+    shortened = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMB])", str(value).strip().upper())
+    return round(float(shortened[1]) * _MULTIPLIERS[shortened[2]]) if shortened else value
+
+
+_ParameterCount = Annotated[int, Field(ge=10**5, le=10**13), BeforeValidator(_as_count)]
 
 
 class Evaluate(Section):
@@ -16,6 +27,10 @@ class Evaluate(Section):
     baseline: bool = setting(True, "Also train the stock recipe, to compare with")
     compare: Locations = setting((), "Other tokenizers to compare with")
     sizes: VocabSizes = setting((), "Other vocabulary sizes to try")
+    recipes: Strings = setting((), "Other recipes to try")
+    model_size: _ParameterCount | None = setting(
+        None, "Your model's parameters, such as `300M`, for [advice on a size](recipes.md#choosing-a-size)"
+    )
     sample_mb: float = setting(2.0, "The most text measured from each source or file", gt=0, le=1000)
 
 

@@ -53,9 +53,9 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check_settings_agree(self) -> Self:
-        trains_several = self.evaluate.sizes or self.per_language
+        trains_several = self.evaluate.sizes or self.evaluate.recipes or self.evaluate.model_size or self.per_language
         if self.extend and trains_several:
-            raise ValueError("evaluate.sizes and per_language don't apply when extending a tokenizer")
+            raise ValueError("evaluate.sizes, recipes, model_size and per_language don't apply when extending")
         for source in self.sources:
             _check_homophones(source, folding=source.homophones or self.normalize.homophones)
         if self.per_language and not self._knows_every_language():

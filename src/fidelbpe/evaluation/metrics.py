@@ -24,6 +24,7 @@ class Role(StrEnum):
     BASE = "base"  # The one that the candidate adds to.
     SIBLING = "sibling"  # Trained in this run on one language.
     SIZE = "size"  # The candidate's recipe at another size.
+    RECIPE = "recipe"  # Another recipe, trained in this run.
     OTHER = "other"  # Named by the user.
 
 
@@ -165,6 +166,7 @@ class Metrics:
     previous: Previous | None = None
     gates_passed: list[str] = field(default_factory=list)
     version: str | None = None
+    model_size: int | None = None  # From `evaluate.model_size`.
 
     @property
     def ours(self) -> TokenizerMetrics:
@@ -174,6 +176,8 @@ class Metrics:
         document = asdict(self) | {"tokenizers": self.tokenizers.to_json()}
         if self.version is None:
             del document["version"]
+        if self.model_size is None:
+            del document["model_size"]
         return document
 
 

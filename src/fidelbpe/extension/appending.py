@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 
-import numpy as np
 import polars as pl
 from tokenizers import Tokenizer
 
@@ -141,14 +140,11 @@ def _unigram_vocab_with(ids: dict[str, int], vocab: list[tuple[str, float]]) -> 
     return longer_vocab
 
 
-def with_byte_level_merges(document: Json, vocabulary: Vocabulary, usage: np.ndarray, training: Training) -> Trained:
-    """The base with the vocabulary's merges after its own. `usage` has the count of each of the vocabulary's tokens."""
+def with_byte_level_merges(document: Json, vocabulary: Vocabulary, training: Training) -> Trained:
+    """The base with the vocabulary's merges after its own."""
     new_merges = [(bytelevel.spell(left), bytelevel.spell(right)) for left, right in vocabulary.exported_merges()]
     new_tokens = [left + right for left, right in new_merges]
-    # `vocabulary.merges` holds only the new merges, and each of them added one token.
-    first_new_id = len(vocabulary) - len(vocabulary.merges)
-    new_counts = vocabulary.exported(usage)[first_new_id:]
-    return with_tokens(document, new_tokens, training, counts=new_counts, merges=new_merges)
+    return with_tokens(document, new_tokens, training, merges=new_merges)
 
 
 def with_tokens(
@@ -156,7 +152,6 @@ def with_tokens(
     tokens: Sequence[str],
     training: Training,
     *,
-    counts: Iterable[int],
     merges: Sequence[tuple[str, str]] = (),
     scores: Sequence[float] = (),
 ) -> Trained:
@@ -171,9 +166,4 @@ def with_tokens(
     if merges:
         model["merges"] = [*model["merges"], *merges]
     tokenizer = Tokenizer.from_str(json.dumps(document))
-
-    # The old tokens were learned from other text, so their counts are unknown.
-    old_size = tokenizer.get_vocab_size() - len(tokens)
-    old_counts = [None] * old_size
-    new_counts = training.occurrences(counts)
-    return training.finished(tokenizer, [*old_counts, *new_counts])
+    return training.finished(tokenizer)

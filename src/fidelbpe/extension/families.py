@@ -92,10 +92,10 @@ def _extend_byte_level_bpe(document: Json, script: str, training: Training) -> T
     tokens = appending.tokens_by_id(ids, as_bytes=bytelevel.unspell)
     vocabulary = ExtendedVocabulary(tokens, script)
     size = len(vocabulary) + add
-    usage = training.journal.run(
+    training.journal.run(
         "bytes", vocabulary, pieces, size=size, min_count=training.min_count, symbols_per_token=_BYTES_PER_TOKEN
     )
-    return appending.with_byte_level_merges(document, vocabulary, usage, training)
+    return appending.with_byte_level_merges(document, vocabulary, training)
 
 
 def _extend_character_bpe(document: Json, script: str, training: Training) -> Trained:
@@ -114,12 +114,12 @@ def _extend_character_bpe(document: Json, script: str, training: Training) -> Tr
     tokens = appending.tokens_by_id(ids, as_bytes=str.encode)
     vocabulary = ExtendedVocabulary(tokens, script)
     size = first_new_id + add
-    usage = training.journal.run("characters", vocabulary, pieces, size=size, min_count=training.min_count)
+    training.journal.run("characters", vocabulary, pieces, size=size, min_count=training.min_count)
 
     merges = [(left.decode(), right.decode()) for left, right in vocabulary.exported_merges()]
     merged_tokens = [left + right for left, right in merges]
     new_tokens = new_letters + merged_tokens
-    return appending.with_tokens(document, new_tokens, training, counts=usage[first_new_id:], merges=merges)
+    return appending.with_tokens(document, new_tokens, training, merges=merges)
 
 
 def _encoded_by_base(words: pl.DataFrame, ids: dict[str, int], document: Json) -> Sequences:
@@ -148,8 +148,7 @@ def _extend_unigram(document: Json, script: str, training: Training) -> Trained:
 
     one_occurrence = training.unit
     scores = _unigram_scores(new_tokens, old_scores, usage, smoothing=one_occurrence)
-    counts = [usage.get(token, 0) for token in new_tokens]
-    return appending.with_tokens(document, new_tokens, training, counts=counts, scores=scores)
+    return appending.with_tokens(document, new_tokens, training, scores=scores)
 
 
 def _unigram_scores(
@@ -218,10 +217,7 @@ def _extend_wordpiece(document: Json, script: str, training: Training) -> Traine
 
     usage = _learn_afresh(words, alphabet, script, training, add=add - len(new_tokens), is_new=is_new)
     new_tokens += [as_wordpiece(token) for token in usage if is_new(token)]
-
-    wordpiece_usage = {as_wordpiece(token): count for token, count in usage.items()}
-    counts = [wordpiece_usage.get(token, 0) for token in new_tokens]
-    return appending.with_tokens(document, new_tokens, training, counts=counts)
+    return appending.with_tokens(document, new_tokens, training)
 
 
 def _unknown_punctuation(words: pl.DataFrame, *, known: Container[str]) -> list[str]:

@@ -68,8 +68,8 @@ def grow(document: Json, origin: Origin, script: str, training: Training) -> Tra
     words = vocabulary.as_bytes(word_counts)
     words = words.merged(vocabulary.old_merges)  # As the base encodes them.
     if origin.recipe == "word":
-        usage = training.journal.run("word", vocabulary, words, size=size, min_count=training.min_count)
-        return appending.with_byte_level_merges(document, vocabulary, usage, training)
+        training.journal.run("word", vocabulary, words, size=size, min_count=training.min_count)
+        return appending.with_byte_level_merges(document, vocabulary, training)
 
     # As in training from scratch, words come before phrases, unless the base knows the words already.
     if _is_unfamiliar(words, word_counts):
@@ -79,8 +79,8 @@ def grow(document: Json, origin: Origin, script: str, training: Training) -> Tra
     del words, word_counts  # The phrases need their memory.
 
     phrases = _encoded_phrases(vocabulary, training)
-    usage = training.journal.run("phrase", vocabulary, phrases, size=size, min_count=training.min_count)
-    return appending.with_byte_level_merges(document, vocabulary, usage, training)
+    training.journal.run("phrase", vocabulary, phrases, size=size, min_count=training.min_count)
+    return appending.with_byte_level_merges(document, vocabulary, training)
 
 
 class _GrowingVocabulary(CharacterVocabulary):

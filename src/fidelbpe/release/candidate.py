@@ -18,6 +18,7 @@ from fidelbpe.evaluation.metrics import Metrics, Role, Scoreboard
 from fidelbpe.evaluation.samples import Sample
 from fidelbpe.release import provenance, redacting
 from fidelbpe.release.evidence import Evidence
+from fidelbpe.report import sizing
 from fidelbpe.storage import digests
 from fidelbpe.storage.checkpoints import Ref
 from fidelbpe.storage.manifests import InputRecord
@@ -110,9 +111,12 @@ def assemble(
     training_sample: Sample,
     bundle: Bundle,
     growth: Growth | None,
+    notes: Sequence[str],
 ) -> Candidate:
     """`contenders` are the tokenizers that were measured, ours first."""
-    model = contenders[0].model
+    ours, *others = contenders
+    model = replace(ours.model, notes=[*ours.model.notes, *notes])
+    contenders = [replace(ours, model=model), *others]
     metrics = _metrics(config, corpus, contenders, measurements, bundle)
     rivals = {}
     for figures, contender in zip(metrics.tokenizers.others, contenders[1:], strict=True):
@@ -159,14 +163,19 @@ def _metrics(
     figures = []
     for name, contender, measurement in zip(names, contenders, measurements.read(), strict=True):
         figures.append(measurement.named(name, contender.role, views=views, rare_tokens=contender.model.rare_tokens))
+    scoreboard = Scoreboard(ours=figures[0], others=figures[1:])
+    notes = contenders[0].model.notes + _caveats(config, corpus.sources)
+    if config.evaluate.model_size:
+        notes.append(sizing.recommendation(scoreboard, config.evaluate.model_size))
     return Metrics(
         name=config.name,
         recipe="extend" if config.extend else config.recipe,
-        tokenizers=Scoreboard(ours=figures[0], others=figures[1:]),
+        tokenizers=scoreboard,
         corpus=audit.of_sources(corpus.sources),
-        notes=contenders[0].model.notes + _caveats(config, corpus.sources),
+        notes=notes,
         doubtful_tokens=bundle.doubtful,
         left_out=bundle.left_out,
+        model_size=config.evaluate.model_size,
     )
 
 

@@ -7,9 +7,10 @@ from fidelbpe.evaluation.metrics import Metrics, Role, TokenizerMetrics, are_equ
 from fidelbpe.evaluation.statistics import Difference
 
 _MEANINGS = {
-    Role.BASELINE: "GPT-2's recipe, trained on the same text",
+    Role.BASELINE: "GPT-2's recipe, trained on the same text with the same weights",
     Role.BASE: "the tokenizer that this one adds to",
     Role.SIBLING: "trained in this run on one language",
+    Role.RECIPE: "another recipe, trained on the same text",
     Role.OTHER: "named in evaluate.compare",
 }
 

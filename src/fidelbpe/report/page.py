@@ -9,11 +9,10 @@ import jinja2
 import polars as pl
 
 from fidelbpe.bpe.learn import token_rules
-from fidelbpe.bpe.training import RARE_BELOW
 from fidelbpe.corpus.audit import SourceAudit
 from fidelbpe.corpus.clean.normalization import DESCRIPTIONS
 from fidelbpe.corpus.shards import RuleEffect
-from fidelbpe.evaluation import doubts
+from fidelbpe.evaluation import doubts, token_counts
 from fidelbpe.evaluation.metrics import Metrics
 from fidelbpe.report import corpus_tables, findings, playground, tables
 from fidelbpe.report.findings import Wording
@@ -76,7 +75,7 @@ def render(
         changes=_cleaning_examples(corpus),
         sentences=tokenized_sentences,
         first_sentence=sentences[0] if sentences else _GREETING,
-        rare_below=RARE_BELOW,
+        rare_below=token_counts.RARE_BELOW,
         data=_data_for_script(ours.backend),
     )
     return page.encode()
@@ -100,21 +99,11 @@ def _data_for_script(backend: Backend) -> Json:
     if not counts:  # Only a tokenizer that has just been trained knows how often its tokens occur.
         counts = [None] * backend.size
     filters = {
-        "rare": _rare_ids(backend),
+        "rare": token_counts.rare_ids(backend),
         "phrases": [token_id for token_id, token in enumerate(tokens) if _is_phrase(token)],
         "doubtful": _doubtful_ids(backend),
     }
     return {"tokens": tokens, "counts": counts, "filters": filters, "model": playground.model_of(backend)}
-
-
-def _rare_ids(backend: Backend) -> list[int]:
-    special_ids = set(backend.specials.values())
-    rare_ids = []
-    for token_id, count in enumerate(backend.counts or ()):
-        is_rare = count is not None and count < RARE_BELOW
-        if is_rare and token_id not in special_ids:
-            rare_ids.append(token_id)
-    return rare_ids
 
 
 def _is_phrase(token: str) -> bool:

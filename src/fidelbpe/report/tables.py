@@ -6,6 +6,7 @@ from typing import Literal
 
 from fidelbpe.evaluation.metrics import Metrics, Previous, Role, Scoreboard, TextMetrics, TokenizerMetrics
 from fidelbpe.evaluation.statistics import Difference
+from fidelbpe.report import sizing
 from fidelbpe.text.markdown import Table
 
 _Figure = Literal["tokens", "bits"]
@@ -41,7 +42,7 @@ def share(value: float) -> str:
 
 def summary(metrics: Metrics) -> list[Table]:
     """What a person needs to judge a run."""
-    tables = [compression(metrics.tokenizers), sizes(metrics.tokenizers)]
+    tables = [compression(metrics.tokenizers), sizes(metrics.tokenizers, metrics.model_size)]
     if metrics.previous:
         tables.append(_against_previous(metrics.previous))
     return [table for table in tables if table.rows]
@@ -143,18 +144,39 @@ def vocabulary(scoreboard: Scoreboard) -> Table:
     return without_empty_columns(Table("Vocabulary", header, rows))
 
 
-def sizes(scoreboard: Scoreboard) -> Table:
-    """The tokens that each vocabulary size saves, and its rare ones. No rows unless other sizes were asked for."""
-    other_sizes = scoreboard.with_role(Role.SIZE)
+def sizes(scoreboard: Scoreboard, model_size: int | None) -> Table:
+    """What each vocabulary size saves and costs. No rows unless other sizes were asked for."""
+    tokenizers = sizing.smallest_first(scoreboard) if scoreboard.with_role(Role.SIZE) else []
+    main_text = scoreboard.ours.main_text
     rows = []
-    if other_sizes:
-        main_text = scoreboard.ours.main_text
-        smallest_first = sorted([scoreboard.ours, *other_sizes], key=lambda tokenizer: tokenizer.vocab_size)
-        tokens_of_smallest = smallest_first[0].texts[main_text].tokens
-        for tokenizer in smallest_first:
-            saved = 1 - tokenizer.texts[main_text].tokens / tokens_of_smallest
-            rows.append((f"{tokenizer.vocab_size:,}", f"{saved:.1%}", _number(tokenizer.rare_tokens, ",")))
-    return Table("Vocabulary sizes", ("Tokens", "Saved against the smallest", "Rarely seen"), rows)
+    for tokenizer in tokenizers:
+        figures = tokenizer.texts[main_text]
+        saved = 1 - figures.tokens / tokenizers[0].texts[main_text].tokens
+        row = [
+            f"{tokenizer.vocab_size:,}",
+            f"{saved:.1%}",
+            _number(tokenizer.rare_tokens, ","),
+            _number(figures.bigram_bits_per_byte, ".3f"),
+        ]
+        if model_size:
+            in_model = sizing.sized(tokenizer, model_size)
+            row += [f"{in_model.embedding_share:.1%}", f"{in_model.operations_per_character / 1e6:,.1f}"]
+        rows.append(row)
+    header = ["Tokens", "Saved against the smallest", "Rarely seen", "Bigram bits/byte"]
+    if model_size:
+        header += ["Embeddings' share", "MFLOP/char"]
+    return Table("Vocabulary sizes", header, rows)
+
+
+def recipes(scoreboard: Scoreboard) -> Table:
+    """Ours beside the recipes of `evaluate.recipes`, on the main text. No rows if there are none."""
+    others = scoreboard.with_role(Role.RECIPE)
+    rows = []
+    for tokenizer in [scoreboard.ours, *others] if others else []:
+        figures = tokenizer.texts[scoreboard.ours.main_text]
+        bits = _number(figures.bigram_bits_per_byte, ".3f")
+        rows.append((tokenizer.name, f"{figures.characters_per_token:.2f}", bits, _number(tokenizer.rare_tokens, ",")))
+    return Table("Recipes", ("Tokenizer", "Chars/token", "Bigram bits/byte", "Rarely seen"), rows)
 
 
 def _failures(scoreboard: Scoreboard) -> Table:
@@ -185,13 +207,23 @@ def _entries(scoreboard: Scoreboard) -> list[_Entry]:
     return entries
 
 
+def _has_no_yardstick(scoreboard: Scoreboard) -> bool:
+    """In `fidelbpe evaluate` no tokenizer is a baseline, and the first is compared with each of the others."""
+    return scoreboard.ours.role == Role.OTHER
+
+
 def _against_heading(figure: str, scoreboard: Scoreboard) -> str:
     main_rival = scoreboard.main_rival
+    if main_rival and _has_no_yardstick(scoreboard):
+        return f"{figure} of {scoreboard.ours.name} against each"
     return f"{figure} against {main_rival.name}" if main_rival else ""
 
 
 def _against_main_rival(scoreboard: Scoreboard, entry: _Entry, figure: _Figure) -> str:
     """The cell that sets an entry's tokens or bits against the main rival's, such as "-12.0%"."""
+    if _has_no_yardstick(scoreboard):
+        difference = _ours_against(entry.figures, figure)
+        return str(difference) if difference else ""
     main_rival = scoreboard.main_rival
     if main_rival is None or entry.tokenizer is main_rival:
         return ""

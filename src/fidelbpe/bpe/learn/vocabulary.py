@@ -76,10 +76,6 @@ class Vocabulary:
         for left, right, _ in self.merges:
             yield self.tokens[left], self.tokens[right]
 
-    def exported(self, usage: np.ndarray) -> list[int]:
-        """The counts in `usage`, by exported id."""
-        return usage.tolist()
-
     def _symbols_of(self, text: str) -> list[int]:
         """The ids from which a text's merging starts."""
         return [bytelevel.BYTE_ORDER.index(byte) for byte in text.encode()]
@@ -182,17 +178,6 @@ class CharacterVocabulary(Vocabulary):
             if self._is_respelled(left, right):
                 for respelling in _RESPELLINGS:
                     yield left_token.replace(_FULL_STOP, respelling), right_token.replace(_FULL_STOP, respelling)
-
-    def exported(self, usage: np.ndarray) -> list[int]:
-        """The counts in `usage`, by exported id. A token's other spellings get the count 0."""
-        first_merged_id = len(self.tokens) - len(self.merges)
-        counts = usage[:first_merged_id].tolist()
-        merged_counts = usage[first_merged_id:].tolist()
-        for (left, right, _), count in zip(self.merges, merged_counts, strict=True):
-            counts.append(count)
-            if self._is_respelled(left, right):
-                counts += [0] * len(_RESPELLINGS)
-        return counts
 
     def _is_respelled(self, left: int, right: int) -> bool:
         if not self.respells_full_stop:

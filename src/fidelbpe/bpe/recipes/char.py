@@ -40,9 +40,7 @@ def _learn(training: Training) -> Trained:
     if settings.lowercase:
         tokenizer.normalizer = normalizers.Lowercase()
     special_tokens.add_template(tokenizer, specials, settings.template)
-    trained = training.finished(tokenizer)
-    trained.backend.counts = delegating.estimated_counts(trained.backend, lines)
-    return trained
+    return training.finished(tokenizer)
 
 
 RECIPE = Recipe(

@@ -99,7 +99,7 @@ def _learn_candidates(training: Training, *, words: pl.DataFrame, phrases: pl.Da
     # The copy has its own list of notes, since the user never sees this vocabulary.
     oversized = replace(training, size=training.size * _CANDIDATES_PER_ID, notes=[])
     word_share = training.settings.switch  # The share of the merges that come before any may join words.
-    vocabulary, _ = word.learn_words(oversized, share_of_merges=word_share, words=words)
+    vocabulary = word.learn_words(oversized, share_of_merges=word_share, words=words)
     phrase.learn_phrases(oversized, vocabulary, phrases=phrases)
     return [token.decode() for token in vocabulary.tokens if not bytelevel.is_partial(token)]
 
@@ -121,10 +121,7 @@ def _finished(training: Training, token_counts: dict[str, int]) -> Trained:
         tokenizer.normalizer = normalizers.Lowercase()
     tokenizer.add_special_tokens(list(specials))
     special_tokens.add_template(tokenizer, specials, training.settings.template)
-
-    counts_by_id = [0] * len(shunned)
-    counts_by_id += [token_counts[token] for token in commonest_first]
-    return training.finished(tokenizer, counts_by_id)
+    return training.finished(tokenizer)
 
 
 def _score(count: int) -> float:

@@ -3,19 +3,16 @@
 import itertools
 from collections.abc import Iterator
 
-import numpy as np
 import polars as pl
 
 from fidelbpe.bpe.count import counts
 from fidelbpe.bpe.count.counts import Counting
 from fidelbpe.config.training import Train
 from fidelbpe.errors import InputError
-from fidelbpe.tokenizer.backends import Backend
 
 # Up to 1,000 characters, ending at a space where there is one. SentencePiece skips lines over 4,192 bytes, and the
 # stock trainer is quadratic in a word's length.
 _SEGMENT = r"(?s).{1,1000}(?: |$)|.{1000}"
-_BYTES_TO_ENCODE = 4e6
 
 
 def counting(settings: Train) -> Counting:
@@ -43,17 +40,3 @@ def segments(lines: pl.DataFrame) -> Iterator[str]:
     table = table.sort("piece")
     for segment, count in table.iter_rows():
         yield from itertools.repeat(segment.removesuffix(" "), count)
-
-
-def estimated_counts(backend: Backend, lines: pl.DataFrame) -> list[int]:
-    """These libraries don't say how often each token occurs, so a sample of the lines is encoded to see."""
-    line_lengths = lines["piece"].str.len_bytes()
-    total_bytes = int(line_lengths.sum())
-    rate = _BYTES_TO_ENCODE / total_bytes if total_bytes > _BYTES_TO_ENCODE else 1
-    sample = counts.resample(lines, rate=rate, seed=0)
-    encoded = backend.encode(sample["piece"].to_list(), allow_special=False)
-    token_counts = np.zeros(backend.size)
-    for ids, line_count in zip(encoded, sample["count"], strict=True):
-        # Dividing by the rate scales the sample up to all the lines. Unlike +=, `add.at` counts an id that repeats.
-        np.add.at(token_counts, ids, line_count / rate)
-    return [round(count) for count in token_counts.tolist()]

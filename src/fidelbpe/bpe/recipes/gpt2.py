@@ -35,7 +35,7 @@ def _learn(training: Training) -> Trained:
     required_merges = vocabulary.add_required(settings.require, size=training.room)
     pieces = characters.as_bytes(training.words(in_bytes=True), _ID_OF_BYTE)
     pieces = pieces.merged(required_merges)
-    usage = training.journal.run(
+    training.journal.run(
         "bytes",
         vocabulary,
         pieces,
@@ -44,7 +44,7 @@ def _learn(training: Training) -> Trained:
         symbols_per_token=_TYPICAL_BYTES_PER_TOKEN,
     )
     del pieces  # Exporting needs memory too.
-    return training.finished_byte_level(vocabulary, usage, pattern=GPT2_PATTERN)
+    return training.finished_byte_level(vocabulary, pattern=GPT2_PATTERN)
 
 
 RECIPE = Recipe(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import polars as pl
 
 from fidelbpe.bpe import special_tokens
@@ -33,8 +32,8 @@ def learn_phrases(
     *,
     required: Sequence[str] = (),
     phrases: pl.DataFrame | None = None,
-) -> np.ndarray:
-    """The second pass: fill the ids that `vocabulary` has left. Returns how often each token occurs in the phrases.
+) -> None:
+    """The second pass: fill the ids that `vocabulary` has left.
 
     `phrases` is for a caller that has read the training's phrases already, and put them through `word.as_raw_text`.
     """
@@ -48,7 +47,7 @@ def learn_phrases(
     del phrases  # Memory peaks in the merge loop.
     required_merges = vocabulary.add_required(required, size=training.room)
     pieces = pieces.merged(required_merges)
-    return training.journal.run("phrase", vocabulary, pieces, size=training.room, min_count=training.min_count)
+    training.journal.run("phrase", vocabulary, pieces, size=training.room, min_count=training.min_count)
 
 
 def _digits(settings: Train) -> str:
@@ -73,22 +72,9 @@ def _learn(training: Training) -> Trained:
     required_phrases = [text for text in settings.require if text not in required_words]
 
     word_share = settings.switch  # The share of the merges that come before any may join words.
-    vocabulary, word_usage = word.learn_words(training, required=required_words, share_of_merges=word_share)
-    usage = learn_phrases(training, vocabulary, required=required_phrases)
-
-    # Numbers, whitespace and brackets are in no phrase, so they keep their counts from the first pass.
-    first_pass_tokens = vocabulary.tokens[: len(word_usage)]
-    for token_id in _ids_outside_phrases(first_pass_tokens, digits):
-        if usage[token_id] == 0:
-            usage[token_id] = word_usage[token_id]
-    return training.finished_byte_level(vocabulary, usage, pattern=splitting.phrase_pattern(digits))
-
-
-def _ids_outside_phrases(tokens: Sequence[bytes], digits: str) -> np.ndarray:
-    """The ids of the tokens in which `sentence_pattern` finds no phrase, such as "[" or a line break."""
-    texts = pl.Series([token.decode(errors="ignore") for token in tokens])
-    has_phrase = texts.str.contains(splitting.sentence_pattern(digits))
-    return np.flatnonzero(~has_phrase.to_numpy())
+    vocabulary = word.learn_words(training, required=required_words, share_of_merges=word_share)
+    learn_phrases(training, vocabulary, required=required_phrases)
+    return training.finished_byte_level(vocabulary, pattern=splitting.phrase_pattern(digits))
 
 
 RECIPE = Recipe(

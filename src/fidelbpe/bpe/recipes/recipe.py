@@ -61,6 +61,9 @@ class Recipe:
         changed = settings.model_dump(exclude_defaults=True, include=unread)
         return [f"Recipe {self.name} does not use train.{key}, so it had no effect." for key in changed]
 
+    def least_size(self, settings: Train) -> int:
+        return len(self.special_tokens(settings)) + settings.reserved_tokens + self.alphabet_size(settings)
+
     def check(self, settings: Train, vocab_size: int) -> None:
         """Refuse what can't be trained, before any work."""
         tokens = self.special_tokens(settings)
@@ -68,6 +71,6 @@ class Recipe:
         for role in chat.roles_of(settings):
             special_tokens.check_has_role(tokens, role)
         self.check_settings(settings, tokens)
-        minimum = len(tokens) + settings.reserved_tokens + self.alphabet_size(settings)
+        minimum = self.least_size(settings)
         if vocab_size < minimum:
             raise InputError(f"vocab_size {vocab_size} is below the minimum of {minimum} for {self.name}.")

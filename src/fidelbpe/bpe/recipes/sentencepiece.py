@@ -67,9 +67,7 @@ def _learn(training: Training) -> Trained:
             raise delegating.below_minimum(training.size, minimum=int(too_small["minimum"])) from None
         raise InputError(f"SentencePiece could not train on this text: {error}") from None
 
-    trained = training.finished(model.getvalue())
-    trained.backend.counts = delegating.estimated_counts(trained.backend, lines)
-    return trained
+    return training.finished(model.getvalue())
 
 
 def _alphabet_size(settings: Train) -> int:

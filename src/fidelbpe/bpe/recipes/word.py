@@ -74,8 +74,8 @@ def _frequent_characters(training: Training, frequencies: np.ndarray) -> list[st
 
 def learn_words(
     training: Training, *, required: Sequence[str] = (), share_of_merges: float = 1, words: pl.DataFrame | None = None
-) -> tuple[CharacterVocabulary, np.ndarray]:
-    """Learn the characters, then merges within words. Returns the vocabulary, and how often each token occurs.
+) -> CharacterVocabulary:
+    """Learn the characters, then merges within words.
 
     The merges take `share_of_merges` of the ids that the characters and the `required` texts leave free.
     `words` is for a caller that has read the training's words already, which can be done only once.
@@ -91,7 +91,7 @@ def learn_words(
     pieces = characters.as_ids(words, vocabulary.characters)
     del words  # Memory peaks in the merge loop.
     pieces = pieces.merged(required_merges)
-    usage = training.journal.run(
+    training.journal.run(
         "word",
         vocabulary,
         pieces,
@@ -99,7 +99,7 @@ def learn_words(
         min_count=training.min_count,
         symbols_per_token=_TYPICAL_CHARACTERS_PER_TOKEN,
     )
-    return vocabulary, usage
+    return vocabulary
 
 
 def as_raw_text(pieces: pl.DataFrame, vocabulary: CharacterVocabulary, seed: int) -> pl.DataFrame:
@@ -125,8 +125,8 @@ def _check_settings(settings: Train, specials: Sequence[str]) -> None:
 
 
 def _learn(training: Training) -> Trained:
-    vocabulary, usage = learn_words(training, required=training.settings.require)
-    return training.finished_byte_level(vocabulary, usage, pattern=_pattern(training.settings))
+    vocabulary = learn_words(training, required=training.settings.require)
+    return training.finished_byte_level(vocabulary, pattern=_pattern(training.settings))
 
 
 RECIPE = Recipe(
