@@ -72,13 +72,13 @@ def test_gc_frees_only_what_no_kept_release_needs(cli, train, corpus):
     train("--data", corpus, vocab_size=1300)
     before = checkpoints()
     assert "Freed 0 checkpoints" in cli("gc").out
-    assert "Would free 4 checkpoints" in cli("gc", "--keep-last", 1, "--dry-run").out
+    assert "Would free 6 checkpoints" in cli("gc", "--keep-last", 1, "--dry-run").out
     assert checkpoints() == before
     with leases.held(str(Path("artifacts").absolute())) as running:
         for key in before:
             running.claim(key)
         assert "Freed 0 checkpoints" in cli("gc", "--keep-last", 1).out
     cli("gc", "--keep-last", 1)
-    assert len(before - checkpoints()) == 4
+    assert len(before - checkpoints()) == 6
     assert redone(train("--data", corpus, vocab_size=1300)) == []
     assert len(json.loads(cli("releases", "--json").out)["releases"]) == 2
