@@ -62,7 +62,8 @@ def _with_fields(file: LocalFile, layout: FileLayout) -> FileLayout:
     reader = formats.module_of(layout.format)
     if layout.format in ("json", "jsonl"):
         layout = nesting.with_column_names(layout, reader.records(file, layout), file.settings)
-    if layout.format in ("json", "jsonl", "parquet", "arrow"):
+    is_nested_parquet = layout.format == "parquet" and reader.has_nested_columns(file)
+    if layout.format in ("json", "jsonl", "arrow") or is_nested_parquet:
         keyed_objects = nesting.keyed_objects(reader.records(file, layout), file.settings.columns)
         layout = replace(layout, keyed_objects=keyed_objects)
     return text_fields.added_to(layout, reader.records(file, layout), file.settings.columns)

@@ -30,6 +30,11 @@ def records(file: LocalFile, layout: FileLayout) -> Records:
         yield from columnar.records(table.schema_arrow, partial(_read_columns, table))
 
 
+def has_nested_columns(file: LocalFile) -> bool:
+    with _opened(file) as table:
+        return any(pa.types.is_nested(column.type) for column in table.schema_arrow)
+
+
 @contextmanager
 def _opened(file: LocalFile) -> Iterator[pq.ParquetFile]:
     with (
