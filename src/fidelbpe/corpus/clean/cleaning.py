@@ -28,10 +28,17 @@ def cleaned(documents: pl.DataFrame, checkpoint: Checkpoint, *, lang: str | None
 
     judged = filters.judged(documents, settings, stated_langs=stated_langs)
     kept = filters.kept(judged)
+    step = len(kept) // _SAMPLED_DOCUMENTS + 1  # Each sampled document stands for this many.
+    sample = kept.gather_every(step)
+
+    would_change = {"dedupe.lines": recurring_lines.estimate_of_framed(kept["text"])}
+    if not settings.quality:
+        findings = quality.findings(sample["text"], stated_langs=sample["lang"])
+        would_change["normalize.quality"] = findings["reason"].count() * step
 
     # The audit checks a stated language against the text, so stated labels can't be what it counts.
     were_labels_detected = settings.detects_language and not lang
-    language_mix = _count_labels(kept["lang"]) if were_labels_detected else _estimate_languages(kept["text"])
+    language_mix = _count_labels(kept["lang"]) if were_labels_detected else _estimate_languages(sample["text"], step)
     return Cleaned(
         shard=shards.store(checkpoint, "documents", kept),
         rejects=checkpoint.put_table("rejects", filters.rejects(judged)),
@@ -40,7 +47,7 @@ def cleaned(documents: pl.DataFrame, checkpoint: Checkpoint, *, lang: str | None
         rules=rule_effects,
         scripts=unicode_scripts.letters_by_script(kept["text"]),
         languages=language_mix,
-        would_change=_estimate_changes(kept, settings),
+        would_change=would_change,
     )
 
 
@@ -49,21 +56,7 @@ def _count_labels(labels: pl.Series) -> dict[str, int]:
     return dict(sorted(counts.rows()))  # Each row is (label, count).
 
 
-def _estimate_languages(texts: pl.Series) -> dict[str, int]:
-    """The documents in each language, judging by a sample."""
-    step = len(texts) // _SAMPLED_DOCUMENTS + 1
-    sample = texts.gather_every(step)
+def _estimate_languages(sample: pl.Series, step: int) -> dict[str, int]:
+    """The documents in each language, judging by one in every `step` of them."""
     sample_counts = _count_labels(languages.detect(sample))
-    # Each sampled document stands for `step` of them.
     return {lang: count * step for lang, count in sample_counts.items()}
-
-
-def _estimate_changes(documents: pl.DataFrame, settings: Normalize) -> dict[str, int]:
-    """How many documents the settings for a crawl would drop or shorten, judging by a sample."""
-    step = len(documents) // _SAMPLED_DOCUMENTS + 1
-    sample = documents.gather_every(step)
-    estimates = {"dedupe.lines": recurring_lines.estimate_of_framed(documents["text"])}
-    if not settings.quality:
-        findings = quality.findings(sample["text"], stated_langs=sample["lang"])
-        estimates["normalize.quality"] = findings["reason"].count() * step
-    return estimates

@@ -151,7 +151,7 @@ def _is_punctuation(layout: FileLayout, sample: list[Row]) -> bool:
     parted_rows = [row.cells for row in sample if len(row.cells) > 1]
     if layout.delimiter == "\t" or not parted_rows:
         return False
-    is_in_number = [" " in cells[0] and cells[0][-1].isdigit() and _THOUSANDS.match(cells[1]) for cells in parted_rows]
+    is_in_number = [_cuts_a_number(before=cells[0], after=cells[1]) for cells in parted_rows]
     if _share(is_in_number) > 0.5:
         return True
     if not layout.is_padded:
@@ -159,6 +159,12 @@ def _is_punctuation(layout: FileLayout, sample: list[Row]) -> bool:
     is_in_every_row = len(parted_rows) >= _NEARLY_ALL * len(sample)
     parts_phrases = [" " in cells[1].strip() and fields.has_letter(cells[0]) for cells in parted_rows]
     return not is_in_every_row or _share(parts_phrases) > 0.5
+
+
+def _cuts_a_number(*, before: str, after: str) -> bool:
+    """Whether two cells are the halves of a sentence such as "It costs 1,500 birr"."""
+    is_phrase_ending_in_digit = " " in before and before[-1].isdigit()
+    return is_phrase_ending_in_digit and _THOUSANDS.match(after) is not None
 
 
 def _are_multiline_cells_usual(sample: list[Row]) -> bool:

@@ -129,7 +129,7 @@ def _format_of_lines(all_lines: list[str]) -> str:
 def _is_word_on_each_line(lines: list[str], *, has_blank_lines: bool) -> bool:
     """Whether the lines have a word, and beside it its number in the sentence or a tag."""
     rows = [conll.cells_of(line) for line in lines]
-    if _nearly_all([len(row) == conll.CONLLU_COLUMNS and row[0][:1].isdigit() for row in rows]):
+    if _nearly_all([len(row) == conll.CONLLU_COLUMNS and _starts_with_a_number(row) for row in rows]):
         return True
     columns = _columns_of(rows)
     if len(columns) not in _CONLL_WIDTHS:
@@ -140,9 +140,16 @@ def _is_word_on_each_line(lines: list[str], *, has_blank_lines: bool) -> bool:
     if any(_nearly_all_match(_ENTITY_TAG, column) for column in columns):
         return True
     # Numbers and capitals may as well be a table's ids and labels, so they count only if blank lines part sentences.
-    numbers_start_again = all(cell.isdigit() for cell in columns[0]) and columns[0].count("1") > 1
+    first_column = columns[0]
+    is_numbered = all(cell.isdigit() for cell in first_column)
+    numbers_start_again = is_numbered and first_column.count("1") > 1
     has_capitals = any(_nearly_all_match(_PART_OF_SPEECH_TAG, column) for column in columns[1:])
     return has_blank_lines and (numbers_start_again or has_capitals)
+
+
+def _starts_with_a_number(row: list[str]) -> bool:
+    first_cell = row[0]
+    return first_cell[:1].isdigit()
 
 
 def _columns_of(rows: list[list[str]]) -> list[Sequence[str]]:
@@ -188,7 +195,7 @@ def with_word_column(file: LocalFile, layout: FileLayout) -> FileLayout:
     columns = fields.by_position(_columns_of(rows), names=())
     named = [name for name in map(fields.folded, file.settings.columns) if name in columns]
     wordy = [name for name, cells in columns.items() if _are_words(cells)]
-    is_indexed = _nearly_all([len(row) > 1 and row[0][:1].isdigit() for row in rows])
+    is_indexed = _nearly_all([len(row) > 1 and _starts_with_a_number(row) for row in rows])
     usual = "column2" if is_indexed else "column1"
     best_first = [*named, *wordy, usual]
     return replace(layout, fields=(best_first[0],))
