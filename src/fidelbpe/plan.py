@@ -30,6 +30,7 @@ from fidelbpe.extension.bases import Base
 from fidelbpe.method import Afresh, Appending, BaseSplitting, Method
 from fidelbpe.release import catalog, growing, licences, places, provenance, served, training_config
 from fidelbpe.release.candidate import Contender, Growth
+from fidelbpe.release.served import Release
 from fidelbpe.storage import folders
 from fidelbpe.storage.checkpoints import Ref
 from fidelbpe.storage.urls import without_folders
@@ -117,10 +118,9 @@ class Plan:
 
     def _growing_job(self, config: Config, corpus: Corpus, keep: KeepFiles) -> Job:
         """With `train.grow` a tokenizer starts from its latest release, once it has one."""
-        store = places.store(config.out, config.name)
-        releases = served.being_served(store, places.destinations(config.publish, config.name))
+        releases = _being_served(config)
         versions = [release.version for release in releases]
-        latest = growing.release_to_grow(releases, store)
+        latest = growing.release_to_grow(releases, places.store(config.out, config.name))
         if latest is None:
             return replace(self._first_job(config, corpus, keep), growth=Growth(served=versions, base=None))
 
@@ -134,6 +134,7 @@ def make_plan(config: Config, config_file: str | None) -> Plan:
     """`config_file` is the file that the config came from, if any."""
     config = training_config.completed(config, config_file)
     folders.check_writable(config.out, flag="--out")
+    config = _with_recipe_of_latest_release(config)
     recipe = recipes.named(config.recipe)
     # If `train.chat_template` names a file, the file's text takes its place.
     config = config.model_copy(update={"train": chat.with_template_read(config.train)})
@@ -153,24 +154,45 @@ def make_plan(config: Config, config_file: str | None) -> Plan:
     inputs = sources.find(config)
     base = bases.from_config(config)
 
-    _check_places(config)
-    if config.per_language:
-        stated_languages = {source.lang for source in config.sources if source.lang}
-        for lang in sorted(stated_languages):
-            _check_places(config.for_language(lang))
+    for published in _each_tokenizer(config):
+        _check_places(published)
     return Plan(config, config_file, inputs, base, to_compare)
+
+
+def _each_tokenizer(config: Config) -> list[Config]:
+    """The config itself, and with `per_language` that of each language which its sources state."""
+    if not config.per_language:
+        return [config]
+    stated_languages = {source.lang for source in config.sources if source.lang}
+    return [config, *(config.for_language(lang) for lang in sorted(stated_languages))]
+
+
+def _being_served(config: Config) -> list[Release]:
+    store = places.store(config.out, config.name)
+    destinations = places.destinations(config.publish, config.name)
+    return served.being_served(store, destinations)
+
+
+def _with_recipe_of_latest_release(config: Config) -> Config:
+    """A run that names no recipe keeps that of its name's release, so a new default changes nobody's retraining."""
+    if "recipe" in config.model_fields_set or config.extend:
+        return config
+    for published in _each_tokenizer(config):
+        for release in _being_served(published):
+            if release.recipe not in recipes.RECIPES:
+                continue  # It is an extension, or the record of its recipe is lost.
+            if release.recipe != config.recipe:
+                log.info("No recipe was given, so this run keeps %s, as in %s.", release.recipe, release.version)
+            return config.model_copy(update={"recipe": release.recipe})
+    return config
 
 
 def _serves_only_the_sample(config: Config) -> bool:
     """True also if nothing is served under this name yet."""
-    store = places.store(config.out, config.name)
-    destinations = places.destinations(config.publish, config.name)
     sample_files = listing.list_files(sources.sample_folder(), Input()).files
     sample_digests = {storage.digest(file.url) for file in sample_files}
-    for release in served.being_served(store, destinations):
-        if provenance.digests_of(release.inputs) != sample_digests:
-            return False
-    return True
+    served_digests = [provenance.digests_of(release.inputs) for release in _being_served(config)]
+    return all(digests == sample_digests for digests in served_digests)
 
 
 def _check_places(config: Config) -> None:

@@ -1,9 +1,11 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
 import fidelbpe
 from fidelbpe.config import merging
+from fidelbpe.config.settings import Config
 from fidelbpe.flows.train import train_tokenizer
 from fidelbpe.release import repeating
 from fidelbpe.storage import manifests
@@ -88,3 +90,29 @@ def test_a_stricter_gate_is_repeated_though_its_run_published_nothing(train, cor
     assert not train("--data", corpus, gates={"keep_ids": True, "margin": 0.001})["published"]
     gates = repeating.config_of_run(None, {}, None).gates
     assert (gates.keep_ids, gates.margin) == (True, 0.001)
+
+
+@pytest.mark.parametrize("lost", [None, "manifest.json"])
+def test_a_run_that_names_no_recipe_keeps_that_of_the_latest_release(train, corpus, lost):
+    first = train("--data", corpus, recipe="word")
+    if lost:
+        Path(first["release"], lost).unlink()
+    write(corpus / "c.txt", prose(300, seed=3))
+
+    second = train("--data", corpus, gates__regression=False)
+
+    assert second["version"] != first["version"]
+    assert second["metrics"]["recipe"] == "word"
+    assert f"keeps word, as in {first['version']}" in second["log"]
+
+
+def test_a_new_name_gets_the_default_recipe_and_a_named_recipe_wins(train, corpus):
+    default = Config().recipe
+    train("--data", corpus, recipe="word")
+    assert train("--data", corpus, name="other")["metrics"]["recipe"] == default
+    assert train("--data", corpus, recipe=default, gates__regression=False)["metrics"]["recipe"] == default
+
+
+def test_a_new_store_keeps_the_recipe_that_its_destination_serves(train, corpus):
+    train("--data", corpus, recipe="word", publish__to="shared")
+    assert train("--data", corpus, out="new-store", publish__to="shared")["metrics"]["recipe"] == "word"

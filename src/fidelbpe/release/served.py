@@ -70,6 +70,13 @@ class Release:
             return None
 
     @property
+    def recipe(self) -> str | None:
+        """None if both its manifest and its settings are lost."""
+        if self.manifest:
+            return self.manifest.recipe
+        return self.config.recipe if self.config else None
+
+    @property
     def model_digest(self) -> str | None:
         """Releases with the same one have the same tokenizer."""
         files = self.manifest.files if self.manifest else {}
