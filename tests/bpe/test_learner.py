@@ -1,4 +1,5 @@
 import json
+import math
 import re
 from collections import Counter
 from itertools import pairwise
@@ -30,7 +31,7 @@ PIECES = st.dictionaries(st.text("abሀለ", min_size=1, max_size=14), SMALL_OR_
 TRICKY_TEXT = st.text("aas't1 \n\t\u00a0ሀለ፡።\u135f🌧", min_size=1, max_size=60)
 
 
-def naive_tokens(pieces, *, merges, min_count):
+def naive_tokens(pieces, *, merges, min_count, by_association=False):
     """Textbook BPE, which recounts everything for each merge."""
     tokens = [bytes([byte]) for byte in bytelevel.BYTE_ORDER]
     ids_of_piece = {}
@@ -39,13 +40,27 @@ def naive_tokens(pieces, *, merges, min_count):
 
     for _ in range(merges):
         pair_counts = Counter()
+        usage = Counter()
         for piece, ids in ids_of_piece.items():
+            for token in ids:
+                usage[token] += pieces[piece]
             for pair in pairwise(ids):
                 pair_counts[pair] += pieces[piece]
-        top_count = max(pair_counts.values(), default=0)
-        if top_count < min_count:
+        # From 256 tokens to 512, a round has 32 merges.
+        if len(tokens) % 32 == 0:
+            noted = dict(usage)
+            total = usage.total()
+        noted.setdefault(len(tokens) - 1, usage[len(tokens) - 1])
+
+        scores = {pair: count for pair, count in pair_counts.items() if count >= min_count}
+        if by_association:
+            for left, right in scores:
+                surprise = math.log(scores[left, right] / (noted[left] / total * noted[right]))
+                scores[left, right] *= math.sqrt(min(max(surprise, 0.01), 12) / 12)
+        if not scores:
             break
-        left, right = min(pair for pair, count in pair_counts.items() if count == top_count)
+        top_score = max(scores.values())
+        left, right = min(pair for pair, score in scores.items() if score == top_score)
         for ids in ids_of_piece.values():
             replace_pair(ids, [left, right], token=len(tokens))
         tokens.append(tokens[left] + tokens[right])
@@ -60,10 +75,10 @@ def replace_pair(ids, pair, *, token):
         position += 1
 
 
-def learned_tokens(pieces, *, merges, min_count):
+def learned_tokens(pieces, *, merges, **options):
     vocabulary = Vocabulary()
     sequences = characters.as_bytes(table_of(pieces), np.array(ID_OF_BYTE, np.int32))
-    learner.learn(vocabulary, sequences, size=256 + merges, min_count=min_count, symbols_per_token=9)
+    learner.learn(vocabulary, sequences, size=256 + merges, symbols_per_token=9, **options)
     return vocabulary.tokens[256:]
 
 
@@ -86,10 +101,18 @@ def assert_same_as_stock(texts, size):
     assert ours["vocab"] == theirs["vocab"]
 
 
-@given(pieces=PIECES, merges=st.integers(0, 60), min_count=st.integers(1, 3))
-def test_matches_a_naive_learner(pieces, merges, min_count):
-    expected = naive_tokens(pieces, merges=merges, min_count=min_count)
-    assert learned_tokens(pieces, merges=merges, min_count=min_count) == expected
+@given(pieces=PIECES, merges=st.integers(0, 60), min_count=st.integers(1, 3), by_association=st.booleans())
+def test_matches_a_naive_learner(pieces, merges, min_count, by_association):
+    options = {"merges": merges, "min_count": min_count, "by_association": by_association}
+    assert learned_tokens(pieces, **options) == naive_tokens(pieces, **options)
+
+
+def test_ranking_by_association_matches_a_naive_learner_over_many_rounds():
+    words = Counter(" ".join(prose(150)).split())
+    options = {"merges": 200, "min_count": 2}
+    learned = learned_tokens(words, by_association=True, **options)
+    assert learned == naive_tokens(words, by_association=True, **options)
+    assert learned != learned_tokens(words, **options)
 
 
 @pytest.mark.parametrize("pieces", [{"ab": 2**32 + 1, "cd": 2**32 - 1}, {"ab" * 3: 2**31 - 1, "cd": 2**31 - 2}])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fidelbpe.bpe.learn import association
 from fidelbpe.bpe.learn.learner import learn
 from fidelbpe.bpe.learn.sequences import Merge, Sequences
 from fidelbpe.bpe.learn.vocabulary import Vocabulary
@@ -28,10 +29,15 @@ class Journal:
         *,
         size: int,
         min_count: int,
+        by_association: bool = False,
         symbols_per_token: float = 1,
     ) -> np.ndarray:
         """One pass of `learn`, which first replays the merges that the journal has under that name."""
         recorded = self.passes.setdefault(name, [])
+        if by_association:
+            # A round ranks by the counts at its start, which are lost. So one that was under way is learned again.
+            round_start = association.start_of_round(len(vocabulary) + len(recorded))
+            del recorded[max(round_start - len(vocabulary), 0) :]
         replayed: list[Merge] = []
         for left, right in recorded:
             merged_id = vocabulary.merge(left, right)
@@ -49,6 +55,7 @@ class Journal:
             pieces.merged(replayed),
             size=size,
             min_count=min_count,
+            by_association=by_association,
             symbols_per_token=symbols_per_token,
             on_merge=record_merge,
         )

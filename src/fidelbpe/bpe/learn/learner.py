@@ -10,10 +10,11 @@ Count each pair of neighbours: ሰ+ላ 7, ላ+ም 5, ዓ+ለ 3, ለ+ም 3, ላ+�
     2. ሰላ+ም (5) makes ሰላም    ሰላም      ሰላ ማ ዊ     ዓ ለ ም
     3. ለ+ም (3) makes ለም      ሰላም      ሰላ ማ ዊ     ዓ ለም      It ties with ዓ+ለ, and has the lower ids.
 
-The list of merges is the tokenizer: encoding replays it. Two things are added to this textbook loop.
+The list of merges is the tokenizer: encoding replays it. Three things are added to this textbook loop.
 
 - A merge has a *cost*: the number of ids that it takes, which the vocabulary decides. It is 1 as a rule, 0 for a merge
   that is forbidden, and 3 for one that is exported in three spellings. Pairs are ranked by count for their cost.
+- A recipe may ask for each pair's count to be weighted by its *association*, which association.py explains.
 - Most pairs are too rare ever to win, so only those at or above a *threshold* count are kept in the index. If the
   index runs out, it is built again with a lower one.
 """
@@ -22,7 +23,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fidelbpe.bpe.learn import token_rules
+from fidelbpe.bpe.learn import association, token_rules
+from fidelbpe.bpe.learn.association import TokenCounts
 from fidelbpe.bpe.learn.pairs import PairIndex
 from fidelbpe.bpe.learn.ranking import RankedPair
 from fidelbpe.bpe.learn.sequences import Sequences
@@ -40,13 +42,14 @@ def learn(
     *,
     size: int,
     min_count: int,
+    by_association: bool = False,
     symbols_per_token: float = 1,
     on_merge: Callable[[], None] = lambda: None,
 ) -> np.ndarray:
     """Grow the vocabulary to `size` ids, and return how often each token then occurs.
 
     Ties go to the smallest (left id, right id), as in the stock trainer. The choice depends on the state alone,
-    so a run resumed from any prefix of the merges ends the same.
+    so a run resumed from any prefix of the merges ends the same. With `by_association`, it must be of whole rounds.
     `symbols_per_token` guesses how far the sequences will shrink, and affects speed only.
     """
     most_merges = max(size - vocabulary.size, 0)
@@ -55,11 +58,13 @@ def learn(
     expected_tokens = sequences.token_count() / symbols_per_token
     guessed_threshold = int(expected_tokens / (_THRESHOLD_DIVISOR * size))
     threshold = max(guessed_threshold, lowest_threshold)
+    token_counts = association.token_counts(sequences.usage(id_limit)) if by_association else association.UNWEIGHTED
 
-    # Each round indexes the pairs that reach the threshold, and merges until it has none left that is surely the best.
+    # Index the pairs that reach the threshold, and merge until there is none left that is surely the best.
     while True:
         first_new_merge = len(vocabulary.merges)
         index = PairIndex(sequences, id_limit=id_limit, threshold=threshold)
+        index.weigh_by(token_counts)
         has_every_pair = threshold == lowest_threshold
         while vocabulary.size < size:
             best = index.best()
@@ -67,11 +72,16 @@ def learn(
                 break
             if best.score < threshold and not has_every_pair:
                 break  # A pair that was too rare for the index might be better.
+            if by_association and _joins_by_chance(best, vocabulary, index, token_counts):
+                index.set_best_aside()
+                continue
             # Costs are slow to work out, so the index takes each to be 1 until its pair comes out on top.
             cost = _true_cost(best, vocabulary, index, free_ids=size - vocabulary.size)
             if cost == best.cost:
                 merged_id = vocabulary.merge(best.left, best.right)
                 index.merge(best.number, merged_id)
+                if by_association:
+                    token_counts = _after_merge(token_counts, index, merged_id)
                 on_merge()
             else:
                 index.set_cost(best.number, cost)
@@ -81,6 +91,26 @@ def learn(
         del index  # So that two are never in memory at once.
         sequences = sequences.merged(vocabulary.merges[first_new_merge:])
         threshold = max(threshold // _THRESHOLD_STEP, lowest_threshold)
+
+
+def _after_merge(token_counts: TokenCounts, index: PairIndex, merged_id: int) -> TokenCounts:
+    """Add the new token's count. If a round starts here, take all the counts anew."""
+    token_count = merged_id + 1
+    if association.start_of_round(token_count) != token_count:
+        token_counts.usage[merged_id] = index.usage()[merged_id]
+        return token_counts
+    fresh_counts = association.token_counts(index.usage())
+    index.weigh_by(fresh_counts)
+    return fresh_counts
+
+
+def _joins_by_chance(pair: RankedPair, vocabulary: Vocabulary, index: PairIndex, token_counts: TokenCounts) -> bool:
+    """Whether the pair reaches past the end of a word, to a word or a mark that has little to do with it."""
+    are_pieces_phrases = index.has_documents
+    if not are_pieces_phrases or token_rules.continues_a_word(vocabulary.tokens[pair.right]):
+        return False
+    pair_count = index.count(pair.number)
+    return not association.is_predictable(token_counts, left=pair.left, right=pair.right, pair_count=pair_count)
 
 
 def _true_cost(pair: RankedPair, vocabulary: Vocabulary, index: PairIndex, *, free_ids: int) -> int:

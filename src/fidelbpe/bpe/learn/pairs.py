@@ -22,6 +22,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fidelbpe.bpe.learn.association import TokenCounts
 from fidelbpe.bpe.learn.ranking import RankedPair, Ranking
 from fidelbpe.bpe.learn.sequences import BARRIER, Sequences
 from fidelbpe.text.compiled import compiled, grown, hot_helper, hot_loop, prefetch
@@ -73,6 +74,7 @@ class _IndexState(NamedTuple):
 
     cells: np.ndarray
     spans: np.ndarray  # How many cells each token covers.
+    usage: np.ndarray  # How often each token occurs.
     pairs: np.ndarray  # Of _PAIR. A pair's number is its row here.
     sites: np.ndarray  # Of each pair in turn. A site is stale once its cell no longer names that pair.
     neighbours: np.ndarray  # Of _NEIGHBOUR, by token. It is scratch space, and blank between steps.
@@ -89,6 +91,7 @@ class PairIndex:
         self._state = _IndexState(
             cells=np.empty(symbol_count + boundary_count, _cell_type(sequences.weights)),
             spans=np.ones(id_limit + 1, np.int32),
+            usage=sequences.usage(id_limit),
             pairs=np.zeros(0, _PAIR),
             # Each symbol starts one site. Each merged site takes a token away, and adds two sites at most.
             # That is the worst case, but the pages that are never touched take no memory.
@@ -116,6 +119,12 @@ class PairIndex:
         """Every pair starts at cost 1. At 0 it is never the best again."""
         self._state.pairs[pair]["cost"] = cost
 
+    def set_best_aside(self) -> None:
+        self._ranking.set_best_aside()
+
+    def count(self, pair: int) -> int:
+        return self._state.pairs[pair]["count"]
+
     def _plain_state(self) -> tuple:
         """For a kernel that is called for every token, since Numba is slow to recognize a named tuple."""
         return tuple(self._state)
@@ -132,8 +141,11 @@ class PairIndex:
         self._pair_count = _merge(self._plain_state(), self._pair_count, pair, token)
 
     def usage(self) -> np.ndarray:
-        """How often each token occurs now."""
-        return _usage(self._state.cells, self._state.boundary)
+        """How often each token occurs. Later merges keep the array up to date."""
+        return self._state.usage
+
+    def weigh_by(self, token_counts: TokenCounts) -> None:
+        self._ranking.weigh_by(token_counts)
 
     def _list_first_pairs(self) -> None:
         sites, offsets = _sites_by_left_token(self._state.cells, self._state.boundary)
@@ -296,6 +308,7 @@ def _replace_pair(
 
     count_before = 0
     count_after = 0
+    merged_weight = 0
     for row in range(len(sites)):
         prefetch(cells, _site_ahead(sites, row))
         site = sites[row]
@@ -313,6 +326,7 @@ def _replace_pair(
         cells[site].token = token
         cells[right_start].token = ~token
         cells[next_start - 1].token = ~token
+        merged_weight += cells[site].weight
 
         if previous_token != state.boundary:
             sites_before[count_before] = previous_start
@@ -322,6 +336,10 @@ def _replace_pair(
         if next_cell.token != state.boundary and next_cell.pair != pair:
             sites_after[count_after] = site
             count_after += 1
+
+    state.usage[record.left] -= merged_weight
+    state.usage[record.right] -= merged_weight
+    state.usage[token] += merged_weight
     return count_before, count_after
 
 
@@ -386,13 +404,3 @@ def _contains(documents: np.ndarray, document: int) -> bool:
         if known == document:
             return True
     return False
-
-
-@compiled
-def _usage(cells: np.ndarray, boundary: int) -> np.ndarray:
-    usage = np.zeros(boundary + 1, np.int64)
-    for cell in cells:
-        starts_a_token = cell.token >= 0
-        if starts_a_token:
-            usage[cell.token] += cell.weight
-    return usage[:boundary]

@@ -1,18 +1,20 @@
 """A lazy heap over the pairs of an index: the highest score first, then the smallest (left id, right id).
 
-A pair's score is its count divided by its cost. Scores only fall, so the score in the heap is an upper bound, and needs
-correcting only when its pair reaches the top.
+A pair's score is its count divided by its cost, and may be weighted by its association. Scores only fall, so the score
+in the heap is an upper bound, and needs correcting only when its pair reaches the top.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from fidelbpe.bpe.learn import association
+from fidelbpe.bpe.learn.association import TokenCounts
 from fidelbpe.text.compiled import hot_loop
 
 
 class RankedPair(NamedTuple):
-    score: int
+    score: float
     number: int  # Its row in the index's table of pairs.
     left: int
     right: int
@@ -21,7 +23,8 @@ class RankedPair(NamedTuple):
 
 # A RankedPair as the heap stores it.
 _HEAP_ENTRY = np.dtype(
-    [("score", np.int64), ("number", np.int32), ("left", np.int32), ("right", np.int32), ("cost", np.int32)], align=True
+    [("score", np.float64), ("number", np.int32), ("left", np.int32), ("right", np.int32), ("cost", np.int32)],
+    align=True,
 )
 
 
@@ -33,6 +36,17 @@ class Ranking:
         self._heap = np.zeros(0, _HEAP_ENTRY)
         self._size = 0
         self._pairs_seen = 0
+        self._token_counts = association.UNWEIGHTED
+
+    def weigh_by(self, token_counts: TokenCounts) -> None:
+        """Weight each pair by its association. That may raise a score, so the heap starts again."""
+        self._token_counts = token_counts
+        self._size = 0
+        self._pairs_seen = 0
+
+    def set_best_aside(self) -> None:
+        """Leave the best pair out until the next `weigh_by`."""
+        self._size = _drop_top(self._heap, self._size)
 
     def make_room(self, capacity: int) -> None:
         """Call this whenever the index's table of pairs grows, with its new length."""
@@ -45,7 +59,9 @@ class Ranking:
 
         `pairs` is the index's table, with `pair_count` rows in use. Those added since the last call join the heap now.
         """
-        self._size = _update(self._heap, self._size, pairs, self._pairs_seen, pair_count, self._threshold)
+        self._size = _update(
+            self._heap, self._size, pairs, self._pairs_seen, pair_count, self._threshold, *self._token_counts
+        )
         self._pairs_seen = pair_count
         if self._size == 0:
             return None
@@ -54,9 +70,20 @@ class Ranking:
 
 
 @hot_loop
-def _update(heap: np.ndarray, size: int, pairs: np.ndarray, first: int, end: int, threshold: int) -> int:
+def _update(
+    heap: np.ndarray,
+    size: int,
+    pairs: np.ndarray,
+    first: int,
+    end: int,
+    threshold: int,
+    usage: np.ndarray,
+    total: float,
+) -> int:
     """Add pairs[first:end], then drop or rescore the top entry until it is up to date. Returns the new size."""
     for number in range(first, end):
+        if pairs[number].count < threshold:
+            continue
         entry = heap[size]
         entry.score = pairs[number].count
         entry.number = number
@@ -69,16 +96,23 @@ def _update(heap: np.ndarray, size: int, pairs: np.ndarray, first: int, end: int
         top = heap[0]
         pair = pairs[top.number]
         if pair.count < threshold or pair.cost == 0:
-            # Drop the top entry, by moving the last one into its place.
-            size -= 1
-            _swap(top, heap[size])
-        else:
-            top.cost = pair.cost
-            score = pair.count // pair.cost
-            if score == top.score:
-                break
-            top.score = score
+            size = _drop_top(heap, size)
+            continue
+        top.cost = pair.cost
+        score = pair.count // pair.cost * association.weight(pair, usage, total)
+        if score == top.score:
+            break
+        top.score = score
         _sift_top_down(heap, size)
+    return size
+
+
+@hot_loop
+def _drop_top(heap: np.ndarray, size: int) -> int:
+    """The last entry takes its place. Returns the new size."""
+    size -= 1
+    _swap(heap[0], heap[size])
+    _sift_top_down(heap, size)
     return size
 
 

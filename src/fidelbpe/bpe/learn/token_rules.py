@@ -1,6 +1,7 @@
-"""What a token of `word`, `phrase` or `compact` may hold, and what `train.require` and `train.forbid` add to that."""
+"""What a token of our own recipes may hold, and what `train.require` and `train.forbid` add to that."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from fidelbpe.bpe.count import splitting
@@ -50,6 +51,12 @@ class TokenRules:
 
 def words_in(text: str) -> int:
     return len(_WORD.findall(text))
+
+
+def continues_a_word(token: bytes) -> bool:
+    """Whether it starts with a letter, with a mark or joiner that belongs to one, or in the middle of a character."""
+    first = token.decode(errors="replace")[0]
+    return first == "\N{REPLACEMENT CHARACTER}" or unicodedata.category(first).startswith(("L", "M", "Cf"))
 
 
 def check(settings: Train, *, pattern: str | None, special_tokens: Sequence[str], is_strict: bool = True) -> None:
