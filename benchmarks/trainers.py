@@ -36,7 +36,7 @@ def contenders(corpus: str, text: Path, size: int, peers: str, work: Path) -> di
     found: dict[str, tuple[Command, Path]] = {
         name: ((peers, harness.PEERS, name, text, size, work / file), work / file) for name, file in _PEER_FILES.items()
     }
-    for recipe in ("gpt2", "word", "phrase", "compact"):
+    for recipe in ("gpt2", "word", "balanced", "phrase", "compact"):
         model = work / recipe
         found[f"fidelbpe {recipe}"] = harness.train_command(text, size, recipe, model), model
     options = ("--data", corpus, "--vocab-size", size, "--out", work / "store", "--no-server")

@@ -41,7 +41,7 @@ def train_tokenizer(
         name: The name to publish under. Defaults to "tokenizer".
         out: The folder or URL for checkpoints and releases. Defaults to "artifacts".
         vocab_size: The number of tokens. Defaults to 32000.
-        recipe: How to train. Defaults to "phrase".
+        recipe: How to train. Defaults to the recipe of the name's latest release, or else to "balanced".
         settings: Any other config keys, each as KEY=VALUE, like --set on the command line.
     """
     named = {"data": data, "name": name, "out": out, "vocab_size": vocab_size, "recipe": recipe}

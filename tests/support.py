@@ -17,7 +17,7 @@ CASES = ROOT / "tests/cases"
 SAMPLE = ROOT / "data/sample"
 BIN = Path(sys.executable).parent
 FIDELBPE = [sys.executable, "-m", "fidelbpe"]
-BYTE_LEVEL = ["phrase", "word", "gpt2"]
+BYTE_LEVEL = ["balanced", "phrase", "word", "gpt2"]
 RUSSIAN = ["Сегодня утром шёл дождь.", "Это слово знают все.", "Мы купили кофе и чай."]
 MARATHI = ["आज सकाळी पाऊस पडला.", "मुले शाळेत पुस्तके वाचत आहेत.", "वार्\u200dयाने दार उघडले."]
 
@@ -39,6 +39,13 @@ def prose(count, seed=0, lang="amh"):
         return words[start : start + chance.randint(1, 3)]
 
     return [" ".join(word for _ in range(6) for word in run()) for _ in range(count)]
+
+
+def unrelated_words_and(town, *, seed=0):
+    """Lines in which no word says anything about the next, but for the two of the town's name."""
+    chance = random.Random(seed)
+    words = [f" {first}{second}" for first in "bcdfg" for second in "aeiou"]
+    return ["".join(chance.choices(words, k=40)) + f" {town}" for _ in range(1500)]
 
 
 def write(path, lines):

@@ -46,7 +46,7 @@ def train(
     *,
     files: Location | Sequence[Location] | None = None,
     vocab_size: int = 32_000,
-    recipe: str = "phrase",
+    recipe: str = "balanced",
     columns: Sequence[str] = (),
     input: Mapping[str, Any] | None = None,
     seed: int = 0,

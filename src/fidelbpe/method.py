@@ -64,6 +64,7 @@ class Appending:
     add: int  # How many tokens to learn.
     has_new_text: bool  # If not, the base has learned from this very text, and stays as it is.
     script: str
+    by_association: bool  # As the recipe `balanced` learns.
     splitting: Counting | BaseSplitting  # A base that one of our recipes made is counted by that recipe's rule.
     settings: Train
     mix: Mix
@@ -80,7 +81,14 @@ class Appending:
         base_size = base.get_vocab_size()
         # The base has its own reserved tokens.
         settings = self.settings.model_copy(update={"reserved_tokens": 0})
-        training = Training(counts, size=base_size + self.add, settings=settings, seed=self.seed, journal=journal)
+        training = Training(
+            counts,
+            size=base_size + self.add,
+            settings=settings,
+            seed=self.seed,
+            journal=journal,
+            by_association=self.by_association,
+        )
         trained = families.extend(base, self.script, training)
         learned_nothing = trained.backend.size == base_size
         # Under `train.grow` that is no mistake: a week's new text may earn no token.

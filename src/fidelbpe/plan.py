@@ -126,6 +126,9 @@ class Plan:
 
         script = self.base.script if self.base else ANY_SCRIPT
         base = growing.as_base(latest, config, script)
+        if latest.recipe in recipes.RECIPES:
+            # The grown release must name the recipe that it really has, since the next run goes by that.
+            config = config.model_copy(update={"recipe": latest.recipe})
         job = _job_on_base(config, corpus, base, keep, has_new_text=growing.has_new_text(corpus, latest, config))
         return replace(job, growth=Growth(served=versions, base=latest.version))
 
@@ -263,6 +266,7 @@ def _job_on_base(config: Config, corpus: Corpus, base: Base, keep: KeepFiles, *,
         add=base.add,
         has_new_text=has_new_text,
         script=script,
+        by_association=base.origin is not None and base.origin.recipe == "balanced",
         splitting=counting or BaseSplitting(model, script),
         settings=config.train,
         mix=_weighted_mix(corpus, config.train, counting),

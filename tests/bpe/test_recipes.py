@@ -13,7 +13,7 @@ from tokenizers import Regex, pre_tokenizers
 import fidelbpe
 from fidelbpe.bpe.count import counts, mixing, splitting
 from fidelbpe.text import bytelevel, geez, string_arrays
-from tests.support import BYTE_LEVEL, MARATHI, cases, prose
+from tests.support import BYTE_LEVEL, MARATHI, cases, prose, unrelated_words_and
 
 TRICKY = st.text("ab's1234፲ \t\n\r\u00a0\u2028\u3000ሀለ፡።\u135f\u200d,<>|ा🌧", max_size=30)
 DIGITS = st.sampled_from(["thousands", "runs", "groups", "single"])
@@ -28,7 +28,7 @@ def pieces(pattern, text):
 def pattern_of(recipe, digits):
     if recipe == "word":
         return splitting.word_pattern(digits)
-    if recipe == "phrase":
+    if recipe in ("balanced", "phrase"):
         return splitting.phrase_pattern(digits)
     return bytelevel.GPT2_PATTERN
 
@@ -85,7 +85,7 @@ def test_marks_and_joiners_stay_with_their_word(word):
     assert pieces(splitting.word_pattern("runs"), word) == [word]
 
 
-@pytest.mark.parametrize("recipe", ["word", "phrase"])
+@pytest.mark.parametrize("recipe", ["word", "balanced", "phrase"])
 def test_tokens_are_whole_characters_or_the_start_of_one(trained, recipe):
     continuation_bytes = range(0x80, 0xC0)
     for token in vocabulary(trained[recipe]):
@@ -94,7 +94,7 @@ def test_tokens_are_whole_characters_or_the_start_of_one(trained, recipe):
             assert len(token) < 4
 
 
-@pytest.mark.parametrize("recipe", ["word", "phrase"])
+@pytest.mark.parametrize("recipe", ["word", "balanced", "phrase"])
 def test_every_sign_of_the_ethiopic_block_is_one_token(trained, recipe):
     assert {len(ids) for ids in trained[recipe].encode_batch(geez.MAIN_BLOCK)} == {1}
 
@@ -105,6 +105,25 @@ def test_respelled_full_stops_cost_the_same(trained, recipe, spelling):
     lines = prose(200, seed=9)
     respelled = [line.replace("።", spelling) for line in lines]
     assert token_count(trained[recipe], respelled) == token_count(trained[recipe], lines)
+
+
+def test_balanced_has_no_token_for_a_full_stop_that_its_text_lacks():
+    lines = [line for line in prose(1500) if "፡፡" not in line and "::" not in line]
+    tokens = [token.decode(errors="ignore") for token in vocabulary(fidelbpe.train(lines, vocab_size=1500))]
+    assert any("።" in token for token in tokens)
+    assert not any("፡፡" in token or "::" in token for token in tokens)
+
+
+def test_balanced_joins_words_that_predict_each_other_and_not_those_that_are_only_common():
+    lines = unrelated_words_and("addis ababa")
+
+    def phrases_of(recipe):
+        tokens = vocabulary(fidelbpe.train(lines, vocab_size=600, recipe=recipe))
+        return {token.strip() for token in tokens if len(token.split()) > 1}
+
+    with pytest.warns(UserWarning, match="too small"):
+        assert phrases_of("balanced") == {b"addis ababa"}
+    assert len(phrases_of("phrase")) > 100
 
 
 def test_a_corpus_with_wordspaces_also_suits_spaces():

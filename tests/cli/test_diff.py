@@ -16,7 +16,7 @@ FORMAT_1_RELEASE = ROOT / "tests/formats/1/store/releases/tokenizer/v1-816f2c64"
 
 def todays_settings(**changes):
     """What a release would record today if it were made as the one of format 1 was, but for `changes`."""
-    as_before = {"data": ["corpus.txt"], "vocab_size": 500, "train": {"digits": "runs"}}
+    as_before = {"data": ["corpus.txt"], "vocab_size": 500, "recipe": "phrase", "train": {"digits": "runs"}}
     config = Config.model_validate(as_before | changes)
     return yaml.safe_load(parsing.to_yaml(config))
 

@@ -121,10 +121,10 @@ def test_evaluate_compares_the_first_with_each_of_the_others(cli, trained):
     lines = prose(50, seed=9)
     shown = cli("evaluate", *trained, "--data", write("a.txt", lines)).out
     tokens = {recipe: sum(map(len, tokenizer.encode_batch(lines))) for recipe, tokenizer in trained.items()}
-    assert "Tokens of phrase against each" in " ".join(shown.split())
-    for other in ("word", "gpt2"):
+    assert "Tokens of balanced against each" in " ".join(shown.split())
+    for other in ("phrase", "word", "gpt2"):
         row = next(line for line in shown.splitlines() if f" {other} " in line)
-        assert f"{tokens['phrase'] / tokens[other] - 1:+.1%} (" in row
+        assert f"{tokens['balanced'] / tokens[other] - 1:+.1%} (" in row
 
 
 def test_a_large_corpus_is_counted_in_a_sample_that_is_stated(train, corpus, monkeypatch):

@@ -241,8 +241,8 @@ def test_going_back_to_a_tokenizer_does_not_forget_the_one_that_beat_it(build, t
 
 def test_articles_crawled_again_with_another_date_pass(build):
     for week in (1, 2, 3):
-        assert publish(build(f"week{week}/news.txt", vocab_size=4000))["published"]
-    assert "past gates.margin" in refusal(build("week1/news.txt", vocab_size=3000))
+        assert publish(build(f"week{week}/news.txt", vocab_size=4000, recipe="phrase"))["published"]
+    assert "past gates.margin" in refusal(build("week1/news.txt", vocab_size=3000, recipe="phrase"))
 
 
 def test_without_records_nothing_tells_which_articles_were_crawled_before(build):

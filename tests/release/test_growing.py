@@ -12,7 +12,7 @@ from fidelbpe.flows import train as train_flow
 from fidelbpe.flows.publish import publish_all
 from fidelbpe.release import catalog, evidence, rollback
 from fidelbpe.text import bytelevel
-from tests.support import ROOT, model_of, prose, sample, write
+from tests.support import ROOT, model_of, prose, sample, unrelated_words_and, write
 
 HOME = "artifacts/releases/tokenizer"
 WEEKLY = {"train__grow": 200, "gates__keep_ids": True}
@@ -41,6 +41,19 @@ def test_growing_keeps_every_id_and_merge(train, corpus, recipe):
     if recipe != "gpt2":
         assert len({len(grown.encode(f" ብርቱካን ጭማቂ{stop}")) for stop in ("።", "፡፡", "::")}) == 1
         assert all(len(token) < 4 for token in filter(bytelevel.is_partial, grown.backend.vocabulary))
+
+
+@pytest.mark.parametrize("later_recipe", [{}, {"recipe": "phrase"}])
+def test_a_balanced_release_grows_by_its_own_rule(train, later_recipe):
+    for week, town in enumerate(["addis ababa", "bahir dar", "dire dawa"]):
+        write(f"data/{week}.txt", unrelated_words_and(town, seed=week))
+        outcome = train("--data", "data", **WEEKLY, **(later_recipe if week else {}))
+
+    tokens = fidelbpe.load(HOME).backend.vocabulary
+    phrases = {token for token in tokens if len(token.split()) > 1}
+    assert phrases >= {b" addis ababa", b" bahir dar", b" dire dawa"}
+    assert {phrase.split()[0] for phrase in phrases} == {b"addis", b"bahir", b"dire"}
+    assert outcome["metrics"]["recipe"] == "balanced"
 
 
 def test_a_fresh_store_grows_what_its_destination_serves(train, corpus):

@@ -115,7 +115,7 @@ def test_a_store_in_format_1_opens_whole(cli, train):
 
     # The store has a checkpoint of this corpus for every stage. Older code wrote them, so none may be reused.
     retrained = train("--data", "corpus.txt", out="store", vocab_size=800)
-    from_scratch = train("--data", "corpus.txt", out="empty-store", vocab_size=800)
+    from_scratch = train("--data", "corpus.txt", out="empty-store", vocab_size=800, recipe="phrase")
     assert {"ingest", "normalize", "dedupe", "train"} <= set(redone(retrained))
     assert redone(retrained) == redone(from_scratch)
     assert model_of(retrained) == model_of(from_scratch)

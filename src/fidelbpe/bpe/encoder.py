@@ -1,7 +1,7 @@
 """Encoding much text at once.
 
-A `phrase` tokenizer doesn't split text at spaces, so `tokenizers` has to merge each whole line up from its bytes. It is
-quicker to merge each distinct word once, and then apply only the merges that join words.
+`balanced` and `phrase` don't split text at spaces, so `tokenizers` has to merge each whole line up from its bytes. It
+is quicker to merge each distinct word once, and then apply only the merges that join words.
 """
 
 import itertools

@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 from tokenizers import Tokenizer
 
 from fidelbpe.bpe import special_tokens
 from fidelbpe.bpe.count import counts, mixing
 from fidelbpe.bpe.learn.journal import Journal
+from fidelbpe.bpe.learn.sequences import Sequences
 from fidelbpe.bpe.learn.vocabulary import Vocabulary, export
 from fidelbpe.config.training import Train
 from fidelbpe.tokenizer import backends
@@ -39,8 +41,8 @@ class Trained:
 class Training:
     """The making of one tokenizer. The pipeline and `fidelbpe.train` both hand one to a recipe.
 
-    The recipe reads `words`, `phrases` or `lines`, learns through the `journal`, and ends by calling `finished` or
-    `finished_byte_level`.
+    The recipe reads `words`, `phrases` or `lines`, learns through `merge` or the `journal`, and ends by calling
+    `finished` or `finished_byte_level`.
     """
 
     sources: Sequence[SubsetCounts]
@@ -50,6 +52,8 @@ class Training:
     seed: int = 0
     journal: Journal = field(default_factory=Journal)
     notes: list[str] = field(default_factory=list)
+    by_association: bool = False  # Whether to prefer pairs whose halves predict each other.
+    respells_full_stop: bool = True  # Whether `train.respell` covers ። too, and not only the separators.
 
     def __post_init__(self) -> None:
         lowest_rate = min(source.rate for source in self.sources)
@@ -97,6 +101,20 @@ class Training:
     def lines(self) -> pl.DataFrame:
         """The sampled lines, for a library that takes no weights."""
         return counts.total(self._unweighted_lines())
+
+    def merge(
+        self, name: str, vocabulary: Vocabulary, pieces: Sequences, *, size: int, symbols_per_token: float = 1
+    ) -> np.ndarray:
+        """One named pass of merges, until the vocabulary has `size` ids. Returns how often each token then occurs."""
+        return self.journal.run(
+            name,
+            vocabulary,
+            pieces,
+            size=size,
+            min_count=self.min_count,
+            by_association=self.by_association,
+            symbols_per_token=symbols_per_token,
+        )
 
     def occurrences(self, usage: Iterable[int]) -> list[int]:
         """Weighted counts as numbers of occurrences."""

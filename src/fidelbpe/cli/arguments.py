@@ -124,7 +124,12 @@ def _add_train(commands: _Commands) -> None:
     command.add_argument(
         "--vocab-size", dest="set:vocab_size", type=int, metavar="N", help="how many tokens (default: 32000)"
     )
-    command.add_argument("--recipe", dest="set:recipe", metavar="R", help=f"{', '.join(RECIPES)} (default: phrase)")
+    command.add_argument(
+        "--recipe",
+        dest="set:recipe",
+        metavar="R",
+        help=f"{', '.join(RECIPES)} (default: that of the name's latest release, or balanced)",
+    )
     _add_name_flag(command, default="tokenizer")
     _add_no_server_flag(command)
     _add_json_flag(command)

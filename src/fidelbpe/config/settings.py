@@ -31,7 +31,7 @@ class Config(Section):
         "`homophones`",
     )
     vocab_size: VocabSize = setting(32_000, "Tokens, special ones included, up to 2,000,000")
-    recipe: str = setting("phrase", "One of the [recipes](recipes.md). Without it, a name keeps its latest release's")
+    recipe: str = setting("balanced", "One of the [recipes](recipes.md). Without it, a name keeps its latest release's")
     per_language: bool = setting(False, "Also train a tokenizer for each `lang`")
     seed: int = setting(0, "For the held-out split and all sampling", ge=0, lt=2**32)
     input: Input = Field(default_factory=Input)

@@ -46,13 +46,13 @@ class Train(Section):
     pad_to: int = setting(1, "Add reserved tokens until the size is a multiple of this", ge=1, le=100_000)
     lowercase: bool = setting(False, "Make the tokenizer lowercase its input, which is lossy")
     digits: Digits | None = setting(
-        None, "`thousands`, the default of `phrase`; `runs`, that of `word`; `groups` or `single`"
+        None, "`thousands`, the default of `balanced` and `phrase`; `runs`, that of `word`; `groups` or `single`"
     )
     require: _NonEmptyStrings = setting((), "Strings that must each be one token")
     forbid: _Regexes = setting((), "Regular expressions that no learned token may match")
-    switch: Share = setting(0.7, "The share of `phrase`'s merges learned within words")
+    switch: Share = setting(0.7, "The share of the merges that come before any may join words")
     max_words: int = setting(4, "The most words in a token", ge=1, le=16)
-    respell: bool = setting(True, "Keep other spellings of `።` and `፡` cheap")
+    respell: bool = setting(True, "Keep [other spellings](recipes.md#spellings) of `።` and `፡` cheap")
     temperature: float = setting(1.0, "Higher lifts small sources", ge=1, le=100)
     memory_gb: float = setting(4.0, "The memory budget", gt=0, le=64)
     max_piece_length: int = setting(16, "In `sentencepiece`", ge=1, le=512)

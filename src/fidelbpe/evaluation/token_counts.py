@@ -19,7 +19,7 @@ RARE_BELOW = 10
 # A larger corpus is sampled. Our own encoder is several times as quick as the stock ones.
 _MOST_BYTES_FOR_OUR_ENCODER = 256_000_000
 _MOST_BYTES_FOR_OTHERS = 32_000_000
-_RECIPES_OF_OUR_ENCODER = ("phrase", "word", "gpt2")
+_RECIPES_OF_OUR_ENCODER = ("balanced", "phrase", "word", "gpt2")
 
 
 @dataclass(frozen=True)

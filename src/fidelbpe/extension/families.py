@@ -53,7 +53,7 @@ def check(document: Json, tokenizer_config: bytes) -> None:
     takes_raw_text = not document["pre_tokenizer"] and not document["normalizer"]
     if model["type"] == "Unigram" and takes_raw_text:
         raise InputError(
-            "a `compact` tokenizer is chosen as a whole, and can't grow. Train it afresh, or use `phrase`."
+            "a `compact` tokenizer is chosen as a whole, and can't grow. Train it afresh, or use another recipe."
         )
 
 
@@ -92,9 +92,7 @@ def _extend_byte_level_bpe(document: Json, script: str, training: Training) -> T
     tokens = appending.tokens_by_id(ids, as_bytes=bytelevel.unspell)
     vocabulary = ExtendedVocabulary(tokens, script)
     size = len(vocabulary) + add
-    training.journal.run(
-        "bytes", vocabulary, pieces, size=size, min_count=training.min_count, symbols_per_token=_BYTES_PER_TOKEN
-    )
+    training.merge("bytes", vocabulary, pieces, size=size, symbols_per_token=_BYTES_PER_TOKEN)
     return appending.with_byte_level_merges(document, vocabulary, training)
 
 
@@ -114,7 +112,7 @@ def _extend_character_bpe(document: Json, script: str, training: Training) -> Tr
     tokens = appending.tokens_by_id(ids, as_bytes=str.encode)
     vocabulary = ExtendedVocabulary(tokens, script)
     size = first_new_id + add
-    training.journal.run("characters", vocabulary, pieces, size=size, min_count=training.min_count)
+    training.merge("characters", vocabulary, pieces, size=size)
 
     merges = [(left.decode(), right.decode()) for left, right in vocabulary.exported_merges()]
     merged_tokens = [left + right for left, right in merges]
@@ -317,9 +315,7 @@ def _learn_afresh(
         round_number += 1
         merges_before = len(vocabulary.merges)
         size = len(vocabulary) + still_to_add
-        usage = training.journal.run(
-            f"round {round_number}", vocabulary, pieces, size=size, min_count=training.min_count
-        )
+        usage = training.merge(f"round {round_number}", vocabulary, pieces, size=size)
         merges = vocabulary.merges[merges_before:]
         if not merges:
             break

@@ -1,4 +1,4 @@
-"""Adding tokens to one of our own `word` or `phrase` tokenizers, by that recipe's rules."""
+"""Adding tokens to one of our own `balanced`, `phrase` or `word` tokenizers, by that recipe's rules."""
 
 from typing import NamedTuple, get_args
 
@@ -37,7 +37,10 @@ class Origin(NamedTuple):
 
 
 def origin_of(document: Json) -> Origin | None:
-    """Recognise a `word` or `phrase` tokenizer.json by its splitting rule. Any other gives None."""
+    """Recognise a `word` or `phrase` tokenizer.json by its splitting rule. Any other gives None.
+
+    One of `balanced` splits as `phrase` does. Only its release can tell them apart.
+    """
     if document["model"]["type"] != "BPE":
         return None
     if document["normalizer"] not in (None, _LOWERCASE):
@@ -68,18 +71,18 @@ def grow(document: Json, origin: Origin, script: str, training: Training) -> Tra
     words = vocabulary.as_bytes(word_counts)
     words = words.merged(vocabulary.old_merges)  # As the base encodes them.
     if origin.recipe == "word":
-        training.journal.run("word", vocabulary, words, size=size, min_count=training.min_count)
+        training.merge("word", vocabulary, words, size=size)
         return appending.with_byte_level_merges(document, vocabulary, training)
 
     # As in training from scratch, words come before phrases, unless the base knows the words already.
     if _is_unfamiliar(words, word_counts):
         share_within_words = training.settings.switch
         size_after_words = first_new_id + int(add * share_within_words)
-        training.journal.run("word", vocabulary, words, size=size_after_words, min_count=training.min_count)
+        training.merge("word", vocabulary, words, size=size_after_words)
     del words, word_counts  # The phrases need their memory.
 
     phrases = _encoded_phrases(vocabulary, training)
-    training.journal.run("phrase", vocabulary, phrases, size=size, min_count=training.min_count)
+    training.merge("phrase", vocabulary, phrases, size=size)
     return appending.with_byte_level_merges(document, vocabulary, training)
 
 
@@ -93,6 +96,7 @@ class _GrowingVocabulary(CharacterVocabulary):
         self.old_merges: list[Merge] = appending.merges_of(document)
         self._new_token_rule = appending.NewTokenRule(tokens, script)
         self.respells_full_stop = _respells_full_stop(self._new_token_rule.old_tokens)
+        self.varies_separators = self.respells_full_stop
 
         byte_tokens = [bytelevel.spell(bytes([byte])) for byte in range(256)]
         self._id_of_byte = np.array([ids[token] for token in byte_tokens], np.int32)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -94,7 +95,10 @@ def as_base(release: Release, config: Config, script: str) -> Base:
         data = release.file(name) if base_files.is_tokenizer_file(name) else None
         if data:
             files[name] = data
-    return bases.from_files(release.version, files, add=config.train.grow, script=script)
+    base = bases.from_files(release.version, files, add=config.train.grow, script=script)
+    if base.origin and release.recipe == "balanced":
+        return replace(base, origin=base.origin._replace(recipe="balanced"))
+    return base
 
 
 def _warn_of_unused_settings(config: Config, release: Release) -> None:

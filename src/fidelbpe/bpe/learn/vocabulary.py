@@ -112,6 +112,7 @@ class CharacterVocabulary(Vocabulary):
         super().__init__(tokens, TokenRules(settings))
         self.characters: dict[str, int] = {}  # The id of each character that has a token.
         self.respells_full_stop = False
+        self.varies_separators = False  # Whether it learns words both after a space and after ፡.
         # The starting tokens, and those from which characters have been built.
         self._part_ids = {token: number for number, token in enumerate(self.tokens)}
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 # The modules are named and not imported, so that `--help` can list the recipes without loading the learner.
 RECIPES = {
+    "balanced": "fidelbpe.bpe.recipes.balanced",
     "phrase": "fidelbpe.bpe.recipes.phrase",
     "compact": "fidelbpe.bpe.recipes.compact",
     "word": "fidelbpe.bpe.recipes.word",

@@ -35,14 +35,7 @@ def _learn(training: Training) -> Trained:
     required_merges = vocabulary.add_required(settings.require, size=training.room)
     pieces = characters.as_bytes(training.words(in_bytes=True), _ID_OF_BYTE)
     pieces = pieces.merged(required_merges)
-    training.journal.run(
-        "bytes",
-        vocabulary,
-        pieces,
-        size=training.room,
-        min_count=training.min_count,
-        symbols_per_token=_TYPICAL_BYTES_PER_TOKEN,
-    )
+    training.merge("bytes", vocabulary, pieces, size=training.room, symbols_per_token=_TYPICAL_BYTES_PER_TOKEN)
     del pieces  # Exporting needs memory too.
     return training.finished_byte_level(vocabulary, pattern=GPT2_PATTERN)
 

@@ -47,7 +47,7 @@ def learn_phrases(
     del phrases  # Memory peaks in the merge loop.
     required_merges = vocabulary.add_required(required, size=training.room)
     pieces = pieces.merged(required_merges)
-    training.journal.run("phrase", vocabulary, pieces, size=training.room, min_count=training.min_count)
+    training.merge("phrase", vocabulary, pieces, size=training.room)
 
 
 def _digits(settings: Train) -> str:

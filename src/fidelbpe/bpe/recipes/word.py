@@ -1,4 +1,4 @@
-"""Whole characters first, then merges within words. `phrase` and `compact` start with these steps too."""
+"""Whole characters first, then merges within words. `balanced`, `phrase` and `compact` start with these steps too."""
 
 from collections.abc import Sequence
 
@@ -35,7 +35,9 @@ def starting_vocabulary(training: Training, words: pl.DataFrame) -> CharacterVoc
     ethiopic_count = frequencies[_ETHIOPIC_BLOCK].sum()
     is_ethiopic = ethiopic_count > _ETHIOPIC_SHARE * frequencies.sum()
     if is_ethiopic and _may_respell(training, vocabulary):
-        vocabulary.add_full_stops()
+        vocabulary.varies_separators = True
+        if training.respells_full_stop:
+            vocabulary.add_full_stops()
 
     required_characters = "".join(settings.require)
     for character in required_characters:
@@ -91,23 +93,17 @@ def learn_words(
     pieces = characters.as_ids(words, vocabulary.characters)
     del words  # Memory peaks in the merge loop.
     pieces = pieces.merged(required_merges)
-    training.journal.run(
-        "word",
-        vocabulary,
-        pieces,
-        size=size,
-        min_count=training.min_count,
-        symbols_per_token=_TYPICAL_CHARACTERS_PER_TOKEN,
-    )
+    training.merge("word", vocabulary, pieces, size=size, symbols_per_token=_TYPICAL_CHARACTERS_PER_TOKEN)
     return vocabulary
 
 
 def as_raw_text(pieces: pl.DataFrame, vocabulary: CharacterVocabulary, seed: int) -> pl.DataFrame:
     """The pieces with every full stop written ።, and a share of them with spaces for ፡ or with ፡ for spaces."""
-    if not vocabulary.respells_full_stop:
-        return pieces
-    unified = respelling.unify_full_stops(pieces)
-    return respelling.vary_separators(unified, seed)
+    if vocabulary.respells_full_stop:
+        pieces = respelling.unify_full_stops(pieces)
+    if vocabulary.varies_separators:
+        pieces = respelling.vary_separators(pieces, seed)
+    return pieces
 
 
 def _pattern(settings: Train) -> str:

@@ -121,7 +121,7 @@ def _rule_name(document: Json) -> str:
     rule_ignores_merges = rule_name == "llama-bpe"
     if not rule_name or rule_ignores_merges != model["ignore_merges"]:
         raise CannotHold(
-            "llama.cpp lacks its splitting rule. It has that of recipe gpt2, and of recipe phrase with "
+            "llama.cpp lacks its splitting rule. It has that of recipe gpt2, and of balanced and phrase with "
             "train.digits = thousands"
         )
     return rule_name
