@@ -27,6 +27,7 @@ _NOWHERE = f"http://127.0.0.1:{free_port()}"
 S3_PORT = free_port()
 os.environ |= {
     "PREFECT_HOME": f"{_HOME}/prefect",
+    "XDG_CACHE_HOME": f"{_HOME}/cache",
     "DO_NOT_TRACK": "1",
     # Two test workers fill two cores, and these libraries' spare threads would only spin.
     "OMP_NUM_THREADS": "1",

@@ -7,9 +7,11 @@ In a checkout, `fidelbpe.flows` and `fidelbpe.tasks` are the folders flows/ and 
 """
 
 import json
+import os
 from argparse import Namespace
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from logging import LogRecord
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,7 +19,8 @@ from fidelbpe.cli import arguments, ethiobbpe, interrupts, summary, terminal
 from fidelbpe.config import merging
 from fidelbpe.config.settings import Config
 from fidelbpe.errors import InputError
-from fidelbpe.server import environment
+from fidelbpe.server import environment, processes
+from fidelbpe.server.processes import ServerProcess
 from fidelbpe.storage.versioned import Json
 from fidelbpe.tasks.runtime import progress
 
@@ -58,20 +61,18 @@ def extend(args: Namespace) -> None:
 
 @interrupts.stopping_soon()
 def _train(config: Config, args: Namespace) -> "Outcome":
-    environment.configure()
-    from fidelbpe.flows.train import train_as_planned, train_tokenizer
-    from fidelbpe.plan import make_plan
+    with _getting_ready(args) as start:
+        from fidelbpe.flows.train import train_as_planned, train_tokenizer
+        from fidelbpe.plan import make_plan
 
-    with progress.remembering() as planning_log:
-        plan = make_plan(config, config_file=args.config)
-    if "save_config" in args:  # Only `train` has EthioBBPE's flags.
-        ethiobbpe.check_outputs(args, plan)
-    if args.no_server:
-        return train_as_planned(plan)
-    parameters = _parameters(plan.config, named=("data", "name", "out", "vocab_size", "recipe"))
-    return _on_a_server(
-        lambda: train_as_planned(plan), recorded_as=train_tokenizer, parameters=parameters, planning_log=planning_log
-    )
+        with start.planning():
+            plan = make_plan(config, config_file=args.config)
+        if "save_config" in args:  # Only `train` has EthioBBPE's flags.
+            ethiobbpe.check_outputs(args, plan)
+        if args.no_server:
+            return train_as_planned(plan)
+        parameters = _parameters(plan.config, named=("data", "name", "out", "vocab_size", "recipe"))
+        return start.on_a_server(lambda: train_as_planned(plan), recorded_as=train_tokenizer, parameters=parameters)
 
 
 @interrupts.stopping_soon()
@@ -80,23 +81,17 @@ def adapt(args: Namespace) -> None:
         raise InputError("Give either --add, the number of tokens to add, or --to, the tokenizer to follow.")
     extending = {} if args.to else {"extend.base": args.base, "extend.add": args.add}
     config = merging.load(args.config, arguments.overrides(args) | extending)
-    environment.configure()
-    from fidelbpe.flows.adapt import adapt_as_planned, adapt_model, plan_adapting
+    with terminal.reporting(), _getting_ready(args) as start:
+        from fidelbpe.flows.adapt import adapt_as_planned, adapt_model, plan_adapting
 
-    with terminal.reporting():
-        with progress.remembering() as planning_log:
+        with start.planning():
             plan = plan_adapting(config, config_file=args.config, base=args.base, to=args.to, output=args.output)
         if args.no_server:
             adapted = adapt_as_planned(plan)
         else:
             parameters = _parameters(plan.config, named=("data", "name", "out"))
             parameters |= {"base": args.base, "add": args.add, "to": args.to, "output": args.output}
-            adapted = _on_a_server(
-                lambda: adapt_as_planned(plan),
-                recorded_as=adapt_model,
-                parameters=parameters,
-                planning_log=planning_log,
-            )
+            adapted = start.on_a_server(lambda: adapt_as_planned(plan), recorded_as=adapt_model, parameters=parameters)
     summary.show_adapting(terminal.console(stderr=args.json), adapted)
     if args.json:
         _print_json(adapted.to_json())
@@ -105,19 +100,16 @@ def adapt(args: Namespace) -> None:
 @interrupts.stopping_soon()
 def trim(args: Namespace) -> None:
     config = merging.load(args.config, arguments.overrides(args))
-    environment.configure()
-    from fidelbpe.flows.trim import plan_trimming, trim_as_planned, trim_model
+    with terminal.reporting(), _getting_ready(args) as start:
+        from fidelbpe.flows.trim import plan_trimming, trim_as_planned, trim_model
 
-    with terminal.reporting():
-        with progress.remembering() as planning_log:
+        with start.planning():
             plan = plan_trimming(config, config_file=args.config, base=args.base, output=args.output)
         if args.no_server:
             trimmed = trim_as_planned(plan)
         else:
             parameters = _parameters(plan.config, named=("data", "out")) | {"base": args.base, "output": args.output}
-            trimmed = _on_a_server(
-                lambda: trim_as_planned(plan), recorded_as=trim_model, parameters=parameters, planning_log=planning_log
-            )
+            trimmed = start.on_a_server(lambda: trim_as_planned(plan), recorded_as=trim_model, parameters=parameters)
     summary.show_model(terminal.console(stderr=args.json), trimmed.model, output=trimmed.output)
     if args.json:
         _print_json(asdict(trimmed))
@@ -141,11 +133,10 @@ def prepare(args: Namespace) -> None:
 @interrupts.stopping_soon()
 def tokenize(args: Namespace) -> None:
     config = merging.load(args.config, arguments.overrides(args))
-    environment.configure()
-    from fidelbpe.flows.tokenize import plan_tokenizing, tokenize_as_planned, tokenize_corpus
+    with terminal.reporting(), _getting_ready(args) as start:
+        from fidelbpe.flows.tokenize import plan_tokenizing, tokenize_as_planned, tokenize_corpus
 
-    with terminal.reporting():
-        with progress.remembering() as planning_log:
+        with start.planning():
             plan = plan_tokenizing(
                 config, config_file=args.config, model=args.model, output=args.output, file_format=args.format
             )
@@ -154,11 +145,8 @@ def tokenize(args: Namespace) -> None:
         else:
             parameters = _parameters(plan.config, named=("data", "out"))
             parameters |= {"model": args.model, "output": args.output, "format": args.format}
-            written = _on_a_server(
-                lambda: tokenize_as_planned(plan),
-                recorded_as=tokenize_corpus,
-                parameters=parameters,
-                planning_log=planning_log,
+            written = start.on_a_server(
+                lambda: tokenize_as_planned(plan), recorded_as=tokenize_corpus, parameters=parameters
             )
     summary.show_tokenizing(terminal.console(stderr=args.json), written)
     if args.json:
@@ -188,16 +176,37 @@ def _parameters(config: Config, *, named: Sequence[str]) -> Json:
     return repeating.parameters_for(config, named=named)
 
 
-def _on_a_server(work: Callable[[], T], *, recorded_as: Any, parameters: Json, planning_log: list[LogRecord]) -> T:
-    """Do the work in this process, and record it on the configured Prefect server or on a temporary one.
+@dataclass
+class _Start:
+    """What a command has under way before its flow run begins."""
 
-    It shows there as a run of the flow `recorded_as` with those `parameters`, and its log opens with `planning_log`.
-    """
-    from fidelbpe.flows import ui
-    from fidelbpe.server import starting
+    temporary_server: ServerProcess | None
+    planning_log: list[LogRecord] = field(default_factory=list)
 
-    with starting.for_one_run():
-        return ui.record_as_run(work, deployed=recorded_as, parameters=parameters, planning_log=planning_log)
+    @contextmanager
+    def planning(self) -> Iterator[None]:
+        """What is logged inside this opens the run's log."""
+        with progress.remembering() as self.planning_log:
+            yield
+
+    def on_a_server(self, work: Callable[[], T], *, recorded_as: Any, parameters: Json) -> T:
+        """Do the work in this process. The server shows it as a run of the flow `recorded_as` with `parameters`."""
+        from fidelbpe.flows import ui
+        from fidelbpe.server import connecting
+
+        with connecting.for_one_run(self.temporary_server):
+            return ui.record_as_run(work, deployed=recorded_as, parameters=parameters, planning_log=self.planning_log)
+
+
+@contextmanager
+def _getting_ready(args: Namespace) -> Iterator[_Start]:
+    """A temporary server takes as long to start as our imports and the plan do, so it is launched before them."""
+    environment.configure()
+    if args.no_server or os.environ.get("PREFECT_API_URL"):
+        yield _Start(temporary_server=None)
+        return
+    with processes.temporary() as server:
+        yield _Start(temporary_server=server)
 
 
 def _print_json(document: Json) -> None:

@@ -24,7 +24,7 @@ from prefect.runner import Runner
 from prefect.settings import PREFECT_API_URL, PREFECT_HOME, PREFECT_UI_URL
 from prefect.states import Crashed
 
-from fidelbpe.server import deployments, reports, starting
+from fidelbpe.server import connecting, deployments, processes, reports
 from fidelbpe.server.automation import register_automation
 from fidelbpe.storage import credentials
 
@@ -48,15 +48,15 @@ def serve(port: int, weekly: dict[str, Any], say: Callable[[str], None]) -> None
 def _prefect_server(port: int, say: Callable[[str], None]) -> Iterator[str]:
     """The configured server, or else one on that port with the user's own database. Yields the address of its UI."""
     if PREFECT_API_URL.value():
-        starting.check_configured()
+        connecting.check_configured()
         yield PREFECT_UI_URL.value()
         return
 
     log_file = PREFECT_HOME.value() / "fidelbpe-server.log"
     say(f"Starting a Prefect server. Its log is {log_file}.")
-    with starting.lasting_server(port, log_file) as ui_address:
+    with processes.lasting(port, log_file) as server, connecting.to_our_own(server):
         try:
-            yield ui_address
+            yield server.address
         finally:
             _mark_running_runs_crashed()
 
@@ -68,7 +68,7 @@ def _mark_running_runs_crashed() -> None:
         state=FlowRunFilterState(type=FlowRunFilterStateType(any_=[StateType.RUNNING])),
         deployment_id=FlowRunFilterDeploymentId(is_null_=False),  # Not the run of a command such as `train`.
     )
-    if not starting.is_healthy():
+    if not connecting.is_healthy():
         return
     with get_client(sync_client=True) as client:
         for run in client.read_flow_runs(flow_filter=our_flows, flow_run_filter=running_deployments):
