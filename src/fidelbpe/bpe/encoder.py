@@ -1,12 +1,13 @@
 """Encoding much text at once.
 
 `balanced` and `phrase` don't split text at spaces, so `tokenizers` has to merge each whole line up from its bytes. It
-is quicker to merge each distinct word once, and then apply only the merges that join words.
+is quicker to merge each distinct character once, then each distinct word, and to apply only the rest to whole lines.
 """
 
 import itertools
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import get_args
 
 import numpy as np
@@ -23,6 +24,7 @@ from fidelbpe.text import bytelevel
 from fidelbpe.tokenizer.backends import Backend, JsonBackend
 
 _BYTE_TOKENS = bytelevel.spell(bytes(range(256)))
+_CONTINUATION_BYTES = range(0x80, 0xC0)
 _BYTES_PER_BATCH = 2_000_000
 _UNKNOWN_MARKER = "<no token>"
 _TEXT_OR_NUMBER = r"[^\p{N}]+|\p{N}+"
@@ -30,18 +32,17 @@ _TEXT_OR_NUMBER = r"[^\p{N}]+|\p{N}+"
 
 def encode(backend: Backend, texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     """The ids that `Tokenizer.encode` would give for all the texts, end to end, and how many each text has."""
-    if isinstance(backend, JsonBackend) and _only_merges(backend, within=bytelevel.SUPERBPE_PATTERN):
-        return _encode_by_words(backend, texts)
-    return _encode_in_batches(backend, texts)
+    return _encoder_for(backend)(texts)
 
 
 def count_tokens(backend: Backend, batches: Iterable[pl.Series]) -> np.ndarray:
     """How often each id occurs in the texts."""
     pattern = _word_pattern(backend)
     if pattern is None:
+        encode_batch = _encoder_for(backend)
         totals = np.zeros(backend.size, np.int64)
         for texts in batches:
-            ids, _ = encode(backend, texts)
+            ids, _ = encode_batch(texts)
             totals += np.bincount(ids, minlength=backend.size)[: backend.size]
         return totals
 
@@ -50,8 +51,10 @@ def count_tokens(backend: Backend, batches: Iterable[pl.Series]) -> np.ndarray:
     chunks = Tally()
     for texts in batches:
         counts.add_chunks(chunks, texts)
-    words = characters.as_bytes(counts.split_chunks(chunks, pattern), _id_of_byte(backend))
-    return words.merged(_merges_of(backend)).usage(backend.size)
+    words = counts.split_chunks(chunks, pattern)
+    merges = _Merges(backend)
+    encoded = merges.as_character_tokens(words)
+    return encoded.merged(merges.within_words + merges.later).usage(backend.size)
 
 
 def count_unknown(backend: Backend, texts: pl.Series, ids: np.ndarray) -> int:
@@ -84,6 +87,38 @@ def merges_within_words(merges: list[Merge], tokens: list[bytes]) -> int:
     return len(merges)
 
 
+def _merges_within_characters(merges: list[Merge], tokens: list[bytes]) -> int:
+    """How many merges come before the first that may join two characters."""
+    for rank, (_, right_id, _) in enumerate(merges):
+        if tokens[right_id][0] not in _CONTINUATION_BYTES:
+            return rank
+    return len(merges)
+
+
+class _Merges:
+    """A tokenizer's merges, in three runs: within characters, within words, and those that come later."""
+
+    def __init__(self, backend: JsonBackend) -> None:
+        model = backend.document["model"]
+        id_of = model["vocab"]
+        merges = [(id_of[left], id_of[right], id_of[left + right]) for left, right in model["merges"]]
+        end_of_words = merges_within_words(merges, backend.vocabulary)
+        end_of_characters = _merges_within_characters(merges[:end_of_words], backend.vocabulary)
+        self._id_of_byte = np.array([id_of[token] for token in _BYTE_TOKENS], np.int32)
+        self._within_characters = merges[:end_of_characters]
+        self.within_words = merges[end_of_characters:end_of_words]
+        self.later = merges[end_of_words:]
+
+    def as_character_tokens(self, words: pl.DataFrame) -> Sequences:
+        return characters.as_character_tokens(words, self._id_of_byte, self._within_characters)
+
+
+def _encoder_for(backend: Backend) -> Callable[[pl.Series], tuple[np.ndarray, np.ndarray]]:
+    if isinstance(backend, JsonBackend) and _only_merges(backend, within=bytelevel.SUPERBPE_PATTERN):
+        return partial(_encode_by_words, _Merges(backend))
+    return partial(_encode_in_batches, backend)
+
+
 def _word_pattern(backend: Backend) -> str | None:
     """The rule of `gpt2` or `word`, if the tokenizer is of that kind."""
     if not isinstance(backend, JsonBackend):
@@ -111,17 +146,6 @@ def _only_merges(backend: JsonBackend, *, within: str) -> bool:
     return has_every_byte and not skips_merges
 
 
-def _merges_of(backend: JsonBackend) -> list[Merge]:
-    model = backend.document["model"]
-    id_of = model["vocab"]
-    return [(id_of[left], id_of[right], id_of[left + right]) for left, right in model["merges"]]
-
-
-def _id_of_byte(backend: JsonBackend) -> np.ndarray:
-    id_of = backend.document["model"]["vocab"]
-    return np.array([id_of[token] for token in _BYTE_TOKENS], np.int32)
-
-
 def _encode_in_batches(backend: Backend, texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     """The backend gives lists of Python numbers, which are large, so it gets only a little text at a time."""
     text_bytes = pl.col("text").str.len_bytes()
@@ -139,17 +163,10 @@ def _encode_in_batches(backend: Backend, texts: pl.Series) -> tuple[np.ndarray, 
     return np.concatenate(ids_by_batch), np.array(lengths, np.int64)
 
 
-def _encode_by_words(backend: JsonBackend, texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
-    merges = _merges_of(backend)
-    id_of_byte = _id_of_byte(backend)
-
-    def as_bytes(words: pl.DataFrame) -> Sequences:
-        return characters.as_bytes(words, id_of_byte)
-
+def _encode_by_words(merges: _Merges, texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     pieces = _split_as_phrase(texts)
-    word_merge_count = merges_within_words(merges, backend.vocabulary)
-    encoded = characters.as_word_tokens(pieces, as_bytes, merges[:word_merge_count])
-    encoded = encoded.merged(merges[word_merge_count:])
+    encoded = characters.as_word_tokens(pieces, merges.as_character_tokens, merges.within_words)
+    encoded = encoded.merged(merges.later)
     # A text's length is the sum of its pieces' lengths.
     lengths = np.bincount(pieces["document"], weights=encoded.lengths(), minlength=len(texts))
     return encoded.ids, lengths.astype(np.int64)

@@ -21,7 +21,7 @@ def _letters_by_byte() -> str:
 
 
 _LETTERS = _letters_by_byte()
-_BYTE_OF_LETTER = {letter: byte for byte, letter in enumerate(_LETTERS)}
+_BYTE_OF_LETTER = codecs.charmap_build(_LETTERS)
 
 # The rule that `tokenizers` applies when its ByteLevel step has `use_regex`.
 GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
@@ -47,9 +47,10 @@ def spell(token: bytes) -> str:
 def unspell(spelled: str) -> bytes | None:
     """The bytes behind a tokenizer.json spelling, or None if it has a letter outside the alphabet."""
     try:
-        return bytes([_BYTE_OF_LETTER[letter] for letter in spelled])
-    except KeyError:
+        token, _length = codecs.charmap_encode(spelled, "strict", _BYTE_OF_LETTER)
+    except UnicodeEncodeError:
         return None
+    return token
 
 
 def readable(token: bytes | str) -> str:

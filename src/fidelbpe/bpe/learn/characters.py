@@ -34,6 +34,21 @@ def as_bytes(pieces: pl.DataFrame, id_of_byte: np.ndarray) -> Sequences:
     return Sequences(id_of_byte[data], offsets, _weights(pieces))
 
 
+def as_character_tokens(pieces: pl.DataFrame, id_of_byte: np.ndarray, merges: Sequence[Merge]) -> Sequences:
+    """Encode the pieces with merges that don't join characters, so that each distinct one is encoded only once."""
+    points = _as_code_points(pieces)
+    is_used = np.zeros(_CODE_POINT_COUNT, bool)
+    is_used[points.ids] = True
+    used_points = np.flatnonzero(is_used)
+    number_of_point = np.zeros(_CODE_POINT_COUNT, np.int32)
+    number_of_point[used_points] = np.arange(len(used_points))
+
+    used_characters = pl.Series([chr(point) for point in used_points], dtype=pl.String)
+    distinct = pl.DataFrame({"piece": used_characters, "count": np.ones(len(used_points), np.int64)})
+    encoded = as_bytes(distinct, id_of_byte).merged(merges)
+    return encoded.joined(members=number_of_point[points.ids], groups=points.offsets, weights=points.weights)
+
+
 def as_word_tokens(
     phrases: pl.DataFrame, as_symbols: Callable[[pl.DataFrame], Sequences], merges: Sequence[Merge]
 ) -> Sequences:

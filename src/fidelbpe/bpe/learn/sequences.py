@@ -23,7 +23,10 @@ _SLOTS_PER_MERGE = 4
 _LOW_32_BITS = 0xFFFFFFFF
 
 # A merge's *rank* is its place in the list of merges. This is the rank of a pair that has none, and of an empty slot.
-_NO_MERGE = -1
+# It comes after every other.
+_NO_MERGE = 2**31 - 1
+# In a longer piece, a heap finds the next merge sooner than a look at every pair does.
+_LONGEST_SCANNED_PIECE = 48
 _SLOT = np.dtype([("pair", np.int64), ("rank", np.int64)], align=True)
 # While a piece is being merged, it is a *chain*: a linked list of its tokens, with a barrier at each end.
 _LINK = np.dtype(
@@ -118,7 +121,7 @@ def _fill_slots(slots: np.ndarray, left_ids: np.ndarray, right_ids: np.ndarray) 
         slot.rank = rank
 
 
-@hot_loop
+@hot_helper
 def _find_slot(slots: np.ndarray, pair: int) -> int:
     """Where the pair is, or the empty slot where it belongs."""
     mask = len(slots) - 1  # The length is a power of two, so `& mask` is a quick `% len(slots)`.
@@ -128,7 +131,7 @@ def _find_slot(slots: np.ndarray, pair: int) -> int:
     return row
 
 
-@hot_loop
+@hot_helper
 def _rank_of(table: _MergeTable, left: int, right: int) -> int:
     if left == BARRIER or right == BARRIER:
         return _NO_MERGE
@@ -146,36 +149,49 @@ def _packed(high: int, low: int) -> np.int64:
 def _apply_merges(
     ids: np.ndarray, offsets: np.ndarray, table: _MergeTable, chain: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the merged ids, and each piece's new length. With a heap, even a very long piece takes only n log n."""
+    """Returns the merged ids, and each piece's new length."""
     merged_ids = np.empty(offsets[-1] - offsets[0], np.int32)
     lengths = np.empty(len(offsets) - 1, np.int64)
     written = np.int64(0)
-    # The merges that could apply, each as (rank, position) packed, so that the earliest and leftmost comes out first.
-    heap = [0 for _ in range(0)]  # An empty list, written so that Numba can see that it is of integers.
     for piece in range(len(lengths)):
         chain_end = _start_chain(chain, ids, offsets[piece], offsets[piece + 1])
         for position in range(1, chain_end):
-            rank = _update_rank(chain, position, table)
-            if rank != _NO_MERGE:
-                heapq.heappush(heap, _packed(rank, position))
-
-        while heap:
-            entry = heapq.heappop(heap)
-            rank = entry >> 32
-            position = entry & _LOW_32_BITS
-            if chain[position].rank != rank:
-                continue  # An earlier merge has changed the pair here.
-            _merge_with_next(chain, position, table.merged_ids[rank])
-            # The new token makes two new pairs: with the token before it, and with the one after.
-            previous = np.int64(chain[position].previous)
-            for changed in (previous, position):
-                new_rank = _update_rank(chain, changed, table)
-                if new_rank != _NO_MERGE:
-                    heapq.heappush(heap, _packed(new_rank, changed))
-
+            _update_rank(chain, position, table)
+        if chain_end <= _LONGEST_SCANNED_PIECE:
+            _merge_by_scanning(chain, chain_end, table)
+        else:
+            _merge_with_a_heap(chain, chain_end, table)
         lengths[piece] = _write_chain(chain, chain_end, merged_ids, written)
         written += lengths[piece]
     return merged_ids[:written].copy(), lengths
+
+
+@hot_loop
+def _merge_by_scanning(chain: np.ndarray, chain_end: int, table: _MergeTable) -> None:
+    while True:
+        # Packed as (rank, position), the earliest and leftmost merge is the least.
+        best = _packed(_NO_MERGE, 0)
+        for position in range(np.uint64(1), np.uint64(chain_end)):
+            best = min(best, _packed(chain[position].rank, np.int64(position)))
+        if best >> 32 == _NO_MERGE:
+            return
+        _merge_with_next(chain, best & _LOW_32_BITS, table)
+
+
+@compiled
+def _merge_with_a_heap(chain: np.ndarray, chain_end: int, table: _MergeTable) -> None:
+    """Even a very long piece takes only n log n."""
+    heap = [_packed(chain[at].rank, at) for at in range(1, chain_end) if chain[at].rank != _NO_MERGE]
+    heapq.heapify(heap)
+    while heap:
+        entry = heapq.heappop(heap)
+        position = entry & _LOW_32_BITS
+        if chain[position].rank != entry >> 32:
+            continue  # An earlier merge has changed the pair here.
+        _merge_with_next(chain, position, table)
+        for changed in (np.int64(chain[position].previous), position):
+            if chain[changed].rank != _NO_MERGE:
+                heapq.heappush(heap, _packed(chain[changed].rank, changed))
 
 
 @hot_loop
@@ -195,22 +211,24 @@ def _start_chain(chain: np.ndarray, ids: np.ndarray, start: int, end: int) -> in
     return chain_end
 
 
-@hot_loop
-def _update_rank(chain: np.ndarray, position: int, table: _MergeTable) -> int:
-    """Note the rank of the merge of this token with the next, and return it."""
+@hot_helper
+def _update_rank(chain: np.ndarray, position: int, table: _MergeTable) -> None:
+    """Note the rank of the merge of this token with the next."""
     link = chain[position]
     link.rank = _rank_of(table, link.token, chain[link.next].token)
-    return link.rank
 
 
-@hot_loop
-def _merge_with_next(chain: np.ndarray, position: int, token: int) -> None:
+@hot_helper
+def _merge_with_next(chain: np.ndarray, position: int, table: _MergeTable) -> None:
     link = chain[position]
     absorbed = chain[link.next]
-    absorbed.rank = _NO_MERGE  # So that its entry in the heap is skipped.
-    link.token = token
+    absorbed.rank = _NO_MERGE
+    link.token = table.merged_ids[link.rank]
     link.next = absorbed.next
     chain[link.next].previous = position
+    # The new token makes two new pairs: with the token before it, and with the one after.
+    _update_rank(chain, link.previous, table)
+    _update_rank(chain, position, table)
 
 
 @hot_loop
