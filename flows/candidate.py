@@ -41,11 +41,10 @@ class _Learning:
     role: Role
     counts: list[list[PrefectFuture[ShardCounts]]]  # Of the pieces that it learns from.
     model: PrefectFuture[StoredModel]
-    token_counts: PrefectFuture[StoredCounts]
 
-    def contender(self) -> Contender:
+    def contender(self, token_counts: PrefectFuture[StoredCounts]) -> Contender:
         """Waits for the training, and for the counting of its tokens."""
-        counted = self.token_counts.result()
+        counted = token_counts.result()
         model = replace(self.model.result(), counts=counted.file, rare_tokens=counted.rare_tokens)
         return Contender(self.name, self.role, model)
 
@@ -62,14 +61,17 @@ def build_candidates(run: Run, jobs: Sequence[Job]) -> list[Built]:
 
 
 def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
-    """Train the job's tokenizer and its rivals, measure them all on one sample, and export ours."""
+    """Train the job's tokenizer and its rivals, measure them all on one sample, and export ours.
+
+    Tasks start in the order of their submission, and one that waits for its input holds a worker. So each is submitted
+    after all that could run in the meantime.
+    """
     config = job.config
     workspace = run.workspace(config.name)
 
     counts = count_pieces(run, job.corpus, job.method, purpose=config.name)
-    ours = _learn(run, job, job.method, counts, name=config.name, role=Role.CANDIDATE)
+    ours = _learn(run, job.method, counts, name=config.name, role=Role.CANDIDATE)
     baseline = _learn_baseline(run, job)
-    variants = _learn_variants(run, job, ours)
 
     layout = samples.layout(job.corpus)
     sample = draw_sample.submit(
@@ -87,12 +89,26 @@ def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
         wait_for=job.corpus.writers(),
     )
 
-    trained_rivals = list(variants)
+    trained_rivals = _learn_variants(run, job, ours)
+    our_size = ours.model.result().size  # This waits for our training.
+    our_counts = _count_tokens(run, job, ours)
     if baseline:
-        our_size = ours.model.result().size  # This waits for our training.
         trained_rivals.insert(0, _at_our_size(run, job, baseline, our_size=our_size))
-    our_contender = ours.contender()
-    upstream: list[PrefectFuture[Any]] = [ours.token_counts]
+    rival_counts = [_count_tokens(run, job, rival) for rival in trained_rivals]
+
+    # Ours must come first: `evaluate` and `assemble` know it by its position.
+    models = [ours.model, *(sibling.model for sibling in siblings)]
+    models += [rival.model for rival in [*trained_rivals, *job.rivals]]
+    measurements = evaluate.submit(
+        workspace,
+        models,
+        sample,
+        views=list(layout.views.values()),
+        reference=layout.first_file if config.evaluate.reference else None,
+    )
+
+    our_contender = ours.contender(our_counts)
+    upstream: list[PrefectFuture[Any]] = [our_counts]
     bundle = compress.submit(
         workspace,
         our_contender.model,
@@ -104,19 +120,9 @@ def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
         wait_for=upstream,
     )
 
-    # Ours must come first: `evaluate` and `assemble` know it by its position.
     contenders = [our_contender, *siblings]
-    contenders += [rival.contender() for rival in trained_rivals]
+    contenders += map(_Learning.contender, trained_rivals, rival_counts)
     contenders += job.rivals
-    measurements = evaluate.submit(
-        workspace,
-        [contender.model for contender in contenders],
-        sample,
-        views=list(layout.views.values()),
-        reference=layout.first_file if config.evaluate.reference else None,
-        wait_for=[learning.token_counts for learning in (ours, *trained_rivals)],
-    )
-
     candidate = assemble(
         config,
         job.corpus,
@@ -128,7 +134,7 @@ def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
         growth=job.growth,
         notes=job.counted_text.notes(),
     )
-    return Built(candidate, last_tasks=[measurements, training_sample, bundle])
+    return Built(candidate, last_tasks=[measurements, training_sample, bundle, *rival_counts])
 
 
 def count_pieces(run: Run, corpus: Corpus, method: Method, *, purpose: str) -> list[list[PrefectFuture[ShardCounts]]]:
@@ -157,7 +163,6 @@ def count_pieces(run: Run, corpus: Corpus, method: Method, *, purpose: str) -> l
 
 def _learn(
     run: Run,
-    job: Job,
     method: Method,
     counts: list[list[PrefectFuture[ShardCounts]]],
     *,
@@ -165,11 +170,13 @@ def _learn(
     role: Role,
     after: _Learning | None = None,
 ) -> _Learning:
-    """Start the training of one tokenizer, and the counting of its tokens."""
-    workspace = run.workspace(name)
-    model = train.submit(workspace, counts, method=method, wait_for=[after.model] if after else None)
-    token_counts = count_tokens.submit(workspace, model, job.counted_text, first_new_id=job.first_new_id)
-    return _Learning(name, role, counts, model, token_counts)
+    model = train.submit(run.workspace(name), counts, method=method, wait_for=[after.model] if after else None)
+    return _Learning(name, role, counts, model)
+
+
+def _count_tokens(run: Run, job: Job, learning: _Learning) -> PrefectFuture[StoredCounts]:
+    workspace = run.workspace(learning.name)
+    return count_tokens.submit(workspace, learning.model, job.counted_text, first_new_id=job.first_new_id)
 
 
 def _learn_baseline(run: Run, job: Job) -> _Learning | None:
@@ -177,7 +184,7 @@ def _learn_baseline(run: Run, job: Job) -> _Learning | None:
     if job.baseline is None:
         return None
     counts = count_pieces(run, job.corpus, job.baseline, purpose=f"{BASELINE_NAME} beside {job.config.name}")
-    return _learn(run, job, job.baseline, counts, name=BASELINE_NAME, role=Role.BASELINE)
+    return _learn(run, job.baseline, counts, name=BASELINE_NAME, role=Role.BASELINE)
 
 
 def _learn_variants(run: Run, job: Job, ours: _Learning) -> list[_Learning]:
@@ -185,11 +192,11 @@ def _learn_variants(run: Run, job: Job, ours: _Learning) -> list[_Learning]:
     learnings = [ours]
     for method in job.other_sizes:
         name = f"{ours.name} at {method.vocab_size:,}"
-        learnings.append(_learn(run, job, method, ours.counts, name=name, role=Role.SIZE, after=learnings[-1]))
+        learnings.append(_learn(run, method, ours.counts, name=name, role=Role.SIZE, after=learnings[-1]))
     for method in job.other_recipes:
         name = f"{ours.name} by {method.recipe}"
         counts = count_pieces(run, job.corpus, method, purpose=name)
-        learnings.append(_learn(run, job, method, counts, name=name, role=Role.RECIPE, after=learnings[-1]))
+        learnings.append(_learn(run, method, counts, name=name, role=Role.RECIPE, after=learnings[-1]))
     return learnings[1:]
 
 
@@ -199,5 +206,5 @@ def _at_our_size(run: Run, job: Job, baseline: _Learning, *, our_size: int) -> _
     if job.baseline is None or are_equal_in_size(size, job.config.vocab_size):
         return baseline
     method = replace(job.baseline, vocab_size=size)
-    resized = _learn(run, job, method, baseline.counts, name=f"{BASELINE_NAME} at {size:,}", role=Role.BASELINE)
+    resized = _learn(run, method, baseline.counts, name=f"{BASELINE_NAME} at {size:,}", role=Role.BASELINE)
     return replace(resized, name=BASELINE_NAME)

@@ -38,7 +38,9 @@ def draw_sample(workspace: Workspace, groups: list[Group], *, sample_mb: float, 
 def count_tokens(workspace: Workspace, model: StoredModel, text: CountedText, *, first_new_id: int) -> StoredCounts:
     """Count how often each token occurs in the training text."""
     backend = model.open().backend
-    backend.counts = token_counts.of(backend, text, first_new_id=first_new_id)
+    # The learner's own counts are of all the text, so they won't do beside another tokenizer's counts of a sample.
+    if backend.counts is None or text.share < 1:
+        backend.counts = token_counts.of(backend, text, first_new_id=first_new_id)
     file = workspace.checkpoint.put("counts.json", json.dumps(backend.counts).encode())
     rare_tokens = len(token_counts.rare_ids(backend)) if backend.counts else None
     return StoredCounts(file, rare_tokens=rare_tokens)

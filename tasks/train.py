@@ -1,5 +1,6 @@
 """The stage train: learning one tokenizer, going on from the merges that a killed run had saved."""
 
+import json
 import logging
 import math
 import time
@@ -35,9 +36,13 @@ def train(workspace: Workspace, counts: list[list[ShardCounts]], *, method: Meth
     trained = method.learn(_weighted(counts, method.mix), saved_merges.journal())
 
     backend = trained.backend
+    counts_file = None
+    if trained.counts:
+        counts_file = workspace.checkpoint.put("counts.json", json.dumps(trained.counts).encode())
     model = StoredModel(
         filename=backend.filename,
         file=workspace.checkpoint.put(backend.filename, backend.data),
+        counts=counts_file,
         size=backend.size,
         notes=trained.notes,
     )

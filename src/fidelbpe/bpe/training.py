@@ -35,6 +35,7 @@ class SubsetCounts:
 class Trained:
     backend: Backend
     notes: list[str]  # For the user.
+    counts: list[int] | None = None  # Of each token, if the learner saw the text just as the tokenizer will.
 
 
 @dataclass
@@ -54,6 +55,7 @@ class Training:
     notes: list[str] = field(default_factory=list)
     by_association: bool = False  # Whether to prefer pairs whose halves predict each other.
     respells_full_stop: bool = True  # Whether `train.respell` covers ። too, and not only the separators.
+    were_words_thinned: bool = field(default=False, init=False)
 
     def __post_init__(self) -> None:
         lowest_rate = min(source.rate for source in self.sources)
@@ -88,6 +90,7 @@ class Training:
         budget = mixing.max_symbols(self.settings.memory_gb)
         words, threshold = counts.thin(words, max_symbols=budget, in_bytes=in_bytes, seed=self.seed)
         if threshold > 1:
+            self.were_words_thinned = True
             self.notes.append(
                 f"To stay within train.memory_gb = {self.settings.memory_gb:g}, words seen under "
                 f"{math.ceil(threshold / self.unit)} times were sampled."

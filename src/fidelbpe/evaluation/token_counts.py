@@ -1,6 +1,6 @@
 """How often each token occurs in the training text, found by encoding that text.
 
-The learner's own counts won't do: it sees the sources weighted, and the text respelled and without its contacts.
+As a rule the learner's own counts won't do: it sees the sources weighted, and the text respelled and without contacts.
 """
 
 from collections.abc import Iterable, Iterator

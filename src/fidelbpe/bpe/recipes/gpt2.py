@@ -1,6 +1,7 @@
 """GPT-2's recipe: merges over bytes, within the pieces of its regex. It gives the stock trainer's tokenizer."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -35,9 +36,18 @@ def _learn(training: Training) -> Trained:
     required_merges = vocabulary.add_required(settings.require, size=training.room)
     pieces = characters.as_bytes(training.words(in_bytes=True), _ID_OF_BYTE)
     pieces = pieces.merged(required_merges)
-    training.merge("bytes", vocabulary, pieces, size=training.room, symbols_per_token=_TYPICAL_BYTES_PER_TOKEN)
+    usage = training.merge("bytes", vocabulary, pieces, size=training.room, symbols_per_token=_TYPICAL_BYTES_PER_TOKEN)
     del pieces  # Exporting needs memory too.
-    return training.finished_byte_level(vocabulary, pattern=GPT2_PATTERN)
+    trained = training.finished_byte_level(vocabulary, pattern=GPT2_PATTERN)
+
+    is_text_as_it_is = training.unit == 1 and not training.were_words_thinned and not settings.lowercase
+    if not is_text_as_it_is:
+        return trained
+    # The special tokens come before the learned ones, and the reserved ones after.
+    counts = np.zeros(trained.backend.size, np.int64)
+    first_learned = len(training.special_tokens)
+    counts[first_learned : first_learned + len(usage)] = usage
+    return replace(trained, counts=counts.tolist())
 
 
 RECIPE = Recipe(
