@@ -200,8 +200,8 @@ def judge(
 
     # A near copy that was dropped counts as seen, since the document that it copies may have been trained on.
     is_seen = np.isin(verdicts, (Verdict.TRAIN, Verdict.NEAR))
-    seen = pl.DataFrame({"fingerprint": np.unique(fingerprints[is_seen])})
-    distinct_keys = np.unique(documents["key"].to_numpy()[verdicts != Verdict.EVALUATION])
+    seen = documents["fingerprint"].filter(is_seen).unique().sort().to_frame()
+    distinct_keys = documents["key"].filter(verdicts != Verdict.EVALUATION).unique().sort().to_numpy()
     text_digest = digests.sha256(distinct_keys.astype("<u8").tobytes())
     return Judged(verdicts=verdict_files, seen=checkpoint.put_table("seen", seen), text_digest=text_digest)
 
@@ -211,7 +211,7 @@ def _sorted_pairs(matched: list[Matched]) -> np.ndarray:
     if not matched:
         return np.empty(0, np.int64)
     pairs = shards.read(result.pairs for result in matched)
-    return np.unique(pairs["pair"].to_numpy())
+    return pairs["pair"].unique().sort().to_numpy(writable=True)
 
 
 @task(name="dedupe-split", tags=["dedupe"], **OPTIONS)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from fidelbpe.text.compiled import compiled
+from fidelbpe.text.compiled import compiled, hot_loop
 
 Texts: TypeAlias = pa.Array | pa.ChunkedArray | pl.Series
 
@@ -62,17 +62,19 @@ def from_buffers(data: np.ndarray, offsets: np.ndarray) -> pa.LargeStringArray:
 def code_points(texts: Texts) -> tuple[np.ndarray, np.ndarray]:
     """Like `buffers`, with one element per character."""
     data, offsets = buffers(texts)
-    return _decode_utf8(data, offsets)
+    # NumPy makes the arrays, since it asks for huge pages and Numba doesn't.
+    points = np.empty(len(data), np.int32)
+    point_offsets = np.zeros(len(offsets), np.int64)
+    _decode_utf8(data, offsets, points, point_offsets)
+    return points[: point_offsets[-1]], point_offsets
 
 
-@compiled
-def _decode_utf8(data: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+@hot_loop
+def _decode_utf8(data: np.ndarray, offsets: np.ndarray, points: np.ndarray, point_offsets: np.ndarray) -> None:
     """A character's lead byte gives its length and its top bits. Each further byte adds its low six bits.
 
     Arrow has validated the UTF-8, so those further bytes are always there.
     """
-    points = np.empty(len(data), np.int32)
-    point_offsets = np.zeros(len(offsets), np.int64)
     point_count = np.uint64(0)
     for row in range(len(offsets) - 1):
         position = np.uint64(offsets[row])
@@ -99,7 +101,6 @@ def _decode_utf8(data: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.
                 position += _FOUR
             point_count += _ONE
         point_offsets[row + 1] = point_count
-    return points[:point_count], point_offsets
 
 
 def hashes(texts: Texts, seed: int = 0) -> np.ndarray:

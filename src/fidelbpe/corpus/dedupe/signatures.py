@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from fidelbpe.text import geez, string_arrays
-from fidelbpe.text.compiled import compiled, hot_helper
+from fidelbpe.text.compiled import compiled, hot_helper, hot_loop
 
 # A MinHash has a value for each permutation, and is cut into bands of a few values each.
 PERMUTATIONS = 128
@@ -120,7 +120,9 @@ def sketches(texts: pl.Series) -> np.ndarray:
 def _folded(texts: pl.Series, *, short_table: np.ndarray, long_table: np.ndarray) -> _FoldedTexts:
     """Fold the texts of a word or two by one table, and the rest by the other."""
     points, offsets = string_arrays.code_points(texts)
-    return _fold_each(points, offsets, short_table, long_table)
+    folded = _FoldedTexts(np.empty_like(points), np.zeros_like(offsets))
+    _fold_each(points, offsets, short_table, long_table, folded)
+    return folded
 
 
 @cache
@@ -190,13 +192,12 @@ def _permutations(count: int) -> _Permutations:
     return _Permutations(factors=odd_factors, addends=high_halves)
 
 
-@compiled
+@hot_loop
 def _fold_each(
-    points: np.ndarray, offsets: np.ndarray, short_table: np.ndarray, long_table: np.ndarray
-) -> _FoldedTexts:
-    """Each text as folded words that are parted by single spaces."""
-    folded_points = np.empty(len(points), np.int32)
-    folded_offsets = np.zeros(len(offsets), np.int64)
+    points: np.ndarray, offsets: np.ndarray, short_table: np.ndarray, long_table: np.ndarray, folded: _FoldedTexts
+) -> None:
+    """Write each text as folded words that are parted by single spaces."""
+    folded_points, folded_offsets = folded
     end = 0
     for text in range(len(offsets) - 1):
         text_points = points[offsets[text] : offsets[text + 1]]
@@ -226,7 +227,6 @@ def _fold_each(
                 folded_points[end] = point
                 end += 1
         folded_offsets[text + 1] = end
-    return _FoldedTexts(folded_points, folded_offsets)
 
 
 @hot_helper
