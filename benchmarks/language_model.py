@@ -16,6 +16,7 @@ import torch
 import fidelbpe
 from benchmarks import harness, small_model
 from benchmarks.small_model import Size
+from benchmarks.trigram_model import TrigramModel
 from fidelbpe.bpe import encoder, recipes
 from fidelbpe.config import parsing
 from fidelbpe.evaluation import statistics as figures
@@ -85,16 +86,37 @@ def run_all(trials: list[Trial], *, workers: int) -> None:
         list(pool.map(run, unfinished))
 
 
-def cells_for(text: str, byte_count: int, trials: list[Trial]) -> list[str]:
-    """The tokens, the bigram model's bits per byte, and the mean of the transformers' with their range."""
+def figures_for(text: str, byte_count: int, trials: list[Trial]) -> dict[str, float]:
+    """The tokens, and the bits per byte of each model. `spread` is half the gap between the transformer's seeds."""
+    size = trials[0].size
     encoded = np.load(trials[0].folder / f"{text}.npz")
-    bigram_bits = figures.bigram_bits(encoded["ids"], encoded["lengths"], trials[0].size.vocab_size)
+    training_ids = np.load(trials[0].folder / "train.npz")["stream"]
+    trigrams = TrigramModel(training_ids[: size.steps * size.rows * size.context], size.vocab_size)
     by_seed = [json.loads(trial.result_file.read_text())[text] / byte_count for trial in trials]
-    return [
-        f"{len(encoded['ids']):,}",
-        f"{bigram_bits.sum() / byte_count:.4f}",
-        f"{statistics.mean(by_seed):.4f} ± {(max(by_seed) - min(by_seed)) / 2:.4f}",
-    ]
+    return {
+        "tokens": len(encoded["ids"]),
+        "transformer": statistics.mean(by_seed),
+        "spread": (max(by_seed) - min(by_seed)) / 2,
+        "trigram": trigrams.bits(encoded["stream"]) / byte_count,
+        "bigram": figures.bigram_bits(encoded["ids"], encoded["lengths"], size.vocab_size).sum() / byte_count,
+    }
+
+
+def show(text: str, figures_by_name: dict[str, dict[str, float]]) -> None:
+    """Each tokenizer against the first, and how well the cheap models rank them as the transformer does."""
+    first, *_ = figures_by_name.values()
+    compared = ("tokens", "transformer", "trigram", "bigram")
+    rows = []
+    for name, own in figures_by_name.items():
+        differences = [f"{own[figure] / first[figure] - 1:+.1%}" for figure in compared]
+        rows.append([name, f"{own['transformer']:.4f} ± {own['spread']:.4f}", *differences])
+    harness.show([text, "bits per byte", *compared], rows)
+
+    table = pl.DataFrame(list(figures_by_name.values()))
+    for cheap_model in ("trigram", "bigram"):
+        agreement = table.select(pl.corr(cheap_model, "transformer", method="spearman")).item()
+        print(f"The rank correlation of the {cheap_model} model with the transformer is {agreement:.1f}.")
+    print()
 
 
 def texts_of(
@@ -139,16 +161,9 @@ def main() -> None:
     run_all(all_trials, workers=1 if device == "cuda" else os.cpu_count() or 1)
 
     del texts["train"]
-    header = ["Tokenizer"]
-    for text in texts:
-        header += [f"{text}: tokens", "bigram bits per byte", "model's bits per byte"]
-    rows = []
-    for name, trials in trials_by_name.items():
-        row = [name]
-        for text, documents in texts.items():
-            row += cells_for(text, int(documents.str.len_bytes().sum()), trials)
-        rows.append(row)
-    harness.show(header, rows)
+    for text, documents in texts.items():
+        byte_count = int(documents.str.len_bytes().sum())
+        show(text, {name: figures_for(text, byte_count, trials) for name, trials in trials_by_name.items()})
 
 
 if __name__ == "__main__":
