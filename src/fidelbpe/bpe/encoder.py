@@ -6,7 +6,7 @@ is quicker to merge each distinct character once, then each distinct word, and t
 
 import itertools
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import get_args
 
@@ -15,7 +15,6 @@ import polars as pl
 import tokenizers
 
 from fidelbpe.bpe.count import counts, splitting
-from fidelbpe.bpe.count.tally import Tally
 from fidelbpe.bpe.learn import characters
 from fidelbpe.bpe.learn.sequences import Merge, Sequences
 from fidelbpe.config.training import Digits
@@ -35,26 +34,19 @@ def encode(backend: Backend, texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     return _encoder_for(backend)(texts)
 
 
-def count_tokens(backend: Backend, batches: Iterable[pl.Series]) -> np.ndarray:
-    """How often each id occurs in the texts."""
+def token_counter(backend: Backend) -> Callable[[pl.Series], np.ndarray]:
+    """A function that gives how often each id occurs in some texts. Several threads may call it at once."""
     pattern = _word_pattern(backend)
-    if pattern is None:
-        encode_batch = _encoder_for(backend)
-        totals = np.zeros(backend.size, np.int64)
-        for texts in batches:
-            ids, _ = encode_batch(texts)
-            totals += np.bincount(ids, minlength=backend.size)[: backend.size]
-        return totals
+    if pattern:
+        assert isinstance(backend, JsonBackend)
+        return partial(_count_in_words, _Merges(backend), pattern=pattern, size=backend.size)
+    encode_texts = _encoder_for(backend)
 
-    # No token leaves a word, so each distinct word is encoded only once.
-    assert isinstance(backend, JsonBackend)
-    chunks = Tally()
-    for texts in batches:
-        counts.add_chunks(chunks, texts)
-    words = counts.split_chunks(chunks, pattern)
-    merges = _Merges(backend)
-    encoded = merges.as_character_tokens(words)
-    return encoded.merged(merges.within_words + merges.later).usage(backend.size)
+    def count(texts: pl.Series) -> np.ndarray:
+        ids, _ = encode_texts(texts)
+        return np.bincount(ids, minlength=backend.size)[: backend.size]
+
+    return count
 
 
 def count_unknown(backend: Backend, texts: pl.Series, ids: np.ndarray) -> int:
@@ -111,6 +103,13 @@ class _Merges:
 
     def as_character_tokens(self, words: pl.DataFrame) -> Sequences:
         return characters.as_character_tokens(words, self._id_of_byte, self._within_characters)
+
+
+def _count_in_words(merges: _Merges, texts: pl.Series, *, pattern: str, size: int) -> np.ndarray:
+    """No token leaves a word, so each distinct word is encoded only once."""
+    words = counts.split_chunks(counts.count_chunks(texts), pattern)
+    encoded = merges.as_character_tokens(words)
+    return encoded.merged(merges.within_words + merges.later).usage(size)
 
 
 def _encoder_for(backend: Backend) -> Callable[[pl.Series], tuple[np.ndarray, np.ndarray]]:

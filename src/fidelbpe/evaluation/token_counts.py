@@ -3,9 +3,11 @@
 As a rule the learner's own counts won't do: it sees the sources weighted, and the text respelled and without contacts.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from fidelbpe.bpe import encoder
@@ -19,6 +21,7 @@ RARE_BELOW = 10
 # A larger corpus is sampled. Our own encoder is several times as quick as the stock ones.
 _MOST_BYTES_FOR_OUR_ENCODER = 256_000_000
 _MOST_BYTES_FOR_OTHERS = 32_000_000
+_MOST_SHARDS_AT_ONCE = 4
 _RECIPES_OF_OUR_ENCODER = ("balanced", "phrase", "word", "gpt2")
 
 
@@ -30,10 +33,11 @@ class CountedText:
     share: float
     seed: int
 
-    def batches(self) -> Iterator[pl.Series]:
-        for shard in self.shards:
-            texts = shard.file.table("text")["text"]
-            yield texts if self.share == 1 else texts.filter(string_arrays.draws(texts, self.seed) < self.share)
+    def texts_of(self, shard: Shard) -> pl.Series:
+        texts = shard.file.table("text")["text"]
+        if self.share == 1:
+            return texts
+        return texts.filter(string_arrays.draws(texts, self.seed) < self.share)
 
     def notes(self) -> list[str]:
         if self.share == 1:
@@ -59,7 +63,11 @@ def of(backend: Backend, text: CountedText, *, first_new_id: int) -> list[int | 
     """The tokens before `first_new_id` are a base's. They were learned from other text, and get no count."""
     if first_new_id >= backend.size:
         return None
-    counts = encoder.count_tokens(backend, text.batches())
+    count_in = encoder.token_counter(backend)
+    counts = np.zeros(backend.size, np.int64)
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_SHARDS_AT_ONCE)) as pool:
+        for shard_counts in pool.map(lambda shard: count_in(text.texts_of(shard)), text.shards):
+            counts += shard_counts
     return [None] * first_new_id + counts[first_new_id:].tolist()
 
 
