@@ -1,7 +1,9 @@
 """Every form in which a tokenizer is saved. To add one, write a module like these and list it in FORMS."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
 from fidelbpe.tokenizer.forms import (
     compressed,
@@ -13,7 +15,7 @@ from fidelbpe.tokenizer.forms import (
     vocab_and_merges,
     vocab_lists,
 )
-from fidelbpe.tokenizer.forms.form import CannotHold, Export, Files, Form
+from fidelbpe.tokenizer.forms.form import CannotHold, Export, Files, Form, Ids
 
 FORMS: tuple[Form, ...] = (
     model_file.FORM,
@@ -27,6 +29,7 @@ FORMS: tuple[Form, ...] = (
     vocab_lists.WORDPIECE_FORM,
     vocab_lists.READABLE_FORM,
 )
+_THREADS = 2
 # Kinds of text that a corpus may lack, and that every form must still encode alike.
 PROBES = (
     "ሰላም፡ዓለም፡፡ ጤና ይስጥልኝ::",
@@ -52,23 +55,27 @@ def write_all(export: Export, texts: Sequence[str] = (), *, only: Callable[[str]
     """
     texts = [*PROBES, *texts]
     expected_ids = model_file.ids_without_dropout(export.backend, texts)
+    wanted_forms = [form for form in FORMS if not only or only(form.names[0])]
+    write = partial(_write_and_check, export=export, texts=texts, expected_ids=expected_ids)
     written = Written()
-    for form in FORMS:
-        if only and not only(form.names[0]):
-            continue
-        try:
-            files = form.write(export)
-        except CannotHold as reason:
-            written.left_out[form.names[0]] = str(reason)
-            continue
-        if not files:
-            continue
-        first_name, *_other_names = files  # A form's problem is reported under its first file.
-        problem = form.problem(files, export, texts, expected_ids)
-        if not problem:
-            written.files |= files
-        elif form.must_hold(export):
-            written.broken[first_name] = problem
-        else:
-            written.left_out[first_name] = problem
+    # Compressing and encoding let go of the GIL, so other forms are written meanwhile.
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for of_one_form in pool.map(write, wanted_forms):
+            written.files |= of_one_form.files
+            written.left_out |= of_one_form.left_out
+            written.broken |= of_one_form.broken
     return written
+
+
+def _write_and_check(form: Form, *, export: Export, texts: Sequence[str], expected_ids: Ids) -> Written:
+    try:
+        files = form.write(export)
+    except CannotHold as reason:
+        return Written(left_out={form.names[0]: str(reason)})
+    problem = form.problem(files, export, texts, expected_ids) if files else None
+    if not problem:
+        return Written(files=files)
+    first_name, *_other_names = files  # A form's problem is reported under its first file.
+    if form.must_hold(export):
+        return Written(broken={first_name: problem})
+    return Written(left_out={first_name: problem})
