@@ -62,6 +62,7 @@ def extend(args: Namespace) -> None:
 @interrupts.stopping_soon()
 def _train(config: Config, args: Namespace) -> "Outcome":
     with _getting_ready(args) as start:
+        from fidelbpe import warming
         from fidelbpe.flows.train import train_as_planned, train_tokenizer
         from fidelbpe.plan import make_plan
 
@@ -72,6 +73,8 @@ def _train(config: Config, args: Namespace) -> "Outcome":
         if args.no_server:
             return train_as_planned(plan)
         parameters = _parameters(plan.config, named=("data", "name", "out", "vocab_size", "recipe"))
+        if start.temporary_server:
+            warming.load_compiled_code()  # The server is not ready yet.
         return start.on_a_server(lambda: train_as_planned(plan), recorded_as=train_tokenizer, parameters=parameters)
 
 

@@ -1,18 +1,40 @@
 """How the loops over text are compiled, and what they need from Numba beyond its defaults."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import intrinsic
+
+log = logging.getLogger(__name__)
 
 # The arguments of LLVM's prefetch.
 _FOR_WRITING = 1
 _KEEP_IN_EVERY_CACHE = 3
 _DATA_CACHE = 1
+
+
+class _CompilingNotice(event.Listener):
+    """Says once why a first run is slow. Numba tells it only of the functions that its cache lacks."""
+
+    def __init__(self) -> None:
+        self._was_given = False
+
+    def on_start(self, compiling: event.Event) -> None:
+        is_ours = compiling.data["dispatcher"].py_func.__module__.startswith("fidelbpe.")
+        if is_ours and not self._was_given:
+            self._was_given = True
+            log.info("Compiling the loops over text. Later runs reuse them, and start sooner.")
+
+    def on_end(self, compiling: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilingNotice())
 
 
 def compiled(function: Callable[..., Any]) -> Any:
