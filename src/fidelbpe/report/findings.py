@@ -30,7 +30,6 @@ class Saving:
 
     main_rival: TokenizerMetrics
     tokens: Difference
-    bits: Difference | None
     is_fair: bool  # A baseline that came out at another size is no fair test.
 
     @property
@@ -62,7 +61,7 @@ def saving_of(metrics: Metrics) -> Saving | None:
     is_fair = True
     if main_rival.role == Role.BASELINE:
         is_fair = are_equal_in_size(metrics.ours.vocab_size, main_rival.vocab_size)
-    return Saving(main_rival, tokens=difference.tokens, bits=difference.bits, is_fair=is_fair)
+    return Saving(main_rival, tokens=difference.tokens, is_fair=is_fair)
 
 
 def caption(metrics: Metrics) -> str:
@@ -88,9 +87,8 @@ def verdict(metrics: Metrics) -> str:
     else:
         sentences.append("No baseline was trained to compare it with.")
 
-    costs = _costs(ours, saving)
-    if costs:
-        sentences.append(f"It has {' and '.join(costs)}.")
+    if ours.rare_tokens:
+        sentences.append(_sentence_on_rare_tokens(ours, saving))
     return " ".join(sentences)
 
 
@@ -109,17 +107,11 @@ def _sentences_on_saving(saving: Saving) -> list[str]:
     return sentences
 
 
-def _costs(ours: TokenizerMetrics, saving: Saving | None) -> list[str]:
-    """What to weigh against the saving, as phrases such as "120 rare tokens"."""
-    costs = []
-    if ours.rare_tokens:
-        rare = f"{ours.rare_tokens:,} rare tokens"
-        if saving and saving.main_rival.rare_tokens is not None:
-            rare += f" (against {saving.main_rival.rare_tokens:,})"
-        costs.append(rare)
-    if saving and saving.bits:
-        costs.append(f"{fewer_or_more(saving.bits.estimate)} bigram bits per byte")
-    return costs
+def _sentence_on_rare_tokens(ours: TokenizerMetrics, saving: Saving | None) -> str:
+    """They are what to weigh against the saving."""
+    if saving and saving.main_rival.rare_tokens is not None:
+        return f"It has {ours.rare_tokens:,} rare tokens (against {saving.main_rival.rare_tokens:,})."
+    return f"It has {ours.rare_tokens:,} rare tokens."
 
 
 def advice(metrics: Metrics) -> str:
