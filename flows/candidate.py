@@ -97,8 +97,10 @@ def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
     rival_counts = [_count_tokens(run, job, rival) for rival in trained_rivals]
 
     # Ours must come first: `evaluate` and `assemble` know it by its position.
-    models = [ours.model, *(sibling.model for sibling in siblings)]
-    models += [rival.model for rival in [*trained_rivals, *job.rivals]]
+    models: list[Any] = [ours.model]
+    models += [sibling.model for sibling in siblings]
+    models += [rival.model for rival in trained_rivals]
+    models += [rival.model for rival in job.rivals]
     measurements = evaluate.submit(
         workspace,
         models,

@@ -5,7 +5,7 @@ tokenizers to learn from it, and how. Whether one starts from a base is settled 
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from fidelbpe import storage
@@ -84,7 +84,8 @@ class Plan:
         jobs = []
         if self.config.per_language:
             for lang in corpus.languages:
-                config = self.config.for_language(lang)
+                config = _with_recipe_of_latest_release(self.config.for_language(lang))
+                recipes.named(config.recipe).check(config.train, config.vocab_size)
                 if config.normalize.detects_language:
                     # Its language was not known when the plan was made.
                     _check_places(config)
@@ -124,11 +125,13 @@ class Plan:
         if latest is None:
             return replace(self._first_job(config, corpus, keep), growth=Growth(served=versions, base=None))
 
+        if config.evaluate.sizes or config.evaluate.recipes or config.evaluate.model_size:
+            log.warning("train.grow follows %s, so no other size or recipe is compared.", latest.version)
         script = self.base.script if self.base else ANY_SCRIPT
         base = growing.as_base(latest, config, script)
         if latest.recipe in recipes.RECIPES:
             # The grown release must name the recipe that it really has, since the next run goes by that.
-            config = config.model_copy(update={"recipe": latest.recipe})
+            config = _following(config, latest.recipe)
         job = _job_on_base(config, corpus, base, keep, has_new_text=growing.has_new_text(corpus, latest, config))
         return replace(job, growth=Growth(served=versions, base=latest.version))
 
@@ -180,14 +183,31 @@ def _with_recipe_of_latest_release(config: Config) -> Config:
     """A run that names no recipe keeps that of its name's release, so a new default changes nobody's retraining."""
     if "recipe" in config.model_fields_set or config.extend:
         return config
-    for published in _each_tokenizer(config):
-        for release in _being_served(published):
-            if release.recipe not in recipes.RECIPES:
-                continue  # It is an extension, or the record of its recipe is lost.
-            if release.recipe != config.recipe:
-                log.info("No recipe was given, so this run keeps %s, as in %s.", release.recipe, release.version)
-            return config.model_copy(update={"recipe": release.recipe})
+    for release in _releases_to_follow(config):
+        if release.recipe not in recipes.RECIPES:
+            continue  # It is an extension, or the record of its recipe is lost.
+        if release.recipe != config.recipe:
+            log.info("No recipe was given, so %s keeps %s, as in %s.", config.name, release.recipe, release.version)
+        return _following(config, release.recipe)
     return config
+
+
+def _releases_to_follow(config: Config) -> Iterator[Release]:
+    """Those that are served, and then the store's others that were not rolled back, the newest first."""
+    yield from _being_served(config)
+    store = places.store(config.out, config.name)
+    withdrawn = store.pointer().withdrawn
+    for version in reversed(store.versions()):
+        if version not in withdrawn:
+            yield Release(store, version)
+
+
+def _following(config: Config, recipe: str) -> Config:
+    """The config with a release's recipe. It doesn't count as named, so each language's name can follow its own."""
+    following = config.model_copy(update={"recipe": recipe})
+    if "recipe" not in config.model_fields_set:
+        following.model_fields_set.remove("recipe")
+    return following
 
 
 def _serves_only_the_sample(config: Config) -> bool:
@@ -266,7 +286,7 @@ def _job_on_base(config: Config, corpus: Corpus, base: Base, keep: KeepFiles, *,
         add=base.add,
         has_new_text=has_new_text,
         script=script,
-        by_association=base.origin is not None and base.origin.recipe == "balanced",
+        by_association=base.origin is not None and base.origin.learns_by_association,
         splitting=counting or BaseSplitting(model, script),
         settings=config.train,
         mix=_weighted_mix(corpus, config.train, counting),

@@ -103,7 +103,7 @@ def test_a_run_that_names_no_recipe_keeps_that_of_the_latest_release(train, corp
 
     assert second["version"] != first["version"]
     assert second["metrics"]["recipe"] == "word"
-    assert f"keeps word, as in {first['version']}" in second["log"]
+    assert f"tokenizer keeps word, as in {first['version']}" in second["log"]
 
 
 def test_a_new_name_gets_the_default_recipe_and_a_named_recipe_wins(train, corpus):
@@ -116,3 +116,29 @@ def test_a_new_name_gets_the_default_recipe_and_a_named_recipe_wins(train, corpu
 def test_a_new_store_keeps_the_recipe_that_its_destination_serves(train, corpus):
     train("--data", corpus, recipe="word", publish__to="shared")
     assert train("--data", corpus, out="new-store", publish__to="shared")["metrics"]["recipe"] == "word"
+
+
+def test_each_languages_name_keeps_its_own_recipe_and_so_does_a_repeated_run(train, corpus):
+    sources = [{"path": str(corpus / "a.txt"), "lang": "amh"}, {"path": str(corpus / "b.txt"), "lang": "tir"}]
+    train("--data", corpus, name="horn", recipe="phrase")
+    train("--data", corpus / "a.txt", name="horn-amh", recipe="gpt2")
+    expected = {"horn": "phrase", "horn-amh": "gpt2", "horn-tir": "phrase"}
+
+    def recipes_of(outcome):
+        return {name: manifests.manifest(folder).recipe for name, folder in outcome["releases"].items()}
+
+    assert recipes_of(train(name="horn", sources=sources, per_language=True, gates__regression=False)) == expected
+    assert recipes_of(train_tokenizer.fn(name="horn")) == expected
+
+
+def test_an_extension_does_not_hide_the_recipe_of_the_release_before_it(train, corpus):
+    first = train("--data", corpus, recipe="word")
+    train("--data", corpus, extend__base=first["release"], extend__add=50)
+    assert train("--data", corpus, vocab_size=1400)["metrics"]["recipe"] == "word"
+
+
+def test_a_growing_run_recommends_no_size_since_it_trains_no_other(train, corpus):
+    train("--data", corpus / "a.txt")
+    grown = train("--data", corpus, train__grow=50, evaluate__model_size="5M")
+    assert "no other size or recipe is compared" in grown["log"]
+    assert not any("choose" in note for note in grown["metrics"]["notes"])

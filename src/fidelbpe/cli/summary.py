@@ -66,7 +66,7 @@ def _figures(metrics: Metrics) -> list[Table]:
         shown.append(Table(title, by_text.header, by_text.rows[:_MOST_ROWS]))
     elif len(by_text.rows) > 1:  # A table with one text would only repeat the verdict.
         shown.append(by_text)
-    shown += [tables.sizes(scoreboard, metrics.model_size), tables.recipes(scoreboard)]
+    shown += [tables.sizes(scoreboard, metrics.model_size), tables.recipes(scoreboard, metrics.recipe)]
     return [table for table in shown if table.rows]
 
 

@@ -32,6 +32,10 @@ class Origin(NamedTuple):
     settings: Train
 
     @property
+    def learns_by_association(self) -> bool:
+        return self.recipe == "balanced"
+
+    @property
     def counting(self) -> Counting:
         return recipes.named(self.recipe).counting(self.settings)
 
@@ -39,7 +43,7 @@ class Origin(NamedTuple):
 def origin_of(document: Json) -> Origin | None:
     """Recognise a `word` or `phrase` tokenizer.json by its splitting rule. Any other gives None.
 
-    One of `balanced` splits as `phrase` does. Only its release can tell them apart.
+    One of `balanced` splits as `phrase` does. Only its release tells them apart, so `extend` takes it for that.
     """
     if document["model"]["type"] != "BPE":
         return None
@@ -64,6 +68,9 @@ def grow(document: Json, origin: Origin, script: str, training: Training) -> Tra
     ids = appending.ids_of(document)
     add = training.size - len(ids)
     vocabulary = _GrowingVocabulary(document, training.settings, script)
+    # `balanced` leaves no sign in its tokens of whether it varied the separators.
+    varies_as_balanced = training.by_association and training.settings.respell
+    vocabulary.varies_separators = vocabulary.respells_full_stop or varies_as_balanced
     first_new_id = len(vocabulary)
     size = first_new_id + add
 
@@ -96,7 +103,6 @@ class _GrowingVocabulary(CharacterVocabulary):
         self.old_merges: list[Merge] = appending.merges_of(document)
         self._new_token_rule = appending.NewTokenRule(tokens, script)
         self.respells_full_stop = _respells_full_stop(self._new_token_rule.old_tokens)
-        self.varies_separators = self.respells_full_stop
 
         byte_tokens = [bytelevel.spell(bytes([byte])) for byte in range(256)]
         self._id_of_byte = np.array([ids[token] for token in byte_tokens], np.int32)

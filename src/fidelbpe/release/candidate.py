@@ -165,7 +165,7 @@ def _metrics(
         figures.append(measurement.named(name, contender.role, views=views, rare_tokens=contender.model.rare_tokens))
     scoreboard = Scoreboard(ours=figures[0], others=figures[1:])
     notes = contenders[0].model.notes + _caveats(config, corpus.sources)
-    if config.evaluate.model_size:
+    if config.evaluate.model_size and scoreboard.with_role(Role.SIZE):
         notes.append(sizing.recommendation(scoreboard, config.evaluate.model_size))
     return Metrics(
         name=config.name,

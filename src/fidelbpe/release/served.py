@@ -74,7 +74,9 @@ class Release:
         """None if both its manifest and its settings are lost."""
         if self.manifest:
             return self.manifest.recipe
-        return self.config.recipe if self.config else None
+        if self.config is None:
+            return None
+        return "extend" if self.config.extend else self.config.recipe
 
     @property
     def model_digest(self) -> str | None:

@@ -168,15 +168,23 @@ def sizes(scoreboard: Scoreboard, model_size: int | None) -> Table:
     return Table("Vocabulary sizes", header, rows)
 
 
-def recipes(scoreboard: Scoreboard) -> Table:
+def recipes(scoreboard: Scoreboard, our_recipe: str) -> Table:
     """Ours beside the recipes of `evaluate.recipes`, on the main text. No rows if there are none."""
     others = scoreboard.with_role(Role.RECIPE)
     rows = []
     for tokenizer in [scoreboard.ours, *others] if others else []:
         figures = tokenizer.texts[scoreboard.ours.main_text]
-        bits = _number(figures.bigram_bits_per_byte, ".3f")
-        rows.append((tokenizer.name, f"{figures.characters_per_token:.2f}", bits, _number(tokenizer.rare_tokens, ",")))
-    return Table("Recipes", ("Tokenizer", "Chars/token", "Bigram bits/byte", "Rarely seen"), rows)
+        name = f"{tokenizer.name} by {our_recipe}" if tokenizer is scoreboard.ours else tokenizer.name
+        rows.append(
+            (
+                name,
+                f"{tokenizer.vocab_size:,}",
+                f"{figures.characters_per_token:.2f}",
+                f"{figures.reconstruction:.1%}",
+                _number(tokenizer.rare_tokens, ","),
+            )
+        )
+    return Table("Recipes", ("Tokenizer", "Tokens", "Chars/token", "Exact", "Rarely seen"), rows)
 
 
 def _failures(scoreboard: Scoreboard) -> Table:

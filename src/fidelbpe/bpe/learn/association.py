@@ -23,24 +23,24 @@ _PREDICTABLE_SHARE = 0.1
 _DIGITS_OF_A_ROUND = 4
 
 
-class TokenCounts(NamedTuple):
+class RoundCounts(NamedTuple):
     """How often each token occurred when the round began, or when it was made if that was later."""
 
     usage: np.ndarray
     total: float
 
 
-UNWEIGHTED = TokenCounts(np.zeros(0, np.int64), total=0.0)
+UNWEIGHTED = RoundCounts(np.zeros(0, np.int64), total=0.0)
 
 
-def token_counts(usage: np.ndarray) -> TokenCounts:
-    return TokenCounts(usage.copy(), total=float(usage.sum()))
+def counts_of_round(usage: np.ndarray) -> RoundCounts:
+    return RoundCounts(usage.copy(), total=float(usage.sum()))
 
 
-def start_of_round(token_count: int) -> int:
+def start_of_round(vocabulary_length: int) -> int:
     """How many tokens the vocabulary had when the present round began."""
-    dropped_digits = max(token_count.bit_length() - _DIGITS_OF_A_ROUND, 0)
-    return token_count >> dropped_digits << dropped_digits
+    dropped_digits = max(vocabulary_length.bit_length() - _DIGITS_OF_A_ROUND, 0)
+    return vocabulary_length >> dropped_digits << dropped_digits
 
 
 @hot_loop
@@ -55,7 +55,7 @@ def weight(pair: np.record, usage: np.ndarray, total: float) -> float:
     return math.sqrt(bounded / _HIGHEST)
 
 
-def is_predictable(token_counts: TokenCounts, *, left: int, right: int, pair_count: int) -> bool:
+def is_predictable(round_counts: RoundCounts, *, left: int, right: int, pair_count: int) -> bool:
     """Whether one of the two tokens is often found with the other."""
-    rarer_count = min(token_counts.usage[left], token_counts.usage[right])
+    rarer_count = min(round_counts.usage[left], round_counts.usage[right])
     return pair_count >= _PREDICTABLE_SHARE * rarer_count

@@ -24,7 +24,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fidelbpe.bpe.learn import association, token_rules
-from fidelbpe.bpe.learn.association import TokenCounts
+from fidelbpe.bpe.learn.association import RoundCounts
 from fidelbpe.bpe.learn.pairs import PairIndex
 from fidelbpe.bpe.learn.ranking import RankedPair
 from fidelbpe.bpe.learn.sequences import Sequences
@@ -58,13 +58,13 @@ def learn(
     expected_tokens = sequences.token_count() / symbols_per_token
     guessed_threshold = int(expected_tokens / (_THRESHOLD_DIVISOR * size))
     threshold = max(guessed_threshold, lowest_threshold)
-    token_counts = association.token_counts(sequences.usage(id_limit)) if by_association else association.UNWEIGHTED
+    round_counts = association.counts_of_round(sequences.usage(id_limit)) if by_association else association.UNWEIGHTED
 
     # Index the pairs that reach the threshold, and merge until there is none left that is surely the best.
     while True:
         first_new_merge = len(vocabulary.merges)
         index = PairIndex(sequences, id_limit=id_limit, threshold=threshold)
-        index.weigh_by(token_counts)
+        index.weigh_by(round_counts)
         has_every_pair = threshold == lowest_threshold
         while vocabulary.size < size:
             best = index.best()
@@ -72,7 +72,7 @@ def learn(
                 break
             if best.score < threshold and not has_every_pair:
                 break  # A pair that was too rare for the index might be better.
-            if by_association and _joins_by_chance(best, vocabulary, index, token_counts):
+            if by_association and _joins_by_chance(best, vocabulary, index, round_counts):
                 index.set_best_aside()
                 continue
             # Costs are slow to work out, so the index takes each to be 1 until its pair comes out on top.
@@ -81,7 +81,7 @@ def learn(
                 merged_id = vocabulary.merge(best.left, best.right)
                 index.merge(best.number, merged_id)
                 if by_association:
-                    token_counts = _after_merge(token_counts, index, merged_id)
+                    round_counts = _after_merge(round_counts, index, merged_id)
                 on_merge()
             else:
                 index.set_cost(best.number, cost)
@@ -93,24 +93,24 @@ def learn(
         threshold = max(threshold // _THRESHOLD_STEP, lowest_threshold)
 
 
-def _after_merge(token_counts: TokenCounts, index: PairIndex, merged_id: int) -> TokenCounts:
+def _after_merge(round_counts: RoundCounts, index: PairIndex, merged_id: int) -> RoundCounts:
     """Add the new token's count. If a round starts here, take all the counts anew."""
-    token_count = merged_id + 1
-    if association.start_of_round(token_count) != token_count:
-        token_counts.usage[merged_id] = index.usage()[merged_id]
-        return token_counts
-    fresh_counts = association.token_counts(index.usage())
+    vocabulary_length = merged_id + 1
+    if association.start_of_round(vocabulary_length) != vocabulary_length:
+        round_counts.usage[merged_id] = index.usage()[merged_id]
+        return round_counts
+    fresh_counts = association.counts_of_round(index.usage())
     index.weigh_by(fresh_counts)
     return fresh_counts
 
 
-def _joins_by_chance(pair: RankedPair, vocabulary: Vocabulary, index: PairIndex, token_counts: TokenCounts) -> bool:
+def _joins_by_chance(pair: RankedPair, vocabulary: Vocabulary, index: PairIndex, round_counts: RoundCounts) -> bool:
     """Whether the pair reaches past the end of a word, to a word or a mark that has little to do with it."""
     are_pieces_phrases = index.has_documents
     if not are_pieces_phrases or token_rules.continues_a_word(vocabulary.tokens[pair.right]):
         return False
     pair_count = index.count(pair.number)
-    return not association.is_predictable(token_counts, left=pair.left, right=pair.right, pair_count=pair_count)
+    return not association.is_predictable(round_counts, left=pair.left, right=pair.right, pair_count=pair_count)
 
 
 def _true_cost(pair: RankedPair, vocabulary: Vocabulary, index: PairIndex, *, free_ids: int) -> int:

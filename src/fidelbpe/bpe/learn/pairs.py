@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fidelbpe.bpe.learn.association import TokenCounts
+from fidelbpe.bpe.learn.association import RoundCounts
 from fidelbpe.bpe.learn.ranking import RankedPair, Ranking
 from fidelbpe.bpe.learn.sequences import BARRIER, Sequences
 from fidelbpe.text.compiled import compiled, grown, hot_helper, hot_loop, prefetch
@@ -144,8 +144,8 @@ class PairIndex:
         """How often each token occurs. Later merges keep the array up to date."""
         return self._state.usage
 
-    def weigh_by(self, token_counts: TokenCounts) -> None:
-        self._ranking.weigh_by(token_counts)
+    def weigh_by(self, round_counts: RoundCounts) -> None:
+        self._ranking.weigh_by(round_counts)
 
     def _list_first_pairs(self) -> None:
         sites, offsets = _sites_by_left_token(self._state.cells, self._state.boundary)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fidelbpe.bpe.learn import association
-from fidelbpe.bpe.learn.association import TokenCounts
+from fidelbpe.bpe.learn.association import RoundCounts
 from fidelbpe.text.compiled import hot_loop
 
 
@@ -36,11 +36,11 @@ class Ranking:
         self._heap = np.zeros(0, _HEAP_ENTRY)
         self._size = 0
         self._pairs_seen = 0
-        self._token_counts = association.UNWEIGHTED
+        self._round_counts = association.UNWEIGHTED
 
-    def weigh_by(self, token_counts: TokenCounts) -> None:
+    def weigh_by(self, round_counts: RoundCounts) -> None:
         """Weight each pair by its association. That may raise a score, so the heap starts again."""
-        self._token_counts = token_counts
+        self._round_counts = round_counts
         self._size = 0
         self._pairs_seen = 0
 
@@ -60,7 +60,7 @@ class Ranking:
         `pairs` is the index's table, with `pair_count` rows in use. Those added since the last call join the heap now.
         """
         self._size = _update(
-            self._heap, self._size, pairs, self._pairs_seen, pair_count, self._threshold, *self._token_counts
+            self._heap, self._size, pairs, self._pairs_seen, pair_count, self._threshold, *self._round_counts
         )
         self._pairs_seen = pair_count
         if self._size == 0:

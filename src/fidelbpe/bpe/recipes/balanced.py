@@ -1,4 +1,4 @@
-"""`phrase`, with only the tokens that a model learns well. docs/recipes.md has the measurements.
+"""`phrase`, changed in the ways that made a small model better. docs/benchmarks.md has the measurements.
 
 It prefers pairs whose halves predict each other. And it has no tokens for other spellings of the full stop, since a
 model that is trained on normalized text would never meet them.
