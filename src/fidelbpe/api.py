@@ -1,11 +1,10 @@
 """The entry points of the Python API. Heavy libraries load only when one needs them."""
 
-import gc
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from fidelbpe import garbage
 from fidelbpe.errors import InputError
 from fidelbpe.tokenizer import Tokenizer
 
@@ -13,8 +12,6 @@ if TYPE_CHECKING:
     import polars as pl
 
 Location = str | os.PathLike[str]
-# How many new objects start a garbage collection while training. Python's own threshold is at most a few thousand.
-_TRAINING_GC_THRESHOLD = 1_000_000
 
 
 def load(model: Location | Any) -> Tokenizer:
@@ -29,18 +26,7 @@ def load(model: Location | Any) -> Tokenizer:
     return loading.from_object(model)
 
 
-@contextmanager
-def _fewer_garbage_collections() -> Iterator[None]:
-    """Numba makes many lasting objects as it loads. Scanning them at each collection takes a seventh of a run."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(_TRAINING_GC_THRESHOLD)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
-
-
-@_fewer_garbage_collections()
+@garbage.collected_seldom()
 def train(
     texts: Iterable[str] | Any = None,
     *,

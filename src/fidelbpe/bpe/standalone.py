@@ -94,37 +94,58 @@ def _batches_from_texts(texts: Iterable[str]) -> Iterator[string_arrays.Texts]:
 
 
 def _count(batches: Iterable[string_arrays.Texts], counting: Counting, *, memory_gb: float, seed: int) -> SubsetCounts:
-    """Chunks are counted by workers, each into its own tally. Reading and the sampling of lines stay on this thread."""
+    """Each worker prepares a batch, and counts it into a tally of its own. Reading stays on this thread."""
     worker_count = min(pl.thread_pool_size(), _MAX_WORKERS)
     tallies = [Tally() for _ in range(worker_count)]
     sample = _LineSample(memory_gb=memory_gb, seed=seed)
+
+    def count_batch(batch: string_arrays.Texts, tally: Tally) -> string_arrays.Texts:
+        prepared = string_arrays.as_arrow(counting.prepared(batch))
+        if counting.word_pattern:
+            counts.add_chunks(tally, prepared)
+        return prepared
+
     bytes_read = 0
-    pending: deque[Future[None]] = deque()
-    with ThreadPoolExecutor(worker_count) as pool:
-        for batch, tally in zip(batches, itertools.cycle(tallies)):
-            batch = string_arrays.as_arrow(counting.prepared(batch))
-            bytes_read += _byte_count(batch)
-            if counting.takes_lines:
-                sample.add(batch, bytes_read=bytes_read)
-            if counting.word_pattern:
-                if len(pending) == worker_count:
-                    # The oldest job uses this tally, so it must end first. That also keeps reading from running ahead.
-                    oldest_job = pending.popleft()
-                    oldest_job.result()
-                pending.append(pool.submit(counts.add_chunks, tally, batch))
-        for job in pending:
-            job.result()
+    for prepared in _in_turn(count_batch, batches, tallies):
+        bytes_read += _byte_count(prepared)
+        if counting.takes_lines:
+            sample.add(prepared, bytes_read=bytes_read)
     if bytes_read == 0:
         raise InputError("There is no text to train on.")
 
+    phrases = _converted_meanwhile(sample.finish(), counting.phrases)
     all_chunks = tallies[0]
     for tally in tallies[1:]:
         all_chunks.absorb(tally)
     return SubsetCounts(
         words=_converted_lazily([all_chunks], counting.words),
-        phrases=_converted_lazily(sample.finish(), counting.phrases),
+        phrases=phrases,
         rate=sample.rate,
     )
+
+
+def _in_turn(
+    work: Callable[[string_arrays.Texts, Tally], T], batches: Iterable[string_arrays.Texts], tallies: list[Tally]
+) -> Iterator[T]:
+    """The result for each batch, in order. The batches are dealt out to the tallies, which have a thread each."""
+    pending: deque[Future[T]] = deque()
+    with ThreadPoolExecutor(len(tallies)) as pool:
+        for batch, tally in zip(batches, itertools.cycle(tallies)):
+            if len(pending) == len(tallies):
+                # The oldest job uses this tally, so it must end first. That also keeps reading from running ahead.
+                yield pending.popleft().result()
+            pending.append(pool.submit(work, batch, tally))
+        for job in pending:
+            yield job.result()
+
+
+def _converted_meanwhile(tables: list[T], convert: Callable[[T], pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Another thread converts them, while the recipe is busy with the words."""
+    pool = ThreadPoolExecutor(1)
+    jobs = [pool.submit(convert, table) for table in tables]
+    pool.shutdown(wait=False)
+    tables.clear()
+    return _converted_lazily(jobs, Future.result)
 
 
 def _byte_count(texts: string_arrays.Texts) -> int:

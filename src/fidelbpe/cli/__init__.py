@@ -7,20 +7,18 @@ import pkgutil
 import sys
 from collections.abc import Sequence
 
+from fidelbpe import garbage
 from fidelbpe.cli import arguments, interrupts
 from fidelbpe.errors import FidelError
 from fidelbpe.text.bytelevel import readable
 
-# Libraries and vocabularies make many lasting objects. Python would scan them all for garbage again and again.
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
-
+@garbage.collected_seldom()
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command that the arguments name, and return the exit code."""
     _print_in_utf8()
     # At exit, the garbage collector would take its time over all that Prefect and Numba made. Frozen, they are skipped.
     atexit.register(gc.freeze)
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
     if argv is None:
         argv = sys.argv[1:]

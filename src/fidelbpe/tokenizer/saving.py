@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from fidelbpe import storage
+from fidelbpe import garbage, storage
 from fidelbpe.config.releasing import Compress
 from fidelbpe.errors import FidelError, InputError
 from fidelbpe.storage import credentials, manifests, outputs
@@ -12,6 +12,7 @@ from fidelbpe.tokenizer.backends import JSON_FILE, Backend
 from fidelbpe.tokenizer.forms.form import Export
 
 
+@garbage.collected_seldom()
 def files_of(backend: Backend, *, roles: Mapping[str, str], chat_template: str | None) -> dict[str, bytes]:
     """The files of every form that can hold the tokenizer."""
     export = Export(backend=backend, roles=roles, compress=Compress(), is_ours=False, chat_template=chat_template)
