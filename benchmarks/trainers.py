@@ -12,7 +12,7 @@ import fidelbpe
 from benchmarks import harness
 from benchmarks.harness import Command
 
-STOCK, PIPELINE = "tokenizers", "fidelbpe pipeline"
+STOCK = "tokenizers"
 _PEER_FILES = {
     STOCK: "stock.json",
     "gigabpe": "giga.json",
@@ -39,8 +39,13 @@ def contenders(corpus: str, text: Path, size: int, peers: str, work: Path) -> di
     for recipe in ("gpt2", "word", "balanced", "phrase", "compact"):
         model = work / recipe
         found[f"fidelbpe {recipe}"] = harness.train_command(text, size, recipe, model), model
-    options = ("--data", corpus, "--vocab-size", size, "--out", work / "store", "--no-server")
-    return found | {PIPELINE: ((*harness.FIDELBPE, "train", *options), work / "store/releases/tokenizer")}
+    # Each rerun comes after its first run, and finds that one's checkpoints.
+    for store, flags in (("served", ()), ("alone", ("--no-server",))):
+        out = work / "stores" / store
+        command = (*harness.FIDELBPE, "train", "--data", corpus, "--vocab-size", size, "--out", out, *flags)
+        name = " ".join(["fidelbpe train", *flags])
+        found[name] = found[f"{name}, again"] = command, out / "releases/tokenizer"
+    return found
 
 
 def compile_seconds(lines: Sequence[str], work: Path) -> float:
@@ -72,19 +77,19 @@ def main() -> None:
 
         compiling = compile_seconds(held_out, work)
         print(f"{text.stat().st_size / 1e6:.1f} MB of text. Compiling `word` takes {compiling:.0f} s.\n")
-        # This fills the usual cache of compiled code.
-        harness.run(*harness.FIDELBPE, "train", "--data", work / "small.txt", "--out", work / "warm", "--no-server")
+        # This fills the usual caches: of compiled code, and of the empty database.
+        harness.run(*harness.FIDELBPE, "train", "--data", work / "small.txt", "--out", work / "warm")
         harness.run(*harness.train_command(work / "small.txt", 1000, "compact", work / "small"))
         entrants = contenders(args.corpus, text, args.vocab_size, args.peers, work)
         runs: dict[str, list[harness.Cost]] = {name: [] for name in entrants}
         for _ in range(args.repeats):
-            shutil.rmtree(work / "store", ignore_errors=True)
+            shutil.rmtree(work / "stores", ignore_errors=True)
             for name, (command, _) in entrants.items():
                 runs[name].append(harness.run(*command))
         tokens = {
             name: [count_tokens(model, lines) for lines in texts.values()] for name, (_, model) in entrants.items()
         }
-        packed = next((work / "store").glob("releases/*/*/tokenizer.fbpe"))
+        packed = next(work.glob("stores/alone/releases/*/*/tokenizer.fbpe"))
         sizes = packed.stat().st_size, packed.with_suffix(".json").stat().st_size
 
     costs = {name: harness.typical(some) for name, some in runs.items()}
