@@ -76,8 +76,14 @@ def test_training_needs_no_folder_for_compiled_code():
     for folder in [package, *filter(Path.is_dir, package.rglob("*"))]:
         (folder / "__pycache__").touch()
     env |= dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(package / "__pycache__"))
-    script = "import fidelbpe; print(fidelbpe.train(['abab ab'] * 3, vocab_size=262, recipe='gpt2').vocab_size)"
-    assert run(sys.executable, "-c", script, env=env).stdout == "262\n"
+    script = """
+import logging, fidelbpe
+logging.basicConfig(level="INFO")
+print(fidelbpe.train(["abab ab"] * 3, vocab_size=262, recipe="gpt2").vocab_size)
+"""
+    done = run(sys.executable, "-c", script, env=env)
+    assert done.stdout == "262\n"
+    assert done.stderr.count("Compiling the loops") == 1
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
