@@ -21,8 +21,8 @@ MODULES = {
 }
 # Each may import only those after it. flows/serving.py is a promised alias, which stands with the commands.
 LAYERS = """
-    __main__ cli compat __init__ api flows.serving server flows tasks warming plan release report evaluation method
-    weights extension bpe corpus tokenizer config storage text garbage errors version
+    __main__ cli compat __init__ api flows.serving server flows tasks plan release report evaluation method
+    weights extension bpe corpus tokenizer config storage text errors version
 """.split()  # noqa: SIM905
 
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from fidelbpe import garbage
 from fidelbpe.errors import InputError
+from fidelbpe.text import garbage
 from fidelbpe.tokenizer import Tokenizer
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ import pkgutil
 import sys
 from collections.abc import Sequence
 
-from fidelbpe import garbage
 from fidelbpe.cli import arguments, interrupts
 from fidelbpe.errors import FidelError
+from fidelbpe.text import garbage
 from fidelbpe.text.bytelevel import readable
 
 

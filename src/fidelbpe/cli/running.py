@@ -62,7 +62,7 @@ def extend(args: Namespace) -> None:
 @interrupts.stopping_soon()
 def _train(config: Config, args: Namespace) -> "Outcome":
     with _getting_ready(args) as start:
-        from fidelbpe import warming
+        from fidelbpe.cli import warming
         from fidelbpe.flows.train import train_as_planned, train_tokenizer
         from fidelbpe.plan import make_plan
 

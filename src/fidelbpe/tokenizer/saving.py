@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
-from fidelbpe import garbage, storage
+from fidelbpe import storage
 from fidelbpe.config.releasing import Compress
 from fidelbpe.errors import FidelError, InputError
 from fidelbpe.storage import credentials, manifests, outputs
 from fidelbpe.storage.urls import join
+from fidelbpe.text import garbage
 from fidelbpe.tokenizer import forms
 from fidelbpe.tokenizer.backends import JSON_FILE, Backend
 from fidelbpe.tokenizer.forms.form import Export
