@@ -23,7 +23,7 @@ from fidelbpe.evaluation import statistics as figures
 
 SIZES = {
     "cpu": Size(vocab_size=8192, layers=2, width=128, context=64, rows=16, steps=2400),
-    "gpu": Size(vocab_size=32_000, layers=6, width=384, context=256, rows=32, steps=2400),
+    "gpu": Size(vocab_size=32_000, layers=6, width=384, context=256, rows=16, steps=2400),
 }
 _TRAINING_MB = {"cpu": 36, "gpu": 1000}
 _HELD_OUT = "held-out"

@@ -80,6 +80,8 @@ class Model(nn.Module):
 def trained(ids: np.ndarray, size: Size, *, seed: int, device: str) -> Model:
     """AdamW trains the embeddings, and Muon the layers, which then learn far more in so few steps."""
     torch.manual_seed(seed)
+    if device == "cuda":
+        torch.set_float32_matmul_precision("high")  # This lets it use the tensor cores.
     model = Model(size).to(device)
     outer_weights = [model.tokens.weight, *model.last_norm.parameters()]
     optimizer = torch.optim.AdamW(outer_weights, betas=(0.9, 0.99), weight_decay=0.1, fused=True)
