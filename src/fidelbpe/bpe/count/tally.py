@@ -54,6 +54,10 @@ class Tally:
     def add(self, texts: string_arrays.Texts, counts: np.ndarray | None = None) -> np.ndarray:
         """Count each text once, or as often as `counts` says. Returns each text's number."""
         data, offsets = string_arrays.buffers(texts)
+        return self.add_bytes(data, offsets, counts)
+
+    def add_bytes(self, data: np.ndarray, offsets: np.ndarray, counts: np.ndarray | None = None) -> np.ndarray:
+        """Like `add`, where text i is data[offsets[i]:offsets[i + 1]]."""
         text_count = len(offsets) - 1
         numbers = np.empty(text_count, np.int32)
         ones = np.ones(_TEXTS_PER_BATCH, np.int64)
@@ -75,11 +79,14 @@ class Tally:
         self.add(other.texts(), other.counts())
 
     def texts(self) -> pa.LargeStringArray:
+        return string_arrays.from_buffers(*self.buffers())
+
+    def buffers(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct strings, as `add_bytes` takes them."""
         # The entry after the last string says where that string ends.
         entries = self._state.entries[: self.size + 1]
         offsets = entries["start"].copy()
-        data = self._state.data[: offsets[-1]]
-        return string_arrays.from_buffers(data, offsets)
+        return self._state.data[: offsets[-1]], offsets
 
     def counts(self) -> np.ndarray:
         """A view, through which counts can be changed until the next `add`."""

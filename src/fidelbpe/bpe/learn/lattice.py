@@ -6,17 +6,22 @@ of ሰላምታ notes only ሰላም, whose prefixes lead on to ሰላ and then 
 
 A *path* is one way to spell a piece. A character at which no token starts takes one step of the path, as a barrier.
 The compiled loops know a token only by its id, which is its place in the list that `Lattice.match` was given.
+
+Where no token spans the place between two characters, every path must step on that place. The *stretches* between such
+places can be judged one by one. They are about a word long, so most recur, and each distinct one is judged only once.
 """
 
 import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
-from fidelbpe.bpe.learn.sequences import BARRIER, Sequences, concatenated
+from fidelbpe.bpe.learn import sequences
+from fidelbpe.bpe.learn.sequences import BARRIER, Sequences
 from fidelbpe.text import string_arrays
 from fidelbpe.text.compiled import compiled, hot_helper, hot_loop
 
@@ -61,11 +66,18 @@ class _PathNotes(NamedTuple):
     detour: np.ndarray  # Where such a token starts, the length of the shortest path that does without it.
 
 
+class _Losses(NamedTuple):
+    is_kept: np.ndarray
+    by_token: np.ndarray
+
+
 class Lattice:
     def __init__(self, pieces: pl.Series, weights: np.ndarray) -> None:
-        self._points, self._offsets = string_arrays.code_points(pieces)
-        self._weights = weights.copy()
-        self._longest = np.empty(len(self._points), np.int32)
+        self._points, offsets = string_arrays.code_points(pieces)
+        # For each character, the longest token that starts there.
+        self._longest = Sequences(np.empty(len(self._points), np.int32), offsets, weights.copy())
+        self._stretches: Sequences | None = None  # The distinct ones, in the form of `_longest`.
+        self._last_losses: _Losses | None = None
         self._tokens: Sequence[str] = ()
         self._token_lengths = np.empty(0, np.int32)
         self._prefixes = np.empty(0, np.int32)
@@ -74,39 +86,71 @@ class Lattice:
         """Find these tokens in the pieces. `losses` and `paths` then go by them."""
         if tokens == self._tokens:
             return
+        trie = self._adopt(tokens)
+        _map_batches(lambda batch: _match_pieces(batch, self._points, trie), self._longest)
+
+    def narrow(self, is_kept: np.ndarray) -> list[str]:
+        """Like `match` for the kept tokens, which it returns, but far quicker."""
+        longest_kept = self._kept_tokens(is_kept).longest_within
+        new_ids = np.append(np.cumsum(is_kept) - 1, _NO_TOKEN)  # The index _NO_TOKEN (-1) gives _NO_TOKEN.
+        replacements = new_ids[longest_kept]
+        _map_batches(lambda batch: _replace_tokens(batch, replacements), self._longest)
+        kept_tokens = list(itertools.compress(self._tokens, is_kept))
+        self._adopt(kept_tokens)
+        return kept_tokens
+
+    def losses(self, is_kept: np.ndarray) -> np.ndarray:
+        """For each kept token, how many more tokens the corpus would need without it. Each use is judged alone.
+
+        The loss of a single character means nothing, since there is no path without it.
+        """
+        if self._stretches is None:
+            self._stretches = sequences.distinct(map(self._cut_into_stretches, _batches_of(self._longest)))
+        if self._last_losses is None:
+            losses = self._losses_in(self._stretches, is_kept)
+        else:
+            losses = self._updated(self._last_losses, self._stretches, is_kept)
+        self._last_losses = _Losses(is_kept.copy(), losses)
+        return losses
+
+    def paths(self) -> Sequences:
+        """Each piece's shortest path."""
+        keep_all = np.ones(len(self._tokens), bool)
+        kept = self._kept_tokens(keep_all)
+        paths_by_batch = _map_batches(lambda batch: _shortest_paths(batch, kept, _notes_for(batch)), self._longest)
+        ids, offsets = sequences.concatenated(paths_by_batch)
+        return Sequences(ids, offsets, self._longest.weights)
+
+    def _adopt(self, tokens: Sequence[str]) -> np.ndarray:
+        """Note the tokens' lengths and prefixes, and return their trie."""
         token_points, token_offsets = string_arrays.code_points(pl.Series(tokens, dtype=pl.String))
         trie = _empty_trie(len(token_points))
         _insert_tokens(trie, token_points, token_offsets)
         self._tokens = tokens
         self._token_lengths = np.diff(token_offsets).astype(np.int32)
         self._prefixes = _longest_prefixes(trie, token_points, token_offsets)
+        self._stretches = None
+        self._last_losses = None
+        return trie
 
-        def fill_longest(batch: _PieceBatch) -> None:
-            _match_pieces(batch, self._points, trie)
+    def _updated(self, last: _Losses, stretches: Sequences, is_kept: np.ndarray) -> np.ndarray:
+        """Only a stretch in which a token has come or gone is judged again."""
+        has_changed = is_kept != last.is_kept
+        starts_with_a_change = self._kept_tokens(has_changed).longest_within != _NO_TOKEN
+        is_affected = np.logical_or.reduceat(starts_with_a_change[stretches.ids], stretches.offsets[:-1])
+        if stretches.lengths()[is_affected].sum() > len(stretches.ids) / 2:
+            return self._losses_in(stretches, is_kept)  # That is less work than judging those twice.
+        affected = replace(stretches, weights=stretches.weights * is_affected)
+        return last.by_token - self._losses_in(affected, last.is_kept) + self._losses_in(affected, is_kept)
 
-        self._map_batches(fill_longest)
-
-    def losses(self, is_kept: np.ndarray) -> np.ndarray:
-        """For each kept token, how many more tokens the corpus would need without it. Each use is judged alone."""
+    def _losses_in(self, stretches: Sequences, is_kept: np.ndarray) -> np.ndarray:
         kept = self._kept_tokens(is_kept)
-
-        def losses_in(batch: _PieceBatch) -> np.ndarray:
-            return _losses(batch, kept, _notes_for(batch))
-
-        losses_by_batch = self._map_batches(losses_in)
+        losses_by_batch = _map_batches(lambda batch: _losses(batch, kept, _notes_for(batch)), stretches)
         return np.sum(losses_by_batch, axis=0)
 
-    def paths(self) -> Sequences:
-        """Each piece's shortest path."""
-        keep_all = np.ones(len(self._tokens), bool)
-        kept = self._kept_tokens(keep_all)
-
-        def paths_in(batch: _PieceBatch) -> tuple[np.ndarray, np.ndarray]:
-            return _shortest_paths(batch, kept, _notes_for(batch))
-
-        paths_by_batch = self._map_batches(paths_in)
-        ids, offsets = concatenated(paths_by_batch)
-        return Sequences(ids, offsets, self._weights)
+    def _cut_into_stretches(self, batch: _PieceBatch) -> Sequences:
+        offsets, weights = _stretches(batch, self._token_lengths)
+        return Sequences(batch.longest, offsets, weights)
 
     def _kept_tokens(self, is_kept: np.ndarray) -> _KeptTokens:
         token_count = len(self._tokens)
@@ -120,17 +164,20 @@ class Lattice:
         _link_kept_tokens(kept, is_kept, self._prefixes, shortest_first)
         return kept
 
-    def _map_batches(self, work: Callable[[_PieceBatch], T]) -> list[T]:
-        """Cut the pieces into batches of equal size, and do the work on each, in threads."""
-        piece_count = len(self._weights)
-        cuts = np.linspace(0, piece_count, _BATCH_COUNT + 1).astype(int)
-        batches = [
-            _PieceBatch(self._longest, self._offsets[first : end + 1], self._weights[first:end])
-            for first, end in itertools.pairwise(cuts)
-        ]
-        thread_count = min(pl.thread_pool_size(), _BATCH_COUNT)
-        with ThreadPoolExecutor(thread_count) as pool:
-            return list(pool.map(work, batches))
+
+def _batches_of(longest: Sequences) -> list[_PieceBatch]:
+    """Each has the same number of pieces."""
+    cuts = np.linspace(0, len(longest.weights), _BATCH_COUNT + 1).astype(int)
+    return [
+        _PieceBatch(longest.ids, longest.offsets[first : end + 1], longest.weights[first:end])
+        for first, end in itertools.pairwise(cuts)
+    ]
+
+
+def _map_batches(work: Callable[[_PieceBatch], T], longest: Sequences) -> list[T]:
+    thread_count = min(pl.thread_pool_size(), _BATCH_COUNT)
+    with ThreadPoolExecutor(thread_count) as pool:
+        return list(pool.map(work, _batches_of(longest)))
 
 
 def _empty_trie(character_count: int) -> np.ndarray:
@@ -206,6 +253,33 @@ def _match_pieces(batch: _PieceBatch, points: np.ndarray, trie: np.ndarray) -> N
 
 
 @hot_loop
+def _replace_tokens(batch: _PieceBatch, replacements: np.ndarray) -> None:
+    for position in range(batch.offsets[0], batch.offsets[-1]):
+        batch.longest[position] = replacements[batch.longest[position]]
+
+
+@compiled
+def _stretches(batch: _PieceBatch, token_lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets and weights of the batch's stretches."""
+    most_stretches = batch.offsets[-1] - batch.offsets[0]
+    offsets = np.empty(most_stretches + 1, np.int64)
+    weights = np.empty(most_stretches, np.int64)
+    count = 0
+    reach = 0  # Where the last of the tokens so far ends.
+    for piece in range(len(batch.weights)):
+        for position in range(batch.offsets[piece], batch.offsets[piece + 1]):
+            if position >= reach:
+                offsets[count] = position
+                weights[count] = batch.weights[piece]
+                count += 1
+            token = batch.longest[position]
+            if token != _NO_TOKEN:
+                reach = max(reach, position + token_lengths[token])
+    offsets[count] = batch.offsets[-1]
+    return offsets[: count + 1], weights[:count]
+
+
+@hot_loop
 def _link_kept_tokens(kept: _KeptTokens, is_kept: np.ndarray, prefixes: np.ndarray, shortest_first: np.ndarray) -> None:
     """Fill `longest_within` and `next_shorter`. A token's entries come from its prefix's, so short ones go first."""
     for token in shortest_first:
@@ -245,6 +319,8 @@ def _losses(batch: _PieceBatch, kept: _KeptTokens, notes: _PathNotes) -> np.ndar
     """Walk each piece's shortest path, and charge each token with how much longer the path would be without it."""
     losses = np.zeros(len(kept.lengths), np.int64)
     for piece in range(len(batch.weights)):
+        if batch.weights[piece] == 0:
+            continue
         longest = batch.longest[batch.offsets[piece] : batch.offsets[piece + 1]]
         _note_shortest_path(longest, kept, notes)
         _note_steps(len(longest), kept, notes)

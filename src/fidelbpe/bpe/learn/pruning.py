@@ -56,7 +56,7 @@ class Pruner:
                 cheap_dropped = dropped[costs[dropped] == 1]
                 restored = cheap_dropped[-spare_ids:]  # The best are last.
                 is_kept[restored] = True
-        return [token for token, stays in zip(tokens, is_kept, strict=True) if stays]
+        return self._lattice.narrow(is_kept)
 
     def swapped(self, tokens: list[str]) -> list[str]:
         """Add the most frequent joins of two neighbours, and prune again."""

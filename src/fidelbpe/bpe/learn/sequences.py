@@ -1,7 +1,7 @@
 """Pieces as weighted runs of token ids, and how known merges apply to them."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from fidelbpe.bpe.count.tally import Tally
 from fidelbpe.text.compiled import compiled, hot_helper, hot_loop, prefetch
 
 # Stands for text that takes part in no merge, such as a character too rare to be a token.
@@ -16,6 +17,7 @@ BARRIER = -1
 
 Merge = tuple[int, int, int]  # left id, right id, merged id
 
+_BYTES_PER_ID = 4
 _PIECES_PER_BATCH = 50_000
 _PREFETCH_DISTANCE = 8
 _HASH_MULTIPLIER = 0x2545F4914F6CDD1D
@@ -94,6 +96,15 @@ def concatenated(batches: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.n
     lengths = [batch_lengths for _, batch_lengths in batches]
     offsets = np.concatenate([[0], *lengths]).cumsum()  # The lengths 2, 3 give the offsets 0, 2, 5.
     return ids, offsets
+
+
+def distinct(batches: Iterable[Sequences]) -> Sequences:
+    """Each distinct piece once, with the sum of its weights."""
+    tally = Tally()
+    for batch in batches:
+        tally.add_bytes(batch.ids.view(np.uint8), batch.offsets * _BYTES_PER_ID, batch.weights)
+    data, offsets = tally.buffers()
+    return Sequences(data.view(np.int32), offsets // _BYTES_PER_ID, tally.counts().copy())
 
 
 class _MergeTable(NamedTuple):
