@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 import tokenizers
 
-from fidelbpe.bpe.count import counts, splitting
+from fidelbpe.bpe.count import counts, numbers, splitting
 from fidelbpe.bpe.learn import characters
 from fidelbpe.bpe.learn.sequences import Merge, Sequences
 from fidelbpe.config.training import Digits
@@ -26,7 +26,6 @@ _BYTE_TOKENS = bytelevel.spell(bytes(range(256)))
 _CONTINUATION_BYTES = range(0x80, 0xC0)
 _BYTES_PER_BATCH = 2_000_000
 _UNKNOWN_MARKER = "<no token>"
-_TEXT_OR_NUMBER = r"[^\p{N}]+|\p{N}+"
 
 
 def encode(backend: Backend, texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -173,28 +172,6 @@ def _encode_by_words(merges: _Merges, texts: pl.Series) -> tuple[np.ndarray, np.
 
 def _split_as_phrase(texts: pl.Series) -> pl.DataFrame:
     """The pieces that SUPERBPE_PATTERN makes, in order, each with the number of its text as its `document`."""
-    # That pattern looks ahead to cut numbers, which Polars can't do. So it takes two steps here.
-    pieces = _split_around_numbers(texts)
-    pieces = _cut_into_thousands(pieces)
-    return pieces.with_columns(count=pl.lit(1, pl.Int64))
-
-
-def _split_around_numbers(texts: pl.Series) -> pl.DataFrame:
-    """A row for each number and for each stretch between numbers: "in 2016 we" → "in ", "2016", " we"."""
-    piece_lists = texts.str.extract_all(_TEXT_OR_NUMBER).to_frame("piece")
-    numbered_lists = piece_lists.with_row_index("document")
-    pieces = numbered_lists.explode("piece")
-    return pieces.drop_nulls()  # An empty text has left a null.
-
-
-def _cut_into_thousands(pieces: pl.DataFrame) -> pl.DataFrame:
-    """Put a row for each digit group in the place of each long number: 1234567 → 1, 234, 567."""
-    is_long_number = pieces["piece"].str.contains(splitting.LONG_NUMBER)
-    long_numbers = pieces["piece"].filter(is_long_number).unique()
-    cut_numbers = pl.DataFrame({"piece": long_numbers, "digit_group": counts.each_in_thousands(long_numbers)})
-
-    # A long number gets its list of groups, and then a row for each. Any other piece keeps its row, with a null there.
-    pieces = pieces.join(cut_numbers, on="piece", how="left", maintain_order="left")
-    pieces = pieces.explode("digit_group")
-    group_or_whole_piece = pl.coalesce("digit_group", "piece")
-    return pieces.select("document", piece=group_or_whole_piece)
+    pieces, first_pieces = numbers.cut(texts)
+    documents = np.repeat(np.arange(len(texts)), np.diff(first_pieces))
+    return pl.DataFrame({"piece": pieces, "document": documents, "count": np.ones(len(pieces), np.int64)})

@@ -3,6 +3,7 @@
 Each resolves its config and makes its plan first, so that a mistake does not wait for a server to start.
 With --json, stdout is kept for the JSON, and the summary goes to stderr.
 Prefect reads its settings when it is imported, so the flows are imported after `environment.configure`.
+The summary's imports are slow too, and come after a temporary server has been launched.
 In a checkout, `fidelbpe.flows` and `fidelbpe.tasks` are the folders flows/ and tasks/ beside src/.
 """
 
@@ -15,7 +16,7 @@ from dataclasses import asdict, dataclass, field
 from logging import LogRecord
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from fidelbpe.cli import arguments, ethiobbpe, interrupts, summary, terminal
+from fidelbpe.cli import arguments, ethiobbpe, interrupts, terminal
 from fidelbpe.config import merging
 from fidelbpe.config.settings import Config
 from fidelbpe.errors import InputError
@@ -42,9 +43,7 @@ def train(args: Namespace) -> None:
         outcome = _train(config, args)
         # What EthioBBPE's flags ask for afterwards, such as a copy in --model_save_dir.
         ethiobbpe.finish(args, config, outcome.publication.folder)
-    summary.show_training(terminal.console(stderr=args.json), outcome)
-    if args.json:
-        _print_json(outcome.to_json())
+    _show_training(outcome, args)
 
 
 def extend(args: Namespace) -> None:
@@ -54,6 +53,12 @@ def extend(args: Namespace) -> None:
     config = bases.named_after_base(config, "extended")
     with terminal.reporting():
         outcome = _train(config, args)
+    _show_training(outcome, args)
+
+
+def _show_training(outcome: "Outcome", args: Namespace) -> None:
+    from fidelbpe.cli import summary
+
     summary.show_training(terminal.console(stderr=args.json), outcome)
     if args.json:
         _print_json(outcome.to_json())
@@ -85,6 +90,7 @@ def adapt(args: Namespace) -> None:
     extending = {} if args.to else {"extend.base": args.base, "extend.add": args.add}
     config = merging.load(args.config, arguments.overrides(args) | extending)
     with terminal.reporting(), _getting_ready(args) as start:
+        from fidelbpe.cli import summary
         from fidelbpe.flows.adapt import adapt_as_planned, adapt_model, plan_adapting
 
         with start.planning():
@@ -104,6 +110,7 @@ def adapt(args: Namespace) -> None:
 def trim(args: Namespace) -> None:
     config = merging.load(args.config, arguments.overrides(args))
     with terminal.reporting(), _getting_ready(args) as start:
+        from fidelbpe.cli import summary
         from fidelbpe.flows.trim import plan_trimming, trim_as_planned, trim_model
 
         with start.planning():
@@ -122,6 +129,7 @@ def trim(args: Namespace) -> None:
 def prepare(args: Namespace) -> None:
     config = merging.load(args.config, arguments.overrides(args))
     environment.configure()
+    from fidelbpe.cli import summary
     from fidelbpe.flows.prepare import prepare_to_file
 
     with terminal.reporting():
@@ -137,6 +145,7 @@ def prepare(args: Namespace) -> None:
 def tokenize(args: Namespace) -> None:
     config = merging.load(args.config, arguments.overrides(args))
     with terminal.reporting(), _getting_ready(args) as start:
+        from fidelbpe.cli import summary
         from fidelbpe.flows.tokenize import plan_tokenizing, tokenize_as_planned, tokenize_corpus
 
         with start.planning():

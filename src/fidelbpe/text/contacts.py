@@ -24,6 +24,9 @@ PHONE = "|".join(
         rf"(?:\([0-9]{{3}}\){_SPACES}?|{_EDGE}[0-9]{{3}}[{_HYPHENS}.])[0-9]{{3}}[{_SPACES}{_HYPHENS}.][0-9]{{4}}{_EDGE}",
     ]
 )
+# Every contact has one of these, which are found ten times as quickly.
+_SIGN_OF_AN_ADDRESS = r"@|://|(?i:www\.)"
+_SIGN_OF_A_PHONE = r"[0-9](?:.{0,2}[0-9]){4}"
 
 
 def masked(texts: pl.Series) -> pl.Series:
@@ -35,5 +38,8 @@ def masked(texts: pl.Series) -> pl.Series:
 
 def cut_out(texts: pl.Series) -> pl.Series:
     """The texts with a line break for each contact, so that no piece has a part of one or spans its place."""
-    texts = texts.str.replace_all(_EMAIL_IN_ANY_SCRIPT, "\n")
-    return texts.str.replace_all(f" ?(?:{WEB}|{PHONE})", "\n")
+    may_have_contact = texts.str.contains(_SIGN_OF_AN_ADDRESS) | texts.str.contains(_SIGN_OF_A_PHONE)
+    rows = may_have_contact.arg_true()
+    without_emails = texts.gather(rows).str.replace_all(_EMAIL_IN_ANY_SCRIPT, "\n")
+    without_contacts = without_emails.str.replace_all(f" ?(?:{WEB}|{PHONE})", "\n")
+    return texts.clone().scatter(rows, without_contacts)

@@ -7,17 +7,17 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from fidelbpe.text.compiled import compiled, hot_loop
+from fidelbpe.text.compiled import hot_helper, hot_loop
 
 Texts: TypeAlias = pa.Array | pa.ChunkedArray | pl.Series
 
+CODE_POINT_COUNT = 0x110000
+_TEXTS_PER_BATCH = 20_000
 _FLOAT_BITS = 53  # How many bits a float64 holds exactly.
 
-# Numba tests a signed index for a negative value at every use. Positions stay unsigned only if their steps are too.
-_ONE = np.uint64(1)
-_TWO = np.uint64(2)
-_THREE = np.uint64(3)
-_FOUR = np.uint64(4)
+# By a byte's value, which of its bits belong to the code point. A continuation byte is 0x80 to 0xBF.
+_PAYLOAD_MASKS = np.repeat(np.array([0x7F, 0x3F, 0x1F, 0x0F, 0x07], np.uint8), [0x80, 0x40, 0x20, 0x10, 0x10])
+_CONTINUATION_BITS = 6
 
 # The hashes are kept in users' stores, so none of these may ever change.
 _FNV_OFFSET_BASIS = np.uint64(0xCBF29CE484222325)
@@ -71,42 +71,53 @@ def code_points(texts: Texts) -> tuple[np.ndarray, np.ndarray]:
 
 @hot_loop
 def _decode_utf8(data: np.ndarray, offsets: np.ndarray, points: np.ndarray, point_offsets: np.ndarray) -> None:
-    """A character's lead byte gives its length and its top bits. Each further byte adds its low six bits.
+    """A character's first byte gives its top bits, and each continuation byte adds six more.
 
-    Arrow has validated the UTF-8, so those further bytes are always there.
+    The character so far is written at every byte. That needs no branch, which would often be mispredicted.
     """
+    # Unsigned positions spare Numba its test for a negative index.
     point_count = np.uint64(0)
+    point = 0
     for row in range(len(offsets) - 1):
-        position = np.uint64(offsets[row])
-        end = np.uint64(offsets[row + 1])
-        while position < end:
-            lead = np.int64(data[position])
-            if lead < 0x80:
-                points[point_count] = lead
-                position += _ONE
-            elif lead < 0xE0:
-                second = data[position + _ONE] & 0x3F
-                points[point_count] = ((lead & 0x1F) << 6) | second
-                position += _TWO
-            elif lead < 0xF0:
-                second = data[position + _ONE] & 0x3F
-                third = data[position + _TWO] & 0x3F
-                points[point_count] = ((lead & 0x0F) << 12) | (second << 6) | third
-                position += _THREE
-            else:
-                second = data[position + _ONE] & 0x3F
-                third = data[position + _TWO] & 0x3F
-                fourth = data[position + _THREE] & 0x3F
-                points[point_count] = ((lead & 0x07) << 18) | (second << 12) | (third << 6) | fourth
-                position += _FOUR
-            point_count += _ONE
+        for position in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            byte = data[position]
+            is_continuation = byte & 0xC0 == 0x80
+            point = (point << _CONTINUATION_BITS) * is_continuation | (byte & _PAYLOAD_MASKS[byte])
+            point_count += np.uint64(not is_continuation)
+            points[point_count - np.uint64(1)] = point
         point_offsets[row + 1] = point_count
+
+
+@hot_helper
+def character_length(lead: int) -> int:
+    """How many bytes a UTF-8 character has, from its first."""
+    if lead < 0x80:
+        return 1
+    if lead < 0xE0:
+        return 2
+    if lead < 0xF0:
+        return 3
+    return 4
+
+
+@hot_helper
+def code_point_at(data: np.ndarray, start: int) -> np.uint64:
+    point = 0
+    for position in range(np.uint64(start), np.uint64(start + character_length(data[start]))):
+        byte = data[position]
+        point = (point << _CONTINUATION_BITS) | (byte & _PAYLOAD_MASKS[byte])
+    return np.uint64(point)
 
 
 def hashes(texts: Texts, seed: int = 0) -> np.ndarray:
     """A 64-bit hash of each text."""
-    data, offsets = buffers(texts)
-    return _hash_each(data, offsets, seed)
+    text_hashes = np.empty(len(texts), np.uint64)
+    # `buffers` may copy the text, so it gets only some at a time.
+    for first in range(0, len(texts), _TEXTS_PER_BATCH):
+        batch = slice(first, first + _TEXTS_PER_BATCH)
+        data, offsets = buffers(texts[batch])
+        _hash_each(data, offsets, seed, text_hashes[batch])
+    return text_hashes
 
 
 def draws(texts: Texts, seed: int) -> np.ndarray:
@@ -116,15 +127,13 @@ def draws(texts: Texts, seed: int) -> np.ndarray:
     return top_bits * 2.0**-_FLOAT_BITS
 
 
-@compiled
-def _hash_each(data: np.ndarray, offsets: np.ndarray, seed: int) -> np.ndarray:
-    text_count = len(offsets) - 1
-    text_hashes = np.empty(text_count, np.uint64)
+@hot_loop
+def _hash_each(data: np.ndarray, offsets: np.ndarray, seed: int, text_hashes: np.ndarray) -> None:
     initial_state = _FNV_OFFSET_BASIS + np.uint64(seed) * _SEED_MULTIPLIER
-    for row in range(text_count):
+    for row in range(len(text_hashes)):
         # FNV-1a over the bytes of the text.
         state = initial_state
-        for position in range(offsets[row], offsets[row + 1]):
+        for position in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
             state ^= np.uint64(data[position])
             state *= _FNV_PRIME
         # FNV-1a mixes some bits poorly. The finalizer of SplitMix64 makes them all equally random.
@@ -134,4 +143,3 @@ def _hash_each(data: np.ndarray, offsets: np.ndarray, seed: int) -> np.ndarray:
         state *= _SPLITMIX_SECOND_MULTIPLIER
         state ^= state >> np.uint64(31)
         text_hashes[row] = state
-    return text_hashes

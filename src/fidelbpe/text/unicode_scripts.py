@@ -43,9 +43,9 @@ _NAMED_SCRIPTS = [
     "Thaana",
     "Coptic",
 ]
-# The first four planes of Unicode hold the letters of every script.
-_CODE_POINTS = range(0x40000)
-_SURROGATES = range(0xD800, 0xE000)
+# The first four planes of Unicode hold the letters and numerals of every script.
+_END_OF_SCRIPTS = 0x40000
+_SURROGATES = slice(0xD800, 0xE000)
 
 
 def pattern(script: str) -> str:
@@ -94,6 +94,12 @@ def _script_of(character: pl.Expr) -> pl.Expr:
 
 def characters(script: str) -> list[str]:
     """Every character of the script."""
-    all_characters = pl.Series([chr(code_point) for code_point in _CODE_POINTS if code_point not in _SURROGATES])
-    is_in_script = all_characters.str.contains(pattern(script))
-    return all_characters.filter(is_in_script).to_list()
+    return matching(pattern(script))
+
+
+def matching(character_class: str) -> list[str]:
+    """Every character that the regex matches."""
+    points = np.delete(np.arange(_END_OF_SCRIPTS, dtype="<u4"), _SURROGATES)
+    all_characters = points.tobytes().decode("utf-32-le")
+    matches = pl.Series([all_characters]).str.extract_all(character_class)
+    return matches[0].to_list()

@@ -4,13 +4,14 @@ That needs no regex and no copy. The splitting rule then runs once for each dist
 The loops here read UTF-8 that Arrow has validated, so a lead byte always has its continuation bytes after it.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
 from fidelbpe.text import geez, string_arrays
 from fidelbpe.text.compiled import hot_helper, hot_loop
+from fidelbpe.text.string_arrays import character_length
 
 _SPACE = ord(" ")
 _TAB = ord("\t")
@@ -39,9 +40,19 @@ def _ethiopic_letter_table() -> np.ndarray:
 _IS_ETHIOPIC_LETTER = _ethiopic_letter_table()
 
 
-class _Cuts(NamedTuple):
-    chunk_offsets: np.ndarray  # The byte at which each chunk starts, and then the end of the last.
-    first_chunks: np.ndarray  # The number of each text's first chunk, and then the number of chunks.
+class Cuts(NamedTuple):
+    """Where a compiled loop cuts texts into parts."""
+
+    part_offsets: np.ndarray  # The byte at which each part starts, and then the end of the last.
+    first_parts: np.ndarray  # The number of each text's first part, and then the number of parts.
+
+    @classmethod
+    def with_room(cls, *, parts: int, texts: int) -> Self:
+        return cls(np.empty(parts + 1, np.int64), np.zeros(texts + 1, np.int64))
+
+    def parts_of(self, data: np.ndarray) -> pa.LargeStringArray:
+        part_count = self.first_parts[-1]
+        return string_arrays.from_buffers(data, self.part_offsets[: part_count + 1])
 
 
 def chunks(texts: string_arrays.Texts, *, whole_runs: bool = False) -> tuple[pa.LargeStringArray, np.ndarray]:
@@ -52,14 +63,10 @@ def chunks(texts: string_arrays.Texts, *, whole_runs: bool = False) -> tuple[pa.
     """
     data, offsets = string_arrays.buffers(texts)
     # A chunk has two bytes or more, unless it is the first of its text.
-    most_chunks = len(data) // 2 + len(offsets)
-    cuts = _Cuts(
-        chunk_offsets=np.empty(most_chunks + 1, np.int64),
-        first_chunks=np.zeros(len(offsets), np.int64),
-    )
-    chunk_count = _cut(data, offsets, whole_runs, cuts)
-    chunk_offsets = cuts.chunk_offsets[: chunk_count + 1]
-    return string_arrays.from_buffers(data, chunk_offsets), cuts.first_chunks
+    text_count = len(offsets) - 1
+    cuts = Cuts.with_room(parts=len(data) // 2 + text_count, texts=text_count)
+    _cut(data, offsets, whole_runs, cuts)
+    return cuts.parts_of(data), cuts.first_parts
 
 
 def are_plain_words(texts: string_arrays.Texts) -> np.ndarray:
@@ -71,14 +78,13 @@ def are_plain_words(texts: string_arrays.Texts) -> np.ndarray:
 
 
 @hot_loop
-def _cut(data: np.ndarray, offsets: np.ndarray, whole_runs: bool, cuts: _Cuts) -> int:
-    """Fill `cuts`, and return the number of chunks."""
+def _cut(data: np.ndarray, offsets: np.ndarray, whole_runs: bool, cuts: Cuts) -> None:
     chunk_count = 0
     for row in range(len(offsets) - 1):
         start = offsets[row]
         end = offsets[row + 1]
         if start < end:
-            cuts.chunk_offsets[chunk_count] = start
+            cuts.part_offsets[chunk_count] = start
             chunk_count += 1
 
         # Within a run of whitespace, this is where to cut if text follows.
@@ -93,13 +99,12 @@ def _cut(data: np.ndarray, offsets: np.ndarray, whole_runs: bool, cuts: _Cuts) -
                     pending_cut = position
             elif pending_cut != _NO_CUT:
                 if pending_cut > start:  # The text's start has begun a chunk already.
-                    cuts.chunk_offsets[chunk_count] = pending_cut
+                    cuts.part_offsets[chunk_count] = pending_cut
                     chunk_count += 1
                 pending_cut = _NO_CUT
-            position += _character_length(data[position])
-        cuts.first_chunks[row + 1] = chunk_count
-    cuts.chunk_offsets[chunk_count] = len(data)
-    return chunk_count
+            position += character_length(data[position])
+        cuts.first_parts[row + 1] = chunk_count
+    cuts.part_offsets[chunk_count] = len(data)
 
 
 @hot_helper
@@ -133,18 +138,6 @@ def _is_space(data: np.ndarray, position: int) -> bool:
 def _low_12_bits(data: np.ndarray, position: int) -> int:
     """The low 12 bits of a three-byte character's code point. Its second and third bytes hold six each."""
     return ((data[position + 1] & 0x3F) << 6) | (data[position + 2] & 0x3F)
-
-
-@hot_helper
-def _character_length(lead: int) -> int:
-    """How many bytes a UTF-8 character has, from its first."""
-    if lead < 0x80:
-        return 1
-    if lead < 0xE0:
-        return 2
-    if lead < 0xF0:
-        return 3
-    return 4
 
 
 @hot_loop

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import pyarrow.compute as pc
 
-from fidelbpe.bpe.count import chunking, splitting
+from fidelbpe.bpe.count import chunking, numbers, splitting
 from fidelbpe.bpe.count.tally import Tally
 from fidelbpe.storage.checkpoints import Ref, Result
 from fidelbpe.text import contacts, string_arrays
@@ -49,29 +49,12 @@ def split_chunks(tally: Tally, pattern: str) -> pl.DataFrame:
     for batch in to_split.iter_slices(_ROWS_PER_REGEX_BATCH):
         pieces = extract(batch, splitting.for_chunks(pattern))
         if splitting.groups_thousands(pattern):
-            pieces = _with_numbers_in_thousands(pieces)
-        _add_table(tally, pieces)
+            digit_groups, first_groups = numbers.cut(pieces["piece"])
+            group_counts = np.repeat(pieces["count"].to_numpy(), np.diff(first_groups))
+            tally.add(digit_groups, group_counts)
+        else:
+            _add_table(tally, pieces)
     return tally.table().filter(pl.col("count") > 0)
-
-
-def _with_numbers_in_thousands(pieces: pl.DataFrame) -> pl.DataFrame:
-    """Replace each long number by a row for each of its digit groups, with its count: 1234567 → 1, 234, 567."""
-    is_long_number = pieces["piece"].str.contains(splitting.LONG_NUMBER)
-    long_numbers = pieces.filter(is_long_number)
-    other_pieces = pieces.filter(~is_long_number)
-
-    # Cutting is slow, so the rows of each number are first added up into one.
-    distinct_numbers = long_numbers.group_by("piece", maintain_order=True).sum()
-    group_lists = each_in_thousands(distinct_numbers["piece"])
-    cut_numbers = distinct_numbers.with_columns(piece=group_lists)
-    digit_groups = cut_numbers.explode("piece")
-    return pl.concat([other_pieces, digit_groups])
-
-
-def each_in_thousands(numbers: pl.Series) -> pl.Series:
-    """Each number as a list: "1234" → ["1", "234"]. This runs in Python, so give it each distinct number once."""
-    group_lists = map(splitting.in_thousands, numbers)
-    return pl.Series(group_lists, dtype=pl.List(pl.String))
 
 
 def extract(table: pl.DataFrame, pattern: str) -> pl.DataFrame:

@@ -4,16 +4,11 @@ Four regex engines run these patterns (tokenizers, tiktoken, JavaScript and Pola
 `digits` is always a value of `train.digits`.
 """
 
-import itertools
-import re
 from typing import Any
 
 from tokenizers import Regex, pre_tokenizers
 
 from fidelbpe.text.bytelevel import GPT2_PATTERN, SUPERBPE_PATTERN, THOUSANDS_PATTERN
-
-# Matches the runs of numerals that are long enough for `in_thousands` to cut.
-LONG_NUMBER = r"^\p{N}{4}"
 
 # These go inside a character class. The joiners are written out, since no escape for them works in every engine.
 _JOINERS = "\u200c\u200d"
@@ -89,20 +84,6 @@ def for_chunks(pattern: str) -> str:
 
 def groups_thousands(pattern: str) -> bool:
     return THOUSANDS_PATTERN in pattern
-
-
-def in_thousands(number: str) -> list[str]:
-    """Cut a run of numerals as THOUSANDS_PATTERN does: "1234567" into "1", "234" and "567".
-
-    Only ASCII digits are grouped. Other numerals stay with what comes before them.
-    """
-    cuts = {0, len(number)}
-    for digits in re.finditer("[0-9]+", number):
-        cut = digits.end() - 3
-        while cut >= digits.start():
-            cuts.add(cut)
-            cut -= 3
-    return [number[start:end] for start, end in itertools.pairwise(sorted(cuts))]
 
 
 def pre_tokenizer(pattern: str) -> dict[str, Any]:

@@ -10,19 +10,19 @@ from fidelbpe.bpe.count import chunking
 from fidelbpe.bpe.count.tally import Tally
 from fidelbpe.bpe.learn.sequences import BARRIER, Merge, Sequences
 from fidelbpe.text import string_arrays
+from fidelbpe.text.string_arrays import CODE_POINT_COUNT
 
-_CODE_POINT_COUNT = 0x110000
 _PHRASES_PER_BATCH = 20_000
 
 
 def frequencies(pieces: pl.DataFrame) -> np.ndarray:
     """How often each character occurs, by code point."""
-    return _as_code_points(pieces).usage(_CODE_POINT_COUNT)
+    return _as_code_points(pieces).usage(CODE_POINT_COUNT)
 
 
 def as_ids(pieces: pl.DataFrame, characters: dict[str, int]) -> Sequences:
     """One id for each character. A character that has none becomes a barrier, which no merge crosses."""
-    id_of_point = np.full(_CODE_POINT_COUNT, BARRIER, np.int32)
+    id_of_point = np.full(CODE_POINT_COUNT, BARRIER, np.int32)
     for character, token_id in characters.items():
         id_of_point[ord(character)] = token_id
     points = _as_code_points(pieces)
@@ -37,10 +37,10 @@ def as_bytes(pieces: pl.DataFrame, id_of_byte: np.ndarray) -> Sequences:
 def as_character_tokens(pieces: pl.DataFrame, id_of_byte: np.ndarray, merges: Sequence[Merge]) -> Sequences:
     """Encode the pieces with merges that don't join characters, so that each distinct one is encoded only once."""
     points = _as_code_points(pieces)
-    is_used = np.zeros(_CODE_POINT_COUNT, bool)
+    is_used = np.zeros(CODE_POINT_COUNT, bool)
     is_used[points.ids] = True
     used_points = np.flatnonzero(is_used)
-    number_of_point = np.zeros(_CODE_POINT_COUNT, np.int32)
+    number_of_point = np.zeros(CODE_POINT_COUNT, np.int32)
     number_of_point[used_points] = np.arange(len(used_points))
 
     used_characters = pl.Series([chr(point) for point in used_points], dtype=pl.String)

@@ -263,7 +263,9 @@ def normalize(texts: pl.Series, settings: Normalize) -> tuple[pl.Series, dict[st
     texts = texts.clone()
     rows_by_rule: dict[str, set[int]] = {}
     examples: dict[str, RuleEffect] = {}
-    unsettled_rows = pl.int_range(len(texts), eager=True)
+    # One search for all the triggers takes as long as that for one.
+    any_trigger = "|".join(f"(?:{rule.trigger})" for rule in rules(settings))
+    unsettled_rows = texts.str.contains(any_trigger).arg_true()
     for _ in range(_MAX_PASSES):
         changed_in_pass: set[int] = set()
         for rule in rules(settings):
