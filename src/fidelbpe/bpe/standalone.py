@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 # One reader can't keep more workers busy, and each worker holds a tally of its own.
 _MAX_WORKERS = 8
+_BYTES_PER_BATCH = 4_000_000
 _CHARACTERS_PER_BATCH = 4_000_000
 # The sample of lines is thinned each time that its rate has fallen to this share of what it was.
 _THINNING_STEP = 0.7
@@ -44,7 +45,7 @@ def train(texts: Any, config: Config) -> Tokenizer:
 
     omissions: list[str] = []
     if texts is None:
-        batches = _batches_from_files(config, warn=omissions.append)
+        batches = _joined(_batches_from_files(config, warn=omissions.append))
     else:
         batches = _batches_from_texts(in_memory.texts(texts, config.input.columns, warn=omissions.append))
     source = _count(batches, recipe.counting(settings), memory_gb=settings.memory_gb, seed=config.seed)
@@ -68,13 +69,28 @@ def _first_few(omissions: list[str]) -> list[str]:
     return [*omissions[:_SHOWN_OMISSIONS], f"There are {len(omissions) - _SHOWN_OMISSIONS:,} more such omissions."]
 
 
-def _batches_from_files(config: Config, *, warn: Callable[[str], None]) -> Iterator[string_arrays.Texts]:
+def _batches_from_files(config: Config, *, warn: Callable[[str], None]) -> Iterator[pa.Array]:
     # Every location is listed first, so that a wrong one is refused before any work.
     listings = [listing.list_files(location, config.input) for location in config.data]
     for file_listing in listings:
         for name in file_listing.passed_over:
             warn(f"Passed over {name}")
         yield from reading.texts(file_listing.files, config.input, warn=warn)
+
+
+def _joined(batches: Iterable[pa.Array]) -> Iterator[string_arrays.Texts]:
+    """A worker waits for the GIL at each step of a batch, so it does better with fewer and larger ones."""
+    pending = []
+    pending_bytes = 0
+    for batch in batches:
+        pending.append(batch)
+        pending_bytes += batch.nbytes
+        if pending_bytes > _BYTES_PER_BATCH:
+            yield pa.chunked_array(pending)
+            pending = []
+            pending_bytes = 0
+    if pending:
+        yield pa.chunked_array(pending)
 
 
 def _batches_from_texts(texts: Iterable[str]) -> Iterator[string_arrays.Texts]:
