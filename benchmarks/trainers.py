@@ -20,6 +20,11 @@ _PEER_FILES = {
     "rustbpe": "rust.ranks",
     "sentencepiece": "sp.model",
 }
+_PIPELINES = {
+    "served": (),
+    "alone": ("--no-server",),
+    "dask": ("--no-server", "--set", "runner=dask", "--set", "workers=2"),
+}
 
 
 def count_tokens(model: Path, lines: Sequence[str]) -> int:
@@ -39,12 +44,14 @@ def contenders(corpus: str, text: Path, size: int, peers: str, work: Path) -> di
     for recipe in ("gpt2", "word", "balanced", "phrase", "compact"):
         model = work / recipe
         found[f"fidelbpe {recipe}"] = harness.train_command(text, size, recipe, model), model
-    # Each rerun comes after its first run, and finds that one's checkpoints.
-    for store, flags in (("served", ()), ("alone", ("--no-server",))):
+    for store, flags in _PIPELINES.items():
         out = work / "stores" / store
         command = (*harness.FIDELBPE, "train", "--data", corpus, "--vocab-size", size, "--out", out, *flags)
         name = " ".join(["fidelbpe train", *flags])
-        found[name] = found[f"{name}, again"] = command, out / "releases/tokenizer"
+        found[name] = command, out / "releases/tokenizer"
+        if store != "dask":
+            # It comes after the first run, and finds that one's checkpoints.
+            found[f"{name}, again"] = found[name]
     return found
 
 
@@ -89,6 +96,9 @@ def main() -> None:
         tokens = {
             name: [count_tokens(model, lines) for lines in texts.values()] for name, (_, model) in entrants.items()
         }
+        distinct_tokenizers = {path.read_bytes() for path in work.glob("stores/*/releases/*/*/tokenizer.json")}
+        if len(distinct_tokenizers) != 1:
+            raise SystemExit("The pipeline's runs made different tokenizers.")
         packed = next(work.glob("stores/alone/releases/*/*/tokenizer.fbpe"))
         sizes = packed.stat().st_size, packed.with_suffix(".json").stat().st_size
 

@@ -71,7 +71,7 @@ def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
 
     counts = count_pieces(run, job.corpus, job.method, purpose=config.name)
     ours = _learn(run, job.method, counts, name=config.name, role=Role.CANDIDATE)
-    baseline = _learn_baseline(run, job)
+    baseline = _learn_baseline(run, job, ours)
 
     layout = samples.layout(job.corpus)
     sample = draw_sample.submit(
@@ -89,7 +89,7 @@ def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
         wait_for=job.corpus.writers(),
     )
 
-    trained_rivals = _learn_variants(run, job, ours)
+    trained_rivals = _learn_variants(run, job, ours, after=baseline or ours)
     our_size = ours.model.result().size  # This waits for our training.
     our_counts = _count_tokens(run, job, ours)
     if baseline:
@@ -181,17 +181,18 @@ def _count_tokens(run: Run, job: Job, learning: _Learning) -> PrefectFuture[Stor
     return count_tokens.submit(workspace, learning.model, job.counted_text, first_new_id=job.first_new_id)
 
 
-def _learn_baseline(run: Run, job: Job) -> _Learning | None:
-    """Start the stock BPE that the candidate is compared with, if the job has one. The two train at the same time."""
+def _learn_baseline(run: Run, job: Job, ours: _Learning) -> _Learning | None:
+    """Start the stock BPE that the candidate is compared with, if the job has one."""
     if job.baseline is None:
         return None
     counts = count_pieces(run, job.corpus, job.baseline, purpose=f"{BASELINE_NAME} beside {job.config.name}")
-    return _learn(run, job.baseline, counts, name=BASELINE_NAME, role=Role.BASELINE)
+    after = None if job.has_memory_for_two else ours
+    return _learn(run, job.baseline, counts, name=BASELINE_NAME, role=Role.BASELINE, after=after)
 
 
-def _learn_variants(run: Run, job: Job, ours: _Learning) -> list[_Learning]:
+def _learn_variants(run: Run, job: Job, ours: _Learning, *, after: _Learning) -> list[_Learning]:
     """Those of `evaluate.sizes` and `evaluate.recipes`. One trains at a time, to keep to `memory_gb`."""
-    learnings = [ours]
+    learnings = [after]
     for method in job.other_sizes:
         name = f"{ours.name} at {method.vocab_size:,}"
         learnings.append(_learn(run, method, ours.counts, name=name, role=Role.SIZE, after=learnings[-1]))

@@ -65,6 +65,12 @@ class Job:
     chat_template: str | None = None
     is_checked_in_transformers: bool = False
 
+    @property
+    def has_memory_for_two(self) -> bool:
+        """Whether the baseline may train at the same time. On a large corpus, one training can take all the budget."""
+        text_bytes = sum(shard.bytes for shard in self.counted_text.shards)
+        return text_bytes <= mixing.max_line_bytes(self.config.train.memory_gb)
+
 
 @dataclass(frozen=True)
 class Plan:

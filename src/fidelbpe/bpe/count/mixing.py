@@ -51,7 +51,7 @@ def tempered_weights(asked: Sequence[float], *, sizes: Sequence[int], temperatur
 
 def line_rates(weights: Sequence[float], *, sizes: Sequence[int], memory_gb: float) -> list[float]:
     """The share of each source's lines that fits the budget. Twice the weight gets twice the share, up to 1."""
-    bytes_left = memory_gb * _BYTES_PER_GB / _MEMORY_PER_LINE_BYTE
+    bytes_left = max_line_bytes(memory_gb)
     weighted_size_left = sum(weight * size for weight, size in zip(weights, sizes, strict=True))
     rates = [1.0] * len(sizes)
     # A heavy source may fit whole, and what it leaves of its share then goes to the lighter ones.
@@ -66,6 +66,11 @@ def line_rates(weights: Sequence[float], *, sizes: Sequence[int], memory_gb: flo
         bytes_left -= rates[source] * size
         weighted_size_left -= weight * size
     return rates
+
+
+def max_line_bytes(memory_gb: float) -> float:
+    """How many bytes of lines fit the budget."""
+    return memory_gb * _BYTES_PER_GB / _MEMORY_PER_LINE_BYTE
 
 
 def max_symbols(memory_gb: float) -> int:
