@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from tokenizers import Tokenizer
 
 from fidelbpe.bpe import special_tokens
@@ -109,6 +110,8 @@ class Training:
         self, name: str, vocabulary: Vocabulary, pieces: Sequences, *, size: int, symbols_per_token: float = 1
     ) -> np.ndarray:
         """One named pass of merges, until the vocabulary has `size` ids. Returns how often each token then occurs."""
+        # Memory peaks in the merge loop, and Arrow would keep for itself what the counting has freed.
+        pa.default_memory_pool().release_unused()
         return self.journal.run(
             name,
             vocabulary,
