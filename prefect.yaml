@@ -26,11 +26,11 @@ deployments:
 
   - name: weekly
     entrypoint: fidelbpe.flows.train.train_tokenizer
-    description: Retrain every Sunday. Unchanged data publishes nothing.
+    description: Retrain on a schedule, at first on Sundays at 03:00, Addis Ababa time.
     work_pool: *pool
     concurrency_limit: 1
     schedules:
-      - slug: weekly
+      - slug: sundays-at-3-am
         cron: 0 3 * * 0
         timezone: Africa/Addis_Ababa
 

@@ -127,7 +127,8 @@ def trim(args: Namespace) -> None:
 
 @interrupts.stopping_soon()
 def prepare(args: Namespace) -> None:
-    config = merging.load(args.config, arguments.overrides(args))
+    with terminal.reporting(with_bars=False):
+        config = merging.load(args.config, arguments.overrides(args))
     environment.configure()
     from fidelbpe.cli import summary
     from fidelbpe.flows.prepare import prepare_to_file
@@ -169,12 +170,10 @@ def serve(args: Namespace) -> None:
     environment.configure()
     from fidelbpe.server import serving
 
-    weekly_parameters = {}
     if args.config:
         # It is loaded only so that a mistake in it shows now, and not in the weekly run.
         merging.load(args.config, {})
-        weekly_parameters["config"] = args.config
-    serving.serve(args.port, weekly_parameters, say=_print_at_once)
+    serving.serve(args.port, args.config, say=_print_at_once)
 
 
 def _print_at_once(line: str) -> None:

@@ -3,17 +3,30 @@
 from typing import Any, NamedTuple
 
 from prefect import Flow, get_client
-from prefect.client.schemas.actions import DeploymentScheduleCreate
-from prefect.client.schemas.objects import DeploymentSchedule
+from prefect.client.schemas.responses import DeploymentResponse
 from prefect.deployments.runner import EntrypointType
 from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
 from prefect.schedules import Cron, Schedule
+from prefect.variables import Variable
 
 from fidelbpe.flows.adapt import adapt_model
 from fidelbpe.flows.tokenize import tokenize_corpus
 from fidelbpe.flows.train import train_tokenizer
 from fidelbpe.flows.trim import trim_model
+
+# The Prefect variable that says which config `serve --config` gave the weekly deployment, and which it had before.
+_FLAG_VARIABLE = "fidelbpe_config_flag"
+# A user can change these in the UI or with `prefect`, so they are set only when a deployment is first registered.
+_USERS_FIELDS = {
+    "description",
+    "tags",
+    "schedules",
+    "concurrency_limit",
+    "concurrency_options",
+    "job_variables",
+    "enforce_parameter_schema",
+}
 
 
 class _Deployment(NamedTuple):
@@ -24,19 +37,11 @@ class _Deployment(NamedTuple):
     concurrency_limit: int | None = None
 
 
-class _UserChoices(NamedTuple):
-    """What a user can change about a deployment, in the UI or with `prefect`."""
-
-    parameters: dict[str, Any]
-    schedules: list[Schedule] | list[DeploymentScheduleCreate] | None
-    paused: bool | None
-
-
 _WEEKLY = _Deployment(
     flow=train_tokenizer,
     name="weekly",
-    description="Retrain every Sunday. Unchanged data publishes nothing.",
-    schedules=[Cron("0 3 * * 0", timezone="Africa/Addis_Ababa", slug="weekly")],  # Sundays at 03:00.
+    description="Retrain on a schedule, at first on Sundays at 03:00, Addis Ababa time.",
+    schedules=[Cron("0 3 * * 0", timezone="Africa/Addis_Ababa", slug="sundays-at-3-am")],
     concurrency_limit=1,
 )
 _DEPLOYMENTS = [
@@ -50,39 +55,54 @@ _DEPLOYMENTS = [
 FLOW_NAMES = list(dict.fromkeys(deployment.flow.name for deployment in _DEPLOYMENTS))
 
 
-async def register(runner: Runner, weekly_parameters: dict[str, Any]) -> None:
-    """Register each deployment for the runner to execute. `weekly_parameters` win over those set in the UI."""
+async def register(runner: Runner, config_flag: str | None) -> None:
+    """Register each deployment for the runner to execute. `config_flag` is for the weekly one."""
     for deployment in _DEPLOYMENTS:
-        choices = await _choices_so_far(deployment)
-        parameters = choices.parameters
+        registered = await _registered(deployment)
+        parameters = registered.parameters if registered else {}
         if deployment is _WEEKLY:
-            parameters = parameters | weekly_parameters
+            parameters = await _with_config(parameters, config_flag)
 
         runner_deployment = await deployment.flow.ato_deployment(
             name=deployment.name,
             description=deployment.description,
             concurrency_limit=deployment.concurrency_limit,
             parameters=parameters,
-            schedules=choices.schedules,
-            paused=choices.paused,
+            schedules=None if registered else deployment.schedules,
+            paused=registered.paused if registered else False,
             # A run finds its flow by the module's name, and not by the path of a file.
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
+        if registered:
+            # Prefect updates only the fields that count as set.
+            runner_deployment.model_fields_set.difference_update(_USERS_FIELDS)
         await runner.aadd_deployment(runner_deployment)
+    if config_flag is None:
+        await Variable.aunset(_FLAG_VARIABLE)
 
 
-async def _choices_so_far(deployment: _Deployment) -> _UserChoices:
-    """What was set, scheduled or paused since the last start, which registering would otherwise undo."""
+async def weekly_config() -> str | None:
+    registered = await _registered(_WEEKLY)
+    return registered.parameters.get("config") if registered else None
+
+
+async def _registered(deployment: _Deployment) -> DeploymentResponse | None:
     async with get_client() as client:
         try:
-            registered = await client.read_deployment_by_name(f"{deployment.flow.name}/{deployment.name}")
+            return await client.read_deployment_by_name(f"{deployment.flow.name}/{deployment.name}")
         except ObjectNotFound:
-            return _UserChoices(parameters={}, schedules=deployment.schedules, paused=None)
-    schedules = [_copy_of(schedule) for schedule in registered.schedules]
-    return _UserChoices(parameters=registered.parameters, schedules=schedules, paused=registered.paused)
+            return None
 
 
-def _copy_of(schedule: DeploymentSchedule) -> DeploymentScheduleCreate:
-    """A schedule that was read from the server, in the form that registering takes."""
-    fields = schedule.model_dump(include={"schedule", "active", "slug", "parameters"})
-    return DeploymentScheduleCreate(**fields)
+async def _with_config(parameters: dict[str, Any], flag: str | None) -> dict[str, Any]:
+    """The parameters with this start's `--config` or else the user's own, and never that of an earlier start."""
+    users_config = parameters.get("config")
+    earlier = await Variable.aget(_FLAG_VARIABLE)
+    if isinstance(earlier, dict) and earlier["flag"] == users_config:
+        users_config = earlier["in_place_of"]
+    if flag:
+        await Variable.aset(_FLAG_VARIABLE, {"flag": flag, "in_place_of": users_config}, overwrite=True)
+
+    others = {name: value for name, value in parameters.items() if name != "config"}
+    config = flag or users_config
+    return others | {"config": config} if config else others
