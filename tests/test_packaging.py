@@ -82,7 +82,7 @@ def test_only_the_packages_face_is_loose():
 
 @pytest.fixture
 def checkout(tmp_path):
-    for name in ("src", "flows", "tasks", "data/sample", "artifacts/ready"):
+    for name in ("src", "flows", "tasks", "configs", "data/sample", "artifacts/ready"):
         shutil.copytree(
             ROOT / name, tmp_path / "checkout" / name, ignore=shutil.ignore_patterns("__pycache__", "*.egg-info")
         )
@@ -134,6 +134,9 @@ def test_the_wheel_trains_in_an_empty_folder(checkout, train):
     assert model_of(json.loads(done.stdout)) == expected
     inspected = run(*python, "-m", "fidelbpe", "inspect", "amharic", "ሰላም ለዓለም።", env=env, cwd="empty")
     assert "ሰላም" in inspected.stdout
+    as_in_the_readme = ("prepare", "configs/crawl.yaml", "--data", "data/sample", "--output", "clean.jsonl")
+    prepared = run(*python, "-m", "fidelbpe", *as_in_the_readme, env=env, cwd="empty")
+    assert prepared.stderr.count("reads the one that comes with fidelbpe") == 2
     for name in ("flows", "tasks"):
         assert "ModuleNotFoundError" in run(*python, "-c", f"import {name}", env=env, cwd="empty", check=False).stderr
 

@@ -10,7 +10,7 @@ import yaml
 from fidelbpe import storage
 from fidelbpe.config.settings import Config
 from fidelbpe.errors import InputError
-from fidelbpe.storage import credentials
+from fidelbpe.storage import credentials, packaged
 
 # These say where a run happens and where its result goes. They have no bearing on the result.
 _PLACE_SETTINGS = {"out", "publish", "runner", "scheduler", "workers"}
@@ -64,7 +64,7 @@ def _parse_json(data: bytes) -> Any:
 
 def read(location: str) -> dict[str, Any]:
     """The settings in a YAML or JSON file."""
-    location = credentials.stripped(location)
+    location = packaged.or_example(credentials.stripped(location))
     is_yaml = location.lower().endswith((".yaml", ".yml"))
     is_json = location.lower().endswith(".json")
     # Any other file may be a corpus that was given in the config's place.

@@ -14,7 +14,7 @@ from fidelbpe.config.input import Input
 from fidelbpe.corpus.find.bookkeeping import OwnerFinder, is_bookkeeping_name, is_reject_list
 from fidelbpe.corpus.read import formats
 from fidelbpe.errors import InputError, StorageError, TransientError, missing_extra
-from fidelbpe.storage import compression, digests, faults
+from fidelbpe.storage import compression, digests, faults, packaged
 from fidelbpe.storage.urls import basename, chain_parts, is_url, is_web, join
 
 _NAME_WITH_WILDCARD = re.compile(r"[^/]*[*?\[]")
@@ -56,6 +56,7 @@ class _WalkedFile(NamedTuple):
 def list_files(location: str, settings: Input) -> Listing:
     """The readable files at a location, in name order."""
     formats.check(settings.format)
+    location = packaged.or_example(location)
     matched = matches(location)
     if not matched:
         raise _not_found(location)
