@@ -142,3 +142,10 @@ def test_a_growing_run_recommends_no_size_since_it_trains_no_other(train, corpus
     grown = train("--data", corpus, train__grow=50, evaluate__model_size="5M")
     assert "no other size or recipe is compared" in grown["log"]
     assert not any("choose" in note for note in grown["metrics"]["notes"])
+
+
+def test_lifting_a_gate_leaves_the_rest_of_a_repeated_run_as_it_was(train, corpus):
+    train("--data", corpus, gates__margin=0.001)
+    repeated = repeating.config_of_run(None, {}, ["gates.regression=false"])
+    assert (repeated.vocab_size, repeated.data) == (1200, (str(corpus),))
+    assert (repeated.gates.regression, repeated.gates.margin) == (False, 0.001)

@@ -47,13 +47,16 @@ def _remembered_gates(store: str, name: str) -> Gates:
 
 
 def config_of_run(config_file: str | None, named: Mapping[str, Any], settings: Sequence[str] | None) -> Config:
-    """The config that a flow's parameters ask for. With only `name` and `out`, it is that of the latest release."""
+    """The config that a flow's parameters ask for. With only `name`, `out` and gates, it is the latest release's.
+
+    So the override that a refusal names can be added to the run that was refused, and changes nothing else.
+    """
     asked = merging.of_parameters(config_file, named, settings)
     folders.check_writable(asked.out, flag="--out")
     given_keys = {key for key, value in named.items() if value}
     other_keys = given_keys - {"name", "out"}
-    has_own_settings = bool(config_file or settings or other_keys)
-    if has_own_settings:
+    other_settings = [setting for setting in settings or () if not setting.startswith("gates.")]
+    if config_file or other_keys or other_settings:
         return asked
     store = places.store(asked.out, asked.name)
     latest = served.latest_at(store)
@@ -65,8 +68,8 @@ def config_of_run(config_file: str | None, named: Mapping[str, Any], settings: S
     repeated = _settings_of(latest, records)
     if redacting.is_left_out(repeated):
         raise InputError(f"The record of the settings of {latest.address} is lost. Give this run a `config` or `data`.")
-    gates = _strictest_gates(store, asked)
-    return merging.validated(repeated | {"gates": gates.model_dump(), "name": asked.name, "out": asked.out})
+    gates = _strictest_gates(store, asked).model_dump() | asked.gates.model_dump(exclude_unset=True)
+    return merging.validated(repeated | {"gates": gates, "name": asked.name, "out": asked.out})
 
 
 def _strictest_gates(store: Folder, config: Config) -> Gates:
