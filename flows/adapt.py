@@ -17,7 +17,7 @@ from fidelbpe.errors import InputError
 from fidelbpe.evaluation import samples
 from fidelbpe.extension import base_files, bases, completing, following, model_tokenizer
 from fidelbpe.extension.model_tokenizer import NewTokenizer, ShippedTokenizer
-from fidelbpe.flows import ui
+from fidelbpe.flows import results, ui
 from fidelbpe.flows.candidate import build_candidates
 from fidelbpe.flows.model import (
     BaseModel,
@@ -57,6 +57,10 @@ class AdaptingPlan:
     model: BaseModel
     tokenizer: Plan | NewTokenizer  # How to extend the model's own, or the one that it is to follow.
     output: str
+
+    @property
+    def topic(self) -> str:
+        return f"adapt {self.model.name}"
 
 
 @dataclass(frozen=True)
@@ -151,7 +155,7 @@ def _for_extending(config: Config) -> Config:
 
 def adapt_as_planned(plan: AdaptingPlan) -> Adapted:
     config = plan.config
-    with run_of(config) as run:
+    with run_of(config) as run, results.showing_stages(run, topic=plan.topic):
         corpus = _prepare_any_text(run, plan)
         if isinstance(plan.tokenizer, Plan):
             tokenizer, extension = _extend(run, plan.tokenizer, corpus, plan.model)
@@ -172,7 +176,9 @@ def adapt_as_planned(plan: AdaptingPlan) -> Adapted:
         languages = texts.single_languages(except_for=own_languages(corpus), are_guarded=is_another)
         tried_on = [*main_texts, *evaluation_files, *languages]
         adaptation = write_checked(run, rework, calibrated, tried_on=tried_on, config=config, output=plan.output)
-        return Adapted(plan.output, adaptation, extension, run.ledger.stages())
+        stages = run.ledger.stages()
+    results.show_adaptation(adaptation, output=plan.output, topic=plan.topic)
+    return Adapted(plan.output, adaptation, extension, stages)
 
 
 def _prepare_any_text(run: Run, plan: AdaptingPlan) -> Corpus:
@@ -181,7 +187,7 @@ def _prepare_any_text(run: Run, plan: AdaptingPlan) -> Corpus:
         evaluation_files = [tasks.results() for tasks in ingest_files(run, plan.inputs, plan.config)]
         return Corpus.without_text(evaluation_files)
     corpus = prepare_corpus(run, plan.inputs, plan.config)
-    ui.show_corpus(corpus, plan.config, config_file=plan.config_file)
+    results.show_corpus(corpus, plan.config, config_file=plan.config_file, topic=plan.topic)
     return corpus
 
 
@@ -189,7 +195,7 @@ def _extend(run: Run, plan: Plan, corpus: Corpus, model: BaseModel) -> tuple[New
     """Extend and publish the model's tokenizer, as `fidelbpe extend` does."""
     built = build_candidates(run, plan.jobs_for(corpus, run.keep))
     outcome = publish_all(run, built)
-    ui.show_outcome(outcome)
+    results.show_outcome(outcome)
     # The model gets this run's tokenizer, even if another is the latest release, as after a rollback.
     files = {name: file.read() for name, file in built[-1].candidate.bundle.files.items()}
     return model_tokenizer.of_extension(files, model.tokenizer), outcome

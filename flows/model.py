@@ -24,7 +24,6 @@ from fidelbpe.evaluation.samples import Group, SampleLayout
 from fidelbpe.extension import base_files
 from fidelbpe.extension.mapping import TokenMap
 from fidelbpe.extension.model_tokenizer import NewTokenizer, ShippedTokenizer
-from fidelbpe.flows import ui
 from fidelbpe.storage import folders, outputs
 from fidelbpe.storage.checkpoints import Ref
 from fidelbpe.storage.urls import without_folders
@@ -130,9 +129,7 @@ def write_checked(
         runs_the_model=config.adapt.calibrate,
         output=storage.absolute(output),
     )
-    adaptation = written.result().adaptation
-    ui.show_adaptation(adaptation, name=config.name)
-    return adaptation
+    return written.result().adaptation
 
 
 # The texts that a model is tried on

@@ -1,9 +1,9 @@
 """The stages that every flow starts with: ingest, normalize and dedupe. `fidelbpe prepare` runs them alone."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
@@ -21,6 +21,7 @@ from fidelbpe.corpus.find import listing, sources
 from fidelbpe.corpus.find.listing import InputFile
 from fidelbpe.corpus.find.sources import SourceFiles
 from fidelbpe.corpus.prepared import Corpus, SourceResults, subsets_of
+from fidelbpe.corpus.quotes import Duplicate
 from fidelbpe.corpus.shards import Cleaned, Deduplicated, Ingested, Shard
 from fidelbpe.release import training_config
 from fidelbpe.storage.checkpoints import Ref
@@ -43,6 +44,7 @@ class SourceTasks:
     ingested: Sequence[PrefectFuture[Ingested]]
     cleaned: Sequence[PrefectFuture[Cleaned]] = ()
     deduplicated: Sequence[PrefectFuture[Deduplicated]] = ()
+    duplicates: Mapping[str, Duplicate] = field(default_factory=dict)
 
     def results(self) -> SourceResults:
         """Waits for the tasks."""
@@ -51,6 +53,7 @@ class SourceTasks:
             ingested=[future.result() for future in self.ingested],
             cleaned=[future.result() for future in self.cleaned],
             deduplicated=[future.result() for future in self.deduplicated],
+            duplicates=self.duplicates,
         )
 
 
@@ -145,16 +148,33 @@ def deduplicate(run: Run, clean: Sequence[SourceTasks], config: Config) -> Corpu
         seed=config.seed,
     )
 
-    # An evaluation file's list stays empty: it is there only so that its copies are dropped from the sources.
-    splits_by_source: list[list[PrefectFuture[Deduplicated]]] = [[] for _ in clean]
-    for batch, verdicts in zip(batches, judged.result().verdicts, strict=True):
+    judgement = judged.result()
+    splits = {}  # By the batch's number.
+    for number, batch in enumerate(batches):
+        # An evaluation file is there only so that its copies are dropped from the sources.
         if batch.source != dedupe.EVALUATION_FILE:
-            workspace = run.workspace(batch.label)
-            future = dedupe.split.submit(workspace, batch.shards, batch.signed, verdicts, wait_for=[judged])
-            splits_by_source[batch.source].append(future)
+            splits[number] = dedupe.split.submit(
+                run.workspace(batch.label),
+                batch.shards,
+                batch.signed,
+                judgement.verdicts[number],
+                judgement.quoted_rows(number),
+                wait_for=[judged],
+            )
 
-    finished = [replace(tasks, deduplicated=futures) for tasks, futures in zip(clean, splits_by_source, strict=True)]
-    return _as_corpus(finished, judged.result())
+    finished = []
+    for source, tasks in enumerate(clean):
+        own_splits = {number: future for number, future in splits.items() if batches[number].source == source}
+        examples = [example for example in judgement.examples if example.dropped.batch in own_splits]
+        duplicates = {example.reason: _quoted(example, splits) for example in examples}
+        finished.append(replace(tasks, deduplicated=list(own_splits.values()), duplicates=duplicates))
+    return _as_corpus(finished, judgement)
+
+
+def _quoted(example: dedupe.Example, splits: Mapping[int, PrefectFuture[Deduplicated]]) -> Duplicate:
+    dropped = splits[example.dropped.batch].result().quotes[example.dropped.row]
+    kept = splits[example.kept.batch].result().quotes[example.kept.row]
+    return Duplicate(dropped, kept).where_they_differ()
 
 
 def _strip_recurring_lines(run: Run, clean: Sequence[SourceTasks], config: Config) -> list[SourceTasks]:

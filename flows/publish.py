@@ -18,12 +18,24 @@ from fidelbpe.tasks.runtime.run import Run
 
 @dataclass(frozen=True)
 class Outcome:
-    """What came of the tokenizer that learned from every source, and where the run's others are."""
+    """What came of a training run. The last of its tokenizers is the one that learned from every source."""
 
-    publication: Publication
-    uploaded: list[str]  # The destinations that serve its latest release.
-    releases: dict[str, str]  # The latest release of each name in the run.
+    publications: list[Publication]
     stages: dict[str, StageAccount]
+
+    @property
+    def publication(self) -> Publication:
+        return self.publications[-1]
+
+    @property
+    def uploaded(self) -> list[str]:
+        """The destinations that serve its latest release."""
+        return [upload.destination.label for upload in self.publication.uploads]
+
+    @property
+    def releases(self) -> dict[str, str]:
+        """The latest release of each name in the run."""
+        return {publication.metrics.name: publication.folder for publication in self.publications}
 
     @property
     def version(self) -> str:
@@ -68,28 +80,21 @@ def publish_all(run: Run, built: Sequence[Built]) -> Outcome:
     published = publish.submit(run.workspace(candidates[-1].name), candidates, wait_for=last_tasks)
     publications = published.result().publications
 
-    releases = {}
     for candidate, publication in zip(candidates, publications, strict=True):
         decision = publication.decision
         if isinstance(decision, Publish | Unchanged):
             # So that `fidelbpe gc` keeps this run's checkpoints for as long as it keeps the release's.
             keys = run.lease.claimed()
             housekeeping.record_needs(run.store, name=candidate.name, version=decision.version, keys=keys)
-        uploaded = _send_on(run, candidate, publication, published)
-        releases[candidate.name] = publication.folder
-    # After the loop, `uploaded` is the last candidate's.
-    return Outcome(publications[-1], uploaded, releases, run.ledger.stages())
+        _send_on(run, candidate, publication, published)
+    return Outcome(publications, run.ledger.stages())
 
 
-def _send_on(
-    run: Run, candidate: Candidate, publication: Publication, published: PrefectFuture[Published]
-) -> list[str]:
-    """Upload the store's latest release to `publish.to` and the Hub. Returns the destinations that then serve it."""
+def _send_on(run: Run, candidate: Candidate, publication: Publication, published: PrefectFuture[Published]) -> None:
+    """Upload the store's latest release to `publish.to` and the Hub."""
     rollback.remember_destinations(candidate.store, candidate.name, candidate.config.publish)
-    futures = {}
+    futures = []
     for order in publication.uploads:
-        label = order.destination.label
-        futures[label] = upload.submit(run.workspace(label), order, wait_for=[published])
-    for future in futures.values():
+        futures.append(upload.submit(run.workspace(order.destination.label), order, wait_for=[published]))
+    for future in futures:
         future.result()
-    return list(futures)

@@ -19,7 +19,7 @@ from fidelbpe.corpus.token_shards import ShardManifest, SourceShards, SplitSize,
 from fidelbpe.errors import InputError
 from fidelbpe.extension import framing
 from fidelbpe.extension.framing import Framing
-from fidelbpe.flows import ui
+from fidelbpe.flows import results, ui
 from fidelbpe.flows.prepare import prepare_corpus
 from fidelbpe.release import training_config
 from fidelbpe.storage import credentials
@@ -115,9 +115,10 @@ def plan_tokenizing(
 
 def tokenize_as_planned(plan: TokenizingPlan) -> ShardsWritten:
     folder = storage.absolute(plan.output)
-    with run_of(plan.config) as run:
+    topic = f"tokenize {plan.tokenizer_name}"
+    with run_of(plan.config) as run, results.showing_stages(run, topic=topic):
         corpus = prepare_corpus(run, plan.inputs, plan.config)
-        ui.show_corpus(corpus, plan.config, config_file=plan.config_file)
+        results.show_corpus(corpus, plan.config, config_file=plan.config_file, topic=topic)
 
         model = stored.keep_model(plan.tokenizer, run.keep)
         batches = [batch for source in corpus.sources for batch in source.deduplicated]
@@ -133,9 +134,9 @@ def tokenize_as_planned(plan: TokenizingPlan) -> ShardsWritten:
             framing=unmapped(plan.framing),
             file_format=unmapped(plan.file_format),
         )
-        results = [future.result() for future in tokenized]
-        _refuse_unknown_text(plan.tokenizer_name, results)
-        manifest = _manifest(plan, model, results)
+        finished = [future.result() for future in tokenized]
+        _refuse_unknown_text(plan.tokenizer_name, finished)
+        manifest = _manifest(plan, model, finished)
 
         # If the folder has these shards already, each task finds that its work is done.
         is_written = token_shards.is_written(folder, manifest)
@@ -145,7 +146,7 @@ def tokenize_as_planned(plan: TokenizingPlan) -> ShardsWritten:
                 delivery.result()  # This waits for the copy, and raises if it failed.
         audits = audit.of_sources(corpus.sources)
         stages = run.ledger.stages()
-    ui.show_shards(manifest, folder=folder, name=plan.config.name)
+    results.show_shards(manifest, folder=folder, topic=topic)
     return ShardsWritten(
         output=plan.output, splits=manifest.splits, sources=manifest.sources, corpus=audits, stages=stages
     )

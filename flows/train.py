@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 from prefect import flow
 
 from fidelbpe.bpe.recipes import RECIPES
-from fidelbpe.flows import ui
+from fidelbpe.flows import results, ui
 from fidelbpe.flows.candidate import build_candidates
 from fidelbpe.flows.prepare import deduplicate, ingest_files, normalize_shards
 from fidelbpe.flows.publish import Outcome, publish_all
@@ -33,7 +33,7 @@ def train_tokenizer(
 ) -> Json:
     """Turn raw text into a published tokenizer. Stages whose inputs are unchanged show as Cached.
 
-    With no parameters but `name` and `out`, it repeats the settings of that name's latest release, if there is one.
+    With no parameters but `name`, `out` and gates, it repeats the settings of that name's latest release, if any.
 
     Args:
         config: A YAML or JSON config file. The other parameters override it.
@@ -54,16 +54,16 @@ def train_tokenizer(
 def train_as_planned(plan: Plan) -> Outcome:
     """The pipeline. `fidelbpe train` makes its own plan, before it waits for a server, and joins the flow here."""
     config = plan.config
-    with run_of(config) as run:
+    with run_of(config) as run, results.showing_stages(run, topic=config.name):
         raw = ingest_files(run, plan.inputs, config)
         clean = normalize_shards(run, raw, config)
         corpus = deduplicate(run, clean, config)
-        ui.show_corpus(corpus, config, config_file=plan.config_file)
+        results.show_corpus(corpus, config, config_file=plan.config_file, topic=config.name)
 
         # Count, train, evaluate and compress.
         jobs = plan.jobs_for(corpus, run.keep)
         candidates = build_candidates(run, jobs)
 
         outcome = publish_all(run, candidates)
-    ui.show_outcome(outcome)
+    results.show_outcome(outcome)
     return outcome

@@ -16,7 +16,7 @@ from fidelbpe.evaluation import samples
 from fidelbpe.evaluation.samples import Group, SampleLayout
 from fidelbpe.extension import trimming
 from fidelbpe.extension.model_tokenizer import NewTokenizer
-from fidelbpe.flows import ui
+from fidelbpe.flows import results, ui
 from fidelbpe.flows.model import BaseModel, find_model, own_languages, rework_of, texts_of, write_checked
 from fidelbpe.flows.prepare import prepare_corpus
 from fidelbpe.release import training_config
@@ -91,9 +91,10 @@ def plan_trimming(config: Config, *, config_file: str | None, base: str, output:
 
 def trim_as_planned(plan: TrimmingPlan) -> Trimmed:
     config = plan.config
-    with run_of(config) as run:
+    topic = f"trim {plan.model.name}"
+    with run_of(config) as run, results.showing_stages(run, topic=topic):
         corpus = prepare_corpus(run, plan.inputs, config)
-        ui.show_corpus(corpus, config, config_file=plan.config_file)
+        results.show_corpus(corpus, config, config_file=plan.config_file, topic=topic)
         tokenizer = _trim_tokenizer(run, corpus, plan.model, config)
         rework = rework_of(run, plan.model, tokenizer, most_rows=config.trim.keep)
 
@@ -104,7 +105,9 @@ def trim_as_planned(plan: TrimmingPlan) -> Trimmed:
         languages = texts.single_languages(except_for=own_languages(corpus), are_guarded=False)
         tried_on = [*own_texts, *evaluation_files, *languages]
         adaptation = write_checked(run, rework, None, tried_on=tried_on, config=config, output=plan.output)
-        return Trimmed(plan.output, adaptation, audit.of_sources(corpus.sources), run.ledger.stages())
+        stages = run.ledger.stages()
+    results.show_adaptation(adaptation, output=plan.output, topic=topic)
+    return Trimmed(plan.output, adaptation, audit.of_sources(corpus.sources), stages)
 
 
 def _trim_tokenizer(run: Run, corpus: Corpus, model: BaseModel, config: Config) -> NewTokenizer:

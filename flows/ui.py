@@ -1,50 +1,33 @@
-"""What a run shows in the Prefect UI: its name, its log, progress bars and artifacts."""
+"""What a run shows in the Prefect UI: its name, its log and progress bars. `results.py` has its artifacts."""
 
 import functools
 import logging
 import re
 import time
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
-from urllib.parse import quote
 
 from prefect import Flow, artifacts, flow, get_run_logger
 from prefect.exceptions import MissingContextError
 from prefect.runtime import flow_run
-from prefect.variables import Variable
 
-from fidelbpe.config.settings import Config
-from fidelbpe.corpus import audit
-from fidelbpe.corpus.prepared import Corpus
-from fidelbpe.corpus.token_shards import ShardManifest
-from fidelbpe.errors import FidelError
-from fidelbpe.evaluation.metrics import Scoreboard
-from fidelbpe.flows.publish import Outcome
-from fidelbpe.release import provenance, training_config
-from fidelbpe.release.publishing import Publication, RefusalError
-from fidelbpe.report import corpus_tables, findings, tables
-from fidelbpe.storage import credentials, digests
-from fidelbpe.storage.urls import basename, is_url
+from fidelbpe.errors import FidelError, with_parameters
+from fidelbpe.flows import results
+from fidelbpe.release.publishing import RefusalError
+from fidelbpe.storage import credentials
+from fidelbpe.storage.urls import basename
 from fidelbpe.storage.versioned import Json
 from fidelbpe.tasks.runtime import progress
 from fidelbpe.tasks.runtime.progress import Advanced, Started
 from fidelbpe.tasks.runtime.runners import has_server
-from fidelbpe.text import geez, markdown
 from fidelbpe.text.bytelevel import readable
-from fidelbpe.text.markdown import Table
-from fidelbpe.weights import model_card
-from fidelbpe.weights.model_card import Adaptation
 
 T = TypeVar("T")
 
-# The Prefect variable in which `fidelbpe serve` puts the address of its web server for reports.
-REPORTS_VARIABLE = "fidelbpe_reports"
 # Prefect names a run like "brave-otter" unless a person names it.
 _MADE_UP_NAME = re.compile("[a-z]+-[a-z]+")
 _SECONDS_BETWEEN_UPDATES = 2
-_BAR_LENGTH = 30
 
 
 def run_name() -> str:
@@ -110,19 +93,19 @@ def reporting() -> Iterator[None]:
         try:
             yield
         except FidelError as error:
+            error.is_in_a_run = True
+            if isinstance(error, RefusalError):
+                results.show_refusals(error)
             # Line by line, since `readable` escapes control characters and the line breaks must stay.
             lines = [readable(line) for line in str(error).split("\n")]
             get_run_logger().error("\n".join(lines))
-            if isinstance(error, RefusalError):
-                for refusal in error.refusals:
-                    _show_refusal(refusal)
             raise
 
 
 def _to_run_log(record: logging.LogRecord) -> None:
     # A thread outside any task, such as one that hashes the inputs, has no run to log to.
     with suppress(MissingContextError):
-        get_run_logger().log(record.levelno, readable(record.getMessage()))
+        get_run_logger().log(record.levelno, readable(with_parameters(record.getMessage())))
 
 
 class _ProgressBars:
@@ -153,112 +136,3 @@ class _ProgressBars:
             artifacts.update_progress_artifact(self._artifact_ids[step], percent, description=step)
         else:
             self._artifact_ids[step] = artifacts.create_progress_artifact(percent, description=step)
-
-
-def show_corpus(corpus: Corpus, config: Config, *, config_file: str | None) -> None:
-    """Show the audit in the UI. If the config file is a release's, also log whether the data has changed since."""
-    if config_file:
-        inputs = provenance.inputs_of(corpus.sources)
-        training_config.say_whether_data_is_the_same(config_file, inputs, out=config.out)
-    if has_server():
-        audits = audit.of_sources(corpus.sources)
-        advice = audit.crawl_advice(audits)
-        _show_tables(
-            corpus_tables.summary(audits),
-            key=_key(config.name, "audit"),
-            description="What was read, cleaned and dropped",
-            opening=[markdown.escape(advice)] if advice else [],
-        )
-
-
-def show_outcome(outcome: Outcome) -> None:
-    if not has_server():
-        return
-    publication = outcome.publication
-    rows = [("Outcome", publication.wording.headline)]
-    rows += outcome.releases.items()  # A row of (name, folder) for each tokenizer of the run.
-    rows += [("Also at", destination) for destination in outcome.uploaded]
-    _show_publication(publication, version=outcome.version, rows=rows)
-
-
-def show_adaptation(adaptation: Adaptation, *, name: str) -> None:
-    if has_server():
-        warnings = [markdown.escape(sentence) for sentence in model_card.warnings(adaptation)]
-        description = f"The model has {model_card.what_changed(adaptation)}"
-        _show_tables(model_card.tables(adaptation), key=_key(name, "model"), description=description, opening=warnings)
-
-
-def show_shards(manifest: ShardManifest, *, folder: str, name: str) -> None:
-    if not has_server():
-        return
-    sentence = corpus_tables.shards_in_brief(manifest.sources, folder=folder)
-    content = [corpus_tables.token_shards(manifest.sources)]
-    _show_tables(content, key=_key(name, "shards"), description=sentence, opening=[markdown.escape(sentence)])
-    get_run_logger().info(readable(sentence))
-
-
-def _show_refusal(refusal: Publication) -> None:
-    rows = [("Outcome", refusal.wording.headline)]
-    rows += [("Failed", failure) for failure in refusal.metrics.gate_failures]
-    _show_publication(refusal, version="refused", rows=rows)
-
-
-def _show_publication(publication: Publication, *, version: str, rows: list[tuple[str, str]]) -> None:
-    """Make three artifacts (metrics, chart, release) and log a line. `rows` are the first of the release's table."""
-    metrics = publication.metrics
-    name = metrics.name
-    description = f"{version}: {findings.caption(metrics)}"
-    figures = tables.summary(metrics) + tables.details(metrics.tokenizers)
-    _show_tables(figures, key=_key(name, "metrics"), description=description)
-    _show_tables([_chart(metrics.tokenizers)], key=_key(name, "chart"), description=description)
-
-    verdict = publication.wording.verdict
-    report = publication.report
-    link = _link_to(report)
-    opening = [markdown.escape(verdict)]
-    if link:
-        opening.append(f"[Open the report]({link})")
-    notes = [("Note", note) for note in metrics.notes]
-    blank_header = ("", "")
-    release = Table("Release", blank_header, [*rows, ("Report", report), *notes])
-    _show_tables([release], key=_key(name, "release"), description=description, opening=opening)
-
-    line = f"{name} {version}: {verdict} It is in {publication.folder}. Its report is {link or report}"
-    get_run_logger().info(readable(line))
-
-
-def _chart(scoreboard: Scoreboard) -> Table:
-    rows = []
-    for text_name, bars in tables.bars(scoreboard).items():
-        for bar in bars:
-            blocks = "█" * round(_BAR_LENGTH * bar.length)  # `bar.length` is from 0 to 1.
-            rows.append((text_name, bar.name, f"{blocks} {bar.value:.2f}"))
-    return Table("Characters per token", ("Text", "Tokenizer", "More is cheaper"), rows)
-
-
-def _link_to(report: str) -> str | None:
-    """A page can't link to a file, so `fidelbpe serve` serves the reports on this machine's disk."""
-    if is_url(report):
-        return None
-    server = Variable.get(REPORTS_VARIABLE)
-    if not server:
-        return None
-    return f"{server}/{quote(report.lstrip('/'))}"
-
-
-def _show_tables(content: Iterable[Table], *, key: str, description: str, opening: Sequence[str] = ()) -> None:
-    parts = list(opening)
-    parts += [markdown.table(table) for table in content]
-    artifacts.create_markdown_artifact("\n\n".join(parts), key=key, description=markdown.escape(description))
-
-
-def _key(name: str, kind: str) -> str:
-    """An artifact's key takes only lower-case ASCII letters, digits and dashes: My_BPE gives "my-bpe-chart"."""
-    # Ge'ez is spelled in Latin letters, and NFKD parts é into e and an accent, so that the e is kept.
-    latin = unicodedata.normalize("NFKD", geez.romanized(name)).lower()
-    spelled = re.sub("[^a-z0-9]+", "-", latin).strip("-")
-    if name.isascii() and spelled:
-        return f"{spelled}-{kind}"
-    # Two names may have lost the letters that told them apart.
-    digest = digests.fingerprint(name)[:4]
-    return f"{spelled or 'tokenizer'}-{digest}-{kind}"

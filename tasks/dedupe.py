@@ -15,7 +15,7 @@ import polars as pl
 from prefect import task
 
 from fidelbpe.config.cleaning import Dedupe
-from fidelbpe.corpus import shards
+from fidelbpe.corpus import quotes, shards
 from fidelbpe.corpus.dedupe import duplicates, held_out, matching, signatures
 from fidelbpe.corpus.dedupe.duplicates import Verdict
 from fidelbpe.corpus.dedupe.signatures import BANDS, PERMUTATIONS, SKETCH_BANDS
@@ -47,10 +47,30 @@ class Matched(Result):
 
 
 @dataclass(frozen=True)
+class Position:
+    batch: int
+    row: int
+
+
+@dataclass(frozen=True)
+class Example:
+    """A duplicate for the audit to show, and the copy that stays."""
+
+    reason: str
+    dropped: Position
+    kept: Position
+
+
+@dataclass(frozen=True)
 class Judged(Result):
     verdicts: list[Ref]  # For each batch.
     seen: Ref  # The fingerprints of the documents that training may meet.
     text_digest: str  # The same for the same documents, in whatever files and however often.
+    examples: list[Example]  # One for each source and reason.
+
+    def quoted_rows(self, batch: int) -> list[int]:
+        positions = [position for example in self.examples for position in (example.dropped, example.kept)]
+        return sorted({position.row for position in positions if position.batch == batch})
 
 
 @task(name="dedupe-sign", tags=["dedupe"], **OPTIONS)
@@ -67,6 +87,7 @@ def sign(workspace: Workspace, batch: list[Cleaned], *, evaluation: list[Cleaned
             "key": signatures.keys(texts),
             "fingerprint": signatures.fingerprints(texts),
             "file": file_numbers,
+            "readability": texts.str.len_chars().clip(upper_bound=quotes.READABLE_LENGTH).cast(pl.UInt8),
             "quotes_evaluation": _quotes_a_line(texts, evaluation),
         }
     )
@@ -175,9 +196,11 @@ def judge(
     source_of_document = np.repeat(sources, batch_sizes)
     evaluation_documents = int(np.count_nonzero(source_of_document == EVALUATION_FILE))
 
+    keys = documents["key"].to_numpy()
+    pairs = _sorted_pairs(matched)
     verdicts = duplicates.verdicts(
-        documents["key"].to_numpy(),
-        _sorted_pairs(matched),
+        keys,
+        pairs,
         evaluation_documents=evaluation_documents,
         drop_copies=settings.remove != "none",
     )
@@ -203,7 +226,33 @@ def judge(
     seen = documents["fingerprint"].filter(is_seen).unique().sort().to_frame()
     distinct_keys = documents["key"].filter(verdicts != Verdict.EVALUATION).unique().sort().to_numpy()
     text_digest = digests.sha256(distinct_keys.astype("<u8").tobytes())
-    return Judged(verdicts=verdict_files, seen=checkpoint.put_table("seen", seen), text_digest=text_digest)
+    examples = _examples(
+        duplicates.beside_kept_copies(keys, pairs, verdicts),
+        readability=documents["readability"].to_numpy(),
+        source_of_document=source_of_document,
+        batch_sizes=batch_sizes,
+    )
+    return Judged(verdict_files, seen=checkpoint.put_table("seen", seen), text_digest=text_digest, examples=examples)
+
+
+def _examples(
+    cases: dict[Verdict, np.ndarray], *, readability: np.ndarray, source_of_document: np.ndarray, batch_sizes: list[int]
+) -> list[Example]:
+    """Each source's first case that is long enough to read, or else its longest."""
+    batch_starts = np.cumsum([0, *batch_sizes])
+
+    def position_of(document: int) -> Position:
+        batch = int(np.searchsorted(batch_starts, document, side="right")) - 1
+        return Position(batch, row=int(document - batch_starts[batch]))
+
+    examples = []
+    for verdict, pairs in cases.items():
+        sources = source_of_document[pairs[:, 0]]
+        for source in np.unique(sources):
+            own_pairs = pairs[sources == source]
+            dropped, kept = own_pairs[readability[own_pairs[:, 0]].argmax()]
+            examples.append(Example(duplicates.REASONS[verdict], position_of(dropped), position_of(kept)))
+    return examples
 
 
 def _sorted_pairs(matched: list[Matched]) -> np.ndarray:
@@ -216,7 +265,9 @@ def _sorted_pairs(matched: list[Matched]) -> np.ndarray:
 
 @task(name="dedupe-split", tags=["dedupe"], **OPTIONS)
 @checkpointed
-def split(workspace: Workspace, batch: list[Cleaned], signed: Signed, verdict_file: Ref) -> Deduplicated:
+def split(
+    workspace: Workspace, batch: list[Cleaned], signed: Signed, verdict_file: Ref, quoted_rows: list[int]
+) -> Deduplicated:
     """Sort the documents of one batch into training text, held-out text and rejects."""
     checkpoint = workspace.checkpoint
     documents = _documents(batch).with_row_index("row")
@@ -242,7 +293,8 @@ def split(workspace: Workspace, batch: list[Cleaned], signed: Signed, verdict_fi
         splits=splits,
         rejects=checkpoint.put_table("rejects", rejects),
         dropped=shards.count_reasons(rejects),
-        drop_examples=shards.examples_of_drops(judged),
+        drop_examples=quotes.for_each_reason(judged),
+        quotes=dict(zip(quoted_rows, quotes.of(documents[quoted_rows]), strict=True)),
         seen_lines=_store_seen_lines(checkpoint, training["text"]),
         sketches=_store_sketches(checkpoint, signed, verdicts),
     )

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from prefect import task
 
 from fidelbpe.config.cleaning import Normalize
-from fidelbpe.corpus import shards
+from fidelbpe.corpus import quotes, shards
 from fidelbpe.corpus.clean import cleaning, normalization
 from fidelbpe.corpus.dedupe import recurring_lines
 from fidelbpe.corpus.shards import Cleaned
@@ -71,7 +71,7 @@ def strip(
         second,
         rejects=checkpoint.put_table("all-rejects", shards.read([first.rejects, second.rejects])),
         dropped=dict(Counter(first.dropped) + Counter(second.dropped)),
-        drop_examples=second.drop_examples | first.drop_examples,
+        drop_examples=quotes.best_of([first.drop_examples, second.drop_examples]),
         rules=shards.sum_effects([first.rules, removal, second.rules]),
         would_change={key: count for key, count in second.would_change.items() if key != "dedupe.lines"},
     )

@@ -117,7 +117,7 @@ def _rejected_batches(files: Sequence[InputFile], reading_logs: Sequence[Reading
             yield _rejected_batch(file, lines, reasons=pa.repeat("empty", len(lines)))
         if reading_log.bad:
             lines = pa.array([bad.line for bad in reading_log.bad], pa.int64())
-            reasons = pa.array([f"bad record: {bad.reason}" for bad in reading_log.bad])
+            reasons = pa.array([shards.BAD_RECORD + bad.reason for bad in reading_log.bad])
             yield _rejected_batch(file, lines, reasons=reasons)
 
 

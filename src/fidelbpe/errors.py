@@ -1,13 +1,31 @@
 """Errors, typed by what the caller should do about them."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+# Messages name the flags of the command line. Each pattern here is a flag, with what stands for it in a flow's run.
+_FLAGS_AS_PARAMETERS = {
+    r"\b([Aa]dd) --set (\S+=\S*[^\s.,;])": r"\1 `\2` to `settings`",
+    r"(?<!\S)--set\b": "`settings`",
+    r"(?<!\S)--column\b": "`input.columns` in `settings`",
+    r"(?<!\S)--(data|name|out|output)\b": r"`\1`",
+}
 
 
 class FidelError(Exception):
     """A failure whose message is all that a person needs; it is shown with no traceback."""
 
     exit_code = 1
+    # Prefect shows an error as `str` gives it. So one that passes through a flow's run is marked, and names no flag.
+    is_in_a_run = False
+
+    @property
+    def for_terminal(self) -> str:
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return with_parameters(self.for_terminal) if self.is_in_a_run else self.for_terminal
 
 
 class InputError(FidelError, ValueError):
@@ -30,6 +48,13 @@ class GateError(FidelError):
     """The candidate is broken or worse than the latest release, and was not published."""
 
     candidates: tuple[str, ...] = ()  # The folders in which the refused ones are kept.
+
+
+def with_parameters(message: str) -> str:
+    """The message as the Prefect UI should have it, with a flow's parameters in place of flags."""
+    for flag, parameter in _FLAGS_AS_PARAMETERS.items():
+        message = re.sub(flag, parameter, message)
+    return message
 
 
 def suggestion(wrong: str, known: Iterable[str], otherwise: str = "") -> str:

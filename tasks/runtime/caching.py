@@ -16,7 +16,7 @@ from prefect.runtime import task_run
 from prefect.states import Completed
 from pydantic import TypeAdapter
 
-from fidelbpe.errors import InputError
+from fidelbpe.errors import FidelError, InputError
 from fidelbpe.storage import credentials
 from fidelbpe.storage.checkpoints import Checkpoint, Receipt, Result
 from fidelbpe.storage.leases import Lease
@@ -27,7 +27,7 @@ R = TypeVar("R", bound=Result)
 E = TypeVar("E", bound="Effect")
 
 # Every process that runs a task imports this module.
-progress.hide_tracebacks_of_our_errors()
+progress.quieten_prefect()
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def checkpointed(function: Callable[..., R]) -> Callable[..., R]:
         receipt = Receipt(is_cached=stored is not None, started=started, ended=time.time(), made_from=key.made_from)
         return _finish(result, receipt)
 
-    return reuse_or_run
+    return _worded_for_prefect(reuse_or_run)
 
 
 def effect(function: Callable[..., E]) -> Callable[..., E]:
@@ -103,6 +103,20 @@ def effect(function: Callable[..., E]) -> Callable[..., E]:
         result = function(*args, **kwargs)
         receipt = Receipt(is_cached=result.was_done_already, started=started, ended=time.time(), made_from={})
         return _finish(result, receipt)
+
+    return _worded_for_prefect(run)
+
+
+def _worded_for_prefect(function: Callable[..., R]) -> Callable[..., R]:
+    """The UI shows a failed task's error."""
+
+    @functools.wraps(function)
+    def run(*args: Any, **kwargs: Any) -> R:
+        try:
+            return function(*args, **kwargs)
+        except FidelError as error:
+            error.is_in_a_run = bool(task_run.id)
+            raise
 
     return run
 

@@ -31,6 +31,13 @@ class StageAccount:
     tasks: int
     cached_tasks: int
 
+    def in_words(self) -> str:
+        if self.cached:
+            return "was cached"
+        if self.cached_tasks:
+            return f"took {self.seconds:.1f} s, with {self.cached_tasks:,} of its {self.tasks:,} tasks cached"
+        return f"took {self.seconds:.1f} s"
+
 
 @dataclass
 class Submission:

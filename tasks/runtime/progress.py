@@ -16,6 +16,9 @@ _log.setLevel(logging.INFO)
 
 _PREFECT_LOGGERS = ("prefect.flow_runs", "prefect.task_runs", "prefect.engine", "prefect.flow_engine")
 _FAILED = "Finished in state Failed"
+_SUCCEEDED = ("Finished in state Completed", "Finished in state Cached")
+# The names of our tasks that have started in this process. Other people's tasks keep their logs.
+_our_tasks: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Advanced:
 
 
 def announce(step: str) -> None:
+    _our_tasks.add(step)
     _log.info(Started(step))
 
 
@@ -86,14 +90,20 @@ class _FunctionHandler(logging.Handler):
         self._receiver(record)
 
 
-def hide_tracebacks_of_our_errors() -> None:
-    """Prefect logs a traceback at each level that an error passes. One of ours needs only its message, once."""
+def quieten_prefect() -> None:
+    """Prefect logs a line for each task, and a traceback at each level that an error passes.
+
+    Our log has a line for each stage, and an error of ours needs only its message, once.
+    """
     for name in _PREFECT_LOGGERS:
         logging.getLogger(name).addFilter(_is_worth_logging)
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
-    """False for a record with the traceback of one of our errors. It also shortens Prefect's line about a failure."""
+    """It also shortens Prefect's line about a failure."""
+    is_of_our_task = getattr(record, "task_name", None) in _our_tasks
+    if is_of_our_task and str(record.msg).startswith(_SUCCEEDED):
+        return False
     if isinstance(record.msg, str) and record.msg.startswith(_FAILED):
         # The rest of this line repeats the error.
         record.msg = _FAILED

@@ -213,7 +213,10 @@ def test_a_withdrawn_release_stays_so_however_good_it_is():
     [
         (Publish(V2, gates.GateReport()), f"Published mine {V2} (1,200 tokens)."),
         (Unchanged(V1, None), f"Nothing new to publish. The latest mine is still {V1}."),
-        (Held(V1, "It gains little.", gates.GateReport()), f"It gains little. The latest mine is still {V1}."),
+        (
+            Held(V1, "It gains little.", gates.GateReport()),
+            f"Held, and not published. It gains little. The latest mine is still {V1}.",
+        ),
         (
             Withdrawn(V2, V1),
             f"This tokenizer is {V2}, which was rolled back and stays so. The latest mine is still {V1}.",

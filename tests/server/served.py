@@ -36,10 +36,10 @@ class Server:
         self.env = {"PREFECT_API_URL": self.api_url, **_IMPATIENT_SETTINGS}
         self._cleanup = ExitStack()
 
-    def start(self):
+    def start(self, *flags):
         # PyTorch's threads would slow each other down on cores that other tests are using.
         env = {"PREFECT_HOME": str(self.folder / "prefect"), "OMP_NUM_THREADS": "1", **_IMPATIENT_SETTINGS}
-        serving = background(*FIDELBPE, "serve", "--port", self.port, cwd=self.folder, log=self.log, env=env)
+        serving = background(*FIDELBPE, "serve", "--port", self.port, *flags, cwd=self.folder, log=self.log, env=env)
         self._process = self._cleanup.enter_context(serving)
         self._http = self._cleanup.enter_context(httpx.Client(base_url=self.api_url, timeout=60, trust_env=False))
 

@@ -47,6 +47,10 @@ from tests.support import (
 pytestmark = pytest.mark.filterwarnings("ignore")
 MANUAL = "train-tokenizer/manual"
 WEEKLY = "train-tokenizer/weekly"
+TRIM = "trim-model/manual"
+DEPLOYMENTS = (MANUAL, WEEKLY, TRIM, "adapt-model/manual", "tokenize-corpus/manual")
+STAGES = ["ingest", "normalize", "dedupe", "count", "train", "evaluate", "compress", "publish"]
+LANGS = ("amh", "eng")
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +59,7 @@ def server(tmp_path_factory):
     write(server.folder / "data/a.txt", prose(300))
     try:
         server.start()
+        server.as_first_registered = {name: server.deployment(name) for name in DEPLOYMENTS}
         yield server
     finally:
         server.stop()
@@ -78,29 +83,70 @@ def test_serve_registers_the_deployments_and_the_automation(server):
     assert automation["trigger"]["within"] == 90
 
 
-def log_of_failure(server, parameters):
-    """Run the manual deployment under a typed name, see that it fails cleanly, and return its log."""
-    flow_run = server.run_deployment(MANUAL, parameters, run_name="my-run-2")
+def test_a_deployment_with_no_data_says_why_once_and_keeps_its_typed_name(server):
+    flow_run = server.run_deployment(MANUAL, {"data": ["nowhere"]}, run_name="my-run-2")
     assert flow_run["state_type"] == "FAILED"
     assert flow_run["name"] == "my-run-2"
     log = server.log_of(flow_run)
     assert "Traceback" not in log
     assert "Traceback" not in server.log.read_text()
-    return log
-
-
-def test_a_deployment_with_no_data_says_why_once_and_keeps_its_typed_name(server):
-    log = log_of_failure(server, {"data": ["nowhere"]})
     assert log.count("There is no file or folder nowhere") == 1
     assert "Its report is http" not in log
 
 
-def test_a_deployment_that_fails_a_gate_says_why_once_and_links_to_its_report(server, train, corpus, tmp_path):
-    train("--data", corpus, vocab_size=900)
-    english = write(tmp_path / "english.txt", prose(300, lang="eng"))
-    log = log_of_failure(server, {"data": [str(english)], "out": str(tmp_path / "artifacts"), "vocab_size": 900})
-    assert log.count("A gate failed") == 1
-    assert "Its report is http" in log
+def release_shown(server, flow_run, name="tokenizer"):
+    return server.artifacts_of(flow_run)[f"{name}-release"]
+
+
+def test_each_outcome_is_worded_as_what_it_is(server, corpus, tmp_path):
+    store = str(tmp_path / "store")
+    parameters = {"data": [str(corpus)], "out": store, "vocab_size": 1500}
+
+    published = server.run_deployment(MANUAL, parameters)
+    log = server.log_of(published)
+    assert re.search(r"Published tokenizer v1-\w+ \(1,500 tokens\)", log)
+    assert re.findall(r"Stage (\w+) took \d+\.\d s", log) == STAGES
+    assert log.count("Finished in state") == 1
+    assert release_shown(server, published)["description"].startswith("Published as v1-")
+    stages_shown = server.artifacts_of(published)["tokenizer-stages"]["data"]
+    assert re.findall(r"\| (\w+) \| [\d.]+ s \|", stages_shown) == STAGES
+
+    unchanged = server.run_deployment(MANUAL, parameters)
+    log = server.log_of(unchanged)
+    assert "Nothing new to publish" in log and "Published" not in log
+    assert re.findall(r"Stage (\w+) was cached", log) == STAGES
+    assert release_shown(server, unchanged)["description"].startswith("Nothing changed")
+
+    held = server.run_deployment(MANUAL, parameters | {"vocab_size": 1510, "settings": ["gates.min_gain=0.5"]})
+    log = server.log_of(held)
+    assert "Held, and not published" in log and "Published" not in log
+    for kind in ("release", "metrics", "chart"):
+        description = server.artifacts_of(held)[f"tokenizer-{kind}"]["description"]
+        assert description.startswith("Held, not published: 1,510 tokens") and "v1-" not in description
+    assert "Open the report of the release that stays" in release_shown(server, held)["data"]
+
+    refused = server.run_deployment(MANUAL, parameters | {"vocab_size": 500}, run_name="my-run-2")
+    assert refused["state_type"] == "FAILED"
+    log = server.log_of(refused)
+    assert log.count("A gate failed") == 1 and "Its report is http" in log and "Traceback" not in log
+    assert re.findall(r"Stage (\w+) ", log) == STAGES[:-1]
+    shown = release_shown(server, refused)
+    assert shown["description"].startswith("Refused, not published")
+    failed_tasks = eventually(lambda: [task for task in server.tasks_so_far(refused) if task["state_type"] == "FAILED"])
+    for place in (log, shown["data"], refused["state"]["message"], failed_tasks[0]["state"]["message"]):
+        assert "add `gates.regression=false` to `settings`" in place
+        assert "from 1,500 tokens to 500" in place
+        assert not re.search(r"--[a-z]", place)
+
+
+def test_each_language_gets_its_figures_and_its_report(server, tmp_path):
+    sources = [{"path": str(write(tmp_path / f"{lang}.txt", prose(200, lang=lang))), "lang": lang} for lang in LANGS]
+    settings = [f"sources={json.dumps(sources)}", "per_language=true", "evaluate.baseline=false"]
+    flow_run = server.run_deployment(MANUAL, {"name": "two", "vocab_size": 800, "out": "two", "settings": settings})
+    for name in ("two-amh", "two-eng", "two"):
+        assert f"Published {name} v1-" in server.log_of(flow_run)
+        assert "Chars/token" in server.artifacts_of(flow_run)[f"{name}-metrics"]["data"]
+        assert re.search(rf"\(http://\S+/{name}/v1-\w+/report.html\)", release_shown(server, flow_run, name)["data"])
 
 
 def test_a_run_links_to_its_report_and_nothing_else_is_served(server):
@@ -149,7 +195,8 @@ def test_the_tokenize_deployment_writes_the_ids_of_the_prepared_text(server, cli
         shards = pl.read_parquet(f"shards/{split}-*.parquet")
         assert texts
         assert shards["input_ids"].to_list() == tokenizer.encode_batch(texts, eos=True)
-    shown = server.artifacts_of(flow_run)["tokenizer-shards"]["data"]
+    assert set(server.artifacts_of(flow_run)) == {f"tokenize-amharic-{kind}" for kind in ("audit", "stages", "shards")}
+    shown = server.artifacts_of(flow_run)["tokenize-amharic-shards"]["data"]
     assert f"{shards['input_ids'].list.len().sum():,} held" in shown and "shards" in shown
 
 
@@ -185,6 +232,8 @@ def test_the_adapt_deployment_writes_a_model_with_rows_for_the_new_tokens(server
     flow_run = server.run_deployment("adapt-model/manual", parameters)
     assert flow_run["state_type"] == "COMPLETED", flow_run["state"]["message"]
 
+    assert {"adapt-base-model", "adapt-base-stages", "base-adapted-release"} <= set(server.artifacts_of(flow_run))
+
     old_tokenizer = AutoTokenizer.from_pretrained("base")
     new_tokenizer = AutoTokenizer.from_pretrained("adapted")
     [amharic] = prose(1, seed=5)
@@ -205,6 +254,8 @@ def test_the_trim_deployment_writes_a_smaller_model(server, tmp_path):
     flow_run = server.run_deployment("trim-model/manual", parameters)
     assert flow_run["state_type"] == "COMPLETED", flow_run["state"]["message"]
     assert flow_run["name"].startswith("base-trimmed")
+    assert set(server.artifacts_of(flow_run)) == {f"trim-base-{kind}" for kind in ("audit", "stages", "model")}
+    assert f"Wrote {tmp_path}/trimmed" in server.log_of(flow_run)
     assert fidelbpe.load("trimmed").vocab_size < fidelbpe.load("base").vocab_size
 
 
@@ -324,6 +375,15 @@ def test_a_planted_pickle_is_never_loaded(server, train, corpus, tmp_path):
     assert model_of(json.loads(command.stdout)) == expected_model
 
 
+def a_run_in_its_first_task(server):
+    """The server is told of a run and a task as if they had begun, since a real task would end too soon."""
+    running = {"type": "RUNNING"}
+    flow_run = server.call("POST", f"{server.deployment_path(MANUAL)}/create_flow_run", {"state": running})
+    task = {"flow_run_id": flow_run["id"], "task_key": "ingest", "dynamic_key": "0", "state": running}
+    server.call("POST", "/task_runs/", task)
+    return flow_run
+
+
 def test_after_a_restart_the_schedule_fires_with_what_was_set_and_repeats_the_latest_settings(server, train, corpus):
     store = server.folder / "artifacts"
     by_hand = train("--data", corpus, out=str(store), vocab_size=1500, name="mine", train__digits="single")
@@ -334,11 +394,25 @@ def test_after_a_restart_the_schedule_fires_with_what_was_set_and_repeats_the_la
     server.call("PATCH", server.deployment_path(MANUAL), {"parameters": {"vocab_size": 900}})
     [added] = server.call("POST", f"{weekly_path}/schedules", [{"schedule": {"interval": 10}, "active": False}])
     trigger = server.automation()["trigger"]
+    chosen = {"description": "Ours.", "tags": ["nightly"], "job_variables": {"env": {"A": "1"}}}
+    server.call("PATCH", server.deployment_path(TRIM), chosen | {"concurrency_limit": 3})
+    server.call("PATCH", weekly_path, {"concurrency_limit": 2})
+    stopped_run = a_run_in_its_first_task(server)
+
+    server.stop()
+    server.start("--config", write(server.folder / "once.yaml", ["name: once"]))
+    assert server.deployment(WEEKLY)["parameters"] == {"name": "mine", "config": str(server.folder / "once.yaml")}
+    assert server.once_ended(stopped_run)["state_type"] in ("CRASHED", "CANCELLED")
+    assert state_names(server.tasks_so_far(stopped_run)) == {"Crashed"}
 
     server.stop()
     server.start()
+    trim = server.deployment(TRIM)
+    assert {key: trim[key] for key in chosen} == chosen
+    assert trim["global_concurrency_limit"]["limit"] == 3
 
     weekly = server.deployment(WEEKLY)
+    assert weekly["global_concurrency_limit"]["limit"] == 2
     assert weekly["parameters"] == {"name": "mine"}
     assert server.deployment(MANUAL)["parameters"] == {"vocab_size": 900}
     assert len(weekly["schedules"]) == 2
@@ -373,12 +447,12 @@ def essentials(deployment):
 
 # This test stays last, since it takes the deployments away from `fidelbpe serve` and gives them to a work pool.
 def test_a_worker_runs_prefect_yaml_to_a_release(server):
-    deployments = (MANUAL, WEEKLY, "adapt-model/manual", "trim-model/manual", "tokenize-corpus/manual")
-    as_served = [essentials(server.deployment(name)) for name in deployments]
+    as_served = [essentials(server.as_first_registered[name]) for name in DEPLOYMENTS]
+    server.call("DELETE", server.deployment_path(TRIM))  # An earlier test has changed it.
     shutil.copy(ROOT / "prefect.yaml", server.folder)
     server.prefect("work-pool", "create", "fidelbpe", "--type", "process")
     server.prefect("deploy", "--all")
-    assert [essentials(server.deployment(name)) for name in deployments] == as_served
+    assert [essentials(server.deployment(name)) for name in DEPLOYMENTS] == as_served
     assert server.deployment(MANUAL)["work_pool_name"] == "fidelbpe"
 
     with background(BIN / "prefect", "worker", "start", "--pool", "fidelbpe", env=server.env, log="worker.log"):

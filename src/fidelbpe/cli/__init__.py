@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         handler(args)
         sys.stdout.flush()  # Here and not at exit, so that a broken pipe is caught below.
     except FidelError as error:
-        lines = [readable(line) for line in str(error).split("\n")]
+        lines = [readable(line) for line in error.for_terminal.split("\n")]
         print("Error: " + "\n".join(lines), file=sys.stderr)
         return error.exit_code
     except KeyboardInterrupt:

@@ -104,7 +104,9 @@ def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
 
 def _new_command(commands: _Commands, name: str, *, summary: str, handler: str) -> ArgumentParser:
     """The handler is given as MODULE:FUNCTION, so that only the module of the command that runs is imported."""
-    command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False)
+    command = commands.add_parser(
+        name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+    )
     command.set_defaults(handler=handler)
     return command
 
@@ -200,7 +202,10 @@ def _add_prepare(commands: _Commands) -> None:
     command.add_argument("config", nargs="?", metavar="CONFIG", help=_CONFIG_HELP)
     _add_corpus_flags(command)
     command.add_argument(
-        "--until", choices=("ingest", "normalize", "dedupe"), default="dedupe", help="the last stage to run"
+        "--until",
+        choices=("ingest", "normalize", "dedupe"),
+        default="dedupe",
+        help="the last stage to run (default: dedupe)",
     )
     command.add_argument("--output", required=True, metavar="FILE", help="a .jsonl, .parquet or .txt file to write")
     command.add_argument(
@@ -220,7 +225,9 @@ def _add_tokenize(commands: _Commands) -> None:
     command.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
     _add_corpus_flags(command)
     command.add_argument("--output", required=True, metavar="DIR", help="a folder or URL for the shards")
-    command.add_argument("--format", choices=("parquet", "bin"), default="parquet", help="bin is Megatron's")
+    command.add_argument(
+        "--format", choices=("parquet", "bin"), default="parquet", help="bin is Megatron's format (default: parquet)"
+    )
     command.add_argument("--config", metavar="FILE", help=_CONFIG_HELP)
     _add_no_server_flag(command)
     _add_json_flag(command)
@@ -308,7 +315,7 @@ def _add_diff(commands: _Commands) -> None:
         handler="fidelbpe.cli.diffing:diff",
     )
     command.add_argument("old", metavar="OLD", help=_MODEL_HELP)
-    command.add_argument("new", metavar="NEW", help="another")
+    command.add_argument("new", metavar="NEW", help="the tokenizer to compare it with")
     _add_json_flag(command)
 
 
@@ -319,7 +326,7 @@ def _add_releases(commands: _Commands) -> None:
         summary="list the releases",
         handler="fidelbpe.cli.managing:releases",
     )
-    command.add_argument("name", nargs="?", metavar="NAME")
+    command.add_argument("name", nargs="?", metavar="NAME", help="only those of this name")
     _add_json_flag(command)
     _add_store_flag(command)
 
@@ -331,7 +338,7 @@ def _add_rollback(commands: _Commands) -> None:
         summary="point `latest` back at an older release",
         handler="fidelbpe.cli.managing:rollback",
     )
-    command.add_argument("name", metavar="NAME")
+    command.add_argument("name", metavar="NAME", help="the name that it was published under")
     command.add_argument("version", nargs="?", metavar="VERSION", help="such as v2 (default: the one before)")
     _add_store_flag(command)
 

@@ -18,6 +18,7 @@ from fidelbpe.report import corpus_tables, tables
 from fidelbpe.storage.urls import is_url
 from fidelbpe.text.bytelevel import readable
 from fidelbpe.text.markdown import Table
+from fidelbpe.tokenizer.backends import JSON_FILE
 from fidelbpe.weights import model_card
 from fidelbpe.weights.model_card import Adaptation
 
@@ -89,6 +90,9 @@ def _closing_lines(outcome: "Outcome") -> list[tuple[str, str]]:
     lines.append(("Report", _shortened(outcome.publication.report)))
     lines.append(("Try it", f"fidelbpe inspect {shlex.quote(folder)} 'ሰላም ለዓለም።'"))
     lines.append(("Load it", f"fidelbpe.load({folder!r})"))
+    # It takes only a folder on this disk, and can't follow latest.json to one.
+    if os.path.isfile(os.path.join(folder, JSON_FILE)):
+        lines.append(("or", f"AutoTokenizer.from_pretrained({folder!r})"))
     return lines
 
 

@@ -6,9 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from fidelbpe.corpus import shards
+from fidelbpe.corpus import quotes, shards
 from fidelbpe.corpus.clean import languages
 from fidelbpe.corpus.prepared import SourceResults
+from fidelbpe.corpus.quotes import Quote
 from fidelbpe.corpus.read import checking
 from fidelbpe.corpus.shards import Cleaned, Deduplicated, FileReport, RuleEffect
 from fidelbpe.errors import InputError
@@ -22,6 +23,7 @@ _COLUMN_NAME = re.compile(r"(?!.*\d{5})[\w .*()-]{0,60}")
 _LOGGED_NOTES = 40
 # With more of another language than this, a source's `lang` is probably wrong.
 _SUSPECT_SHARE = 0.25
+_NEARLY_ALL = 0.9
 _CRAWL_CHANGES = {"normalize.quality": "drop", "dedupe.lines": "cut recurring lines from"}
 _CRAWL_LIKE_SHARE = 0.05
 _FEWEST_CRAWL_LIKE_DOCUMENTS = 10
@@ -35,6 +37,15 @@ class FileAudit:
     documents: int
     fields: list[str]
     left_out: list[str]
+
+
+@dataclass(frozen=True)
+class DropDetail:
+    """Where an example of a drop is, as FILE:LINE. That of a duplicate also has the copy that stayed."""
+
+    place: str
+    kept_place: str | None = None
+    kept_text: str | None = None
 
 
 @dataclass(frozen=True)
@@ -57,9 +68,11 @@ class SourceAudit:
     passed_over: list[str]
     # For each crawl setting that is off, about how many documents it would drop or shorten.
     would_change: dict[str, int] = field(default_factory=dict)
+    drop_details: dict[str, DropDetail] = field(default_factory=dict)  # By reason, as `drop_examples` is.
 
 
-def of_source(source: SourceResults) -> SourceAudit:
+def of_source(source: SourceResults, *, among: Sequence[SourceResults] = ()) -> SourceAudit:
+    """`among` are the run's sources, any of which may have the copy of a duplicate that stayed."""
     raw_shards = source.raw_shards()
     kept_shards = source.kept_shards()
     later_results: list[Cleaned | Deduplicated] = [*source.cleaned, *source.deduplicated]
@@ -72,10 +85,8 @@ def of_source(source: SourceResults) -> SourceAudit:
     documents_in_shards = sum(shard.documents for shard in raw_shards)
     dropped_by_ingest = sum(_add_up(ingest_drops).values())
 
-    # Going backwards leaves the first example of each reason.
-    drop_examples: dict[str, str] = {}
-    for result in reversed(later_results):
-        drop_examples |= result.drop_examples
+    examples = quotes.best_of(result.drop_examples for result in later_results)
+    examples |= {reason: duplicate.dropped for reason, duplicate in source.duplicates.items()}
 
     return SourceAudit(
         name=source.name,
@@ -89,15 +100,47 @@ def of_source(source: SourceResults) -> SourceAudit:
         languages=_add_up(result.languages for result in source.cleaned),
         rules=shards.sum_effects(result.rules for result in source.cleaned),
         dropped=_add_up(ingest_drops + later_drops),
-        drop_examples=drop_examples,
+        drop_examples={reason: quote.shown() for reason, quote in examples.items()},
         lang=source.found.source.lang,
         passed_over=[basename(name) for name in source.found.passed_over],
         would_change=_add_up(result.would_change for result in source.cleaned),
+        drop_details=_drop_details(source, examples, among=among or [source]),
     )
 
 
-def of_sources(sources: Iterable[SourceResults]) -> list[SourceAudit]:
-    return [of_source(source) for source in sources]
+def of_sources(sources: Sequence[SourceResults]) -> list[SourceAudit]:
+    return [of_source(source, among=sources) for source in sources]
+
+
+def _drop_details(
+    source: SourceResults, examples: dict[str, Quote], *, among: Sequence[SourceResults]
+) -> dict[str, DropDetail]:
+    details: dict[str, DropDetail] = {}
+    for file, report in source.file_reports():
+        for line, reason in report.bad:
+            details.setdefault(f"{shards.BAD_RECORD}{reason}", DropDetail(f"{basename(file.name)}:{line}"))
+    for reason, quote in examples.items():
+        details[reason] = DropDetail(_places_of(quote, [source])[0])
+    for reason, duplicate in source.duplicates.items():
+        # An id names its file by a digest. Of two equal files, the first has the copy that stays.
+        is_from_an_equal_file = duplicate.dropped.id == duplicate.kept.id
+        details[reason] = DropDetail(
+            place=_places_of(duplicate.dropped, [source])[-1 if is_from_an_equal_file else 0],
+            kept_place=_places_of(duplicate.kept, among)[0],
+            kept_text=duplicate.kept.shown(),
+        )
+    return details
+
+
+def _places_of(quote: Quote, sources: Sequence[SourceResults]) -> list[str]:
+    """There are several if files are equal."""
+    digest, line, _number = quote.id.split(":")
+    places = []
+    for source in sources:
+        for file, report in source.file_reports():
+            if report.digest.startswith(digest):
+                places.append(f"{basename(file.name)}:{line}")
+    return places or [f"line {line} of another source"]
 
 
 def main_script(audits: Sequence[SourceAudit]) -> str | None:
@@ -106,6 +149,16 @@ def main_script(audits: Sequence[SourceAudit]) -> str | None:
     for script in commonest_first:
         if script != "Other":
             return script
+    return None
+
+
+def main_language(source: SourceResults) -> str | None:
+    """The language that the detector finds in nearly all of the source, if there is one."""
+    documents = _add_up(result.languages for result in source.cleaned)
+    known = {lang: count for lang, count in documents.items() if lang != language_codes.UNKNOWN}
+    for lang, count in known.items():
+        if count >= _NEARLY_ALL * sum(known.values()) and count > sum(documents.values()) / 2:
+            return lang
     return None
 
 

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from fidelbpe.corpus.find.listing import InputFile
 from fidelbpe.corpus.find.sources import SourceFiles
+from fidelbpe.corpus.quotes import Duplicate
 from fidelbpe.corpus.shards import Cleaned, Deduplicated, FileReport, Ingested, Shard, Split
 from fidelbpe.storage.checkpoints import Ref
 from fidelbpe.text.language_codes import UNKNOWN
@@ -22,6 +23,7 @@ class SourceResults:
     ingested: Sequence[Ingested]
     cleaned: Sequence[Cleaned] = ()
     deduplicated: Sequence[Deduplicated] = ()
+    duplicates: Mapping[str, Duplicate] = field(default_factory=dict)  # An example of each kind, by its reason.
 
     @property
     def name(self) -> str:

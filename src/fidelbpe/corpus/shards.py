@@ -9,15 +9,13 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from fidelbpe.corpus.quotes import Quote
 from fidelbpe.storage.checkpoints import Checkpoint, Ref, Result
-from fidelbpe.text import contacts
 
 DIGEST_LENGTH = 16
+BAD_RECORD = "bad record: "  # The start of a reason for a drop.
 # What a document costs besides its text, which is most of the cost of a word list.
 _BYTES_PER_ROW = 64
-_EXAMPLE_CHARACTERS = 60
-# More is masked than is shown, or an address that is cut by the example's end would not be recognised.
-_MASKED_CHARACTERS = 4 * _EXAMPLE_CHARACTERS
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,7 @@ class Cleaned(Result):
     shard: Shard
     rejects: Ref
     dropped: dict[str, int]
-    drop_examples: dict[str, str]
+    drop_examples: dict[str, Quote]
     rules: dict[str, RuleEffect]
     scripts: dict[str, int]
     languages: dict[str, int]
@@ -96,7 +94,8 @@ class Deduplicated(Result):
     splits: list[Split]
     rejects: Ref
     dropped: dict[str, int]
-    drop_examples: dict[str, str]
+    drop_examples: dict[str, Quote]
+    quotes: dict[int, Quote]  # Those of its documents that were asked for, by their rows.
     # These two let a later gate tell what was trained on.
     seen_lines: Ref
     sketches: Ref
@@ -168,17 +167,6 @@ def group_into_batches(shards: Sequence[Shard], batch_mb: float) -> list[list[in
 def count_reasons(rejects: pl.DataFrame) -> dict[str, int]:
     counts = rejects["reason"].drop_nulls().value_counts()
     return dict(sorted(counts.rows()))
-
-
-def examples_of_drops(judged: pl.DataFrame) -> dict[str, str]:
-    """The start of the first document for each `reason`. The full report quotes them, so contacts are masked."""
-    dropped = judged.drop_nulls("reason")
-    first_of_each_reason = dropped.unique("reason", keep="first", maintain_order=True)
-    openings = first_of_each_reason["text"].str.head(_MASKED_CHARACTERS)
-    examples = contacts.masked(openings).str.head(_EXAMPLE_CHARACTERS)
-    if "figure" in judged.columns:
-        examples = ("(" + first_of_each_reason["figure"] + ") ").fill_null("") + examples
-    return dict(zip(first_of_each_reason["reason"], examples, strict=True))
 
 
 def sum_effects(effects_of_tables: Iterable[dict[str, RuleEffect]]) -> dict[str, RuleEffect]:

@@ -12,8 +12,8 @@ from fidelbpe.evaluation.metrics import Previous, Role, Scoreboard, TextComparis
 
 _MOST_BETTER_RELEASES = 4
 _LEAD_DECIMALS = 5
-_WITHOUT_REGRESSION = "gates.regression=false"
-_WITHOUT_KEEP_IDS = "gates.keep_ids=false"
+WITHOUT_REGRESSION = "gates.regression=false"
+WITHOUT_KEEP_IDS = "gates.keep_ids=false"
 
 
 @dataclass(frozen=True)
@@ -175,9 +175,9 @@ def _face_damaged(report: GateReport, incumbent: DamagedIncumbent, gates: Gates)
         return
     failures = [f"{incumbent.address} is damaged, so nothing can be compared with it; `fidelbpe rollback` may help"]
     if gates.regression:
-        report.record("regression", failures, override=_WITHOUT_REGRESSION)
+        report.record("regression", failures, override=WITHOUT_REGRESSION)
     if gates.keep_ids:
-        report.record("keep_ids", failures, override=_WITHOUT_KEEP_IDS)
+        report.record("keep_ids", failures, override=WITHOUT_KEEP_IDS)
 
 
 def _face(report: GateReport, incumbent: Incumbent, examination: Examination, gates: Gates) -> None:
@@ -213,7 +213,7 @@ def _check_ids(report: GateReport, incumbent: Incumbent) -> None:
             f"{changed.count:,} of the {changed.out_of:,} ids of {incumbent.version} change their meaning, "
             f"against gates.keep_ids; the first is {changed.first_id}, [{changed.first_token}]"
         )
-    report.record(f"every id of {incumbent.version} keeps its meaning", failures, override=_WITHOUT_KEEP_IDS)
+    report.record(f"every id of {incumbent.version} keeps its meaning", failures, override=WITHOUT_KEEP_IDS)
 
 
 def _check_losslessness(report: GateReport, incumbent: Incumbent, lost_probes: Sequence[str]) -> None:
@@ -222,7 +222,7 @@ def _check_losslessness(report: GateReport, incumbent: Incumbent, lost_probes: S
     if incumbent.is_lossless and lost_probes:
         example = _not_reconstructed(lost_probes[0])
         failures.append(f"{incumbent.version} is lossless and this tokenizer is lossy: {example}")
-    report.record(f"it loses no text that {incumbent.version} keeps", failures, override=_WITHOUT_REGRESSION)
+    report.record(f"it loses no text that {incumbent.version} keeps", failures, override=WITHOUT_REGRESSION)
 
 
 def _check_token_counts(report: GateReport, incumbent: Incumbent, margin: float) -> None:
@@ -241,7 +241,7 @@ def _check_fair_text(report: GateReport, version: str, comparison: Comparison) -
             f"it can't be compared with {version} on all of that release's text, since none is at hand that both have "
             "seen or that neither has; read that release's input files as it did, or use the store with its records"
         )
-        report.record("there is fair text", [failure], override=_WITHOUT_REGRESSION)
+        report.record("there is fair text", [failure], override=WITHOUT_REGRESSION)
 
 
 def _check_regression(report: GateReport, version: str, comparison: Comparison, margin: float) -> None:
@@ -259,7 +259,7 @@ def _check_regression(report: GateReport, version: str, comparison: Comparison, 
             failures.append(f"tokens on {text} are {compared.difference} against {version}, past {limit}")
     if comparison.texts:
         gate = f"it is within {margin:.1%} of {version} on every text that was compared"
-        report.record(gate, failures, override=_WITHOUT_REGRESSION)
+        report.record(gate, failures, override=WITHOUT_REGRESSION)
 
     all_compared = comparison.texts.values()
     is_worse_on_some_text = any(compared.difference.estimate > 0 for compared in all_compared)

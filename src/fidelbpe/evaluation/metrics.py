@@ -10,6 +10,7 @@ from typing import Literal
 from fidelbpe.corpus.audit import SourceAudit
 from fidelbpe.evaluation.statistics import Difference
 from fidelbpe.storage.versioned import Json
+from fidelbpe.text import language_codes
 from fidelbpe.tokenizer.stored import DoubtfulTokens
 
 # Vocabulary sizes closer than this are equal for the purpose of counting tokens.
@@ -103,6 +104,14 @@ class Scoreboard:
 
     ours: TokenizerMetrics
     others: list[TokenizerMetrics]
+    languages: dict[str, str] = field(default_factory=dict)  # The code of each text that is in one language.
+    parts: list[str] = field(default_factory=list)  # The texts by which languages are compared. None overlap.
+
+    def title_of(self, text: str) -> str:
+        """A text's name with its language's, such as "news held-out (Amharic)"."""
+        if text not in self.languages:
+            return text
+        return f"{text} ({language_codes.name_of(self.languages[text])})"
 
     @property
     def rivals(self) -> list[TokenizerMetrics]:
@@ -173,7 +182,7 @@ class Metrics:
         return self.tokenizers.ours
 
     def to_json(self) -> Json:
-        document = asdict(self) | {"tokenizers": self.tokenizers.to_json()}
+        document = asdict(self) | {"tokenizers": self.tokenizers.to_json(), "text_languages": self.tokenizers.languages}
         if self.version is None:
             del document["version"]
         if self.model_size is None:

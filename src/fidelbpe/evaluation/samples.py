@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from fidelbpe.corpus import audit
 from fidelbpe.corpus.dedupe import signatures
 from fidelbpe.corpus.find.sources import unique
 from fidelbpe.corpus.prepared import Corpus, Subset
@@ -65,6 +66,38 @@ def layout(corpus: Corpus) -> SampleLayout:
     for number, name in enumerate(names):
         views[name] = [number]
     return SampleLayout(groups, names, views, first_file=len(corpus.subsets))
+
+
+def languages_of_views(corpus: Corpus) -> dict[str, str]:
+    """The language of each view whose text is known to be in one."""
+    languages = [subset.lang or audit.main_language(subset.source) for subset in corpus.subsets]
+    languages += [audit.main_language(file) for file in corpus.evaluation_files]
+    by_view = {}
+    for view, groups in layout(corpus).views.items():
+        first, *others = (languages[group] for group in groups)
+        if first and all(other == first for other in others):
+            by_view[view] = first
+    return by_view
+
+
+def parts(corpus: Corpus, *, has_reference: bool) -> list[str]:
+    """The views that have each text once: one for each labelled language, and one for each other subset or file.
+
+    The reference is only there to state costs against, and is left out.
+    """
+    whole = layout(corpus)
+    labels = [subset.lang for subset in corpus.subsets]
+    taken = {whole.first_file} if has_reference else set()
+    chosen = []
+    for view, groups in whole.views.items():  # A language's pool comes before its groups.
+        if len(groups) > 1:
+            own_labels = {labels[group] for group in groups}
+            if len(own_labels) > 1 or None in own_labels:
+                continue
+        if taken.isdisjoint(groups):
+            chosen.append(view)
+            taken.update(groups)
+    return chosen
 
 
 def as_training_text(group_name: str) -> str:

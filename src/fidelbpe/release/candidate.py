@@ -163,7 +163,12 @@ def _metrics(
     figures = []
     for name, contender, measurement in zip(names, contenders, measurements.read(), strict=True):
         figures.append(measurement.named(name, contender.role, views=views, rare_tokens=contender.model.rare_tokens))
-    scoreboard = Scoreboard(ours=figures[0], others=figures[1:])
+    scoreboard = Scoreboard(
+        ours=figures[0],
+        others=figures[1:],
+        languages=samples.languages_of_views(corpus),
+        parts=samples.parts(corpus, has_reference=bool(config.evaluate.reference)),
+    )
     notes = contenders[0].model.notes + _caveats(config, corpus.sources)
     if config.evaluate.model_size and scoreboard.with_role(Role.SIZE):
         notes.append(sizing.recommendation(scoreboard, config.evaluate.model_size))

@@ -51,8 +51,10 @@ class Contents:
         wording = in_words(self.decision, metrics)
 
         files = self._forms()
-        files[CARD_FILE] = card.render(metrics, wording, public.config, candidate.bundle.files)
-        files[REPORT_FILE] = page.render(metrics, wording, ours=candidate.tokenizer, others={}, sample=None)
+        files[CARD_FILE] = card.render(metrics, wording, public.config, candidate.bundle.files, candidate.tokenizer)
+        files[REPORT_FILE] = page.render(
+            metrics, wording, public.config, ours=candidate.tokenizer, others={}, sample=None
+        )
         files[METRICS_FILE] = versioned.dumps_versioned(metrics.to_json())
         files[CONFIG_FILE] = training_config.render(public.config, version=self.version, inputs=public.inputs)
         manifest = replace(self._manifest(files), inputs=public.inputs, is_redacted=True)
@@ -68,7 +70,7 @@ class Contents:
         metrics = as_judged(candidate.metrics, self.decision.report, self.version)
         files = self._forms() | self._full_descriptions()
         wording = in_words(self.decision, metrics)
-        files[CARD_FILE] = card.render(metrics, wording, candidate.public.config, files)
+        files[CARD_FILE] = card.render(metrics, wording, candidate.public.config, files, candidate.tokenizer)
         return files | {MANIFEST: self._manifest(files).to_bytes()}
 
     def _forms(self) -> dict[str, bytes]:
@@ -83,8 +85,11 @@ class Contents:
                 shown_beside[release.version] = release.tokenizer
         wording = in_words(self.decision, metrics)
         sample = candidate.evidence.sample
+        report = page.render(
+            metrics, wording, candidate.config, ours=candidate.tokenizer, others=shown_beside, sample=sample
+        )
         return {
-            REPORT_FILE: page.render(metrics, wording, ours=candidate.tokenizer, others=shown_beside, sample=sample),
+            REPORT_FILE: report,
             METRICS_FILE: versioned.dumps_versioned(metrics.to_json()),
             CONFIG_FILE: training_config.render(candidate.config, version=self.version, inputs=candidate.inputs),
         }

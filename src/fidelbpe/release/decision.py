@@ -1,5 +1,6 @@
 """What becomes of a candidate, and how to say it. Nothing here reads or writes: `publishing.py` does that."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fidelbpe.config.releasing import Gates
@@ -7,7 +8,7 @@ from fidelbpe.evaluation import gates
 from fidelbpe.evaluation.gates import Examination, GateReport
 from fidelbpe.evaluation.metrics import Metrics
 from fidelbpe.report import findings
-from fidelbpe.report.findings import Wording
+from fidelbpe.report.findings import Refusal, Wording
 from fidelbpe.storage.manifests import Pointer
 
 
@@ -75,10 +76,20 @@ class Withdrawn:
 
 
 @dataclass(frozen=True)
+class Change:
+    """One way in which a candidate differs from the served release, as a sentence."""
+
+    what: str
+    mend: str | None  # None if it can hardly be to blame.
+
+
+@dataclass(frozen=True)
 class Refused:
     """The candidate failed a gate."""
 
     report: GateReport
+    served: str | None = None  # The version that `changes` are counted from.
+    changes: Sequence[Change] = ()
 
 
 Decision = Publish | Unchanged | Held | Withdrawn | Refused
@@ -105,14 +116,39 @@ def in_words(decision: Decision, metrics: Metrics) -> Wording:
     """The terminal, the Prefect UI, the card and the report all take their words from here."""
     name = metrics.name
     advice = findings.advice(metrics)
+    refusal = None
     match decision:
         case Publish():
+            label = f"Published as {decision.version}"
             headline = f"Published {name} {decision.version} ({metrics.ours.vocab_size:,} tokens)."
         case Unchanged():
+            label = f"Nothing changed, still {decision.version}"
             headline = f"Nothing new to publish. The latest {name} is still {decision.version}."
-        case Held() | Withdrawn():
+        case Held():
+            label = "Held, not published"
+            headline = f"Held, and not published. {decision.reason} The latest {name} is still {decision.latest}."
+        case Withdrawn():
+            label = "Rolled back, not published"
             headline = f"{decision.reason} The latest {name} is still {decision.latest}."
         case Refused():
+            label = "Refused, not published"
             headline = f"A gate failed, so '{name}' was not published."
-            advice = "Look at the failed gates below. If the change is meant, publish it under another name."
-    return Wording(headline=headline, verdict=findings.verdict(metrics), advice=advice)
+            advice = ""  # The refusal has it.
+            refusal = _refusal_in_words(decision)
+    return Wording(label, headline, verdict=findings.verdict(metrics), advice=advice, refusal=refusal)
+
+
+def _refusal_in_words(decision: Refused) -> Refusal:
+    overrides = decision.report.overrides
+    mends = []
+    if gates.WITHOUT_KEEP_IDS in overrides:
+        mends.append("Set train.grow, which adds tokens to the served release and keeps every id.")
+    if gates.WITHOUT_REGRESSION in overrides:
+        mends += [change.mend for change in decision.changes if change.mend]
+    return Refusal(
+        reasons=[f"The gate found that {failure}." for failure in decision.report.failures],
+        version=decision.served,
+        changes=[change.what for change in decision.changes],
+        mends=mends,
+        overrides=overrides,
+    )

@@ -122,8 +122,12 @@ def _changed_settings(
 ) -> dict[str, SettingChange] | None:
     if CONFIG_FILE not in old_files or CONFIG_FILE not in new_files:
         return None
-    old_settings = _settings_in(old_files[CONFIG_FILE])
-    new_settings = _settings_in(new_files[CONFIG_FILE])
+    return changed_settings(old_files[CONFIG_FILE], new_files[CONFIG_FILE])
+
+
+def changed_settings(old_config_file: bytes, new_config_file: bytes) -> dict[str, SettingChange]:
+    old_settings = _settings_in(old_config_file)
+    new_settings = _settings_in(new_config_file)
 
     changes = {}
     for key in old_settings | new_settings:  # The keys of either.

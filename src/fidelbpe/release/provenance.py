@@ -13,6 +13,7 @@ from fidelbpe.storage.urls import basename
 
 _LIBRARIES = ("numba", "numpy", "polars", "prefect", "pyarrow", "sentencepiece", "tiktoken", "tokenizers")
 _FILTERS = {"languages", "min_length", "max_length", "script", "min_script_share"}
+_SHOWN_FILES = 5
 # It names the rule in `corpus/dedupe/held_out.py`. Releases up to 0.2.0 had another.
 _HOLDING_OUT = "by file"
 
@@ -74,6 +75,13 @@ def _names_of_unmatched(files: Sequence[InputRecord], *, among: Sequence[InputRe
     known_digests = {file.sha256 for file in among}
     names = [file.name for file in files if file.sha256 not in known_digests]
     return list(dict.fromkeys(names))
+
+
+def first_few(names: Sequence[str]) -> str:
+    listed = ", ".join(names[:_SHOWN_FILES])
+    if len(names) > _SHOWN_FILES:
+        listed += f" and {len(names) - _SHOWN_FILES:,} more"
+    return listed
 
 
 def reads_alike(config: Config, earlier: Config) -> bool:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from fidelbpe import storage
 from fidelbpe.errors import GateError
-from fidelbpe.evaluation.gates import Examination, GateReport
+from fidelbpe.evaluation.gates import Examination
 from fidelbpe.evaluation.metrics import Metrics
-from fidelbpe.release import catalog, evidence, examining, places, repeating, rollback, served
+from fidelbpe.release import catalog, changes, evidence, examining, places, repeating, rollback, served
 from fidelbpe.release.candidate import Candidate
 from fidelbpe.release.contents import Contents, as_judged
 from fidelbpe.release.decision import (
@@ -113,6 +113,8 @@ def _decide_on(candidate: Candidate) -> _Case:
         # `decide` won't look at it, so the costly comparisons are skipped.
         examination = Examination(candidate.metrics.tokenizers)
     decision = decide(standing, examination, candidate.config.gates)
+    if isinstance(decision, Refused) and releases:
+        decision = replace(decision, served=releases[0].version, changes=changes.since(releases[0], candidate))
     return _Case(candidate, store, releases, served_at, withdrawn, standing, decision)
 
 
@@ -227,7 +229,7 @@ def _refusal(cases: Sequence[_Case]) -> RefusalError:
         if isinstance(case.decision, Refused):
             refusal = _carry_out(case)
             refusals.append(refusal)
-            lines += _explain_refusal(refusal, case.decision.report)
+            lines += _explain_refusal(refusal)
         elif case.standing.needs_gates:  # It passed, and might have been published but for the refusal.
             holds_back_others = True
     if holds_back_others:
@@ -237,11 +239,18 @@ def _refusal(cases: Sequence[_Case]) -> RefusalError:
     return error
 
 
-def _explain_refusal(refusal: Publication, report: GateReport) -> list[str]:
-    lines = [refusal.wording.headline.removesuffix(".") + ":"]
-    lines += [f"  - {failure}" for failure in report.failures]
-    lines.append(f"The candidate and its report.html are in {refusal.folder}.")
-    if report.overrides:
-        flags = " ".join(f"--set {override}" for override in report.overrides)
-        lines.append(f"If the change is meant, use another --name, or {flags}.")
+def _explain_refusal(refused: Publication) -> list[str]:
+    wording = refused.wording
+    refusal = wording.refusal
+    assert refusal, "the decision is a refusal"
+    lines = [wording.headline.removesuffix(".") + ":"]
+    lines += [f"  - {failure}" for failure in refused.metrics.gate_failures]
+    if refusal.changes:
+        lines.append(f"What changed since {refusal.version}:")
+        lines += [f"  - {change}" for change in refusal.changes]
+    if refusal.mends:
+        lines.append(" ".join(refusal.mends))
+    lines.append(f"The candidate and its report.html are in {refused.folder}.")
+    if refusal.overrides:
+        lines.append(refusal.how_to_override())
     return lines

@@ -13,7 +13,7 @@ from fidelbpe.corpus.audit import FileAudit, SourceAudit
 from fidelbpe.corpus.find.sources import DEFAULT_DATA
 from fidelbpe.corpus.shards import RuleEffect
 from fidelbpe.evaluation import samples
-from fidelbpe.evaluation.metrics import Metrics, Previous, Scoreboard, TokenizerMetrics
+from fidelbpe.evaluation.metrics import Metrics, Previous, TokenizerMetrics
 from fidelbpe.extension import base_files
 from fidelbpe.storage import digests, manifests, versioned
 from fidelbpe.storage.manifests import CARD_FILE, CONFIG_FILE, MANIFEST, METRICS_FILE, REPORT_FILE, InputRecord
@@ -31,7 +31,8 @@ def by_digest(inputs: Sequence[InputRecord]) -> list[InputRecord]:
 
 def without_quotations(metrics: Metrics) -> Metrics:
     """The metrics must have public names for their sources and tokenizers already."""
-    scoreboard = Scoreboard(
+    scoreboard = replace(
+        metrics.tokenizers,
         ours=_without_failures(metrics.ours),
         others=[_without_failures(other) for other in metrics.tokenizers.others],
     )
@@ -49,7 +50,7 @@ def _counts_of(audit: SourceAudit) -> SourceAudit:
         # A column's name may be a sentence, where the first row of a table was taken for its header.
         files.append(FileAudit(name=f"file {number}", documents=file.documents, fields=[], left_out=[]))
     rules = {rule: RuleEffect(effect.documents, before="", after="") for rule, effect in audit.rules.items()}
-    return replace(audit, files=files, rules=rules, drop_examples={}, passed_over=[])
+    return replace(audit, files=files, rules=rules, drop_examples={}, drop_details={}, passed_over=[])
 
 
 def with_public_names(previous: Previous, *, names: Sequence[str], public_names: Sequence[str]) -> Previous:

@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 
 _DATA_LINE = re.compile(rb"^# data: ([0-9a-f]{64})\r?$", re.MULTILINE)
 _RELEASE_LINE = re.compile(r"^# release: (\w[\w.-]*) (v\d+-[0-9a-f]{8})\r?$", re.MULTILINE)
-_SHOWN_FILES = 5
 
 
 def render(config: Config, *, version: str, inputs: Iterable[InputRecord]) -> bytes:
@@ -68,7 +67,8 @@ def _records_of(location: str, *, out: str) -> Release | None:
 
 def say_whether_data_is_the_same(config_file: str, inputs: Sequence[InputRecord], *, out: str) -> None:
     location = credentials.stripped(config_file)
-    recorded = _DATA_LINE.search(storage.read(location))
+    # One of the package's own configs is not at its location, and is no release's.
+    recorded = _DATA_LINE.search(storage.read_if_there(location) or b"")
     if not recorded:
         return
     if recorded[1].decode() == provenance.data_digest(inputs):
@@ -82,7 +82,7 @@ def say_whether_data_is_the_same(config_file: str, inputs: Sequence[InputRecord]
         changes = provenance.differences(earlier_inputs, inputs)
         for kind, names in asdict(changes).items():  # "added", "removed" and "changed".
             if names:
-                warning += f" {kind.title()}: {_first_few(names)}."
+                warning += f" {kind.title()}: {provenance.first_few(names)}."
     log.warning(warning)
 
 
@@ -94,10 +94,3 @@ def _inputs_listed_beside(config_file: str) -> list[InputRecord]:
     except InputError:
         return []
     return manifest.inputs if manifest else []
-
-
-def _first_few(names: list[str]) -> str:
-    listed = ", ".join(names[:_SHOWN_FILES])
-    if len(names) > _SHOWN_FILES:
-        listed += f" and {len(names) - _SHOWN_FILES:,} more"
-    return listed

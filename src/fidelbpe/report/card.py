@@ -5,12 +5,14 @@ from collections.abc import Collection
 
 import yaml
 
+from fidelbpe.bpe.learn import token_rules
 from fidelbpe.config import parsing
 from fidelbpe.config.settings import Config
 from fidelbpe.evaluation.metrics import Metrics
 from fidelbpe.report import corpus_tables, tables
 from fidelbpe.report.findings import Wording
 from fidelbpe.text import markdown
+from fidelbpe.tokenizer import Tokenizer
 from fidelbpe.tokenizer.backends import JSON_FILE
 
 # The Hub refuses a card with any other kind of `language`.
@@ -26,6 +28,15 @@ _SENTENCEPIECE_EXAMPLE = """from sentencepiece import SentencePieceProcessor
 tokenizer = SentencePieceProcessor(model_file="tokenizer.model")
 ids = tokenizer.encode("ሰላም ለዓለም።")
 print(ids, tokenizer.decode(ids))"""
+_ON_JOINED_WORDS = """## Tokens that span words
+
+Some of its tokens hold several words, which has two effects.
+
+- With `is_split_into_words=True`, words are glued together unless each has its space. Pass
+  `[" " + word for word in words]`.
+- A token can span the end of a prompt and the start of its answer. An evaluation harness that encodes the two as one
+  text, and then cuts off the prompt's tokens, can be left with an empty or a wrong continuation. Encode them apart and
+  join the ids, as in `encode(prompt) + encode(" " + answer)`, with no special tokens added to the answer."""
 _SPECIAL_TOKENS_LIMIT = (
     "`tokenizers` and `transformers` read a special token in text as that token; `fidelbpe.load` keeps it as text."
 )
@@ -38,7 +49,7 @@ _VOCAB_AND_MERGES_LIMIT = (
 )
 
 
-def render(metrics: Metrics, wording: Wording, config: Config, files: Collection[str]) -> bytes:
+def render(metrics: Metrics, wording: Wording, config: Config, files: Collection[str], tokenizer: Tokenizer) -> bytes:
     """`files` are the names of the tokenizer's exported forms."""
     has_json_file = JSON_FILE in files
     parts = [
@@ -54,6 +65,9 @@ def render(metrics: Metrics, wording: Wording, config: Config, files: Collection
         parts.append('With transformers: `AutoTokenizer.from_pretrained(".")`.')
     else:
         parts.append(markdown.fenced(_SENTENCEPIECE_EXAMPLE, "python"))
+
+    if _joins_words(tokenizer):
+        parts.append(_ON_JOINED_WORDS)
 
     parts.append("## Figures")
     for table in tables.summary(metrics):
@@ -76,6 +90,14 @@ def render(metrics: Metrics, wording: Wording, config: Config, files: Collection
 
     text = "\n\n".join(part.rstrip() for part in parts)
     return f"{text}\n".encode()
+
+
+def _joins_words(tokenizer: Tokenizer) -> bool:
+    special_ids = set(tokenizer.backend.specials.values())
+    for token_id, token in enumerate(tokenizer.backend.vocabulary):
+        if token_id not in special_ids and token_rules.is_phrase(token.decode(errors="ignore")):
+            return True
+    return False
 
 
 def _front_matter(config: Config, *, has_json_file: bool) -> str:

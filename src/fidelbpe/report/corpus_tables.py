@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from rich import filesize
 
-from fidelbpe.corpus.audit import SourceAudit
+from fidelbpe.corpus.audit import DropDetail, SourceAudit
 from fidelbpe.corpus.token_shards import SourceShards
 from fidelbpe.report import tables
+from fidelbpe.text import language_codes
 from fidelbpe.text.markdown import Table
 
 _SHOWN_FILES = 20
@@ -30,7 +31,7 @@ def overview(audits: Sequence[SourceAudit]) -> Table:
             f"{audit.documents_out:,} ({filesize.decimal(audit.bytes_out)})",
             f"{audit.held_out:,}",
             _mix(audit.scripts),
-            _mix(audit.languages),
+            _mix({language_codes.with_name(lang): count for lang, count in audit.languages.items()}),
         )
         rows.append(cells)
     return Table("Corpus", ("Source", "Files", "Documents in", "Kept", "Held out", "Scripts", "Languages"), rows)
@@ -55,8 +56,11 @@ def dropped(audits: Sequence[SourceAudit]) -> Table:
     rows = []
     for audit in audits:
         for reason, count in audit.dropped.items():
-            rows.append((audit.name, reason, f"{count:,}", audit.drop_examples.get(reason, "")))
-    return tables.without_empty_columns(Table("Dropped", ("Source", "Reason", "Documents", "Example"), rows))
+            detail = audit.drop_details.get(reason, DropDetail(place=""))
+            rows.append((audit.name, reason, f"{count:,}", detail.place, audit.drop_examples.get(reason, "")))
+            if detail.kept_place and detail.kept_text:
+                rows.append(("", "(the copy that stayed)", "", detail.kept_place, detail.kept_text))
+    return tables.without_empty_columns(Table("Dropped", ("Source", "Reason", "Documents", "At", "Example"), rows))
 
 
 def token_shards(sources: Sequence[SourceShards]) -> Table:
@@ -64,7 +68,9 @@ def token_shards(sources: Sequence[SourceShards]) -> Table:
     for source in sources:
         for lang, splits in source.languages.items():
             for split, size in sorted(splits.items(), reverse=True):  # "train" comes first.
-                rows.append((source.name, lang, split, f"{size.documents:,}", f"{size.tokens:,}"))
+                rows.append(
+                    (source.name, language_codes.with_name(lang), split, f"{size.documents:,}", f"{size.tokens:,}")
+                )
     return Table("Token shards", ("Source", "Language", "Split", "Documents", "Tokens"), rows)
 
 

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fidelbpe.evaluation.metrics import Metrics, Role, TokenizerMetrics, are_equal_in_size
+from fidelbpe.evaluation.metrics import Metrics, Role, Scoreboard, TokenizerMetrics, are_equal_in_size
 from fidelbpe.evaluation.statistics import Difference
+from fidelbpe.text import language_codes
 
+_SHOWN_DECIMALS = 3  # Of a share, which is shown as 1.2%.
+_MOST_LOSERS_NAMED = 4
 _MEANINGS = {
     Role.BASELINE: "GPT-2's recipe, trained on the same text with the same weights",
     Role.BASE: "the tokenizer that this one adds to",
@@ -16,12 +19,53 @@ _MEANINGS = {
 
 
 @dataclass(frozen=True)
+class Refusal:
+    """Why a candidate was refused, and what can be done about it. All but `overrides` are whole sentences."""
+
+    reasons: list[str]
+    version: str | None  # Of the release that is being served, if there is one.
+    changes: list[str]
+    mends: list[str]
+    overrides: list[str]  # The settings that would lift the gates, such as "gates.regression=false".
+
+    def sections(self) -> list[tuple[str, list[str]]]:
+        """Those that have something to say, each under its title."""
+        sections = [
+            ("Why", self.reasons),
+            (f"What changed since {self.version}", self.changes),
+            ("How to mend it", self.mends),
+        ]
+        return [(title, sentences) for title, sentences in sections if sentences]
+
+    def how_to_override(self) -> str:
+        additions = " and ".join(f"add --set {override}" for override in self.overrides)
+        return f"If the change is meant, use another --name, or {additions}."
+
+
+@dataclass(frozen=True)
 class Wording:
     """A run's result, as the terminal, the Prefect UI, the card and the report all say it."""
 
-    headline: str  # What became of the candidate.
+    label: str  # What became of the candidate, in a few words.
+    headline: str  # The same, in sentences.
     verdict: str  # What its figures come to.
     advice: str  # What to do next.
+    refusal: Refusal | None = None
+
+
+@dataclass(frozen=True)
+class Part:
+    """Our tokenizer on one language, or on one source or file that has no label."""
+
+    text: str
+    language: str | None  # Its name.
+    characters_per_token: float
+    rival: str | None
+    tokens: Difference | None  # Against that rival.
+
+    @property
+    def loses(self) -> bool:
+        return self.tokens is not None and round(self.tokens.estimate, _SHOWN_DECIMALS) > 0
 
 
 @dataclass(frozen=True)
@@ -64,6 +108,28 @@ def saving_of(metrics: Metrics) -> Saving | None:
     return Saving(main_rival, tokens=difference.tokens, is_fair=is_fair)
 
 
+def parts_worst_first(scoreboard: Scoreboard) -> list[Part]:
+    """By their characters per token. There are none if there is only one."""
+    if len(scoreboard.parts) < 2:
+        return []
+    rival = scoreboard.main_rival
+    parts = []
+    for text in scoreboard.parts:
+        if text not in scoreboard.ours.texts:
+            continue  # It has no lines.
+        lang = scoreboard.languages.get(text)
+        difference = rival.texts[text].difference if rival else None
+        part = Part(
+            text=text,
+            language=language_codes.name_of(lang) if lang else None,
+            characters_per_token=scoreboard.ours.texts[text].characters_per_token,
+            rival=rival.name if rival else None,
+            tokens=difference.tokens if difference else None,
+        )
+        parts.append(part)
+    return sorted(parts, key=lambda part: part.characters_per_token)
+
+
 def caption(metrics: Metrics) -> str:
     """A few words, for a list of runs."""
     ours = metrics.ours
@@ -87,6 +153,7 @@ def verdict(metrics: Metrics) -> str:
     else:
         sentences.append("No baseline was trained to compare it with.")
 
+    sentences += _sentences_on_parts(parts_worst_first(metrics.tokenizers))
     if ours.rare_tokens:
         sentences.append(_sentence_on_rare_tokens(ours, saving))
     return " ".join(sentences)
@@ -105,6 +172,34 @@ def _sentences_on_saving(saving: Saving) -> list[str]:
     if saving.tokens.low <= 0 <= saving.tokens.high:
         sentences.append("The gap is within chance.")
     return sentences
+
+
+def _sentences_on_parts(parts: list[Part]) -> list[str]:
+    if not parts:
+        return []
+    worst = parts[0]
+    sentences = [f"It serves {_name_of(worst, parts)} worst, at {worst.characters_per_token:.2f} characters per token."]
+    losers = [part for part in parts if part.loses]
+    losses = [_loss_in_words(part, parts) for part in losers[:_MOST_LOSERS_NAMED]]
+    if len(losers) > len(losses):
+        losses.append(f"{len(losers) - len(losses):,} more")
+    if losses:
+        sentences.append(f"It loses to {worst.rival} on {', and on '.join(losses)}.")
+    return sentences
+
+
+def _name_of(part: Part, parts: list[Part]) -> str:
+    """Its language's name, with its text's where that is needed to tell it from the others."""
+    if part.language is None:
+        return part.text
+    has_namesake = any(other.language == part.language for other in parts if other is not part)
+    return f"the {part.language} of {part.text}" if has_namesake else part.language
+
+
+def _loss_in_words(part: Part, parts: list[Part]) -> str:
+    assert part.tokens, "only a part that was compared can lose"
+    doubt = ", within chance" if part.tokens.low <= 0 else ""
+    return f"{_name_of(part, parts)} ({fewer_or_more(part.tokens.estimate)} tokens{doubt})"
 
 
 def _sentence_on_rare_tokens(ours: TokenizerMetrics, saving: Saving | None) -> str:

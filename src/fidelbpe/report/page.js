@@ -1,5 +1,5 @@
 // `page.py` writes this data. `model` is null if the playground can't encode with this kind of tokenizer.
-const { tokens, counts, filters, model } = JSON.parse(byId("data").textContent);
+const { tokens, counts, filters, names, model } = JSON.parse(byId("data").textContent);
 
 function byId(id) {
   return document.getElementById(id);
@@ -134,6 +134,34 @@ function normalized(text) {
   return [...text].map((character) => character.toLowerCase()).join("");
 }
 
+const encoder = model && (model.scores ? new ShortestPathEncoder() : new MergeEncoder());
+
+function encode(text) {
+  return encoder.encode(normalized(text));
+}
+
+// Showing tokens
+
+const SIGNS = { " ": "␣", "<0x0A>": "↵", "<0x09>": "⇥" };
+
+function withSigns(token) {
+  return token.replace(/ |<0x0A>|<0x09>/g, (whitespace) => SIGNS[whitespace]);
+}
+
+// The text of a token, in which Python has written each invisible character as its bytes.
+function textOf(token) {
+  return token.replace(/(?:<0x[0-9A-F]{2}>)+/g, (run) => {
+    const bytes = run.match(/[0-9A-F]{2}(?=>)/g).map((hex) => parseInt(hex, 16));
+    return new TextDecoder("utf-8", { ignoreBOM: true }).decode(new Uint8Array(bytes));
+  });
+}
+
+// The names of the characters in the text that are invisible, or that look like others.
+function namesIn(text) {
+  const found = Object.keys(names).filter((characters) => text.includes(characters));
+  return found.map((characters) => names[characters]).join("; ");
+}
+
 // The playground
 
 function describeEncoding(tokenCount, characterCount) {
@@ -145,21 +173,18 @@ function describeEncoding(tokenCount, characterCount) {
 }
 
 function tokenWithId(id) {
-  const token = element("span", tokens[id]);
+  const token = element("span", withSigns(tokens[id]));
   token.append(element("small", id));
   return token;
 }
 
-function startPlayground() {
-  const encoder = model.scores ? new ShortestPathEncoder() : new MergeEncoder();
-  function show() {
-    const text = byId("playground").value;
-    const ids = encoder.encode(normalized(text));
-    byId("playground-count").textContent = describeEncoding(ids.length, [...text].length);
-    byId("playground-tokens").replaceChildren(...ids.map(tokenWithId));
-  }
-  byId("playground").addEventListener("input", show);
-  show();
+function showPlayground() {
+  const text = byId("playground").value;
+  const ids = encode(text);
+  byId("playground-count").textContent = describeEncoding(ids.length, [...text].length);
+  byId("playground-tokens").replaceChildren(...ids.map(tokenWithId));
+  const hardToSee = namesIn(text.replace(/[\n\t]/g, ""));
+  byId("playground-names").textContent = hardToSee ? `Easy to miss or to mistake: ${hardToSee}.` : "";
 }
 
 // The vocabulary
@@ -187,6 +212,16 @@ function search() {
   }
   byId("found").replaceChildren();
   showMore();
+  const isAToken = tokens.some((_, id) => isExact(id));
+  showSplit(isAToken ? "" : query);
+}
+
+function showSplit(word) {
+  byId("split").hidden = !word || !encoder;
+  if (byId("split").hidden) return;
+  const ids = encode(` ${word}`);
+  byId("split-sentence").textContent = `That is no token. After a space, as in running text, it takes ${ids.length}:`;
+  byId("split-tokens").replaceChildren(...ids.map(tokenWithId));
 }
 
 // Each click doubles the list.
@@ -198,6 +233,8 @@ function showMore() {
     const count = counts[id] === null ? "" : `×${withCommas(counts[id])}`;
     const item = element("li");
     item.append(element("small", id), element("bdi", tokens[id]), element("small", count));
+    const hardToSee = namesIn(textOf(tokens[id]));
+    if (hardToSee) item.append(element("small", ` has ${hardToSee}`));
     list.append(item);
   }
   const shown = `${withCommas(list.children.length)} of ${withCommas(foundIds.length)}`;
@@ -213,12 +250,19 @@ function hasEthiopicFont() {
   return new Set(widths).size > 1;
 }
 
+function showAll() {
+  search();
+  if (encoder) showPlayground();
+}
+
 for (const control of ["search", "filter", "order"]) {
   byId(control).addEventListener("input", search);
 }
 byId("more").addEventListener("click", showMore);
-search();
+if (encoder) byId("playground").addEventListener("input", showPlayground);
+showAll();
+// After Back, the browser restores the fields just after this event, and tells nobody.
+window.addEventListener("pageshow", () => setTimeout(showAll));
 
 const hasEthiopicText = /[\u1200-\u137f]/.test(document.querySelector("main").textContent);
 byId("font-hint").hidden = !hasEthiopicText || hasEthiopicFont();
-if (model) startPlayground();

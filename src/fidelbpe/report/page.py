@@ -1,23 +1,19 @@
 """report.html: one page that needs no network. Its template, style and script lie beside this file."""
 
-import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from importlib import resources
 
 import jinja2
 import polars as pl
 
 from fidelbpe.bpe.learn import token_rules
-from fidelbpe.corpus.audit import SourceAudit
-from fidelbpe.corpus.clean.normalization import DESCRIPTIONS
-from fidelbpe.corpus.shards import RuleEffect
+from fidelbpe.config.settings import Config
 from fidelbpe.evaluation import doubts, token_counts
 from fidelbpe.evaluation.metrics import Metrics
-from fidelbpe.report import corpus_tables, findings, playground, tables
+from fidelbpe.report import corpus_examples, corpus_tables, findings, glossary, playground, tables
 from fidelbpe.report.findings import Wording
 from fidelbpe.storage.versioned import Json
-from fidelbpe.text import contacts
+from fidelbpe.text import contacts, hard_to_see
 from fidelbpe.text.bytelevel import readable
 from fidelbpe.tokenizer import Tokenizer
 from fidelbpe.tokenizer.backends import Backend
@@ -30,20 +26,14 @@ _LENGTH_TOLERANCE = 25
 _LONGEST_SENTENCE = 110
 
 
-@dataclass(frozen=True)
-class _CleaningExample:
-    source: str
-    rule: str
-    documents: int
-    # The rule turned lead + old + tail into lead + new + tail.
-    lead: str
-    old: str
-    new: str
-    tail: str
-
-
 def render(
-    metrics: Metrics, wording: Wording, *, ours: Tokenizer, others: Mapping[str, Tokenizer], sample: pl.DataFrame | None
+    metrics: Metrics,
+    wording: Wording,
+    config: Config,
+    *,
+    ours: Tokenizer,
+    others: Mapping[str, Tokenizer],
+    sample: pl.DataFrame | None,
 ) -> bytes:
     """Some sentences of `sample` are shown token by token, under `ours` and under each of `others`.
 
@@ -71,8 +61,11 @@ def render(
         summary=tables.summary(metrics),
         details=tables.details(metrics.tokenizers),
         doubtful=doubts.table(metrics.doubtful_tokens),
-        sources=[corpus_tables.overview(corpus), *corpus_details, corpus_tables.dropped(corpus)],
-        changes=_cleaning_examples(corpus),
+        sources=[corpus_tables.overview(corpus), *corpus_details],
+        drops=corpus_examples.drops(corpus, config),
+        changes=corpus_examples.cleanings(corpus),
+        figures=glossary.FIGURES,
+        figure_under=glossary.figure_under,
         sentences=tokenized_sentences,
         first_sentence=sentences[0] if sentences else _GREETING,
         rare_below=token_counts.RARE_BELOW,
@@ -83,7 +76,12 @@ def render(
 
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters |= {"readable": readable, "share": tables.share, "fewer_or_more": findings.fewer_or_more}
+    environment.filters |= {
+        "readable": readable,
+        "named": hard_to_see.with_invisible_named,
+        "share": tables.share,
+        "fewer_or_more": findings.fewer_or_more,
+    }
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     return environment.from_string(_asset("page.html.jinja"))
 
@@ -100,16 +98,16 @@ def _data_for_script(backend: Backend) -> Json:
         counts = [None] * backend.size
     filters = {
         "rare": token_counts.rare_ids(backend),
-        "phrases": [token_id for token_id, token in enumerate(tokens) if _is_phrase(token)],
+        "phrases": [token_id for token_id, token in enumerate(tokens) if token_rules.is_phrase(token)],
         "doubtful": _doubtful_ids(backend),
     }
-    return {"tokens": tokens, "counts": counts, "filters": filters, "model": playground.model_of(backend)}
-
-
-def _is_phrase(token: str) -> bool:
-    # Counting words is slow, and most tokens have no separator after their start.
-    has_separator = " " in token[1:] or "፡" in token[1:]
-    return has_separator and token_rules.words_in(token) > 1
+    return {
+        "tokens": tokens,
+        "counts": counts,
+        "filters": filters,
+        "names": hard_to_see.names(),
+        "model": playground.model_of(backend),
+    }
 
 
 def _doubtful_ids(backend: Backend) -> list[int]:
@@ -117,32 +115,6 @@ def _doubtful_ids(backend: Backend) -> list[int]:
     for ids in doubts.ids_by_kind(backend).values():
         doubtful_ids.update(ids)
     return sorted(doubtful_ids)
-
-
-def _cleaning_examples(audits: Sequence[SourceAudit]) -> list[_CleaningExample]:
-    examples = []
-    for audit in audits:
-        for rule, effect in audit.rules.items():
-            examples.append(_cleaning_example(audit.name, rule, effect))
-    return examples
-
-
-def _cleaning_example(source: str, rule: str, effect: RuleEffect) -> _CleaningExample:
-    """Single out what the rule changed, by cutting off the start and the end that it left alone."""
-    lead = os.path.commonprefix([effect.before, effect.after])
-    old = effect.before.removeprefix(lead)
-    new = effect.after.removeprefix(lead)
-    reversed_tail = os.path.commonprefix([old[::-1], new[::-1]])
-    tail = reversed_tail[::-1]
-    return _CleaningExample(
-        source=source,
-        rule=DESCRIPTIONS[rule],
-        documents=effect.documents,
-        lead=lead,
-        old=old.removesuffix(tail),
-        new=new.removesuffix(tail),
-        tail=tail,
-    )
 
 
 def _sentences(sample: pl.DataFrame) -> list[str]:

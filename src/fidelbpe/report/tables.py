@@ -6,7 +6,7 @@ from typing import Literal
 
 from fidelbpe.evaluation.metrics import Metrics, Previous, Role, Scoreboard, TextMetrics, TokenizerMetrics
 from fidelbpe.evaluation.statistics import Difference
-from fidelbpe.report import sizing
+from fidelbpe.report import findings, sizing
 from fidelbpe.text.markdown import Table
 
 _Figure = Literal["tokens", "bits"]
@@ -25,6 +25,7 @@ class _Entry:
     """One tokenizer on one text, which makes one row of a table."""
 
     text_name: str
+    title: str  # With the name of its language.
     tokenizer: TokenizerMetrics
 
     @property
@@ -42,7 +43,11 @@ def share(value: float) -> str:
 
 def summary(metrics: Metrics) -> list[Table]:
     """What a person needs to judge a run."""
-    tables = [compression(metrics.tokenizers), sizes(metrics.tokenizers, metrics.model_size)]
+    tables = [
+        languages(metrics.tokenizers),
+        compression(metrics.tokenizers),
+        sizes(metrics.tokenizers, metrics.model_size),
+    ]
     if metrics.previous:
         tables.append(_against_previous(metrics.previous))
     return [table for table in tables if table.rows]
@@ -61,7 +66,7 @@ def bars(scoreboard: Scoreboard) -> dict[str, list[Bar]]:
     for entry in entries:
         value = entry.figures.characters_per_token
         bar = Bar(entry.tokenizer.name, value=value, length=value / longest)
-        bars_by_text.setdefault(entry.text_name, []).append(bar)
+        bars_by_text.setdefault(entry.title, []).append(bar)
     return bars_by_text
 
 
@@ -70,9 +75,24 @@ def brief(scoreboard: Scoreboard) -> Table:
     header = ("Text", "Chars/token", _against_heading("Tokens", scoreboard))
     rows = []
     for text, figures in scoreboard.ours.texts.items():
-        change = _against_main_rival(scoreboard, _Entry(text, scoreboard.ours), "tokens")
-        rows.append((text, f"{figures.characters_per_token:.2f}", change))
+        entry = _Entry(text, scoreboard.title_of(text), scoreboard.ours)
+        change = _against_main_rival(scoreboard, entry, "tokens")
+        rows.append((entry.title, f"{figures.characters_per_token:.2f}", change))
     return without_empty_columns(Table("By text", header, rows))
+
+
+def languages(scoreboard: Scoreboard) -> Table:
+    """Ours on each language, the worst served first. No rows unless there are several."""
+    rows = []
+    for position, part in enumerate(findings.parts_worst_first(scoreboard)):
+        remarks = ["served worst"] if position == 0 else []
+        if part.loses:
+            remarks.append(f"loses to {part.rival}")
+        change = str(part.tokens) if part.tokens else ""
+        density = f"{part.characters_per_token:.2f}"
+        rows.append((part.language or "", part.text, density, change, ", and ".join(remarks)))
+    header = ("Language", "Text", "Chars/token", _against_heading("Tokens", scoreboard), "Remark")
+    return without_empty_columns(Table("By language", header, rows))
 
 
 def compression(scoreboard: Scoreboard) -> Table:
@@ -90,7 +110,7 @@ def compression(scoreboard: Scoreboard) -> Table:
     for entry in _entries(scoreboard):
         figures = entry.figures
         cells = (
-            entry.text_name,
+            entry.title,
             entry.tokenizer.name,
             f"{figures.characters_per_token:.2f}",
             f"{figures.tokens_per_word:.2f}",
@@ -117,7 +137,7 @@ def quality(scoreboard: Scoreboard) -> Table:
     for entry in _entries(scoreboard):
         figures = entry.figures
         cells = (
-            entry.text_name,
+            entry.title,
             entry.tokenizer.name,
             f"{figures.bytes_per_token:.2f}",
             share(figures.partial_character_share),
@@ -191,7 +211,7 @@ def _failures(scoreboard: Scoreboard) -> Table:
     rows = []
     for entry in _entries(scoreboard):
         for failure in entry.figures.failures:
-            rows.append((entry.text_name, entry.tokenizer.name, failure.text, failure.decoded))
+            rows.append((entry.title, entry.tokenizer.name, failure.text, failure.decoded))
     header = ("Text", "Tokenizer", "Original", "Decoded")
     return without_empty_columns(Table("First reconstruction failures", header, rows))
 
@@ -211,7 +231,7 @@ def _entries(scoreboard: Scoreboard) -> list[_Entry]:
     entries = []
     for text_name in scoreboard.ours.texts:
         for tokenizer in tokenizers:
-            entries.append(_Entry(text_name, tokenizer))
+            entries.append(_Entry(text_name, scoreboard.title_of(text_name), tokenizer))
     return entries
 
 

@@ -16,7 +16,7 @@ from prefect.variables import Variable
 
 from fidelbpe import storage
 from fidelbpe.errors import FidelError
-from fidelbpe.flows.ui import REPORTS_VARIABLE
+from fidelbpe.flows.results import REPORTS_VARIABLE
 from fidelbpe.server.processes import ANY_PORT, HOST
 from fidelbpe.storage import digests, manifests
 from fidelbpe.storage.manifests import REPORT_FILE

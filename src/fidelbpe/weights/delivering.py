@@ -76,7 +76,7 @@ def _refusal(harms_by_method: dict[str, list[str]], gates: Gates) -> str:
     for method, harms in harms_by_method.items():
         which = f"with rows by '{method}': " if len(harms_by_method) > 1 else ""
         lines += [f"  - {which}{harm}" for harm in harms]
-    lines.append("If that is meant, use --set gates.no_harm=false.")
+    lines.append("If that is meant, add --set gates.no_harm=false.")
     return "\n".join(lines)
 
 
@@ -95,7 +95,7 @@ def running(error_type: type[FidelError], subject: str) -> Iterator[None]:
     except Exception as error:
         raise error_type(
             f"{subject} can't be loaded or run on text: {building.first_line(error)}. "
-            "With --set adapt.calibrate=false, no model is run."
+            "To go on without running it, add --set adapt.calibrate=false."
         ) from None
 
 

@@ -53,6 +53,12 @@ def words_in(text: str) -> int:
     return len(_WORD.findall(text))
 
 
+def is_phrase(token: str) -> bool:
+    # Counting words is slow, and most tokens have no separator after their start.
+    has_separator = " " in token[1:] or "፡" in token[1:]
+    return has_separator and words_in(token) > 1
+
+
 def continues_a_word(token: bytes) -> bool:
     """Whether it starts with a letter, with a mark or joiner that belongs to one, or in the middle of a character."""
     first = token.decode(errors="replace")[0]

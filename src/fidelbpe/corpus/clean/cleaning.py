@@ -3,7 +3,7 @@
 import polars as pl
 
 from fidelbpe.config.cleaning import Normalize
-from fidelbpe.corpus import shards
+from fidelbpe.corpus import quotes, shards
 from fidelbpe.corpus.clean import filters, languages, normalization, quality
 from fidelbpe.corpus.dedupe import recurring_lines
 from fidelbpe.corpus.shards import Cleaned
@@ -43,7 +43,7 @@ def cleaned(documents: pl.DataFrame, checkpoint: Checkpoint, *, lang: str | None
         shard=shards.store(checkpoint, "documents", kept),
         rejects=checkpoint.put_table("rejects", filters.rejects(judged)),
         dropped=shards.count_reasons(judged),
-        drop_examples=shards.examples_of_drops(judged),
+        drop_examples=quotes.for_each_reason(judged),
         rules=rule_effects,
         scripts=unicode_scripts.letters_by_script(kept["text"]),
         languages=language_mix,

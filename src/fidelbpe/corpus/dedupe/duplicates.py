@@ -60,6 +60,21 @@ def verdicts(keys: np.ndarray, pairs: np.ndarray, *, evaluation_documents: int, 
     return verdict_of
 
 
+def beside_kept_copies(keys: np.ndarray, pairs: np.ndarray, verdict_of: np.ndarray) -> dict[Verdict, np.ndarray]:
+    """For EXACT and NEAR, rows of (a document with that verdict, a copy of it that stays)."""
+    documents = np.arange(len(keys))
+    candidates = {
+        Verdict.EXACT: (documents, first_copies(keys)),
+        Verdict.NEAR: (pairs >> _HALF_BITS, pairs & _LOW_HALF),
+    }
+    stays = (verdict_of == Verdict.TRAIN) | (verdict_of == Verdict.HELD_OUT)
+    found = {}
+    for verdict, (later, earlier) in candidates.items():
+        is_a_case = (verdict_of[later] == verdict) & stays[earlier]
+        found[verdict] = np.column_stack([later[is_a_case], earlier[is_a_case]])
+    return found
+
+
 @compiled
 def _drop_near_copies(verdict_of: np.ndarray, pairs: np.ndarray, evaluation_documents: int) -> None:
     """Drop the later document of each pair, but only if the earlier one is kept.

@@ -116,7 +116,7 @@ def _decoded(blocks: Iterator[bytes], encoding: str) -> Iterator[str]:
 
 def _not_text(encoding: str, line: int) -> Unreadable:
     return Unreadable(
-        f"it is not {encoding} text at line {line}. If it is text in another encoding, name that with "
+        f"it is not {encoding} text at line {line}. If it is text in another encoding, add "
         "--set input.encoding=NAME; if it is a binary file, move it away."
     )
 
