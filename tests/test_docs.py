@@ -1,5 +1,6 @@
 """The manual's examples run as written, and its tables and links match the code."""
 
+import argparse
 import os
 import random
 import re
@@ -126,3 +127,23 @@ def test_the_crawl_page_goes_from_junk_to_a_training_step(cli, capsys):
     exec(training_step, {})
     before, after = re.search(r"from ([\d.]+) to ([\d.]+)", capsys.readouterr().out).groups()
     assert float(after) < float(before)
+
+
+def described(command):
+    """A command's entry in docs/commands.md, from what `--help` shows."""
+    rows = []
+    for action in command._actions:
+        if action.help == argparse.SUPPRESS or action.dest == "help":
+            continue
+        value = "|".join(action.choices) if action.choices else action.metavar or action.dest.upper()
+        words = [*action.option_strings, *([] if action.nargs == 0 else [value])]
+        name = " ".join(words).replace("|", "\\|")
+        rows.append(f"| `{name}` | {'yes' if action.required and action.nargs != '*' else ''} | {action.help} |")
+    table = ["| Argument | Required | Meaning |", "|---|---|---|", *rows]
+    return "\n".join([command.description, "", *table])
+
+
+def test_the_reference_of_commands_is_what_help_shows():
+    _, commands = arguments.parsers()
+    entries = re.findall(r"^## `fidelbpe (\w+)`\n\n(.*?)\n(?=\n## |\Z)", text("commands.md"), re.DOTALL | re.MULTILINE)
+    assert dict(entries) == {name: described(command) for name, command in commands.items()}
