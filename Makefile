@@ -33,10 +33,11 @@ $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	touch $@ $(VENV)/.installed
 
 # Releases must also load in these versions, which can't share an environment with ours.
+# The oldest has no build for Python 3.13 or later.
 $(VENV)/.installed-stock: | $(BIN)/python
 	$(BIN)/pip install --quiet --upgrade --no-compile --no-warn-conflicts --target $(VENV)/stock/tokenizers1 'tokenizers>=1,<2'
 	$(BIN)/pip install --quiet --upgrade --no-compile --no-warn-conflicts --target $(VENV)/stock/transformers4 'transformers>=4.57,<5'
-	$(BIN)/pip install --quiet --upgrade --no-compile --no-warn-conflicts --target $(VENV)/stock/oldest 'transformers==4.44.*' jinja2
+	$(BIN)/pip install --quiet --upgrade --no-compile --no-warn-conflicts --target $(VENV)/stock/oldest 'transformers==4.44.*; python_version < "3.13"' jinja2
 	touch $@
 
 # What the tests would otherwise skip. It needs npm and micromamba, and takes about 2 GB.

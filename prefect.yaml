@@ -30,8 +30,7 @@ deployments:
     work_pool: *pool
     concurrency_limit: 1
     schedules:
-      - slug: sundays-at-3-am
-        cron: 0 3 * * 0
+      - cron: 0 3 * * 0
         timezone: Africa/Addis_Ababa
 
   - name: manual

@@ -22,4 +22,5 @@ sentence_transformers = _needs("sentence-transformers", importlib.util.find_spec
 megatron = _needs("PyTorch and Megatron", (STOCK / "megatron").exists())
 node = _needs("Node", (STOCK / "js").exists())
 llama_cpp = _needs("llama.cpp", (STOCK / "llama").exists())
-older_libraries = _needs("the network, for other versions of the stock libraries", (STOCK / "oldest").exists())
+other_versions = _needs("the network, for other versions of the stock libraries", (STOCK / "transformers4").exists())
+oldest_versions = _needs("the network and Python 3.12 or older", (STOCK / "oldest/transformers").exists())

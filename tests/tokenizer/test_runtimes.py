@@ -51,10 +51,10 @@ def expected(saved):
     [
         ("tokenizers", "0.23.", None),
         ("transformers", "5.", None),
-        pytest.param("tokenizers", "0.19.", "oldest", marks=needs.older_libraries),
-        pytest.param("tokenizers", "1.", "tokenizers1", marks=needs.older_libraries),
-        pytest.param("transformers", "4.44.", "oldest", marks=needs.older_libraries),
-        pytest.param("transformers", "4.", "transformers4", marks=needs.older_libraries),
+        pytest.param("tokenizers", "0.19.", "oldest", marks=needs.oldest_versions),
+        pytest.param("tokenizers", "1.", "tokenizers1", marks=needs.other_versions),
+        pytest.param("transformers", "4.44.", "oldest", marks=needs.oldest_versions),
+        pytest.param("transformers", "4.", "transformers4", marks=needs.other_versions),
     ],
 )
 def test_stock_libraries(saved, expected, library, version, stock_folder):

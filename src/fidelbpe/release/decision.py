@@ -146,7 +146,7 @@ def _refusal_in_words(decision: Refused) -> Refusal:
     if gates.WITHOUT_REGRESSION in overrides:
         mends += [change.mend for change in decision.changes if change.mend]
     return Refusal(
-        reasons=[f"The gate found that {failure}." for failure in decision.report.failures],
+        reasons=decision.report.failures,
         version=decision.served,
         changes=[change.what for change in decision.changes],
         mends=mends,

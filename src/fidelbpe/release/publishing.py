@@ -244,7 +244,7 @@ def _explain_refusal(refused: Publication) -> list[str]:
     refusal = wording.refusal
     assert refusal, "the decision is a refusal"
     lines = [wording.headline.removesuffix(".") + ":"]
-    lines += [f"  - {failure}" for failure in refused.metrics.gate_failures]
+    lines += [f"  - {failure}" for failure in refusal.reasons]
     if refusal.changes:
         lines.append(f"What changed since {refusal.version}:")
         lines += [f"  - {change}" for change in refusal.changes]

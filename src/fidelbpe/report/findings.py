@@ -20,7 +20,7 @@ _MEANINGS = {
 
 @dataclass(frozen=True)
 class Refusal:
-    """Why a candidate was refused, and what can be done about it. All but `overrides` are whole sentences."""
+    """Why a candidate was refused, and what can be done about it."""
 
     reasons: list[str]
     version: str | None  # Of the release that is being served, if there is one.

@@ -41,7 +41,8 @@ _WEEKLY = _Deployment(
     flow=train_tokenizer,
     name="weekly",
     description="Retrain on a schedule, at first on Sundays at 03:00, Addis Ababa time.",
-    schedules=[Cron("0 3 * * 0", timezone="Africa/Addis_Ababa", slug="sundays-at-3-am")],
+    # It has no slug, since the UI would show that in place of the time.
+    schedules=[Cron("0 3 * * 0", timezone="Africa/Addis_Ababa")],
     concurrency_limit=1,
 )
 _DEPLOYMENTS = [

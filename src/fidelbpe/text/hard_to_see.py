@@ -34,8 +34,9 @@ def with_invisible_named(text: str) -> str:
 
 
 def change_in_words(old: str, new: str) -> str:
-    """Such as "no-break space (U+00A0) becomes space (U+0020)". Empty for a change too long to spell out."""
-    if not old or max(len(old), len(new)) > _MOST_NAMED_IN_A_CHANGE:
+    """Such as "no-break space (U+00A0) becomes space (U+0020)". Empty if that is plain to see, or too long."""
+    is_plain_to_see = (old + new).isascii() and (old + new).isprintable()
+    if not old or is_plain_to_see or max(len(old), len(new)) > _MOST_NAMED_IN_A_CHANGE:
         return ""
     return f"{_spelled_out(old)} becomes {_spelled_out(new) or 'nothing'}"
 
