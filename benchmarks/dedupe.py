@@ -29,13 +29,20 @@ def planted_copies(texts: Sequence[str], count: int, work: Path) -> list[tuple[f
     chance = random.Random(0)
     originals = chance.sample([text for text in texts if text.count(" ") > 40], count)
     spare_words = " ".join(originals).split()
-    copies = [edited(text, chance.choice((0.05, 0.6)) * chance.random(), spare_words, chance) for text in originals]
+    copies = []
+    for text in originals:
+        most_edited = chance.choice((0.05, 0.6))  # Half are light edits, and half heavy.
+        copies.append(edited(text, most_edited * chance.random(), spare_words, chance))
     pl.DataFrame({"text": [*texts, *copies]}).write_parquet(work / "planted.parquet")
     options = ("--out", work / "planted", "--output", work / "kept.parquet")
     harness.run(*harness.FIDELBPE, "prepare", "--data", work / "planted.parquet", *options)
-    kept = set(pl.read_parquet(work / "kept.parquet")["id"].str.split(":").list.last().cast(int))
-    pairs = enumerate(zip(originals, copies, strict=True), len(texts) + 1)
-    return [(jaccard(original, copy), row not in kept) for row, (original, copy) in pairs if copy != original]
+    kept_ids = pl.read_parquet(work / "kept.parquet")["id"]
+    kept_rows = set(kept_ids.str.split(":").list.last().cast(int))
+    results = []
+    for row, (original, copy) in enumerate(zip(originals, copies, strict=True), start=len(texts) + 1):
+        if copy != original:
+            results.append((jaccard(original, copy), row not in kept_rows))
+    return results
 
 
 def main() -> None:
@@ -47,7 +54,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         harness.raw_documents(args.corpus, work, "dedupe")  # Fills the cache of compiled code.
-        documents, cores = harness.raw_documents(args.corpus, work, "ingest").select("id", "text"), os.cpu_count() or 1
+        documents = harness.raw_documents(args.corpus, work, "ingest").select("id", "text")
+        cores = os.cpu_count() or 1
         (work / "parts").mkdir()
         for part in range(cores):
             documents.gather_every(cores, part).write_ndjson(work / f"parts/{part}.jsonl")

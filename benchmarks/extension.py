@@ -15,8 +15,11 @@ def main() -> None:
     parser.add_argument("--slice-mb", type=float, default=50)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        work, base = Path(folder), fidelbpe.load(args.base)
-        base_file, theirs, ours = work / "base.json", work / "theirs.json", work / "releases/ours"
+        work = Path(folder)
+        base = fidelbpe.load(args.base)
+        base_file = work / "base.json"
+        theirs = work / "theirs.json"
+        ours = work / "releases/ours"
         base_file.write_bytes(base.backend.data)
         documents = harness.raw_documents(args.corpus, work, "dedupe")
         held_out = harness.lines_of(documents.filter(split="heldout")["text"])
@@ -31,7 +34,7 @@ def main() -> None:
             ),
             "fidelbpe": harness.run(*extend, "--add", args.add, "--out", work),
         }
-        tokens = [sum(map(len, fidelbpe.load(model).encode_batch(held_out))) for model in (theirs, ours)]
+        tokens = [harness.token_count(model, held_out) for model in (theirs, ours)]
     rows = [
         (
             name,

@@ -67,16 +67,19 @@ def trials(options: Sequence[str], kills: int, seed: int, work: Path) -> Iterato
     def tokenizer(outcome: dict) -> bytes:
         return Path(outcome["release"], "tokenizer.json").read_bytes()
 
-    chance, undisturbed = random.Random(seed), finish(command(work / "undisturbed"))
+    chance = random.Random(seed)
+    undisturbed = finish(command(work / "undisturbed"))
     order = chance.sample(list(STAGES), len(STAGES))
     for number in range(kills):
-        stage, reach = order[number % len(order)], 1.0
+        stage = order[number % len(order)]
+        reach = 1.0
         while True:
             store = Path(tempfile.mkdtemp(dir=work))
             if kill(command(store), STAGES[stage], chance.random() * reach * undisturbed["stages"][stage]["seconds"]):
                 break
             reach /= 2  # The run ended first.
-        problems, before = list(partial_releases(store)), finished_tasks(store)
+        problems = list(partial_releases(store))
+        before = finished_tasks(store)
         if tokenizer(finish(command(store))) != tokenizer(undisturbed):
             problems.append("the tokenizer differs")
         after = finished_tasks(store)
@@ -91,7 +94,8 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
     args, options = parser.parse_known_args()
-    aimed, failures = Counter[str](), 0
+    aimed = Counter[str]()
+    failures = 0
     with tempfile.TemporaryDirectory() as work:
         for stage, problems in trials(options, args.kills, args.seed, Path(work)):
             aimed[stage] += 1

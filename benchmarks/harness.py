@@ -13,6 +13,8 @@ from pathlib import Path
 
 import polars as pl
 
+import fidelbpe
+
 Command = Sequence[object]
 FIDELBPE = (sys.executable, "-m", "fidelbpe")
 PEERS = Path(__file__).with_name("peers.py")
@@ -90,6 +92,10 @@ def write_lines(path: Path, texts: Iterable[str]) -> Path:
 
 def lines_of(texts: Iterable[str]) -> list[str]:
     return [line for text in texts for line in text.split("\n") if line]
+
+
+def token_count(model: Path | str, lines: Sequence[str]) -> int:
+    return sum(len(ids) for ids in fidelbpe.load(model).encode_batch(lines))
 
 
 def slice_of(documents: pl.DataFrame, megabytes: float) -> pl.DataFrame:

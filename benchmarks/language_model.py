@@ -1,5 +1,6 @@
 """Trains the same small model on each tokenizer for the same number of steps, and gives its bits per byte."""
 
+import argparse
 import hashlib
 import json
 import multiprocessing
@@ -135,7 +136,7 @@ def texts_of(
 
 
 def main() -> None:
-    parser = harness.parser(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus")
     parser.add_argument("tokenizers", nargs="+", help="recipes, such as phrase,switch=0.9, or tokenizers to load")
     parser.add_argument("--raw", nargs="*", type=Path, default=[], help="files of lines, each in a folder of its own")

@@ -67,7 +67,10 @@ def datatrove(folder: str, language: str, work: str) -> None:
     from datatrove.pipeline.readers import JsonlReader
     from datatrove.pipeline.writers import JsonlWriter
 
-    cores, signatures, pairs, copies = os.cpu_count(), f"{work}/signatures", f"{work}/pairs", f"{work}/copies"
+    cores = os.cpu_count()
+    signatures = f"{work}/signatures"
+    pairs = f"{work}/pairs"
+    copies = f"{work}/copies"
     stages = [
         ([JsonlReader(folder), minhash.MinhashDedupSignature(signatures, language=language)], cores),
         ([minhash.MinhashDedupBuckets(signatures, pairs)], minhash.MinhashConfig().num_buckets),

@@ -1,5 +1,6 @@
 """How the cost of `fidelbpe prepare --until ingest` grows with a file of each format, and with many small files."""
 
+import argparse
 import html
 import io
 import itertools
@@ -130,7 +131,7 @@ def cpu_seconds(data: Path, work: Path, *, until: str) -> float:
 
 
 def main() -> None:
-    parser = harness.parser(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus")
     parser.add_argument("--lines", type=int, default=10_000, help="in the smaller file")
     args = parser.parse_args()

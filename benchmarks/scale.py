@@ -13,7 +13,8 @@ from benchmarks import harness
 from fidelbpe.text import geez
 
 _LETTERS = np.array([letter for letter in geez.MAIN_BLOCK if letter.isalpha()])
-_WORDS_PER_LINE, _LINES_PER_BATCH = 50, 20_000
+_WORDS_PER_LINE = 50
+_LINES_PER_BATCH = 20_000
 _STEMS = 4096
 
 
@@ -28,6 +29,7 @@ def generate(path: Path, megabytes: float) -> int:
     with path.open("wb") as file:
         while file.tell() < megabytes * 1e6:
             ranks = chance.zipf(1.17, _WORDS_PER_LINE * _LINES_PER_BATCH) % _STEMS**3
+            # A word spells its rank in base _STEMS, with a stem for each digit.
             places = [(stems.gather(ranks // _STEMS**place % _STEMS), ranks >= _STEMS**place) for place in range(3)]
             words = pl.select(
                 pl.concat_str([pl.when(pl.Series(used)).then(stem) for stem, used in places], ignore_nulls=True)
@@ -44,10 +46,13 @@ def main() -> None:
     sizes = parser.parse_args().megabytes
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        text, model = work / "text.txt", work / "model"
+        text = work / "text.txt"
+        model = work / "model"
         harness.write_lines(text, ["".join(np.random.default_rng(0).choice(_LETTERS, 1_000_000))])
         for recipe in ("gpt2", "word", "phrase"):
-            cost = [harness.run(*harness.train_command(text, 32_000, recipe, model)) for _ in range(2)][-1]
+            command = harness.train_command(text, 32_000, recipe, model)
+            harness.run(*command)  # Fills the cache of compiled code.
+            cost = harness.run(*command)
             print(f"One word of a million letters, {recipe}: {cost.seconds:.1f} s, {cost.megabytes:,.0f} MB")
         costs: dict[str, list[harness.Cost]] = {"word": [], "phrase": [], "pipeline": []}
         for size in sizes:
@@ -55,7 +60,8 @@ def main() -> None:
             print(f"{text.stat().st_size / 1e6:,.0f} MB has {words:,} distinct words", flush=True)
             for recipe in ("word", "phrase"):
                 costs[recipe].append(harness.run(*harness.train_command(text, 32_000, recipe, model)))
-            store, outcome = work / f"store{size}", work / "outcome.json"
+            store = work / f"store{size}"
+            outcome = work / "outcome.json"
             pipeline = (*harness.FIDELBPE, "train", "--data", text, "--out", store, "--no-server", "--json")
             costs["pipeline"].append(harness.run("sh", "-c", '"$@" > "$0"', outcome, *pipeline))
             stages = json.loads(outcome.read_text("utf-8"))["stages"]

@@ -21,7 +21,8 @@ def main() -> None:
     corpus = parser.parse_args().corpus
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        model, text = work / "model", work / "text.parquet"
+        model = work / "model"
+        text = work / "text.parquet"
         harness.run(*harness.FIDELBPE, "export", "amharic", model)
         harness.run(*harness.FIDELBPE, "prepare", "--data", corpus, "--out", work / "prepared", "--output", text)
         tokenize = (*harness.FIDELBPE, "tokenize", model, "--no-server", "--data")

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import tiktoken
 
-import fidelbpe
 from benchmarks import harness
 from benchmarks.harness import Command
 
@@ -29,7 +28,7 @@ _PIPELINES = {
 
 def count_tokens(model: Path, lines: Sequence[str]) -> int:
     if model.suffix != ".ranks":
-        return sum(map(len, fidelbpe.load(model).encode_batch(lines)))
+        return harness.token_count(model, lines)
     saved = json.loads(model.read_text())
     ranks = {bytes.fromhex(token): rank for token, rank in saved["ranks"].items()}
     encoding = tiktoken.Encoding("rustbpe", pat_str=saved["pattern"], mergeable_ranks=ranks, special_tokens={})
@@ -103,16 +102,11 @@ def main() -> None:
         sizes = packed.stat().st_size, packed.with_suffix(".json").stat().st_size
 
     costs = {name: harness.typical(some) for name, some in runs.items()}
-    rows = [
-        (
-            name,
-            f"{cost.seconds:.1f}",
-            *(f"{costs[peer].seconds / cost.seconds:.2f}×" for peer in (STOCK, "gigabpe")),
-            f"{cost.megabytes:,.0f}",
-            *(f"{ours / stock - 1:+.1%}" for ours, stock in zip(tokens[name], tokens[STOCK], strict=True)),
-        )
-        for name, cost in costs.items()
-    ]
+    rows = []
+    for name, cost in costs.items():
+        speeds = [f"{costs[peer].seconds / cost.seconds:.2f}×" for peer in (STOCK, "gigabpe")]
+        changes = [f"{ours / stock - 1:+.1%}" for ours, stock in zip(tokens[name], tokens[STOCK], strict=True)]
+        rows.append((name, f"{cost.seconds:.1f}", *speeds, f"{cost.megabytes:,.0f}", *changes))
     header = ("Trainer", "Seconds", f"Speed vs {STOCK}", "Speed vs gigabpe", "Peak MB")
     harness.show((*header, *(f"{name} tokens" for name in texts)), rows)
     print(f"tokenizer.fbpe: {sizes[0] / 1e3:.1f} KB, {1 - sizes[0] / sizes[1]:.1%} smaller than tokenizer.json.")

@@ -39,12 +39,15 @@ def main() -> None:
     documents = pl.read_parquet(args.corpus, columns=[args.column]).rename({args.column: "text"}).drop_nulls()
     # Every hundredth document is kept from all the runs, to count tokens on.
     is_test = pl.int_range(pl.len()) % 100 == 0
-    test, documents = harness.lines_of(documents.filter(is_test)["text"]), documents.filter(~is_test)
+    test = harness.lines_of(documents.filter(is_test)["text"])
+    documents = documents.filter(~is_test)
     # The first week has half of the corpus, and each later one a fourteenth more.
     ends = [len(documents) * (_WEEKS - 1 + week) // (2 * _WEEKS - 2) for week in range(_WEEKS)]
-    rows, before = [], []
+    rows = []
+    before = []
     with tempfile.TemporaryDirectory() as folder:
-        data, store = Path(folder, "data"), Path(folder, "store")
+        data = Path(folder, "data")
+        store = Path(folder, "store")
         data.mkdir()
         for week, (start, end) in enumerate(zip([0, *ends], ends, strict=False), 1):
             documents[start:end].write_parquet(data / f"{week}.parquet")
@@ -54,7 +57,8 @@ def main() -> None:
                 raise SystemExit(f"Week {week} changed an id.")
             before = grown.backend.vocabulary
             afresh = train("--data", data, "--out", store, "--name", f"afresh{week}", "--vocab-size", grown.vocab_size)
-            ours, theirs = (sum(map(len, one.encode_batch(test))) for one in (grown, fidelbpe.load(afresh["release"])))
+            ours = harness.token_count(outcome["release"], test)
+            theirs = harness.token_count(afresh["release"], test)
             result = "published" if outcome["published"] else "held"
             rows.append((str(week), result, f"{grown.vocab_size:,}", f"{ours / theirs - 1:+.2%}"))
     harness.show(("Week", "Result", "Vocabulary", "Tokens against training afresh at that size"), rows)

@@ -26,8 +26,6 @@ from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
 
 # In place of a source's number, for a batch of an evaluation file.
 EVALUATION_FILE = -1
-# A shorter evaluation line, such as a greeting, turns up in other documents by chance.
-_SHORTEST_QUOTED_LINE = 40
 _FILE_DIGITS = 8
 _MINHASH_DTYPE = "<u2"  # 16 bits, in the same byte order on every machine.
 
@@ -117,9 +115,9 @@ def _quotes_a_line(texts: pl.Series, evaluation: list[Cleaned]) -> np.ndarray:
     has_quote = np.zeros(len(texts), bool)
     if not evaluation:
         return has_quote
-    evaluation_lines = signatures.line_fingerprints(_documents(evaluation)["text"], _SHORTEST_QUOTED_LINE)
+    evaluation_lines = signatures.line_fingerprints(_documents(evaluation)["text"], duplicates.SHORTEST_QUOTED_LINE)
     evaluation_fingerprints = evaluation_lines["fingerprint"].implode()  # As one list, which `is_in` wants.
-    lines = signatures.line_fingerprints(texts, _SHORTEST_QUOTED_LINE)
+    lines = signatures.line_fingerprints(texts, duplicates.SHORTEST_QUOTED_LINE)
     quoted_lines = lines.filter(pl.col("fingerprint").is_in(evaluation_fingerprints))
     quoting_rows = quoted_lines["row"].to_numpy()
     has_quote[quoting_rows] = True

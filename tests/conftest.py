@@ -23,7 +23,7 @@ for _name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_"
     del os.environ[_name]
 # The tests start about a hundred processes, and each would compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-_NOWHERE = f"http://127.0.0.1:{free_port()}"
+_HUB_PORT = free_port()
 S3_PORT = free_port()
 os.environ |= {
     "PREFECT_HOME": f"{_HOME}/prefect",
@@ -35,7 +35,7 @@ os.environ |= {
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",  # As docs/scaling.md asks of workers.
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "HF_HOME": f"{_HOME}/hub",
-    "HF_ENDPOINT": _NOWHERE,
+    "HF_ENDPOINT": f"http://127.0.0.1:{_HUB_PORT}",
     "HF_HUB_DISABLE_XET": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "AWS_ACCESS_KEY_ID": "testing",
@@ -143,5 +143,5 @@ def hub(monkeypatch):
     from tests.release import hub_stand_in
 
     monkeypatch.setenv("HF_TOKEN", hub_stand_in.TOKEN)
-    with hub_stand_in.serving(int(os.environ["HF_ENDPOINT"].rpartition(":")[2])) as served:
+    with hub_stand_in.serving(_HUB_PORT) as served:
         yield served

@@ -23,7 +23,7 @@ MARATHI = ["आज सकाळी पाऊस पडला.", "मुले �
 
 
 def cases(name):
-    return [json.loads(line) for line in (CASES / "text" / name).read_text("utf-8").split("\n") if line]
+    return read_jsonl(CASES / "text" / name)
 
 
 def sample(lang="amh"):
@@ -32,13 +32,17 @@ def sample(lang="amh"):
 
 def prose(count, seed=0, lang="amh"):
     """Distinct lines, each of a few runs of words from the sample."""
-    chance, words = random.Random(seed), " ".join(sample(lang)).split()
+    chance = random.Random(seed)
+    words = " ".join(sample(lang)).split()
 
-    def run():
-        start = chance.randrange(len(words))
-        return words[start : start + chance.randint(1, 3)]
+    def line():
+        chosen = []
+        for _ in range(6):
+            start = chance.randrange(len(words))
+            chosen += words[start : start + chance.randint(1, 3)]
+        return " ".join(chosen)
 
-    return [" ".join(word for _ in range(6) for word in run()) for _ in range(count)]
+    return [line() for _ in range(count)]
 
 
 def unrelated_words_and(town, *, seed=0):

@@ -45,9 +45,7 @@ class TransientError(StorageError):
 
 
 class GateError(FidelError):
-    """The candidate is broken or worse than the latest release, and was not published."""
-
-    candidates: tuple[str, ...] = ()  # The folders in which the refused ones are kept.
+    """A tokenizer or a model is broken or got worse, and was not published or written."""
 
 
 def with_parameters(message: str) -> str:

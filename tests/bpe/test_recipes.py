@@ -1,6 +1,7 @@
 import itertools
 import json
 import random
+import re
 import warnings
 from collections import Counter
 
@@ -12,6 +13,8 @@ from tokenizers import Regex, pre_tokenizers
 
 import fidelbpe
 from fidelbpe.bpe.count import counts, mixing, splitting
+from fidelbpe.config.training import Train
+from fidelbpe.extension import growing
 from fidelbpe.text import bytelevel, geez, string_arrays
 from tests.support import BYTE_LEVEL, MARATHI, cases, prose, unrelated_words_and
 
@@ -195,3 +198,23 @@ def test_temperature_evens_out_sources():
     assert mixing.tempered_weights([1, 1], sizes=[100, 10_000], temperature=1) == [1, 1]
     assert mixing.tempered_weights([1, 1], sizes=[100, 10_000], temperature=2) == [10, 1]
     assert mixing.tempered_weights([1, 3], sizes=[100, 100], temperature=2) == [1, 3]
+
+
+def test_a_library_that_takes_no_weights_gets_the_whole_budget_of_lines_in_their_proportions():
+    sizes = [10**9, 10**9]
+    rates = mixing.mix([1, 10], sizes, Train(), counts.Counting(takes_lines=True)).line_rates
+    assert rates[1] == pytest.approx(10 * rates[0])
+    assert sum(rates) * 10**9 == pytest.approx(mixing.max_line_bytes(Train().memory_gb))
+
+
+def test_the_minimum_that_char_names_has_room_for_the_reserved_tokens():
+    with pytest.raises(fidelbpe.InputError, match="below the minimum") as refusal:
+        fidelbpe.train(prose(200), vocab_size=300, recipe="char", reserved_tokens=200)
+    minimum = int(re.search(r"minimum of (\d+)", str(refusal.value))[1])
+    assert fidelbpe.train(prose(200), vocab_size=minimum, recipe="char", reserved_tokens=200).vocab_size == minimum
+
+
+def test_a_tokenizer_with_the_first_releases_pattern_is_known_for_ours(trained):
+    document = json.loads(trained["word"].backend.data.replace("\u200c\u200d".encode(), rb"\\x{200C}\\x{200D}"))
+    assert document["pre_tokenizer"] != trained["word"].backend.document["pre_tokenizer"]
+    assert growing.origin_of(document).recipe == "word"

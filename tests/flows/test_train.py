@@ -145,7 +145,8 @@ def test_a_growing_run_recommends_no_size_since_it_trains_no_other(train, corpus
 
 
 def test_lifting_a_gate_leaves_the_rest_of_a_repeated_run_as_it_was(train, corpus):
-    train("--data", corpus, gates__margin=0.001)
-    repeated = repeating.config_of_run(None, {}, ["gates.regression=false"])
+    train("--data", corpus, gates__margin=0.001, gates__min_gain=0.1)
+    repeated = repeating.config_of_run(None, {}, ["gates.regression=false", "gates.min_gain=null"])
+    assert repeated.gates.min_gain is None
     assert (repeated.vocab_size, repeated.data) == (1200, (str(corpus),))
     assert (repeated.gates.regression, repeated.gates.margin) == (False, 0.001)

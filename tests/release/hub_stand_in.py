@@ -17,8 +17,12 @@ LARGE_BYTES = 50_000
 
 class Hub:
     def __init__(self):
-        self.private, self.files, self.commits, self.tags = None, {}, [], {}
-        self.snapshots, self.large_files = {}, {}
+        self.private = None
+        self.files = {}
+        self.commits = []
+        self.tags = {}
+        self.snapshots = {}
+        self.large_files = {}
         self.faults = []  # (part of a path, status), each answered once; or with a body and headers too
         self.url = None
 
@@ -29,7 +33,8 @@ class Hub:
 
 
 def application(hub):
-    app, api = Flask(__name__), f"/api/models/{REPO}"
+    app = Flask(__name__)
+    api = f"/api/models/{REPO}"
 
     @app.before_request
     def refuse():
@@ -108,7 +113,8 @@ def application(hub):
 
     @app.get(f"/{REPO}/resolve/<revision>/<path:name>")
     def download(revision, name):
-        headers, files = {"X-Repo-Commit": hub.tags.get(revision) or hub.commits[-1]}, files_at(revision)
+        headers = {"X-Repo-Commit": hub.tags.get(revision) or hub.commits[-1]}
+        files = files_at(revision)
         if name not in files:
             return "", 404, headers | {"X-Error-Code": "EntryNotFound"}
         return files[name], headers | {"ETag": f'"{hashlib.sha1(files[name]).hexdigest()}"'}

@@ -82,3 +82,10 @@ def test_gc_frees_only_what_no_kept_release_needs(cli, train, corpus):
     assert len(before - checkpoints()) == 6
     assert redone(train("--data", corpus, vocab_size=1300)) == []
     assert len(json.loads(cli("releases", "--json").out)["releases"]) == 2
+
+
+def test_gc_frees_the_checkpoints_of_every_task(cli, corpus):
+    cli("prepare", "--data", corpus, "--set", "dedupe.lines=true", "--output", "clean.jsonl")
+    assert any(Path("artifacts/checkpoints").glob("dedupe_lines-*"))
+    cli("gc", "--keep-last", 0)
+    assert list(Path("artifacts/checkpoints").glob("*/*")) == []

@@ -22,8 +22,6 @@ from fidelbpe.storage.versioned import Json
 from fidelbpe.text import bytelevel
 from fidelbpe.tokenizer.backends import Backend, JsonBackend
 
-_BYTE_TOKENS = bytelevel.spell(bytes(range(256)))
-_CONTINUATION_BYTES = range(0x80, 0xC0)
 _BYTES_PER_BATCH = 2_000_000
 _UNKNOWN_MARKER = "<no token>"
 
@@ -54,7 +52,7 @@ def count_unknown(backend: Backend, texts: pl.Series, ids: np.ndarray) -> int:
         return int(np.count_nonzero(ids == backend.unknown_id))
     if not isinstance(backend, JsonBackend):
         return 0
-    if backend.is_byte_level and all(backend.id_of(token) is not None for token in _BYTE_TOKENS):
+    if backend.is_byte_level and all(backend.id_of(token) is not None for token in bytelevel.BYTE_TOKENS):
         return 0
 
     # A BPE with no unknown token drops such text without a trace, so a copy that has one does the counting.
@@ -65,6 +63,14 @@ def count_unknown(backend: Backend, texts: pl.Series, ids: np.ndarray) -> int:
     marking = JsonBackend(tokenizers.Tokenizer.from_str(json.dumps(marking_document)))
     marked_ids, _ = _encode_in_batches(marking, texts)
     return int(np.count_nonzero(marked_ids == marker_id))
+
+
+def merges_of(document: Json) -> list[Merge]:
+    ids = document["model"]["vocab"]
+    merges = []
+    for left, right in document["model"]["merges"]:
+        merges.append((ids[left], ids[right], ids[left + right]))
+    return merges
 
 
 def merges_within_words(merges: list[Merge], tokens: list[bytes]) -> int:
@@ -81,7 +87,7 @@ def merges_within_words(merges: list[Merge], tokens: list[bytes]) -> int:
 def _merges_within_characters(merges: list[Merge], tokens: list[bytes]) -> int:
     """How many merges come before the first that may join two characters."""
     for rank, (_, right_id, _) in enumerate(merges):
-        if tokens[right_id][0] not in _CONTINUATION_BYTES:
+        if tokens[right_id][0] not in bytelevel.CONTINUATION_BYTES:
             return rank
     return len(merges)
 
@@ -90,12 +96,11 @@ class _Merges:
     """A tokenizer's merges, in three runs: within characters, within words, and those that come later."""
 
     def __init__(self, backend: JsonBackend) -> None:
-        model = backend.document["model"]
-        id_of = model["vocab"]
-        merges = [(id_of[left], id_of[right], id_of[left + right]) for left, right in model["merges"]]
+        id_of = backend.document["model"]["vocab"]
+        merges = merges_of(backend.document)
         end_of_words = merges_within_words(merges, backend.vocabulary)
         end_of_characters = _merges_within_characters(merges[:end_of_words], backend.vocabulary)
-        self._id_of_byte = np.array([id_of[token] for token in _BYTE_TOKENS], np.int32)
+        self._id_of_byte = np.array([id_of[token] for token in bytelevel.BYTE_TOKENS], np.int32)
         self._within_characters = merges[:end_of_characters]
         self.within_words = merges[end_of_characters:end_of_words]
         self.later = merges[end_of_words:]
@@ -140,7 +145,7 @@ def _only_merges(backend: JsonBackend, *, within: str) -> bool:
     if model["type"] != "BPE":
         return False
     skips_merges = model["dropout"] or model["ignore_merges"]
-    has_every_byte = all(token in model["vocab"] for token in _BYTE_TOKENS)
+    has_every_byte = all(token in model["vocab"] for token in bytelevel.BYTE_TOKENS)
     return has_every_byte and not skips_merges
 
 

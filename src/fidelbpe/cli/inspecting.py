@@ -11,9 +11,9 @@ from fidelbpe.evaluation import doubts
 from fidelbpe.text import bytelevel
 from fidelbpe.text.markdown import Table
 from fidelbpe.tokenizer import Tokenizer
+from fidelbpe.tokenizer.backends import SPACE_MARK
 
 _RAW_SPACE = "Ġ"
-_SENTENCEPIECE_MARK = "▁"
 _SENTENCEPIECE_HINT = "SentencePiece writes a space as ▁"
 _WORDPIECE_MARK = "##"
 _WORDPIECE_HINT = "WordPiece starts the rest of a word with ##"
@@ -68,12 +68,11 @@ def _overview(tokenizer: Tokenizer, name: str) -> Table:
 def _learned_tokens(tokenizer: Tokenizer) -> list[bytes]:
     """The ordinary tokens of two or more characters, in the order of their ids."""
     backend = tokenizer.backend
-    special_ids = set(backend.specials.values())
     learned = []
     for token_id in range(backend.size):
         token = backend.token(token_id)
         characters = token.decode(errors="ignore").strip()
-        if token_id not in special_ids and len(characters) > 1:
+        if token_id not in backend.special_ids and len(characters) > 1:
             learned.append(token)
     return learned
 
@@ -99,7 +98,7 @@ def _tokens_table(tokenizer: Tokenizer, text: str, *, follows_raw_token: bool) -
 
 def _looks_raw(text: str) -> bool:
     """Whether it starts as raw tokens do, or spells out the bytes of other characters."""
-    if text.startswith((_RAW_SPACE, _SENTENCEPIECE_MARK, _WORDPIECE_MARK)):
+    if text.startswith((_RAW_SPACE, SPACE_MARK, _WORDPIECE_MARK)):
         return True
     spelled_bytes = bytelevel.unspell(text)
     if spelled_bytes is None:
@@ -129,7 +128,7 @@ def _explain_stray_letters(raw_token: str) -> str:
     stray = stray_letters[0]
     sentences = [f"{raw_token} is not a byte-level token: {stray!r} (U+{ord(stray):04X}) stands for no byte."]
 
-    if _SENTENCEPIECE_MARK in raw_token:
+    if SPACE_MARK in raw_token:
         sentences.append(f"{_SENTENCEPIECE_HINT}.")
     elif _WORDPIECE_MARK in raw_token:
         sentences.append(f"{_WORDPIECE_HINT}.")

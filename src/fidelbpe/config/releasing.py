@@ -15,7 +15,10 @@ _MULTIPLIERS = {"K": 10**3, "M": 10**6, "B": 10**9}
 def _as_count(value: Any) -> Any:
     """Spells out "300M" or "1.5B"."""
     shortened = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMB])", str(value).strip().upper())
-    return round(float(shortened[1]) * _MULTIPLIERS[shortened[2]]) if shortened else value
+    if not shortened:
+        return value
+    number, suffix = shortened.groups()
+    return round(float(number) * _MULTIPLIERS[suffix])
 
 
 _ParameterCount = Annotated[int, Field(ge=10**5, le=10**13), BeforeValidator(_as_count)]

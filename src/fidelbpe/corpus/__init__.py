@@ -1,1 +1,1 @@
-"""Readers, normalization, duplicates and sampling."""
+"""Finding, reading, cleaning and deduplicating a corpus, and writing it as text or token ids."""

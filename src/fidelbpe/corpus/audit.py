@@ -157,7 +157,9 @@ def main_language(source: SourceResults) -> str | None:
     documents = _add_up(result.languages for result in source.cleaned)
     known = {lang: count for lang, count in documents.items() if lang != language_codes.UNKNOWN}
     for lang, count in known.items():
-        if count >= _NEARLY_ALL * sum(known.values()) and count > sum(documents.values()) / 2:
+        is_nearly_all_known = count >= _NEARLY_ALL * sum(known.values())
+        is_most_of_source = count > sum(documents.values()) / 2
+        if is_nearly_all_known and is_most_of_source:
             return lang
     return None
 

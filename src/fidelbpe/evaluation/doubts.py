@@ -11,7 +11,7 @@ _EXAMPLES = 5
 
 def ids_by_kind(backend: Backend) -> dict[str, list[int]]:
     """The ids of the doubtful tokens, by the kind of doubt."""
-    exempt = set(backend.specials.values())
+    exempt = set(backend.special_ids)
     # In an extension that has just been made, the base's tokens have no count, and only the new ones are judged.
     for token_id, count in enumerate(backend.counts or ()):
         if count is None:

@@ -210,7 +210,7 @@ def _figures(tokenizer: Tokenizer, view: _Encoding, bits: np.ndarray | None) -> 
 
 
 def _failure(text: str, decoded: str) -> RoundTripFailure:
-    """A line and what it decoded to, cut to where they first differ. A release quotes them, so contacts are masked."""
+    """A line and what it decoded to, cut to where they first differ. A report quotes them, so contacts are masked."""
     text, decoded = contacts.masked(pl.Series([text, decoded]))
     first_difference = len(os.path.commonprefix([text, decoded]))
     start = max(first_difference - _FAILURE_CONTEXT, 0)

@@ -73,9 +73,8 @@ def of(backend: Backend, text: CountedText, *, first_new_id: int) -> list[int | 
 
 def rare_ids(backend: Backend) -> list[int]:
     """The tokens that a model would hardly meet. Special ones are not in the text to begin with."""
-    special_ids = set(backend.specials.values())
     rare = []
     for token_id, count in enumerate(backend.counts or ()):
-        if count is not None and count < RARE_BELOW and token_id not in special_ids:
+        if count is not None and count < RARE_BELOW and token_id not in backend.special_ids:
             rare.append(token_id)
     return rare

@@ -1,1 +1,1 @@
-"""Appending tokens to a tokenizer, other people's or ours."""
+"""Changing a tokenizer that exists, other people's or ours: appending tokens, or trimming it."""

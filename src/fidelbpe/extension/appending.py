@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 import polars as pl
 from tokenizers import Tokenizer
 
-from fidelbpe.bpe.learn.sequences import Merge
 from fidelbpe.bpe.learn.vocabulary import NOT_ALLOWED, Vocabulary
 from fidelbpe.bpe.training import Trained, Training
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text import bytelevel, unicode_scripts
+from fidelbpe.text.bytelevel import CONTINUATION_BYTES
 
 ANY_SCRIPT = "any"
-CONTINUATION_BYTES = range(0x80, 0xC0)  # In UTF-8, these follow the first byte of a character.
 _MAX_CHARACTER_BYTES = 4
 _UNASSIGNED = r"\p{Cn}"
 
@@ -28,14 +27,6 @@ def ids_of(document: Json) -> dict[str, int]:
     for added in document["added_tokens"]:
         ids[added["content"]] = added["id"]
     return ids
-
-
-def merges_of(document: Json) -> list[Merge]:
-    ids = document["model"]["vocab"]
-    merges = []
-    for left, right in document["model"]["merges"]:
-        merges.append((ids[left], ids[right], ids[left + right]))
-    return merges
 
 
 def tokens_by_id(ids: dict[str, int], *, as_bytes: Callable[[str], bytes | None]) -> list[bytes]:

@@ -10,6 +10,7 @@ from fidelbpe.storage.versioned import Json
 from fidelbpe.tokenizer import loading
 from fidelbpe.tokenizer.backends import JSON_FILE
 
+ADDED_TOKENS = "added_tokens.json"
 MODEL_CONFIG = "config.json"
 TEMPLATE_FOLDER = "additional_chat_templates"
 SENTENCEPIECE_FILES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "sentencepiece.model")
@@ -17,7 +18,7 @@ SENTENCEPIECE_FILES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.mod
 CARRIED_OVER = (
     loading.CONFIG_FILE,
     "special_tokens_map.json",
-    "added_tokens.json",
+    ADDED_TOKENS,
     "chat_template.jinja",
     "chat_template.json",
     "normalizer.json",

@@ -144,7 +144,7 @@ def _declared_tokens(shipped: Mapping[str, bytes], config: Json, document: Json)
     declared = []
     for token_id, token in config.get("added_tokens_decoder", {}).items():
         declared.append(token | {"id": int(token_id)})
-    for content, token_id in _read_json(shipped, "added_tokens.json").items():
+    for content, token_id in _read_json(shipped, base_files.ADDED_TOKENS).items():
         declared.append({"content": content, "id": token_id})
 
     ids = appending.ids_of(document)

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 from tokenizers import Tokenizer
 
+from fidelbpe.bpe import encoder
 from fidelbpe.bpe.learn import characters
 from fidelbpe.bpe.learn.sequences import Sequences
 from fidelbpe.bpe.training import Trained, Training
@@ -22,9 +23,9 @@ from fidelbpe.errors import InputError
 from fidelbpe.extension import appending, growing
 from fidelbpe.extension.appending import ANY_SCRIPT, ExtendedVocabulary
 from fidelbpe.storage.versioned import Json
-from fidelbpe.text import bytelevel, geez, string_arrays, unicode_scripts
+from fidelbpe.text import bytelevel, geez, unicode_scripts
+from fidelbpe.tokenizer.backends import SPACE_MARK
 
-_WORD_START = "▁"
 # A guess at how far merging will shrink the corpus. It affects only the learner's speed.
 _BYTES_PER_TOKEN = 9
 # Unigram picks a token only if it scores more than any split of it, so a new token's score leads by this much.
@@ -124,7 +125,7 @@ def _encoded_by_base(words: pl.DataFrame, ids: dict[str, int], document: Json) -
     """The words after all of the base's merges, which is where new merges take over."""
     character_ids = {token: token_id for token, token_id in ids.items() if len(token) == 1}
     unmerged = characters.as_ids(words, character_ids)
-    return unmerged.merged(appending.merges_of(document))
+    return unmerged.merged(encoder.merges_of(document))
 
 
 def _extend_unigram(document: Json, script: str, training: Training) -> Trained:
@@ -190,15 +191,15 @@ def _extend_wordpiece(document: Json, script: str, training: Training) -> Traine
 
     def as_wordpiece(token: str) -> str:
         """BPE learns with a mark on the start of a word, and WordPiece marks the rest: "▁a", "b" are "a", "##b"."""
-        if token.startswith(_WORD_START):
-            return token.removeprefix(_WORD_START)
+        if token.startswith(SPACE_MARK):
+            return token.removeprefix(SPACE_MARK)
         return continuation + token
 
     def is_new(token: str) -> bool:
-        letters = token.removeprefix(_WORD_START)
+        letters = token.removeprefix(SPACE_MARK)
         return len(letters) > 1 and as_wordpiece(token) not in ids
 
-    with_start_mark = _WORD_START + pl.col("piece")
+    with_start_mark = SPACE_MARK + pl.col("piece")
     words = training.words().with_columns(piece=with_start_mark)
     alphabet = _alphabet_of(words, script)
     # One unknown letter makes its whole word unknown, so each is added both as a start and as a continuation.
@@ -221,7 +222,7 @@ def _extend_wordpiece(document: Json, script: str, training: Training) -> Traine
 def _unknown_punctuation(words: pl.DataFrame, *, known: Container[str]) -> list[str]:
     """The corpus's punctuation marks that are not among the known tokens."""
     # BERT's splitting rule makes a word of each mark: "▁«" → "«", and any other word → null.
-    mark_of_each_word = words["piece"].str.extract(rf"^{_WORD_START}(\p{{P}})$")
+    mark_of_each_word = words["piece"].str.extract(rf"^{SPACE_MARK}(\p{{P}})$")
     marks = mark_of_each_word.drop_nulls().sort()
     return [mark for mark in marks if mark not in known]
 
@@ -237,7 +238,7 @@ class _Alphabet(NamedTuple):
 
 def _alphabet_of(words: pl.DataFrame, script: str) -> _Alphabet:
     corpus_characters = _characters_by_frequency(words)
-    letter_pattern = rf"[^\s{_WORD_START}]" if script == ANY_SCRIPT else unicode_scripts.pattern(script)
+    letter_pattern = rf"[^\s{SPACE_MARK}]" if script == ANY_SCRIPT else unicode_scripts.pattern(script)
     is_letter = corpus_characters.str.contains(letter_pattern)
     seen = corpus_characters.filter(is_letter).to_list()
 
@@ -250,11 +251,7 @@ def _alphabet_of(words: pl.DataFrame, script: str) -> _Alphabet:
 
 def _characters_by_frequency(words: pl.DataFrame) -> pl.Series:
     """The distinct characters of the words, the most frequent first."""
-    code_points, offsets = string_arrays.code_points(words["piece"])
-    word_lengths = np.diff(offsets)
-    # Each character of a word counts as often as the word occurs.
-    weights = np.repeat(words["count"].to_numpy(), word_lengths)
-    frequency_of_code_point = np.bincount(code_points, weights=weights)
+    frequency_of_code_point = characters.frequencies(words)
     most_frequent_first = np.argsort(-frequency_of_code_point, kind="stable")
     distinct_count = np.count_nonzero(frequency_of_code_point)
     characters_in_order = [chr(code_point) for code_point in most_frequent_first[:distinct_count]]
@@ -302,7 +299,7 @@ def _learn_afresh(
     is_new: Callable[[str], bool],
 ) -> dict[str, int]:
     """Learn BPE over the alphabet until `add` of its merges are new. Return how often each of its tokens occurs."""
-    symbols = [_WORD_START, *alphabet.letters]
+    symbols = [SPACE_MARK, *alphabet.letters]
     symbol_ids = {symbol: symbol_id for symbol_id, symbol in enumerate(symbols)}
     vocabulary = ExtendedVocabulary([symbol.encode() for symbol in symbol_ids], script)
     pieces = characters.as_ids(words, symbol_ids)

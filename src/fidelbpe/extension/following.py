@@ -6,7 +6,7 @@ of its special tokens is the *stand-in*.
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from tokenizers import Tokenizer, processors
@@ -91,9 +91,7 @@ def _stand_ins(
 ) -> dict[str, str]:
     """For each of the base's special tokens, the target's of that name, or else of that role, or a reserved one."""
     stand_ins = dict(fixed)
-    for token in needed:
-        if token in target.backend.specials and token not in stand_ins.values():
-            stand_ins.setdefault(token, token)
+    _add_namesakes(stand_ins, needed, target)
 
     target_roles = _roles(target)
     for role, token in _roles(base).items():
@@ -103,9 +101,7 @@ def _stand_ins(
                 stand_ins[token] = stand_in
 
     # The tokens that the model can do without come last, so that they take no stand-in that it needs.
-    for token in base.backend.specials:
-        if token in target.backend.specials and token not in stand_ins.values():
-            stand_ins.setdefault(token, token)
+    _add_namesakes(stand_ins, base.backend.specials, target)
 
     lacking = [token for token in needed if token not in stand_ins]
     free = [
@@ -119,12 +115,20 @@ def _stand_ins(
     return stand_ins | dict(zip(lacking, free, strict=False))
 
 
+def _add_namesakes(stand_ins: dict[str, str], tokens: Iterable[str], target: ShippedTokenizer) -> None:
+    """A token that the target has too stands in for itself, unless it already stands in for another."""
+    for token in tokens:
+        if token in target.backend.specials and token not in stand_ins.values():
+            stand_ins.setdefault(token, token)
+
+
 def _with_frame_of(base: ShippedTokenizer, target: JsonBackend, stand_ins: Mapping[str, str]) -> JsonBackend:
     """The target, made to put around a text what the base does, such as BOS, or CLS and SEP."""
     stock = Tokenizer.from_buffer(target.data)
     single = _frame(base.auto.backend_tokenizer.encode("a"), stand_ins)
     pair = _frame(base.auto.backend_tokenizer.encode("a", "b"), stand_ins)
-    used = [token for token in stand_ins.values() if any(part.startswith(f"{token}:") for part in single + pair)]
+    in_frames = {part.rpartition(":")[0] for part in single + pair}  # "<s>:0" → "<s>"
+    used = [token for token in stand_ins.values() if token in in_frames]
     if used or stock.num_special_tokens_to_add(is_pair=False):
         special_tokens = [(token, target.specials[token]) for token in used]
         stock.post_processor = processors.TemplateProcessing(single=single, pair=pair, special_tokens=special_tokens)

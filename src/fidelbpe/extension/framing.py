@@ -10,7 +10,7 @@ from fidelbpe.tokenizer import Tokenizer, loading
 from fidelbpe.tokenizer.backends import JsonBackend
 
 # What `AutoTokenizer` reads beside the model's own file.
-COMPANIONS = (*loading.COMPANIONS, "added_tokens.json", base_files.MODEL_CONFIG)
+COMPANIONS = (*loading.COMPANIONS, base_files.ADDED_TOKENS, base_files.MODEL_CONFIG)
 _ANY_TEXT = "a"
 
 

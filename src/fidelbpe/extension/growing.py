@@ -43,7 +43,7 @@ class Origin(NamedTuple):
 def origin_of(document: Json) -> Origin | None:
     """Recognise a `word` or `phrase` tokenizer.json by its splitting rule. Any other gives None.
 
-    One of `balanced` splits as `phrase` does. Only its release tells them apart, so `extend` takes it for that.
+    One of `balanced` splits as `phrase` does. It is taken for `phrase` here, since only its release can tell.
     """
     if document["model"]["type"] != "BPE":
         return None
@@ -100,12 +100,11 @@ class _GrowingVocabulary(CharacterVocabulary):
         ids = appending.ids_of(document)
         tokens = appending.tokens_by_id(ids, as_bytes=bytelevel.unspell)
         super().__init__(settings, tokens)
-        self.old_merges: list[Merge] = appending.merges_of(document)
+        self.old_merges: list[Merge] = encoder.merges_of(document)
         self._new_token_rule = appending.NewTokenRule(tokens, script)
         self.respells_full_stop = _respells_full_stop(self._new_token_rule.old_tokens)
 
-        byte_tokens = [bytelevel.spell(bytes([byte])) for byte in range(256)]
-        self._id_of_byte = np.array([ids[token] for token in byte_tokens], np.int32)
+        self._id_of_byte = np.array([ids[token] for token in bytelevel.BYTE_TOKENS], np.int32)
 
     def as_bytes(self, pieces: pl.DataFrame) -> Sequences:
         """The pieces as the base's ids for their bytes, before any merge."""
@@ -124,7 +123,7 @@ class _GrowingVocabulary(CharacterVocabulary):
 def _is_start_of_one_character(token: bytes) -> bool:
     if token[0] < _LOWEST_LEAD_BYTE:
         return False
-    return all(byte in appending.CONTINUATION_BYTES for byte in token[1:])
+    return all(byte in bytelevel.CONTINUATION_BYTES for byte in token[1:])
 
 
 def _respells_full_stop(tokens: set[bytes]) -> bool:

@@ -7,10 +7,9 @@ from functools import cached_property
 
 from fidelbpe.extension import appending
 from fidelbpe.text import bytelevel
-from fidelbpe.tokenizer.backends import JsonBackend
+from fidelbpe.tokenizer.backends import SPACE_MARK, JsonBackend
 
 _BYTE_PIECE = re.compile(r"<0x[0-9A-F]{2}>")
-_SPACE_MARK = "▁"
 
 
 @dataclass(frozen=True)
@@ -113,7 +112,7 @@ def _pieces_of_text(text: bytes, base: JsonBackend) -> list[int]:
         return ids
     if _continuation_mark(base):
         return _pieces_inside_a_word(text.decode(), base)
-    return _pieces_of_spelling(text.decode().replace(" ", _SPACE_MARK), base)
+    return _pieces_of_spelling(text.decode().replace(" ", SPACE_MARK), base)
 
 
 def _pieces_of_spelling(spelling: str, base: JsonBackend) -> list[int]:

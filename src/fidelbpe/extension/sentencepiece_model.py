@@ -7,12 +7,11 @@ import numpy as np
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from fidelbpe.errors import InputError, missing_extra
-from fidelbpe.tokenizer.backends import JsonBackend, SentencePieceBackend
+from fidelbpe.tokenizer.backends import SPACE_MARK, JsonBackend, SentencePieceBackend
 from fidelbpe.tokenizer.forms.form import CannotHold
 
 # SentencePiece's ModelProto. The library is an extra, so its type can't be imported here.
 Proto = Any
-_SPACE_MARK = "▁"
 
 
 def _parsed(data: bytes) -> Proto:
@@ -105,13 +104,13 @@ def _normalizer(proto: Proto) -> normalizers.Normalizer:
         steps.append(normalizers.Strip())
         steps.append(normalizers.Replace(Regex(" {2,}"), " "))
     if rules.add_dummy_prefix:
-        steps.append(normalizers.Prepend(_SPACE_MARK))
-    steps.append(normalizers.Replace(" ", _SPACE_MARK))
+        steps.append(normalizers.Prepend(SPACE_MARK))
+    steps.append(normalizers.Replace(" ", SPACE_MARK))
     return normalizers.Sequence(steps)
 
 
 def _decoder(proto: Proto) -> decoders.Decoder:
-    steps = [decoders.Replace(_SPACE_MARK, " "), decoders.ByteFallback(), decoders.Fuse()]
+    steps = [decoders.Replace(SPACE_MARK, " "), decoders.ByteFallback(), decoders.Fuse()]
     if proto.normalizer_spec.add_dummy_prefix:
         steps.append(decoders.Strip(" ", left=1, right=0))
     return decoders.Sequence(steps)

@@ -10,16 +10,15 @@ import polars as pl
 from tokenizers import Tokenizer
 
 from fidelbpe.errors import InputError
-from fidelbpe.extension import appending, mapping, model_tokenizer
+from fidelbpe.extension import appending, base_files, mapping, model_tokenizer
 from fidelbpe.extension.mapping import TokenMap
 from fidelbpe.extension.model_tokenizer import NewTokenizer, ShippedTokenizer
 from fidelbpe.storage import versioned
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text import bytelevel, unicode_scripts
-from fidelbpe.tokenizer.backends import JsonBackend
+from fidelbpe.tokenizer.backends import SPACE_MARK, JsonBackend
 from fidelbpe.tokenizer.loading import CONFIG_FILE
 
-_ADDED_TOKENS_FILE = "added_tokens.json"
 # What text in any script has beside its letters: ASCII digits and signs, and the spaces, marks and punctuation that
 # belong to no script.
 _SHARED_CHARACTERS = r"[\p{ASCII}&&\P{L}]|[\p{Inherited}\p{Common}&&[\p{P}\p{Z}\p{M}\p{Sc}]]"
@@ -73,13 +72,16 @@ def _alphabet(base: JsonBackend, scripts: Collection[str], counts: Mapping[int, 
     model = base.document["model"]
     ids = appending.ids_of(base.document)
     if appending.is_byte_level(base.document):
-        return {ids[letter] for letter in bytelevel.spell(bytes(range(256))) if letter in ids}
+        return {ids[letter] for letter in bytelevel.BYTE_TOKENS if letter in ids}
 
     unknown_id = model.get("unk_id", ids.get(model.get("unk_token")))
     alphabet = set() if unknown_id is None else {unknown_id}
-    byte_ids = {ids[piece] for piece in (f"<0x{byte:02X}>" for byte in range(256)) if piece in ids}
+    byte_pieces = [f"<0x{byte:02X}>" for byte in range(256)]
+    byte_ids = {ids[piece] for piece in byte_pieces if piece in ids}
     if model.get("byte_fallback") and byte_ids:
-        return alphabet | byte_ids | ({ids["▁"]} if "▁" in ids else set())
+        if SPACE_MARK in ids:  # Its bytes would decode as the mark itself, and not as a space.
+            alphabet.add(ids[SPACE_MARK])
+        return alphabet | byte_ids
 
     texts = {token_id: mapping.text_of(base, token_id).decode(errors="ignore") for token_id in ids.values()}
     used_characters = set("".join(texts[token_id] for token_id in counts))
@@ -88,7 +90,9 @@ def _alphabet(base: JsonBackend, scripts: Collection[str], counts: Mapping[int, 
     character = pl.col("text").str.replace(r"^ (.)", "$1")
     any_wanted = "|".join([_SHARED_CHARACTERS, *(unicode_scripts.pattern(script) for script in scripts)])
     is_wanted = character.str.contains(any_wanted) | character.is_in(list(used_characters))
-    return alphabet | set(characters.filter((character.str.len_chars() == 1) & is_wanted)["id"])
+    is_one_character = character.str.len_chars() == 1
+    wanted = characters.filter(is_one_character & is_wanted)
+    return alphabet | set(wanted["id"])
 
 
 class _PartFinder:
@@ -168,7 +172,7 @@ def _renumbered_companions(base: ShippedTokenizer, new_ids: Mapping[int, int]) -
         added = config["added_tokens_decoder"]
         config["added_tokens_decoder"] = {str(new_ids[int(old_id)]): token for old_id, token in added.items()}
         files[CONFIG_FILE] = versioned.dumps(config)
-    if _ADDED_TOKENS_FILE in files:
-        added = json.loads(files[_ADDED_TOKENS_FILE])
-        files[_ADDED_TOKENS_FILE] = versioned.dumps({token: new_ids[old_id] for token, old_id in added.items()})
+    if base_files.ADDED_TOKENS in files:
+        added = json.loads(files[base_files.ADDED_TOKENS])
+        files[base_files.ADDED_TOKENS] = versioned.dumps({token: new_ids[old_id] for token, old_id in added.items()})
     return files

@@ -90,11 +90,10 @@ def _in_full(model: str, files: Mapping[str, bytes]) -> dict[str, bytes]:
 
 
 def _ids_by_identity(tokenizer: Tokenizer) -> dict[_TokenIdentity, int]:
-    special_ids = set(tokenizer.backend.specials.values())
     occurrences: Counter[tuple[bytes, bool]] = Counter()
     ids = {}
     for token_id, text in enumerate(tokenizer.backend.vocabulary):
-        is_special = token_id in special_ids
+        is_special = token_id in tokenizer.backend.special_ids
         occurrences[text, is_special] += 1
         identity = _TokenIdentity(text, is_special, occurrences[text, is_special])
         ids[identity] = token_id
@@ -136,7 +135,8 @@ def changed_settings(old_config_file: bytes, new_config_file: bytes) -> dict[str
             continue
         old_value = old_settings.get(key)
         new_value = new_settings.get(key)
-        if redacting.is_left_out(old_value) != redacting.is_left_out(new_value) and old_value and new_value:
+        is_one_left_out = redacting.is_left_out(old_value) != redacting.is_left_out(new_value)
+        if is_one_left_out and old_value and new_value:
             continue  # Only one of the two is known.
         # Compared as JSON, since Python takes 0 and False to be equal.
         if json.dumps(old_value) != json.dumps(new_value):

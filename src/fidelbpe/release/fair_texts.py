@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import polars as pl
 
 from fidelbpe.corpus.dedupe import held_out
-from fidelbpe.corpus.shards import DIGEST_LENGTH
 from fidelbpe.evaluation import comparison, samples
 from fidelbpe.evaluation.comparison import FairText
 from fidelbpe.release import catalog, evidence, provenance
@@ -35,7 +34,7 @@ def find(candidate: Candidate, release: Release) -> FairTexts:
     if record:
         their_lines = _their_lines(candidate, release, record)
         for name, text in _by_group(their_lines, record.groups).items():
-            recorded[name] = text and _balanced(text, our_lines, candidate, record)
+            recorded[name] = _balanced(text, our_lines, candidate, record) if text else None
     covers_theirs = bool(recorded) and all(recorded.values())
 
     # Where its records don't help, we may have its text ourselves.
@@ -47,7 +46,7 @@ def find(candidate: Candidate, release: Release) -> FairTexts:
     fair_ours = {name: text for name, text in ours.items() if text}
     fair_theirs: dict[str, FairText] = {}
     for name, text in [*recorded.items(), *in_their_files.items()]:
-        if text and not any(_is_same(text, ours) for ours in fair_ours.values()):
+        if text and not any(_is_same(text, our_text) for our_text in fair_ours.values()):
             fair_theirs.setdefault(f"{name} of {release.version}", text)
     return FairTexts(fair_ours, fair_theirs, covers_theirs)
 
@@ -116,7 +115,7 @@ def has_all_its_text(candidate: Candidate, release: Release) -> bool:
 
 
 def _is_from_its_files(release: Release) -> pl.Expr:
-    short_digests = [file.sha256[:DIGEST_LENGTH] for file in release.inputs]
+    short_digests = provenance.short_digests_of(release.inputs)
     return pl.col("file").is_in(short_digests).fill_null(False)  # An evaluation file's lines have no `file`.
 
 

@@ -60,7 +60,7 @@ def has_new_text(corpus: Corpus, release: Release, config: Config) -> bool:
     if release.manifest and release.manifest.text == corpus.text_digest:
         return False
     record = evidence.read(catalog.records(config.out, config.name, release.version))
-    short_digests = [file.sha256[:DIGEST_LENGTH] for file in release.inputs]
+    short_digests = provenance.short_digests_of(release.inputs)
     is_from_its_files = pl.col("id").str.head(DIGEST_LENGTH).is_in(short_digests)
 
     # Of two copies dedupe keeps the first, which may be the one in the new file.
@@ -76,7 +76,9 @@ def has_new_text(corpus: Corpus, release: Release, config: Config) -> bool:
             texts = shard.file.table("id", "text").filter(~is_from_its_files)["text"]
             documents = pl.DataFrame({"document": signatures.fingerprints(texts), "text": texts})
             documents = documents.filter(~pl.col("document").is_in(known_fingerprints))
-            if not documents.is_empty() and not (record and record.has_met(documents).all()):
+            if documents.is_empty():
+                continue
+            if record is None or not record.has_met(documents).all():
                 return True
     return False
 

@@ -7,6 +7,7 @@ from importlib import metadata
 
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus.prepared import SourceResults
+from fidelbpe.corpus.shards import DIGEST_LENGTH
 from fidelbpe.storage import digests
 from fidelbpe.storage.manifests import InputRecord
 from fidelbpe.storage.urls import basename
@@ -37,6 +38,11 @@ def inputs_of(sources: Sequence[SourceResults]) -> list[InputRecord]:
 
 def digests_of(inputs: Iterable[InputRecord]) -> set[str]:
     return {file.sha256 for file in inputs}
+
+
+def short_digests_of(inputs: Iterable[InputRecord]) -> list[str]:
+    """As the ids of their documents start."""
+    return [file.sha256[:DIGEST_LENGTH] for file in inputs]
 
 
 def data_digest(inputs: Iterable[InputRecord]) -> str:
@@ -72,7 +78,7 @@ def differences(old: Sequence[InputRecord], new: Sequence[InputRecord]) -> Input
 
 def _names_of_unmatched(files: Sequence[InputRecord], *, among: Sequence[InputRecord]) -> list[str]:
     """The names, each once, of the files whose content no file `among` the others has."""
-    known_digests = {file.sha256 for file in among}
+    known_digests = digests_of(among)
     names = [file.name for file in files if file.sha256 not in known_digests]
     return list(dict.fromkeys(names))
 

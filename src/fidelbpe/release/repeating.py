@@ -68,7 +68,10 @@ def config_of_run(config_file: str | None, named: Mapping[str, Any], settings: S
     repeated = _settings_of(latest, records)
     if redacting.is_left_out(repeated):
         raise InputError(f"The record of the settings of {latest.address} is lost. Give this run a `config` or `data`.")
-    gates = _strictest_gates(store, asked).model_dump() | asked.gates.model_dump(exclude_unset=True)
+    gates = _strictest_gates(store, asked).model_dump()
+    for setting in settings or ():  # Only gates are left. A null resets one, which `asked` would not show.
+        key, value = parsing.assignment(setting)
+        gates[key.removeprefix("gates.")] = value
     return merging.validated(repeated | {"gates": gates, "name": asked.name, "out": asked.out})
 
 

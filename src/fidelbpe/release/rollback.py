@@ -41,7 +41,9 @@ def roll_back(store: str, name: str, *, wanted: str | None) -> Iterator[str]:
         pointer = source.pointer()
         unfinished = versioned.read_if_sound(unfinished_file) or {}
         # A rollback that was cut short is forgotten once a release has been made after it.
-        if wanted is None and unfinished.get("versions") == versions and pointer.version in unfinished["between"]:
+        has_same_releases = unfinished.get("versions") == versions
+        was_cut_short = has_same_releases and pointer.version in unfinished["between"]
+        if wanted is None and was_cut_short:
             version = unfinished["between"][-1]
             is_named = unfinished["is_named"]
             yield "The last rollback was cut short, so this finishes it."

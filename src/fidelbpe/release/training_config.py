@@ -22,7 +22,7 @@ from fidelbpe.storage.manifests import CONFIG_FILE, InputRecord
 log = logging.getLogger(__name__)
 
 _DATA_LINE = re.compile(rb"^# data: ([0-9a-f]{64})\r?$", re.MULTILINE)
-_RELEASE_LINE = re.compile(r"^# release: (\w[\w.-]*) (v\d+-[0-9a-f]{8})\r?$", re.MULTILINE)
+_RELEASE_LINE = re.compile(rf"^# release: (\w[\w.-]*) ({manifests.VERSION.pattern})\r?$", re.MULTILINE)
 
 
 def render(config: Config, *, version: str, inputs: Iterable[InputRecord]) -> bytes:

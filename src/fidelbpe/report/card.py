@@ -93,9 +93,8 @@ def render(metrics: Metrics, wording: Wording, config: Config, files: Collection
 
 
 def _joins_words(tokenizer: Tokenizer) -> bool:
-    special_ids = set(tokenizer.backend.specials.values())
     for token_id, token in enumerate(tokenizer.backend.vocabulary):
-        if token_id not in special_ids and token_rules.is_phrase(token.decode(errors="ignore")):
+        if token_id not in tokenizer.backend.special_ids and token_rules.is_phrase(token.decode(errors="ignore")):
             return True
     return False
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus.audit import DropDetail, SourceAudit
 from fidelbpe.corpus.clean.normalization import DESCRIPTIONS
+from fidelbpe.corpus.dedupe import duplicates
+from fidelbpe.corpus.read import reading
 from fidelbpe.corpus.shards import BAD_RECORD, RuleEffect
 from fidelbpe.text import hard_to_see, language_codes
 
@@ -70,14 +72,15 @@ def _explanation(reason: str, config: Config) -> str:
             "which is the limit in dedupe.threshold."
         ),
         "matches an evaluation file": (
-            "It is a copy of a document in evaluate.files, or has one of their lines of 40 characters or more. "
-            "Training on it would flatter the figures."
+            "It is a copy of a document in evaluate.files, or has one of their lines of "
+            f"{duplicates.SHORTEST_QUOTED_LINE} characters or more. Training on it would flatter the figures."
         ),
     }
     if reason in explanations:
         return explanations[reason]
     if reason.startswith(BAD_RECORD):
-        return "The record can't be parsed. A file is refused if over ten of its records, and over 5%, are bad."
+        limits = f"over {reading.MAX_BAD_RECORDS} of its records, and over {reading.MAX_BAD_SHARE:.0%},"
+        return f"The record can't be parsed. A file is refused if {limits} are bad."
     other_language = _OTHER_LANGUAGE.fullmatch(reason)
     if other_language:
         wanted = ", ".join(language_codes.name_of(lang) for lang in settings.languages)

@@ -3,6 +3,7 @@
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text import bytelevel
 from fidelbpe.tokenizer.backends import Backend, JsonBackend
+from fidelbpe.tokenizer.forms.form import pre_tokenizer_steps
 
 _KNOWN_NORMALIZERS = (None, "Lowercase", "NFC")
 # `compact` scores its learned tokens at about -1, and its byte tokens far lower so that they are the last resort.
@@ -40,7 +41,7 @@ def _shortest_path_model(backend: JsonBackend, normalizer: str | None) -> Json:
 
 def _bpe_model(document: Json, normalizer: str | None) -> Json | None:
     model = document["model"]
-    patterns = _splitting_patterns(document["pre_tokenizer"])
+    patterns = _splitting_patterns(document)
     if patterns is None or model["ignore_merges"]:
         return None
     ids = model["vocab"]
@@ -48,22 +49,19 @@ def _bpe_model(document: Json, normalizer: str | None) -> Json | None:
     merges = []
     for left, right in model["merges"]:
         merges += [ids[left], ids[right], ids[left + right]]
-    byte_tokens = [bytelevel.spell(bytes([byte])) for byte in range(256)]
     return {
         "merges": merges,
-        "bytes": [ids.get(token) for token in byte_tokens],
+        "bytes": [ids.get(token) for token in bytelevel.BYTE_TOKENS],
         "patterns": [_for_javascript(pattern) for pattern in patterns],
         "normalizer": normalizer,
     }
 
 
-def _splitting_patterns(pre_tokenizer: Json) -> list[str] | None:
+def _splitting_patterns(document: Json) -> list[str] | None:
     """The regular expressions that cut text into pieces, in order. None if some step is of another kind."""
-    # It is either a sequence of steps, or one step itself.
-    steps = pre_tokenizer.get("pretokenizers") or [pre_tokenizer]
     patterns = []
-    for step in steps:
-        if step["type"] == "ByteLevel" and not step["add_prefix_space"]:
+    for step in pre_tokenizer_steps(document):
+        if step.get("type") == "ByteLevel" and not step["add_prefix_space"]:
             if step["use_regex"]:
                 patterns.append(bytelevel.GPT2_PATTERN)
         elif _isolates_matches_of_regex(step):

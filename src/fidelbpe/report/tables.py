@@ -192,7 +192,8 @@ def recipes(scoreboard: Scoreboard, our_recipe: str) -> Table:
     """Ours beside the recipes of `evaluate.recipes`, on the main text. No rows if there are none."""
     others = scoreboard.with_role(Role.RECIPE)
     rows = []
-    for tokenizer in [scoreboard.ours, *others] if others else []:
+    tokenizers = [scoreboard.ours, *others] if others else []
+    for tokenizer in tokenizers:
         figures = tokenizer.texts[scoreboard.ours.main_text]
         name = f"{tokenizer.name} by {our_recipe}" if tokenizer is scoreboard.ours else tokenizer.name
         rows.append(
@@ -200,7 +201,7 @@ def recipes(scoreboard: Scoreboard, our_recipe: str) -> Table:
                 name,
                 f"{tokenizer.vocab_size:,}",
                 f"{figures.characters_per_token:.2f}",
-                f"{figures.reconstruction:.1%}",
+                share(figures.reconstruction),
                 _number(tokenizer.rare_tokens, ","),
             )
         )

@@ -22,7 +22,7 @@ from fidelbpe.storage import digests, manifests
 from fidelbpe.storage.manifests import REPORT_FILE
 
 # As in /home/me/artifacts/records/amharic/v2-816f2c64/report.html, or …/candidates/amharic/816f2c64/report.html.
-_RELEASE_FOLDER = r"(?:records|releases)/[^/]+/v\d+-[0-9a-f]{8}"
+_RELEASE_FOLDER = rf"(?:records|releases)/[^/]+/{manifests.VERSION.pattern}"
 _CANDIDATE_FOLDER = r"candidates/[^/]+/[0-9a-f]{8}"
 _REPORT_PATH = re.compile(rf"/(?P<folder>.*/(?:{_RELEASE_FOLDER}|{_CANDIDATE_FOLDER}))/{re.escape(REPORT_FILE)}")
 _WINDOWS_DRIVE = re.compile(r"[A-Za-z]:/")

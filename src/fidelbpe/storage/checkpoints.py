@@ -14,7 +14,7 @@ from fidelbpe.storage.urls import join
 from fidelbpe.storage.versioned import Json
 
 MANIFEST = "manifest.json"
-KEY_PATTERN = r"[a-z]+-[0-9a-f]{32}"
+KEY_PATTERN = r"[a-z_]+-[0-9a-f]{32}"
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ REPORT_FILE = "report.html"
 METRICS_FILE = "training_metrics.json"
 CONFIG_FILE = "training_config.yaml"
 POINTER = "latest.json"
-VERSION = re.compile(r"v(\d+)-[0-9a-f]{8}")
+VERSION = re.compile(r"v\d+-[0-9a-f]{8}")
 
 _HOME_IN_A_STORE = re.compile(r"(?s)(?P<store>.*/|)releases/(?P<name>[^/]+)/*")
 _REQUIRED_TYPES = {

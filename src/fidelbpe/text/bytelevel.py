@@ -20,8 +20,9 @@ def _letters_by_byte() -> str:
     return "".join(letters)
 
 
-_LETTERS = _letters_by_byte()
-_BYTE_OF_LETTER = codecs.charmap_build(_LETTERS)
+BYTE_TOKENS = _letters_by_byte()  # The token of each byte, as a tokenizer.json spells it.
+CONTINUATION_BYTES = range(0x80, 0xC0)  # In UTF-8, these follow the first byte of a character.
+_BYTE_OF_LETTER = codecs.charmap_build(BYTE_TOKENS)
 
 # The rule that `tokenizers` applies when its ByteLevel step has `use_regex`.
 GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
@@ -31,7 +32,7 @@ THOUSANDS_PATTERN = r"\p{N}+?(?=(?:[0-9]{3})+(?![0-9])|(?!\p{N}))"
 SUPERBPE_PATTERN = rf"[^\p{{N}}]+|{THOUSANDS_PATTERN}"
 
 # Control and format characters, line and paragraph separators, and spaces.
-_INVISIBLE_CATEGORIES = {"Cc", "Cf", "Zl", "Zp", "Zs"}
+INVISIBLE_CATEGORIES = {"Cc", "Cf", "Zl", "Zp", "Zs"}
 # The plain space, and the two zero-width joiners, which shape the letters beside them.
 _SHOWN_AS_IS = " \u200c\u200d"
 # Decoding with "surrogateescape" turns a byte that is not valid UTF-8 into this code point plus the byte.
@@ -40,7 +41,7 @@ _ESCAPE_BASE = 0xDC00
 
 def spell(token: bytes) -> str:
     """The token as tokenizer.json spells it: b" a" is "Ġa"."""
-    spelling, _length = codecs.charmap_decode(token, "strict", _LETTERS)
+    spelling, _length = codecs.charmap_decode(token, "strict", BYTE_TOKENS)
     return spelling
 
 
@@ -66,7 +67,7 @@ def _readable_character(character: str) -> str:
     if is_escaped_byte:
         byte = ord(character) - _ESCAPE_BASE
         return f"<0x{byte:02X}>"
-    is_invisible = unicodedata.category(character) in _INVISIBLE_CATEGORIES
+    is_invisible = unicodedata.category(character) in INVISIBLE_CATEGORIES
     if is_invisible and character not in _SHOWN_AS_IS:
         return "".join(f"<0x{byte:02X}>" for byte in character.encode())
     return character

@@ -4,8 +4,8 @@ import itertools
 import unicodedata
 from functools import cache
 
-# Control and format characters, line and paragraph separators, and spaces.
-_INVISIBLE_CATEGORIES = {"Cc", "Cf", "Zl", "Zp", "Zs"}
+from fidelbpe.text.bytelevel import INVISIBLE_CATEGORIES
+
 _BASIC_PLANE = range(0x10000)
 # Unicode gives a control character no name.
 _CONTROL_NAMES = {"\t": "tab", "\n": "line feed", "\r": "carriage return"}
@@ -56,4 +56,4 @@ def _shown(character: str) -> str:
 
 
 def _is_invisible(character: str) -> bool:
-    return character != " " and unicodedata.category(character) in _INVISIBLE_CATEGORIES
+    return character != " " and unicodedata.category(character) in INVISIBLE_CATEGORIES

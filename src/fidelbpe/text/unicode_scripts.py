@@ -6,7 +6,7 @@ import polars as pl
 from fidelbpe.errors import InputError
 from fidelbpe.text import string_arrays
 
-# The scripts that `mix` names. The letters of any other count as "Other".
+# The scripts that `letters_by_script` names. The letters of any other count as "Other".
 _NAMED_SCRIPTS = [
     "Ethiopic",
     "Latin",

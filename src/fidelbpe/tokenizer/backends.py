@@ -18,7 +18,7 @@ from fidelbpe.text import bytelevel
 JSON_FILE = "tokenizer.json"
 SENTENCEPIECE_FILE = "tokenizer.model"
 
-_SPACE_MARKER = "▁"  # SentencePiece's spelling of a space.
+SPACE_MARK = "▁"  # SentencePiece's spelling of a space.
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")  # Its spelling of a single byte.
 _ID_LIMIT = 2**32  # `tokenizers` overflows on an id from here on.
 # How `tokenizers` lays out the merges, which end its file.
@@ -39,6 +39,7 @@ class JsonBackend:
         for token_id, token in sorted(self._added_tokens.items()):
             if token.special:
                 self.specials[token.content] = token_id
+        self.special_ids = frozenset(self.specials.values())
         self.is_byte_level = isinstance(stock.decoder, tokenizers.decoders.ByteLevel)
         self.has_all_bytes = self.is_byte_level or _has_lossless_byte_fallback(stock)
 
@@ -165,6 +166,7 @@ class SentencePieceBackend:
         for token_id in range(self.size):
             if stock.is_control(token_id) or stock.is_unknown(token_id):
                 self.specials[stock.id_to_piece(token_id)] = token_id
+        self.special_ids = frozenset(self.specials.values())
 
     @cached_property
     def vocabulary(self) -> list[bytes]:
@@ -246,5 +248,5 @@ def _bytes_of_piece(piece: str, *, marks_spaces: bool) -> bytes:
     if byte_piece:
         return bytes.fromhex(byte_piece[1])
     if marks_spaces:
-        piece = piece.replace(_SPACE_MARKER, " ")
+        piece = piece.replace(SPACE_MARK, " ")
     return piece.encode()

@@ -133,7 +133,7 @@ class Tokenizer:
 
     def _ids_to_decode(self, ids: Iterable[int], *, skip_special: bool) -> Iterator[int]:
         """The ids as plain integers. An unknown one is refused, since `tokenizers` would silently drop it."""
-        skipped_ids = set(self.backend.specials.values()) if skip_special else set()
+        skipped_ids = self.backend.special_ids if skip_special else frozenset()
         # `operator.index` also takes the integers of NumPy and PyTorch.
         for token_id in map(operator.index, ids):
             if self.backend.spelling(token_id) is None:

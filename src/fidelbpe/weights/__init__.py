@@ -1,1 +1,1 @@
-"""A model's tensors: rows for new tokens, and their calibration."""
+"""A model's tensors under a new tokenizer: their rows, their calibration and the checks of the result."""

@@ -92,8 +92,10 @@ def problems_in_a_forward_pass(change: Change, result: Loaded, *, base_outputs: 
     """New ids must give numbers, and kept tokens what they gave in the base."""
     new_ids = list(change.token_map.pieces)
     half = _IDS_TRIED // 2
-    if new_ids and probing.outputs(result.model, new_ids[:half] + new_ids[-half:]).isnan().any():
+    first_and_last = new_ids[:half] + new_ids[-half:]
+    if new_ids and probing.outputs(result.model, first_and_last).isnan().any():
         yield "a forward pass on its new ids gives no numbers"
     difference = outputs_on_kept_tokens(change, result, is_base=False) - base_outputs
+    # Written with `not`, so that a NaN counts as a difference.
     if not difference.norm() <= _ROUNDING_ERROR * base_outputs.norm():
         yield "the same tokens give other outputs than in the base"

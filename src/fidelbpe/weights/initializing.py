@@ -4,7 +4,7 @@ import itertools
 import math
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -66,7 +66,7 @@ def calibrate(
         if not calibrator.can_fit():
             return None
 
-        counts = Counter(_token_ids(tokenizer, training))
+        counts = Counter(scoring.token_ids(tokenizer, training))
         figures = {MEAN_OF_PIECES: scoring.scores(loaded, tokenizer, measured).bits_per_byte}
         figures[UNIGRAM_TABLE] = {text.name: _unigram_bits(tokenizer, counts, text.passages) for text in measured}
         advance(_MEASURING_WORK)
@@ -189,16 +189,11 @@ def _unigram_bits(tokenizer: Any, counts: Counter[int], passages: Sequence[str])
     """The bits per byte that the corpus's token frequencies reach alone, with no model."""
     total = counts.total() + _UNIGRAM_SMOOTHING * len(tokenizer)
     bits = 0.0
-    for token_id in _token_ids(tokenizer, passages):
+    for token_id in scoring.token_ids(tokenizer, passages):
         probability = (counts[token_id] + _UNIGRAM_SMOOTHING) / total
         bits -= math.log2(probability)
     text_bytes = sum(len(passage.encode()) for passage in passages)
     return round(bits / text_bytes, scoring.DECIMALS)
-
-
-def _token_ids(tokenizer: Any, passages: Sequence[str]) -> Iterator[int]:
-    encoded = tokenizer(list(passages), add_special_tokens=False)
-    return itertools.chain.from_iterable(encoded["input_ids"])
 
 
 def _passages_of_round(training: Sequence[str], round_number: int) -> list[str]:

@@ -211,9 +211,9 @@ class Probe:
         states = head_inputs[0].float()
         if states.shape[1] != head.weight.shape[1]:
             return logits, torch.empty(0)
-        return logits, states * _logit_scale(
-            states @ head.weight[:_IDS_FOR_SCALE].float().T, logits[:, :_IDS_FOR_SCALE]
-        )
+        first_rows = head.weight[:_IDS_FOR_SCALE].float()
+        scale = _logit_scale(states @ first_rows.T, logits[:, :_IDS_FOR_SCALE])
+        return logits, states * scale
 
     def _model_inputs(self, batch: list[_Example], *, pad_id: int) -> dict[str, torch.Tensor]:
         ids, mask = self._padded([example.inputs for example in batch], pad_id)
@@ -245,7 +245,15 @@ class Probe:
 def _unread(passages: Sequence[str]) -> Readings:
     text_bytes = sum(len(passage.encode()) for passage in passages)
     empty = torch.empty(0)
-    return Readings(empty, empty.long(), empty.bool(), empty, empty, _BITS_PER_UNKNOWN_BYTE * text_bytes, text_bytes)
+    return Readings(
+        states=empty,
+        targets=empty.long(),
+        is_first=empty.bool(),
+        target_logits=empty,
+        old_totals=empty,
+        bits=_BITS_PER_UNKNOWN_BYTE * text_bytes,
+        text_bytes=text_bytes,
+    )
 
 
 def _logit_scale(products: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:

@@ -61,13 +61,13 @@ def retokenized(texts: Sequence[Text], token_map: TokenMap, *, tokenizer: Any, b
     for text in texts:
         if text.is_meant_to_change:
             continue
-        old_ids = _ids(base_tokenizer, text.passages)
+        old_ids = token_ids(base_tokenizer, text.passages)
         moved_ids = [token_map.new_ids.get(old_id) for old_id in old_ids]
-        if moved_ids != _ids(tokenizer, text.passages):
+        if moved_ids != token_ids(tokenizer, text.passages):
             names.append(text.name)
     return names
 
 
-def _ids(tokenizer: Any, passages: Sequence[str]) -> list[int]:
+def token_ids(tokenizer: Any, passages: Sequence[str]) -> list[int]:
     encoded: Mapping[str, list[list[int]]] = tokenizer(list(passages), add_special_tokens=False)
     return [token_id for ids in encoded["input_ids"] for token_id in ids]

@@ -32,8 +32,8 @@ def mix(asked: Sequence[float], sizes: Sequence[int], settings: Train, counting:
     rates = line_rates(weights, sizes=sizes, memory_gb=settings.memory_gb)
     if not counting.word_pattern:
         # Another library will train on the lines alone. It takes no weights, so a lighter source gives it fewer lines.
-        lowest_rate = min(rates)
-        rates = [lowest_rate * weight / max(weights) for weight in weights]
+        highest_rate = max(rates)
+        rates = [highest_rate * weight / max(weights) for weight in weights]
     return Mix(weights, line_rates=rates)
 
 

@@ -35,7 +35,8 @@ def _learn(training: Training) -> Trained:
     tokenizer.train_from_iterator(delegating.segments(lines), trainer)
     # The trainer keeps every character, even if they alone are more than it was asked for.
     if tokenizer.get_vocab_size() > size:
-        raise delegating.below_minimum(training.size, minimum=tokenizer.get_vocab_size())
+        minimum = tokenizer.get_vocab_size() + settings.reserved_tokens
+        raise delegating.below_minimum(training.size, minimum=minimum)
 
     if settings.lowercase:
         tokenizer.normalizer = normalizers.Lowercase()

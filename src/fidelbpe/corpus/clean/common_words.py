@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fidelbpe.text import geez
 from fidelbpe.text.compiled import compiled, hot_helper
 
 TABLE = Path(__file__).with_suffix(".npz")
@@ -17,8 +18,6 @@ BUCKETS = 1 << 22
 WORDS_PER_LANGUAGE = 20_000
 LEAST_SHARE = 0.4
 
-_FIRST_LETTER = ord("ሀ")
-_LAST_LETTER = ord("ፚ")
 _HASH_FACTOR = 0x2545F4914F6CDD1D
 _HASH_SHIFT = 40
 # Ethiopic Supplement, Extended and Extended-A, whose letters only other languages use.
@@ -99,8 +98,8 @@ def _bucket_of(state: int) -> int:
 
 @hot_helper
 def _is_letter(point: int) -> bool:
-    if point <= _LAST_LETTER:
-        return point >= _FIRST_LETTER
+    if point <= geez.LAST_LETTER:
+        return point >= geez.FIRST_LETTER
     for first, last in _OTHER_ETHIOPIC_BLOCKS:  # noqa: SIM110 (Numba can't compile `any` over a generator)
         if first <= point <= last:
             return True

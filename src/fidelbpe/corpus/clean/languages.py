@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from fidelbpe.corpus.clean import common_words
-from fidelbpe.text import string_arrays
+from fidelbpe.text import geez, string_arrays
 from fidelbpe.text.compiled import compiled, hot_helper
 from fidelbpe.text.language_codes import UNKNOWN
 
@@ -41,8 +41,6 @@ _ANSWERS = (*PROFILED, UNKNOWN, _BLIN)
 # An n-gram is one number, made of a 9-bit symbol for each letter or word boundary. No symbol is 0.
 _SYMBOL_BITS = 9
 _BOUNDARY = 0x181
-_FIRST_ETHIOPIC_LETTER = ord("ሀ")
-_LAST_ETHIOPIC_LETTER = ord("ፚ")
 _HASH_FACTOR = 0x2545F4914F6CDD1D
 _HASH_SHIFT = 40
 
@@ -125,7 +123,7 @@ def hash_ngrams(points: np.ndarray, buckets: np.ndarray) -> int:
     window = np.int64(_BOUNDARY)  # The latest symbols, with the newest in the lowest bits.
     for position in range(len(points) + 1):  # The extra position is the boundary at the text's end.
         if position < len(points) and _is_ethiopic_letter(points[position]):
-            symbol = points[position] - _FIRST_ETHIOPIC_LETTER + 1
+            symbol = points[position] - geez.FIRST_LETTER + 1
             shortest = 1
         elif _last_symbols(window, 1) == _BOUNDARY:
             continue  # Several boundaries in a row count as one.
@@ -153,7 +151,7 @@ def _last_symbols(window: int, length: int) -> int:
 
 @hot_helper
 def _is_ethiopic_letter(point: int) -> bool:
-    return _FIRST_ETHIOPIC_LETTER <= point <= _LAST_ETHIOPIC_LETTER
+    return geez.FIRST_LETTER <= point <= geez.LAST_LETTER
 
 
 @hot_helper
@@ -161,6 +159,6 @@ def _is_other_letter(point: int) -> bool:
     """A rough test by ranges, which is enough to tell which script most of a text is in."""
     if point < 0x80:
         return 0x41 <= point <= 0x5A or 0x61 <= point <= 0x7A  # A to Z, or a to z.
-    if point < _FIRST_ETHIOPIC_LETTER:
+    if point < geez.FIRST_LETTER:
         return point >= 0xC0  # Accented Latin, Greek, Cyrillic, Arabic, the scripts of India and more.
     return 0x3040 <= point < 0xD7B0  # Japanese, Chinese and Korean.

@@ -302,7 +302,7 @@ def effect_of(before: pl.Series, after: pl.Series) -> RuleEffect:
 
 
 def _example(before: str, after: str) -> RuleEffect:
-    """The first change in one document, with some context. A release quotes it, so contacts are masked."""
+    """The first change in one document, with some context. A report quotes it, so contacts are masked."""
     before, after = contacts.masked(pl.Series([before, after]))
     start = len(os.path.commonprefix([before, after]))
     lead = before[:start][-_EXAMPLE_CONTEXT:]

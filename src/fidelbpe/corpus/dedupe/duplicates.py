@@ -9,6 +9,8 @@ import numpy as np
 
 from fidelbpe.text.compiled import compiled
 
+# A shorter evaluation line, such as a greeting, turns up in other documents by chance.
+SHORTEST_QUOTED_LINE = 40
 # A pair of near copies is one number, with the later document in its high half and the earlier in its low half.
 _HALF_BITS = 32
 _LOW_HALF = (1 << _HALF_BITS) - 1

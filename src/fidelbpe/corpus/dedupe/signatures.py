@@ -38,8 +38,6 @@ _ASCII_MARKS = r"""[.,:;!?'"]"""
 _OTHER_MARKS = r"[\p{Initial_Punctuation}\p{Final_Punctuation}\p{Terminal_Punctuation}፠„‚…¿¡&&\P{ASCII}]"
 _SPACES = r"[\p{Separator}\p{Control}]"
 _MARK = -2  # In a table, for the _ASCII_MARKS.
-_FIRST_ETHIOPIC_LETTER = ord("ሀ")
-_LAST_ETHIOPIC_LETTER = ord("ፚ")
 _LAST_ASCII = 0x7F
 _EQUALS_SIGN = ord("=")
 _EXCLAMATION_MARK = ord("!")
@@ -249,7 +247,7 @@ def _is_in_a_formula(points: np.ndarray, position: int, table: np.ndarray) -> bo
     if mark in (_DOUBLE_QUOTE, _SINGLE_QUOTE):
         return False
     # Ge'ez script is often typed with no space after a mark.
-    if _FIRST_ETHIOPIC_LETTER <= before <= _LAST_ETHIOPIC_LETTER and after > _LAST_ASCII:
+    if geez.FIRST_LETTER <= before <= geez.LAST_LETTER and after > _LAST_ASCII:
         return False
     return after >= len(table) or table[after] > _SPACE
 

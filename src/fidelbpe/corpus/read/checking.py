@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from fidelbpe.config.input import AUTO
+from fidelbpe.corpus.read import pages
 from fidelbpe.corpus.read.decoding import Unreadable
 from fidelbpe.corpus.read.layout import listed
 from fidelbpe.corpus.read.records import LocalFile, ReadingLog
@@ -60,7 +61,7 @@ _MARKUP = (
     _Markup(
         "markup",
         _any_of(
-            r"</?[A-Za-z][\w:-]*(?:\s[^<>=]*=[^<>]*|\s*/?)>",  # <a href="x">
+            pages.TAG.pattern,  # <a href="x">
             r"&(?:#x?[0-9a-fA-F]+|amp|quot|apos|nbsp|lt|gt);",
         ),
         removed_by="html",

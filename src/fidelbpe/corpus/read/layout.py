@@ -23,7 +23,7 @@ class FileLayout:
     header: int | None = None  # Its line, or NO_HEADER.
     column_names: tuple[str, ...] | None = None  # For records that are rows of cells. Empty if they have no names.
 
-    keyed_objects: frozenset[str] = frozenset()  # The paths of the objects whose keys are ids or words, and not names.
+    keyed_objects: frozenset[str] = frozenset()  # The routes of the objects whose keys are ids or words.
     fields: tuple[str, ...] = ()  # The paths of the text.
     left_out: tuple[str, ...] = ()  # The other fields that have strings.
     left_out_share: float = 0  # Of all the prose in the file.

@@ -29,7 +29,7 @@ _FRAME_NAME = re.compile(
 )
 # These classes say what a post is about or what a page has, as in "category-social" and "has-sidebar".
 _DESCRIBING_CLASS = re.compile(r"(?<!\S)(?:category|tag|has|with|no)-\S+")
-_TAG = re.compile(r"</?[A-Za-z][\w:-]*(?:\s[^<>=]*=[^<>]*|\s*/?)>")
+TAG = re.compile(r"</?[A-Za-z][\w:-]*(?:\s[^<>=]*=[^<>]*|\s*/?)>")
 
 _LINK_LINE_SHARE = 0.8
 # A part with more of the page's text than this is no frame, whatever it is called. Its end tag may be missing.
@@ -67,7 +67,7 @@ def all_text(html: str) -> str:
 
 def without_tags(text: str) -> str:
     """A text that may be a snippet of HTML, as plain text."""
-    return all_text(text) if _TAG.search(text) else text
+    return all_text(text) if TAG.search(text) else text
 
 
 @dataclass(eq=False)

@@ -97,7 +97,7 @@ def _read_member(archive: LocalFile, copy: Path, name: str, reading_log: Reading
 
 
 def _without_blank_documents(batch: pa.RecordBatch, reading_log: ReadingLog) -> pa.RecordBatch:
-    if len(batch) < _FEW_DOCUMENTS and all(text and not text.isspace() for text in batch["text"].to_pylist()):
+    if len(batch) < _FEW_DOCUMENTS and _has_no_blank(batch["text"]):
         return batch  # Arrow is slow to start, which counts in a folder of many small files.
     is_spaces = pc.utf8_is_space(batch["text"])
     is_empty = pc.equal(batch["text"], "")
@@ -106,6 +106,10 @@ def _without_blank_documents(batch: pa.RecordBatch, reading_log: ReadingLog) -> 
         return batch
     reading_log.blank_lines.append(batch["line"].filter(is_blank))
     return batch.filter(pc.invert(is_blank))
+
+
+def _has_no_blank(texts: pa.Array) -> bool:
+    return all(text and not text.isspace() for text in texts.to_pylist())
 
 
 def _check_bad_records(reading_log: ReadingLog) -> None:

@@ -18,10 +18,9 @@ def _write(export: Export) -> Files:
     pattern = _splitting_pattern(backend.document)
     if not pattern:
         raise CannotHold("tiktoken takes only byte-level BPE with one regex and no normalizer")
-    special_ids = set(backend.specials.values())
     lines = []
     for token_id, token in enumerate(backend.vocabulary):
-        if token_id not in special_ids:
+        if token_id not in backend.special_ids:
             token_in_base64 = base64.b64encode(token)
             lines.append(b"%s %d\n" % (token_in_base64, token_id))
     settings = {"pat_str": pattern, "special_tokens": backend.specials}

@@ -22,7 +22,7 @@ _FOR_A_HEADER = 0.3
 _FOR_A_KNOWN_NAME = 0.4
 _FOR_A_WANTED_NAME = 0.8
 _FOR_TABS = 0.15  # Prose has none.
-# The score of one column, which a delimiter must beat. With a wanted name it also gains the last two of those.
+# The score of one column, which a delimiter must beat. With a wanted name it gains for a known and a wanted one.
 _ONE_COLUMN = 0.5
 _LEAST_LEAD = 0.05
 
@@ -110,9 +110,9 @@ def _likeliest(layout: FileLayout, file: LocalFile) -> str:
 
 def _score_of_one_column(layout: FileLayout, file: LocalFile) -> float:
     _, sample = _tried(replace(layout, delimiter=NO_DELIMITER), file)
-    for row in header.likeliest(sample, file.settings.columns)[:1]:
-        if header.has_wanted_name(row, file.settings.columns):
-            return _ONE_COLUMN + _FOR_A_KNOWN_NAME + _FOR_A_WANTED_NAME
+    headers = header.likeliest(sample, file.settings.columns)
+    if headers and header.has_wanted_name(headers[0], file.settings.columns):
+        return _ONE_COLUMN + _FOR_A_KNOWN_NAME + _FOR_A_WANTED_NAME
     return _ONE_COLUMN
 
 

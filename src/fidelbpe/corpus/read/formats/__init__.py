@@ -77,7 +77,7 @@ BY_SUFFIX = _format_names_by_suffix()
 
 # Parallel corpora name their plain text after its language, as in train.am or dev.tir_Ethi.
 _LANGUAGE_SUFFIX = re.compile(
-    r"\.(?!py|js|sh|db|7z)"  # Common extensions that would pass for a language's code.
+    r"\.(?!py|js|sh|db)"  # Common extensions that would pass for a language's code.
     r"(?:[a-z]{2}|amh|tir|gez|tig|byn|sgw|orm|som|aar|eng|ewe|fon|ara|fra|swa)"
     r"(?:[-_][a-z]{2,4})?"  # A region or a script.
 )

@@ -70,11 +70,13 @@ def _whole_records(file: LocalFile) -> Iterator[tuple[ArcWarcRecord, bytes]]:
     try:
         for number, record in enumerate(records, 1):
             content = record.raw_stream.read(decoding.MAX_RECORD_CHARACTERS + 1)
-            length = len(content) + sum(map(len, decoding.blocks_of(record.raw_stream)))
+            bytes_past_limit = sum(map(len, decoding.blocks_of(record.raw_stream)))
+            length = len(content) + bytes_past_limit
             stated_length = record.rec_headers.get_header("Content-Length", "")
-            if not stated_length.isdigit() or length != int(stated_length) or records.err_count:
+            has_stated_length = stated_length.isdigit() and length == int(stated_length)
+            if not has_stated_length or records.err_count:
                 raise _damaged(number)
-            if length == len(content) and not _matches_its_digest(record, content):
+            if bytes_past_limit == 0 and not _matches_its_digest(record, content):
                 raise _damaged(number)
             yield record, content
     except ArchiveLoadFailed:
