@@ -101,7 +101,7 @@ def adapt_model(
         name: The name of the tokenizer's release. Defaults to BASE-adapted.
         out: The folder or URL for checkpoints and releases. Defaults to "artifacts".
         config: A YAML or JSON config file. The other parameters override it.
-        settings: Any other config keys, each as KEY=VALUE, like --set on the command line.
+        settings: Any other config keys, each as KEY=VALUE, such as dedupe.remove=exact.
         to: The tokenizer that the model is to follow: a release, a file, a Hub id, or amharic or horn.
     """
     with ui.reporting():

@@ -122,8 +122,9 @@ def build_candidate(run: Run, job: Job, siblings: Sequence[Contender]) -> Built:
         wait_for=upstream,
     )
 
+    # In the order of `models`, since that is how their figures find their names.
     contenders = [our_contender, *siblings]
-    contenders += map(_Learning.contender, trained_rivals, rival_counts)
+    contenders += [rival.contender(counted) for rival, counted in zip(trained_rivals, rival_counts, strict=True)]
     contenders += job.rivals
     candidate = assemble(
         config,

@@ -89,7 +89,7 @@ def show_outcome(outcome: Outcome) -> None:
 
 def show_refusals(error: RefusalError) -> None:
     for refusal in error.refusals:
-        _show_publication(refusal)
+        _show_publication(refusal, afterword=error.afterword)
 
 
 def show_adaptation(adaptation: Adaptation, *, output: str, topic: str) -> None:
@@ -110,7 +110,7 @@ def show_shards(manifest: ShardManifest, *, folder: str, topic: str) -> None:
     get_run_logger().info(readable(sentence))
 
 
-def _show_publication(publication: Publication) -> None:
+def _show_publication(publication: Publication, *, afterword: str | None = None) -> None:
     """Make three artifacts (metrics, chart, release), and log a line. Each starts with what became of the tokenizer."""
     metrics = publication.metrics
     wording = publication.wording
@@ -122,7 +122,7 @@ def _show_publication(publication: Publication) -> None:
     _show_tables([_chart(metrics.tokenizers)], key=_key(name, "chart"), description=description, opening=headline)
 
     link = _link_to(publication.report)
-    opening = [*headline, *_paragraphs_on_refusal(wording), markdown.escape(wording.verdict)]
+    opening = [*headline, *_paragraphs_on_refusal(wording, afterword), markdown.escape(wording.verdict)]
     if link:
         opening.append(f"[Open the report{_of_whom(publication)}]({link})")
     _show_tables([_places(publication)], key=_key(name, "release"), description=description, opening=opening)
@@ -145,7 +145,7 @@ def _of_whom(publication: Publication) -> str:
     return " of the release that stays" if _is_of_another(publication) else ""
 
 
-def _paragraphs_on_refusal(wording: Wording) -> list[str]:
+def _paragraphs_on_refusal(wording: Wording, afterword: str | None) -> list[str]:
     if wording.refusal is None:
         return []
     paragraphs = []
@@ -155,6 +155,8 @@ def _paragraphs_on_refusal(wording: Wording) -> list[str]:
     if wording.refusal.overrides:
         # These are our own words, with no text of the user's.
         paragraphs.append(with_parameters(wording.refusal.how_to_override()))
+    if afterword:
+        paragraphs.append(markdown.escape(afterword))
     return paragraphs
 
 

@@ -11,6 +11,7 @@ from fidelbpe.flows.prepare import deduplicate, ingest_files, normalize_shards
 from fidelbpe.flows.publish import Outcome, publish_all
 from fidelbpe.plan import Plan, make_plan
 from fidelbpe.release import repeating
+from fidelbpe.release.publishing import RefusalError
 from fidelbpe.storage.versioned import Json
 from fidelbpe.tasks.runtime.run import run_of
 
@@ -42,13 +43,18 @@ def train_tokenizer(
         out: The folder or URL for checkpoints and releases. Defaults to "artifacts".
         vocab_size: The number of tokens. Defaults to 32000.
         recipe: How to train. Defaults to the recipe of the name's latest release, or else to "balanced".
-        settings: Any other config keys, each as KEY=VALUE, like --set on the command line.
+        settings: Any other config keys, each as KEY=VALUE, such as dedupe.remove=exact.
     """
     named = {"data": data, "name": name, "out": out, "vocab_size": vocab_size, "recipe": recipe}
     with ui.reporting():
         resolved = repeating.config_of_run(config, named, settings)
         plan = make_plan(resolved, config_file=config)
-        return train_as_planned(plan).to_json()
+        try:
+            return train_as_planned(plan).to_json()
+        except RefusalError as error:
+            if repeating.asks_for_a_repeat(config, named, settings):
+                error.end_with(repeating.how_to_vary(resolved))
+            raise
 
 
 def train_as_planned(plan: Plan) -> Outcome:

@@ -69,7 +69,7 @@ def trim_model(
         data: Files, folders, globs or URLs of text. Defaults to ./data.
         out: The folder or URL for checkpoints. Defaults to "artifacts".
         config: A YAML or JSON config file. The other parameters override it.
-        settings: Any other config keys, each as KEY=VALUE, like --set on the command line.
+        settings: Any other config keys, each as KEY=VALUE, such as dedupe.remove=exact.
     """
     with ui.reporting():
         resolved = merging.of_parameters(config, {"data": data, "out": out}, settings)

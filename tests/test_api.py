@@ -1,3 +1,4 @@
+import gc
 import json
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 import fidelbpe
 from fidelbpe import InputError
+from fidelbpe.text import garbage
 from tests.support import SAMPLE, prose, run, sample, write
 
 
@@ -202,3 +204,14 @@ def test_load_copies_a_tokenizer_of_another_library(trained):
     assert (fidelbpe.load(auto).eos_id, fidelbpe.load(auto).chat_template) == (ours.pad_id, "{{ messages }}")
     with pytest.raises(fidelbpe.InputError, match="Can't load a dict"):
         fidelbpe.load({})
+
+
+def test_calls_that_overlap_leave_the_garbage_collector_as_it_was():
+    usual = gc.get_threshold()
+    first, second = garbage.collected_seldom(), garbage.collected_seldom()
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    assert gc.get_threshold() != usual
+    second.__exit__(None, None, None)
+    assert gc.get_threshold() == usual

@@ -75,7 +75,7 @@ class Ledger:
             self._report_progress(submission.task)
         # The flow's context lets the thread that finishes the task write to the flow run's log.
         context = contextvars.copy_context()
-        submission.future.add_done_callback(lambda _: context.run(self._settle, submission))
+        submission.future.add_done_callback(lambda _: context.run(self._settle_on_its_thread, submission))
 
     def stages(self) -> dict[str, StageAccount]:
         """Waits for every task. Stages overlap, so their seconds may add up to more than the run's."""
@@ -118,6 +118,11 @@ class Ledger:
             # It serves only to explain the next run, so it is no reason to fail this one.
             with suppress(StorageError):
                 versioned.write(self._last_run_file, {"jobs": made_from}, durable=False)
+
+    def _settle_on_its_thread(self, submission: Submission) -> None:
+        # On Ctrl-C, Polars raises this in the task's thread too. It is the main thread's to answer.
+        with suppress(KeyboardInterrupt):
+            self._settle(submission)
 
     def _settle(self, submission: Submission) -> None:
         """Wait for a task and enter its receipt. If it failed, the flow gets the error when it asks for the result."""

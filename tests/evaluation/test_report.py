@@ -169,3 +169,11 @@ def test_text_stays_text_in_the_card_the_vocabulary_and_the_terminal(outcome):
     assert [int(number) for number, *_ in rows] == list(range(1200))
     assert not any(token.lstrip().startswith(tuple("=+-@")) for _, token, *_ in rows)
     assert "\x1b" not in outcome["log"] and "[red]x" in outcome["log"]
+
+
+def test_files_of_the_same_name_are_told_apart(train):
+    write("news/2023/a.txt", prose(100))
+    write("news/2024/a.txt", [*prose(100, seed=1), prose(100)[4]])
+    [audit] = train("--data", "news")["metrics"]["corpus"]
+    detail = audit["drop_details"]["exact duplicate"]
+    assert detail["place"].endswith("2024/a.txt:101") and detail["kept_place"].endswith("2023/a.txt:5")

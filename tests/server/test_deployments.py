@@ -139,6 +139,19 @@ def test_each_outcome_is_worded_as_what_it_is(server, corpus, tmp_path):
         assert not re.search(r"--[a-z]", place)
 
 
+def test_a_refused_repeat_names_a_config_with_which_its_advice_can_be_followed(server, train, corpus, tmp_path):
+    store = str(tmp_path / "artifacts")
+    train("--data", corpus, gates__keep_ids=True)
+    write(corpus / "c.txt", prose(300, lang="eng"))
+    refused = server.run_deployment(MANUAL, {"out": store})
+    [config] = re.findall(r"give it this config: (\S+)", refused["state"]["message"])
+    assert "give it this config" in release_shown(server, refused)["data"]
+
+    grown = train(config, train__grow=100)
+    assert grown["published"] and grown["metrics"]["previous"]["same_ids"]
+    assert any("keeps its meaning" in gate for gate in grown["metrics"]["gates_passed"])
+
+
 def test_each_language_gets_its_figures_and_its_report(server, tmp_path):
     sources = [{"path": str(write(tmp_path / f"{lang}.txt", prose(200, lang=lang))), "lang": lang} for lang in LANGS]
     settings = [f"sources={json.dumps(sources)}", "per_language=true", "evaluate.baseline=false"]

@@ -37,3 +37,10 @@ def test_a_server_that_ends_as_it_starts_is_not_waited_for():
         server.process.kill()
         with pytest.raises(FidelError, match="did not start"):
             server.wait_until(lambda: True)
+
+
+def test_a_server_whose_parent_is_gone_removes_its_folder():
+    with processes.temporary() as server:
+        server.process.stdin.close()  # As the system does when the parent is killed.
+        server.process.wait(60)
+        assert not server.log_file.parent.exists()

@@ -160,8 +160,8 @@ def _converted_meanwhile(tables: list[T], convert: Callable[[T], pl.DataFrame]) 
     pool = ThreadPoolExecutor(1)
     jobs = [pool.submit(convert, table) for table in tables]
     pool.shutdown(wait=False)
-    tables.clear()
-    return _converted_lazily(jobs, Future.result)
+    tables.clear()  # So that each table's memory is free once it has been converted.
+    return _converted_lazily(jobs, convert=lambda job: job.result())
 
 
 def _byte_count(texts: string_arrays.Texts) -> int:

@@ -115,31 +115,39 @@ def of_sources(sources: Sequence[SourceResults]) -> list[SourceAudit]:
 def _drop_details(
     source: SourceResults, examples: dict[str, Quote], *, among: Sequence[SourceResults]
 ) -> dict[str, DropDetail]:
+    names = _short_names(among)
     details: dict[str, DropDetail] = {}
     for file, report in source.file_reports():
         for line, reason in report.bad:
-            details.setdefault(f"{shards.BAD_RECORD}{reason}", DropDetail(f"{basename(file.name)}:{line}"))
+            details.setdefault(f"{shards.BAD_RECORD}{reason}", DropDetail(f"{names[file.name]}:{line}"))
     for reason, quote in examples.items():
-        details[reason] = DropDetail(_places_of(quote, [source])[0])
+        details[reason] = DropDetail(_places_of(quote, [source], names)[0])
     for reason, duplicate in source.duplicates.items():
         # An id names its file by a digest. Of two equal files, the first has the copy that stays.
         is_from_an_equal_file = duplicate.dropped.id == duplicate.kept.id
         details[reason] = DropDetail(
-            place=_places_of(duplicate.dropped, [source])[-1 if is_from_an_equal_file else 0],
-            kept_place=_places_of(duplicate.kept, among)[0],
+            place=_places_of(duplicate.dropped, [source], names)[-1 if is_from_an_equal_file else 0],
+            kept_place=_places_of(duplicate.kept, among, names)[0],
             kept_text=duplicate.kept.shown(),
         )
     return details
 
 
-def _places_of(quote: Quote, sources: Sequence[SourceResults]) -> list[str]:
+def _short_names(sources: Sequence[SourceResults]) -> dict[str, str]:
+    """Each file without its folders, unless another has the same name."""
+    names = [file.name for source in sources for file in source.found.files]
+    uses = Counter(basename(name) for name in names)
+    return {name: basename(name) if uses[basename(name)] == 1 else name for name in names}
+
+
+def _places_of(quote: Quote, sources: Sequence[SourceResults], names: dict[str, str]) -> list[str]:
     """There are several if files are equal."""
     digest, line, _number = quote.id.split(":")
     places = []
     for source in sources:
         for file, report in source.file_reports():
             if report.digest.startswith(digest):
-                places.append(f"{basename(file.name)}:{line}")
+                places.append(f"{names[file.name]}:{line}")
     return places or [f"line {line} of another source"]
 
 

@@ -100,6 +100,7 @@ class GateReport:
     previous: Previous | None = None
     leads: dict[str, float] = field(default_factory=dict)  # The releases that beat the candidate, and by how much.
     reason_to_hold: str | None = None  # Why a sound candidate is not worth publishing.
+    has_no_new_text: bool = False  # Whether that is the reason.
 
     def record(self, gate: str, failures: Sequence[str], *, override: str | None = None) -> None:
         """Note a gate's outcome. `gate` says what holds if it passed, and `override` is the setting that lifts it."""
@@ -202,7 +203,8 @@ def _face(report: GateReport, incumbent: Incumbent, examination: Examination, ga
         _face_better_releases(report, incumbent, gates.margin)
 
     if report.reason_to_hold is None:
-        report.reason_to_hold = _reason_to_hold(incumbent, gates, is_growing=examination.is_growing)
+        report.has_no_new_text = examination.is_growing and incumbent.is_same_tokenizer
+        report.reason_to_hold = _reason_to_hold(incumbent, gates, has_no_new_text=report.has_no_new_text)
 
 
 def _check_ids(report: GateReport, incumbent: Incumbent) -> None:
@@ -280,8 +282,8 @@ def _face_better_releases(report: GateReport, incumbent: Incumbent, margin: floa
             report.notes.append(f"{better.version} was better than {incumbent.version}, but can't be read any more.")
 
 
-def _reason_to_hold(incumbent: Incumbent, gates: Gates, *, is_growing: bool) -> str | None:
-    if is_growing and incumbent.is_same_tokenizer:
+def _reason_to_hold(incumbent: Incumbent, gates: Gates, *, has_no_new_text: bool) -> str | None:
+    if has_no_new_text:
         return f"There is no new text to grow {incumbent.version} from."
     if gates.min_gain is None:
         return None

@@ -124,6 +124,9 @@ def in_words(decision: Decision, metrics: Metrics) -> Wording:
         case Unchanged():
             label = f"Nothing changed, still {decision.version}"
             headline = f"Nothing new to publish. The latest {name} is still {decision.version}."
+        case Held() if decision.report.has_no_new_text:
+            label = f"Nothing changed, still {decision.latest}"
+            headline = f"Nothing new to publish. {decision.reason} The latest {name} is still {decision.latest}."
         case Held():
             label = "Held, not published"
             headline = f"Held, and not published. {decision.reason} The latest {name} is still {decision.latest}."
@@ -142,7 +145,7 @@ def _refusal_in_words(decision: Refused) -> Refusal:
     overrides = decision.report.overrides
     mends = []
     if gates.WITHOUT_KEEP_IDS in overrides:
-        mends.append("Set train.grow, which adds tokens to the served release and keeps every id.")
+        mends.append("To keep every id, set train.grow to the number of tokens to add, as in train.grow=500.")
     if gates.WITHOUT_REGRESSION in overrides:
         mends += [change.mend for change in decision.changes if change.mend]
     return Refusal(

@@ -63,6 +63,11 @@ class RefusalError(GateError):
     """Its message says all that a terminal needs. The Prefect UI also shows the candidates' figures."""
 
     refusals: Sequence[Publication] = ()
+    afterword: str | None = None
+
+    def end_with(self, afterword: str) -> None:
+        self.afterword = afterword
+        self.args = (f"{self.for_terminal}\n{afterword}",)
 
 
 @dataclass(frozen=True)

@@ -53,10 +53,7 @@ def config_of_run(config_file: str | None, named: Mapping[str, Any], settings: S
     """
     asked = merging.of_parameters(config_file, named, settings)
     folders.check_writable(asked.out, flag="--out")
-    given_keys = {key for key, value in named.items() if value}
-    other_keys = given_keys - {"name", "out"}
-    other_settings = [setting for setting in settings or () if not setting.startswith("gates.")]
-    if config_file or other_keys or other_settings:
+    if not asks_for_a_repeat(config_file, named, settings):
         return asked
     store = places.store(asked.out, asked.name)
     latest = served.latest_at(store)
@@ -73,6 +70,21 @@ def config_of_run(config_file: str | None, named: Mapping[str, Any], settings: S
         key, value = parsing.assignment(setting)
         gates[key.removeprefix("gates.")] = value
     return merging.validated(repeated | {"gates": gates, "name": asked.name, "out": asked.out})
+
+
+def asks_for_a_repeat(config_file: str | None, named: Mapping[str, Any], settings: Sequence[str] | None) -> bool:
+    given_keys = {key for key, value in named.items() if value}
+    other_keys = given_keys - {"name", "out"}
+    other_settings = [setting for setting in settings or () if not setting.startswith("gates.")]
+    return not (config_file or other_keys or other_settings)
+
+
+def how_to_vary(repeated: Config) -> str:
+    """One more parameter would make a repeated run start from the defaults, and so from other text."""
+    return (
+        "This run had no settings of its own. To change its name or any setting but a gate, "
+        f"and keep the rest, also give it this config: {_as_file(repeated)}"
+    )
 
 
 def _strictest_gates(store: Folder, config: Config) -> Gates:
@@ -120,16 +132,23 @@ def parameters_for(config: Config, *, named: Sequence[str]) -> Json:
 
     These are the resolved settings and not the config file, which may change. Credentials are no part of a Config.
     """
-    settings = config.model_dump(mode="json", exclude_unset=True)
-    settings |= {"name": config.name, "out": config.out}
-    text = json.dumps(settings)
-    if len(text) > _MOST_PARAMETER_BYTES:
-        # Too much to pass as parameters, so it goes in a config file of its own.
-        file_name = f"config-{digests.fingerprint(settings)[:16]}.json"
-        config_file = catalog.records(storage.absolute(config.out), config.name, file_name)
-        storage.write(config_file, text.encode())
-        return {"config": config_file}
+    settings = _stated_settings(config)
+    if len(json.dumps(settings)) > _MOST_PARAMETER_BYTES:
+        return {"config": _as_file(config)}
 
     parameters = {key: value for key, value in settings.items() if key in named}
     others = {key: value for key, value in settings.items() if key not in named}
     return parameters | {"settings": parsing.assignments(others)}
+
+
+def _stated_settings(config: Config) -> Json:
+    return config.model_dump(mode="json", exclude_unset=True) | {"name": config.name, "out": config.out}
+
+
+def _as_file(config: Config) -> str:
+    """Write a config file among the store's records, and return where it is."""
+    settings = _stated_settings(config)
+    file_name = f"config-{digests.fingerprint(settings)[:16]}.json"
+    config_file = catalog.records(storage.absolute(config.out), config.name, file_name)
+    storage.write(config_file, json.dumps(settings).encode())
+    return config_file

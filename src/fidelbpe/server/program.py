@@ -8,6 +8,7 @@ import gc
 import gzip
 import os
 import runpy
+import shutil
 import signal
 import sqlite3
 import sys
@@ -23,9 +24,13 @@ from pathlib import Path
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
-def _stop_with_parent() -> None:
+def _stop_with_parent(kind: str) -> None:
     # The parent holds the other end of stdin and never writes to it, so this read returns only once the parent is gone.
     os.read(sys.stdin.fileno(), 1)
+    if kind == "temporary":
+        # A parent that was killed has not removed this server's folder.
+        shutil.rmtree(os.environ["PREFECT_HOME"], ignore_errors=True)
+        os._exit(0)
     os.kill(os.getpid(), signal.SIGTERM)
 
 
@@ -71,7 +76,7 @@ def _make_empty_database(database: Path) -> None:
 
 if __name__ == "__main__":
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    threading.Thread(target=_stop_with_parent, daemon=True).start()
     _, kind, *address = sys.argv
+    threading.Thread(target=_stop_with_parent, args=[kind], daemon=True).start()
     serve = _serve_one_run if kind == "temporary" else _serve_lasting
     serve(*address)

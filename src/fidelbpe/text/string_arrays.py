@@ -15,8 +15,13 @@ CODE_POINT_COUNT = 0x110000
 _TEXTS_PER_BATCH = 20_000
 _FLOAT_BITS = 53  # How many bits a float64 holds exactly.
 
-# By a byte's value, which of its bits belong to the code point. A continuation byte is 0x80 to 0xBF.
-_PAYLOAD_MASKS = np.repeat(np.array([0x7F, 0x3F, 0x1F, 0x0F, 0x07], np.uint8), [0x80, 0x40, 0x20, 0x10, 0x10])
+# By a byte's value, which of its bits belong to the code point.
+_PAYLOAD_MASKS = np.empty(256, np.uint8)
+_PAYLOAD_MASKS[:0x80] = 0x7F  # ASCII.
+_PAYLOAD_MASKS[0x80:0xC0] = 0x3F  # A continuation byte.
+_PAYLOAD_MASKS[0xC0:0xE0] = 0x1F  # The first of two bytes,
+_PAYLOAD_MASKS[0xE0:0xF0] = 0x0F  # of three,
+_PAYLOAD_MASKS[0xF0:] = 0x07  # and of four.
 _CONTINUATION_BITS = 6
 
 # The hashes are kept in users' stores, so none of these may ever change.
@@ -81,8 +86,9 @@ def _decode_utf8(data: np.ndarray, offsets: np.ndarray, points: np.ndarray, poin
     for row in range(len(offsets) - 1):
         for position in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
             byte = data[position]
-            is_continuation = byte & 0xC0 == 0x80
-            point = (point << _CONTINUATION_BITS) * is_continuation | (byte & _PAYLOAD_MASKS[byte])
+            is_continuation = (byte & 0xC0) == 0x80
+            earlier_bits = (point << _CONTINUATION_BITS) * is_continuation
+            point = earlier_bits | (byte & _PAYLOAD_MASKS[byte])
             point_count += np.uint64(not is_continuation)
             points[point_count - np.uint64(1)] = point
         point_offsets[row + 1] = point_count

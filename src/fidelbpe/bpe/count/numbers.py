@@ -50,7 +50,9 @@ def _cut(data: np.ndarray, offsets: np.ndarray, is_numeral: np.ndarray, cuts: Cu
             is_in_number = is_numeral[code_point_at(data, position)]
             starts_a_piece = position == start or is_in_number != was_in_number
             if _is_digit(data[position]):
-                end_of_digits = _end_of_digits(data, max(position, end_of_digits), end)
+                if position >= end_of_digits:  # A run of digits starts here.
+                    end_of_digits = _end_of_digits(data, position, end)
+                # Groups are counted from the right.
                 starts_a_piece |= (end_of_digits - position) % _DIGITS_IN_A_GROUP == 0
             if starts_a_piece:
                 cuts.part_offsets[piece_count] = position

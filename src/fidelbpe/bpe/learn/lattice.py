@@ -136,11 +136,12 @@ class Lattice:
     def _updated(self, last: _Losses, stretches: Sequences, is_kept: np.ndarray) -> np.ndarray:
         """Only a stretch in which a token has come or gone is judged again."""
         has_changed = is_kept != last.is_kept
+        # If only the changed tokens were kept, these would be the tokens that still start with a kept one.
         starts_with_a_change = self._kept_tokens(has_changed).longest_within != _NO_TOKEN
         is_affected = np.logical_or.reduceat(starts_with_a_change[stretches.ids], stretches.offsets[:-1])
         if stretches.lengths()[is_affected].sum() > len(stretches.ids) / 2:
             return self._losses_in(stretches, is_kept)  # That is less work than judging those twice.
-        affected = replace(stretches, weights=stretches.weights * is_affected)
+        affected = replace(stretches, weights=stretches.weights * is_affected)  # A weight of 0 is skipped.
         return last.by_token - self._losses_in(affected, last.is_kept) + self._losses_in(affected, is_kept)
 
     def _losses_in(self, stretches: Sequences, is_kept: np.ndarray) -> np.ndarray:
