@@ -1,12 +1,11 @@
 """Documents that the audit quotes as examples of what was dropped. The report shows them, so contacts are masked."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import polars as pl
 
-from fidelbpe.text import contacts
+from fidelbpe.text import contacts, prefixes
 
 # An example of this many characters is long enough to read, and a longer one is no better.
 READABLE_LENGTH = 80
@@ -35,7 +34,7 @@ class Duplicate:
 
     def where_they_differ(self) -> "Duplicate":
         """Both texts from a little before their first difference, if that would not be shown otherwise."""
-        shared = os.path.commonprefix([self.dropped.text, self.kept.text])
+        shared = prefixes.shared(self.dropped.text, self.kept.text)
         if self.dropped.text == self.kept.text or len(shared) < _SHOWN_CHARACTERS:
             return self
         start = len(shared) - READABLE_LENGTH

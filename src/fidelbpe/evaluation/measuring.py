@@ -1,7 +1,6 @@
 """Measuring several tokenizers on the same sample. The first is ours, and is compared with each of the others."""
 
 import itertools
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
@@ -13,7 +12,7 @@ from fidelbpe.evaluation import statistics
 from fidelbpe.evaluation.metrics import Differences, Role, RoundTripFailure, TextMetrics, TokenizerMetrics
 from fidelbpe.storage import versioned
 from fidelbpe.storage.checkpoints import Checkpoint, Ref, Result
-from fidelbpe.text import bytelevel, contacts, geez
+from fidelbpe.text import bytelevel, contacts, geez, prefixes
 from fidelbpe.tokenizer import Tokenizer
 
 # A word lies between spaces or Ethiopic wordspaces (፡), and has at least one letter or digit.
@@ -212,7 +211,7 @@ def _figures(tokenizer: Tokenizer, view: _Encoding, bits: np.ndarray | None) -> 
 def _failure(text: str, decoded: str) -> RoundTripFailure:
     """A line and what it decoded to, cut to where they first differ. A report quotes them, so contacts are masked."""
     text, decoded = contacts.masked(pl.Series([text, decoded]))
-    first_difference = len(os.path.commonprefix([text, decoded]))
+    first_difference = len(prefixes.shared(text, decoded))
     start = max(first_difference - _FAILURE_CONTEXT, 0)
     end = start + _FAILURE_LENGTH
     return RoundTripFailure(text=text[start:end], decoded=decoded[start:end])

@@ -1,6 +1,5 @@
 """What the report shows of a corpus's drops and of its cleaning, with the reasons in plain words."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from fidelbpe.corpus.clean.normalization import DESCRIPTIONS
 from fidelbpe.corpus.dedupe import duplicates
 from fidelbpe.corpus.read import reading
 from fidelbpe.corpus.shards import BAD_RECORD, RuleEffect
-from fidelbpe.text import hard_to_see, language_codes
+from fidelbpe.text import hard_to_see, language_codes, prefixes
 
 _OTHER_LANGUAGE = re.compile(r"in another language \((.*)\)")
 
@@ -99,10 +98,10 @@ def cleanings(audits: Sequence[SourceAudit]) -> list[Cleaning]:
 
 def _cleaning(source: str, rule: str, effect: RuleEffect) -> Cleaning:
     """Single out what the rule changed, by cutting off the start and the end that it left alone."""
-    lead = os.path.commonprefix([effect.before, effect.after])
+    lead = prefixes.shared(effect.before, effect.after)
     old = effect.before.removeprefix(lead)
     new = effect.after.removeprefix(lead)
-    reversed_tail = os.path.commonprefix([old[::-1], new[::-1]])
+    reversed_tail = prefixes.shared(old[::-1], new[::-1])
     tail = reversed_tail[::-1]
     return Cleaning(
         source=source,

@@ -3,13 +3,13 @@
 `stripped` keeps them in this process's keyring, and only `filesystems.resolve` puts them back.
 """
 
-import os
 import re
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from fidelbpe.errors import InputError
 from fidelbpe.storage.urls import is_web, unnumbered
+from fidelbpe.text import prefixes
 
 
 class Credentials(NamedTuple):
@@ -136,7 +136,7 @@ def _nearest_login(url: str) -> str:
         return ""
 
     def shared_length(known_url: str) -> int:
-        return len(os.path.commonprefix([known_url, url]))
+        return len(prefixes.shared(known_url, url))
 
     nearest_url = max(on_same_host, key=shared_length)
     return keyring[nearest_url].login

@@ -2,7 +2,6 @@
 
 import difflib
 import html.entities
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -11,7 +10,7 @@ import polars as pl
 from fidelbpe.config.cleaning import Normalize
 from fidelbpe.corpus import shards
 from fidelbpe.corpus.shards import RuleEffect
-from fidelbpe.text import contacts, geez, language_codes
+from fidelbpe.text import contacts, geez, language_codes, prefixes
 
 _MAX_PASSES = 32
 _FILTER_SETTINGS = {"min_length", "max_length", "min_script_share", "languages", "quality"}
@@ -304,7 +303,7 @@ def effect_of(before: pl.Series, after: pl.Series) -> RuleEffect:
 def _example(before: str, after: str) -> RuleEffect:
     """The first change in one document, with some context. A report quotes it, so contacts are masked."""
     before, after = contacts.masked(pl.Series([before, after]))
-    start = len(os.path.commonprefix([before, after]))
+    start = len(prefixes.shared(before, after))
     lead = before[:start][-_EXAMPLE_CONTEXT:]
     old = before[start : start + _LONGEST_CHANGE]
     new = after[start : start + _LONGEST_CHANGE]
@@ -326,6 +325,6 @@ def _where_they_rejoin(old: str, new: str) -> difflib.Match:
     for run in matcher.get_matching_blocks():
         if run.size >= _SHORTEST_ANCHOR:
             return run
-    reversed_ending = os.path.commonprefix([old[::-1], new[::-1]])
+    reversed_ending = prefixes.shared(old[::-1], new[::-1])
     ending_length = len(reversed_ending)
     return difflib.Match(a=len(old) - ending_length, b=len(new) - ending_length, size=ending_length)
