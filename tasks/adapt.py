@@ -22,7 +22,7 @@ _STEP = "calibration"
 _SECONDS_BETWEEN_LINES = 10
 
 
-@task(name="adapt-calibrate", tags=["adapt"], **OPTIONS)
+@task(name="adapt-calibrate", **OPTIONS)
 @checkpointed
 def calibrate(workspace: Workspace, rework: Rework, *, training: Ref, measured: list[Text]) -> Calibrated:
     """Fit the new tokens' output rows on the `training` passages, and measure them beside the mean of pieces."""

@@ -15,7 +15,7 @@ from fidelbpe.tokenizer.stored import Bundle, StoredModel
 _CHECKED_LINES = 2000
 
 
-@task(name="compress", tags=["compress"], **OPTIONS)
+@task(name="compress", **OPTIONS)
 @checkpointed
 def compress(
     workspace: Workspace,

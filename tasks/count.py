@@ -10,7 +10,7 @@ from fidelbpe.method import BaseSplitting
 from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
 
 
-@task(name="count", tags=["count"], **OPTIONS)
+@task(name="count", **OPTIONS)
 @checkpointed
 def count(
     workspace: Workspace, shard: Shard, *, rule: Counting | BaseSplitting, line_rate: float, seed: int

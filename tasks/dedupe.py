@@ -71,7 +71,7 @@ class Judged(Result):
         return sorted({position.row for position in positions if position.batch == batch})
 
 
-@task(name="dedupe-sign", tags=["dedupe"], **OPTIONS)
+@task(name="dedupe-sign", **OPTIONS)
 @checkpointed
 def sign(workspace: Workspace, batch: list[Cleaned], *, evaluation: list[Cleaned], with_minhash: bool) -> Signed:
     """Fingerprint and MinHash the documents of one batch of shards, and mark those that quote an evaluation file."""
@@ -124,7 +124,7 @@ def _quotes_a_line(texts: pl.Series, evaluation: list[Cleaned]) -> np.ndarray:
     return has_quote
 
 
-@task(name="dedupe-match", tags=["dedupe"], **OPTIONS)
+@task(name="dedupe-match", **OPTIONS)
 @checkpointed
 def match(
     workspace: Workspace, signed: list[Signed], *, bands: list[int], evaluation_batches: int, threshold: float
@@ -172,7 +172,7 @@ def _minhashes(signed: list[Signed]) -> Iterator[np.ndarray]:
             yield values.reshape(-1, PERMUTATIONS)  # A row for each document.
 
 
-@task(name="dedupe-judge", tags=["dedupe"], **OPTIONS)
+@task(name="dedupe-judge", **OPTIONS)
 @checkpointed
 def judge(
     workspace: Workspace,
@@ -261,7 +261,7 @@ def _sorted_pairs(matched: list[Matched]) -> np.ndarray:
     return pairs["pair"].unique().sort().to_numpy(writable=True)
 
 
-@task(name="dedupe-split", tags=["dedupe"], **OPTIONS)
+@task(name="dedupe-split", **OPTIONS)
 @checkpointed
 def split(
     workspace: Workspace, batch: list[Cleaned], signed: Signed, verdict_file: Ref, quoted_rows: list[int]

@@ -23,7 +23,7 @@ class LineCounts(Result):
     tables: list[Ref]  # From `count`, one for each partition. From `add_up`, one for each shard.
 
 
-@task(name="dedupe-lines-count", tags=["dedupe"], **OPTIONS)
+@task(name="dedupe-lines-count", **OPTIONS)
 @checkpointed
 def count(workspace: Workspace, cleaned: Cleaned, *, partitions: int) -> LineCounts:
     """Count in how many of one shard's documents each line is."""
@@ -36,7 +36,7 @@ def count(workspace: Workspace, cleaned: Cleaned, *, partitions: int) -> LineCou
     return LineCounts(tables)
 
 
-@task(name="dedupe-lines-add-up", tags=["dedupe"], **OPTIONS)
+@task(name="dedupe-lines-add-up", **OPTIONS)
 @checkpointed
 def add_up(workspace: Workspace, counts: list[Ref]) -> LineCounts:
     """Add up one partition's counts from every shard."""
@@ -48,7 +48,7 @@ def add_up(workspace: Workspace, counts: list[Ref]) -> LineCounts:
     return LineCounts(tables)
 
 
-@task(name="dedupe-lines-strip", tags=["dedupe"], **OPTIONS)
+@task(name="dedupe-lines-strip", **OPTIONS)
 @checkpointed
 def strip(
     workspace: Workspace,

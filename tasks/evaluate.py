@@ -12,7 +12,7 @@ from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
 from fidelbpe.tokenizer.stored import StoredModel
 
 
-@task(name="evaluate-sample", tags=["evaluate"], **OPTIONS)
+@task(name="evaluate-sample", **OPTIONS)
 @checkpointed
 def draw_sample(workspace: Workspace, groups: list[Group], *, sample_mb: float, seed: int) -> Sample:
     """Draw the text to measure on: some of each subset's held-out text, and the start of each evaluation file."""
@@ -33,7 +33,7 @@ def draw_sample(workspace: Workspace, groups: list[Group], *, sample_mb: float, 
     return Sample(file, file_documents)
 
 
-@task(name="evaluate-counts", tags=["evaluate"], **OPTIONS)
+@task(name="evaluate-counts", **OPTIONS)
 @checkpointed
 def count_tokens(workspace: Workspace, model: StoredModel, text: CountedText, *, first_new_id: int) -> StoredCounts:
     """Count how often each token occurs in the training text."""
@@ -46,7 +46,7 @@ def count_tokens(workspace: Workspace, model: StoredModel, text: CountedText, *,
     return StoredCounts(file, rare_tokens=rare_tokens)
 
 
-@task(name="evaluate", tags=["evaluate"], **OPTIONS)
+@task(name="evaluate", **OPTIONS)
 @checkpointed
 def evaluate(
     workspace: Workspace, models: list[StoredModel], sample: Sample, *, views: list[list[int]], reference: int | None

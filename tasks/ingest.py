@@ -26,7 +26,7 @@ _TABLE_BYTES = 500_000
 _NUMBERED_SCHEMA = pa.schema([*SCHEMA, ("number", pa.int64()), ("file", pa.string())])
 
 
-@task(name="ingest", tags=["ingest"], **OPTIONS)
+@task(name="ingest", **OPTIONS)
 @checkpointed
 def ingest(
     workspace: Workspace, files: list[InputFile], *, settings: Input, cleaned_later: tuple[str, ...], shard_mb: float

@@ -57,7 +57,7 @@ class Written(Effect):
     adaptation: Adaptation
 
 
-@task(name="write-model", tags=["model"], **OPTIONS)
+@task(name="model-write", **OPTIONS)
 @effect
 def write_model(
     workspace: Workspace,

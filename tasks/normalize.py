@@ -8,7 +8,7 @@ from fidelbpe.corpus.shards import Cleaned, Shard
 from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
 
 
-@task(name="normalize", tags=["normalize"], **OPTIONS)
+@task(name="normalize", **OPTIONS)
 @checkpointed
 def normalize(workspace: Workspace, shard: Shard, *, lang: str | None, settings: Normalize) -> Cleaned:
     """Label, clean and filter one shard. `lang` is the one that its source states."""

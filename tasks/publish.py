@@ -15,7 +15,7 @@ class Published(Effect):
     publications: list[Publication]  # For each candidate.
 
 
-@task(name="publish", tags=["publish"], **OPTIONS)
+@task(name="publish", **OPTIONS)
 @effect
 def publish(workspace: Workspace, candidates: list[Candidate]) -> Published:
     """Pass the gates, write each release with its card and its report, and make it the latest."""
@@ -24,7 +24,7 @@ def publish(workspace: Workspace, candidates: list[Candidate]) -> Published:
     return Published(was_done_already=not was_any_judged, publications=publications)
 
 
-@task(name="publish-upload", tags=["publish"], **OPTIONS)
+@task(name="publish-upload", **OPTIONS)
 @effect
 def upload(workspace: Workspace, order: Upload) -> Effect:
     """Make a release of the store the latest at a destination."""

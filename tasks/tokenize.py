@@ -49,7 +49,7 @@ class Tokenized(Result):
         return files
 
 
-@task(name="tokenize", tags=["tokenize"], **OPTIONS)
+@task(name="tokenize", **OPTIONS)
 @checkpointed
 def tokenize(
     workspace: Workspace, batch: Deduplicated, *, source: str, model: StoredModel, framing: Framing, file_format: str
@@ -113,7 +113,7 @@ def _framed(ids: np.ndarray, lengths: np.ndarray, framing: Framing) -> tuple[np.
     return ids, lengths
 
 
-@task(name="tokenize-deliver", tags=["tokenize"], **OPTIONS)
+@task(name="tokenize-deliver", **OPTIONS)
 @effect
 def deliver(workspace: Workspace, batch: Tokenized, number: int, *, folder: str) -> Effect:
     """Copy one batch's shards to the output folder."""

@@ -28,7 +28,7 @@ _FEWEST_MERGES_PER_REPORT = 500
 _SECONDS_BETWEEN_SAVES = 3
 
 
-@task(name="train", tags=["train"], **OPTIONS)
+@task(name="train", **OPTIONS)
 @checkpointed
 def train(workspace: Workspace, counts: list[list[ShardCounts]], *, method: Method) -> StoredModel:
     """Learn a tokenizer. `counts` has a list for each subset of the corpus, with the counts of each of its shards."""

@@ -24,7 +24,7 @@ class Chosen(Result):
     ids: Ref
 
 
-@task(name="trim-count", tags=["trim"], **OPTIONS)
+@task(name="trim-count", **OPTIONS)
 @checkpointed
 def count_tokens(workspace: Workspace, raw: Shard, clean: Shard, *, tokenizer: Ref) -> Usage:
     """Count the tokens of the documents that the filters keep. A model meets raw text, so both spellings count."""
@@ -36,7 +36,7 @@ def count_tokens(workspace: Workspace, raw: Shard, clean: Shard, *, tokenizer: R
     return Usage(workspace.checkpoint.put_table("counts", pl.DataFrame({"id": used_ids, "count": counts})))
 
 
-@task(name="trim-choose", tags=["trim"], **OPTIONS)
+@task(name="trim-choose", **OPTIONS)
 @checkpointed
 def choose_tokens(
     workspace: Workspace,

@@ -57,7 +57,8 @@ def _run_name(parameters: dict[str, Any]) -> str:
     return f"{task_run.task_name} {readable(parameters['workspace'].label)}"
 
 
-# For every `@task` of the pipeline.
+# For every `@task` of the pipeline. They have no tags: a tagged task asks the server for a concurrency slot, and
+# waits two seconds whenever that finds SQLite busy.
 OPTIONS: dict[str, Any] = {"task_run_name": _run_name, "cache_policy": NO_CACHE, "persist_result": False}
 
 

@@ -82,7 +82,7 @@ class _Accounting(TaskRunner[Any]):
 
     def submit(self, task: Any, parameters: dict[str, Any], wait_for: Any = None, dependencies: Any = None) -> Any:
         future = self._runner.submit(task, parameters, wait_for, dependencies)
-        [stage] = task.tags  # Each of our tasks has one tag, the name of its stage.
+        stage, _, _step = task.name.partition("-")  # As in "dedupe-sign".
         self._ledger.enter(Submission(stage, task.name, parameters["workspace"].label, future))
         if self._is_remote:
             # A task says so itself when it starts, but that is not heard from another process.
