@@ -10,7 +10,7 @@ In a checkout, `fidelbpe.flows` and `fidelbpe.tasks` are the folders flows/ and 
 import json
 import os
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from logging import LogRecord
@@ -32,13 +32,12 @@ T = TypeVar("T")
 
 
 def train(args: Namespace) -> None:
-    # Reading the config can log warnings too, so it gets a `reporting` of its own.
     with terminal.reporting(with_bars=False):
         # `train` also takes the flags of EthioBBPE, such as --config_file. Ours win over them.
         if args.config_file:
             ethiobbpe.adopt_config_file(args)
         overrides = ethiobbpe.overrides(args) | arguments.overrides(args)
-        config = merging.load(args.config, overrides)
+    config = _load_config(args.config, overrides)
     with terminal.reporting(with_bars=not args.no_progress):
         outcome = _train(config, args)
         # What EthioBBPE's flags ask for afterwards, such as a copy in --model_save_dir.
@@ -49,7 +48,7 @@ def train(args: Namespace) -> None:
 def extend(args: Namespace) -> None:
     from fidelbpe.extension import bases
 
-    config = merging.load(args.config, arguments.overrides(args))
+    config = _load_config(args.config, arguments.overrides(args))
     config = bases.named_after_base(config, "extended")
     with terminal.reporting():
         outcome = _train(config, args)
@@ -88,7 +87,7 @@ def adapt(args: Namespace) -> None:
     if (args.add is None) == (args.to is None):
         raise InputError("Give either --add, the number of tokens to add, or --to, the tokenizer to follow.")
     extending = {} if args.to else {"extend.base": args.base, "extend.add": args.add}
-    config = merging.load(args.config, arguments.overrides(args) | extending)
+    config = _load_config(args.config, arguments.overrides(args) | extending)
     with terminal.reporting(), _getting_ready(args) as start:
         from fidelbpe.cli import summary
         from fidelbpe.flows.adapt import adapt_as_planned, adapt_model, plan_adapting
@@ -108,7 +107,7 @@ def adapt(args: Namespace) -> None:
 
 @interrupts.stopping_soon()
 def trim(args: Namespace) -> None:
-    config = merging.load(args.config, arguments.overrides(args))
+    config = _load_config(args.config, arguments.overrides(args))
     with terminal.reporting(), _getting_ready(args) as start:
         from fidelbpe.cli import summary
         from fidelbpe.flows.trim import plan_trimming, trim_as_planned, trim_model
@@ -127,8 +126,7 @@ def trim(args: Namespace) -> None:
 
 @interrupts.stopping_soon()
 def prepare(args: Namespace) -> None:
-    with terminal.reporting(with_bars=False):
-        config = merging.load(args.config, arguments.overrides(args))
+    config = _load_config(args.config, arguments.overrides(args))
     environment.configure()
     from fidelbpe.cli import summary
     from fidelbpe.flows.prepare import prepare_to_file
@@ -144,7 +142,7 @@ def prepare(args: Namespace) -> None:
 
 @interrupts.stopping_soon()
 def tokenize(args: Namespace) -> None:
-    config = merging.load(args.config, arguments.overrides(args))
+    config = _load_config(args.config, arguments.overrides(args))
     with terminal.reporting(), _getting_ready(args) as start:
         from fidelbpe.cli import summary
         from fidelbpe.flows.tokenize import plan_tokenizing, tokenize_as_planned, tokenize_corpus
@@ -172,8 +170,14 @@ def serve(args: Namespace) -> None:
 
     if args.config:
         # It is loaded only so that a mistake in it shows now, and not in the weekly run.
-        merging.load(args.config, {})
+        _load_config(args.config, {})
     serving.serve(args.port, args.config, say=_print_at_once)
+
+
+def _load_config(config_file: str | None, overrides: Mapping[str, Any]) -> Config:
+    """Reading a config can log too, such as that it is the package's copy."""
+    with terminal.reporting(with_bars=False):
+        return merging.load(config_file, overrides)
 
 
 def _print_at_once(line: str) -> None:
