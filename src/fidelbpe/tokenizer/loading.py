@@ -67,8 +67,7 @@ def located(model: str) -> str:
     """The folder of a ready-made name, unless the user has a tokenizer at that path. Any other model stays as it is."""
     if model not in READY_MADE or os.path.isfile(model) or _holds_a_tokenizer(model):
         return model
-    ready_folder = packaged.folder(in_package="ready", in_checkout="artifacts/ready")
-    return str(ready_folder / model)
+    return str(packaged.folder(packaged.READY_MADE) / model)
 
 
 def _holds_a_tokenizer(folder: str) -> bool:

@@ -59,7 +59,7 @@ def with_default_data(config: Config, *, allow_sample: bool) -> Config:
 
 
 def sample_folder() -> str:
-    return str(packaged.folder(in_package="sample", in_checkout="data/sample"))
+    return str(packaged.folder(packaged.SAMPLE))
 
 
 def _training_sources(config: Config) -> list[SourceFiles]:
