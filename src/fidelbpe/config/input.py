@@ -48,9 +48,9 @@ _Header = Annotated[int | Literal["auto"], BeforeValidator(_header_line)]
 
 
 class Input(Section):
-    format: str = setting("auto", "By extension, or the name of a [format](input.md#formats)")
-    delimiter: _Delimiter = setting("auto", "Between a table's cells: a character, `tab`, or `none` for one column")
-    header: _Header = setting("auto", "The line of a table's header, counting from 1, or `none`")
+    format: str = setting(AUTO, "By extension, or the name of a [format](input.md#formats)")
+    delimiter: _Delimiter = setting(AUTO, "Between a table's cells: a character, `tab`, or `none` for one column")
+    header: _Header = setting(AUTO, "The line of a table's header, counting from 1, or `none`")
     columns: Strings = setting((), "The fields with the text, as `--column`")
     keep: Strings = setting((), "Other fields, such as a URL or a label, for `prepare` to write beside the text")
     encoding: _Encoding = setting("utf-8", "For files with no BOM")

@@ -162,8 +162,7 @@ class Repository:
 
     def _release_on_main(self) -> _ReleaseOnMain | None:
         content = self._download(MANIFEST)
-        # Other programs write a manifest.json too. Ours has the key "fidelbpe", for the version that wrote it.
-        if content is None or b'"fidelbpe"' not in content:
+        if content is None or not manifests.is_ours(content):
             return None
         manifest = manifests.parse(content, f"{self.label}/{MANIFEST}")
         return _ReleaseOnMain(version=manifest.version, files={MANIFEST, *manifest.files}, withdrawn=manifest.withdrawn)

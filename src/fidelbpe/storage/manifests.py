@@ -141,12 +141,16 @@ def manifest(folder: str) -> Manifest | None:
     data = storage.read_if_there(location)
     if data is None:
         return None
-    # Other tools write a manifest.json too. In a version folder it is ours even if it is damaged.
-    names_fidelbpe = b'"fidelbpe"' in data
+    # In a version folder it is ours even if it is damaged.
     is_in_version_folder = VERSION.fullmatch(basename(folder))
-    if names_fidelbpe or is_in_version_folder:
+    if is_ours(data) or is_in_version_folder:
         return parse(data, location)
     return None
+
+
+def is_ours(data: bytes) -> bool:
+    """Other programs write a manifest.json too. Ours has the key "fidelbpe", for the version that wrote it."""
+    return b'"fidelbpe"' in data
 
 
 def parse(data: bytes, location: str) -> Manifest:

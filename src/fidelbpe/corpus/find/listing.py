@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fidelbpe import storage
-from fidelbpe.config.input import Input
+from fidelbpe.config.input import AUTO, Input
 from fidelbpe.corpus.find.bookkeeping import OwnerFinder, is_bookkeeping_name, is_reject_list
 from fidelbpe.corpus.read import formats
 from fidelbpe.errors import InputError, StorageError, TransientError, missing_extra
@@ -106,7 +106,7 @@ def is_corpus_member(name: str) -> bool:
 def _input_file(url: str, settings: Input, *, is_named_directly: bool) -> InputFile | None:
     """The file with its format, or None if its name stands for no format."""
     plain_name, method = compression.split_suffix(basename(url))
-    if settings.format == "auto":
+    if settings.format == AUTO:
         format_name = formats.format_of(plain_name, is_named_directly=is_named_directly)
     else:
         format_name = settings.format

@@ -11,6 +11,7 @@ import re
 from types import ModuleType
 from typing import NamedTuple
 
+from fidelbpe.config.input import AUTO
 from fidelbpe.errors import InputError, missing_extra, suggestion
 
 
@@ -92,7 +93,7 @@ _PROJECT_PAGE = re.compile(
 
 def check(name: str) -> None:
     """Refuse a value of `input.format` that is no format."""
-    allowed = ["auto", *FORMATS]
+    allowed = [AUTO, *FORMATS]
     if name not in allowed:
         raise InputError(f"input.format can't be {name!r}. {suggestion(name, allowed)}")
 
