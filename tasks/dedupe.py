@@ -194,10 +194,10 @@ def judge(
     source_of_document = np.repeat(sources, batch_sizes)
     evaluation_documents = int(np.count_nonzero(source_of_document == EVALUATION_FILE))
 
-    keys = documents["key"].to_numpy()
+    first_copy = duplicates.first_copies(documents["key"].to_numpy())
     pairs = _sorted_pairs(matched)
     verdicts = duplicates.verdicts(
-        keys,
+        first_copy,
         pairs,
         evaluation_documents=evaluation_documents,
         drop_copies=settings.remove != "none",
@@ -225,7 +225,7 @@ def judge(
     distinct_keys = documents["key"].filter(verdicts != Verdict.EVALUATION).unique().sort().to_numpy()
     text_digest = digests.sha256(distinct_keys.astype("<u8").tobytes())
     examples = _examples(
-        duplicates.beside_kept_copies(keys, pairs, verdicts),
+        duplicates.beside_kept_copies(first_copy, pairs, verdicts),
         readability=documents["readability"].to_numpy(),
         source_of_document=source_of_document,
         batch_sizes=batch_sizes,
@@ -248,7 +248,9 @@ def _examples(
         sources = source_of_document[pairs[:, 0]]
         for source in np.unique(sources):
             own_pairs = pairs[sources == source]
-            dropped, kept = own_pairs[readability[own_pairs[:, 0]].argmax()]
+            own_dropped = own_pairs[:, 0]
+            most_readable = readability[own_dropped].argmax()
+            dropped, kept = own_pairs[most_readable]
             examples.append(Example(duplicates.REASONS[verdict], position_of(dropped), position_of(kept)))
     return examples
 

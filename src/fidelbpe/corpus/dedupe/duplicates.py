@@ -44,29 +44,29 @@ def packed_pairs(*, later: np.ndarray, earlier: np.ndarray) -> np.ndarray:
     return (later << _HALF_BITS) | earlier
 
 
-def verdicts(keys: np.ndarray, pairs: np.ndarray, *, evaluation_documents: int, drop_copies: bool) -> np.ndarray:
+def verdicts(first_copy: np.ndarray, pairs: np.ndarray, *, evaluation_documents: int, drop_copies: bool) -> np.ndarray:
     """Each document's verdict, before any is held out.
 
-    The first `evaluation_documents` come from evaluation files. `pairs` are the near copies, and must be sorted.
+    `first_copy` is from `first_copies`. `pairs` are the near copies, and must be sorted.
+    The first `evaluation_documents` come from evaluation files.
     """
-    verdict_of = np.full(len(keys), Verdict.TRAIN, np.int8)
+    verdict_of = np.full(len(first_copy), Verdict.TRAIN, np.int8)
     verdict_of[:evaluation_documents] = Verdict.EVALUATION
     _drop_near_copies(verdict_of, pairs, evaluation_documents)
 
-    first_copy = first_copies(keys)
     matches_evaluation = verdict_of[first_copy] == Verdict.EVALUATION
     if drop_copies:
-        is_later_copy = first_copy != np.arange(len(keys))
+        is_later_copy = first_copy != np.arange(len(first_copy))
         verdict_of[is_later_copy] = Verdict.EXACT
     verdict_of[matches_evaluation] = Verdict.EVALUATION  # This comes last, to overrule EXACT.
     return verdict_of
 
 
-def beside_kept_copies(keys: np.ndarray, pairs: np.ndarray, verdict_of: np.ndarray) -> dict[Verdict, np.ndarray]:
+def beside_kept_copies(first_copy: np.ndarray, pairs: np.ndarray, verdict_of: np.ndarray) -> dict[Verdict, np.ndarray]:
     """For EXACT and NEAR, rows of (a document with that verdict, a copy of it that stays)."""
-    documents = np.arange(len(keys))
+    documents = np.arange(len(first_copy))
     candidates = {
-        Verdict.EXACT: (documents, first_copies(keys)),
+        Verdict.EXACT: (documents, first_copy),
         Verdict.NEAR: (pairs >> _HALF_BITS, pairs & _LOW_HALF),
     }
     stays = (verdict_of == Verdict.TRAIN) | (verdict_of == Verdict.HELD_OUT)
