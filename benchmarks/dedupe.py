@@ -3,7 +3,7 @@
 import os
 import random
 import tempfile
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,16 +12,26 @@ import polars as pl
 from benchmarks import harness
 
 _BANDS = (0.9, 0.8, 0.7, 0.5, 0.0)
+_MOST_COPIES = 3000
+
+
+def shingles(text: str) -> set[str]:
+    """Each run of five characters."""
+    return {text[at : at + 5] for at in range(len(text) - 4)}
 
 
 def jaccard(first: str, second: str) -> float:
-    """Over the sets of five characters in a row."""
-    one, other = ({text[at : at + 5] for at in range(len(text) - 4)} for text in (first, second))
+    one = shingles(first)
+    other = shingles(second)
     return len(one & other) / len(one | other)
 
 
 def edited(text: str, share: float, spare_words: Sequence[str], chance: random.Random) -> str:
-    return " ".join(chance.choice(spare_words) if chance.random() < share else word for word in text.split(" "))
+    words = []
+    for word in text.split(" "):
+        is_replaced = chance.random() < share
+        words.append(chance.choice(spare_words) if is_replaced else word)
+    return " ".join(words)
 
 
 def planted_copies(texts: Sequence[str], count: int, work: Path) -> list[tuple[float, bool]]:
@@ -45,6 +55,41 @@ def planted_copies(texts: Sequence[str], count: int, work: Path) -> list[tuple[f
     return results
 
 
+def show_speed(corpus: str, work: Path, *, peers_python: str, language: str) -> None:
+    harness.raw_documents(corpus, work, "dedupe")  # Fills the cache of compiled code.
+    documents = harness.raw_documents(corpus, work, "ingest").select("id", "text")
+    cores = os.cpu_count() or 1
+    parts = work / "parts"
+    parts.mkdir()
+    for part in range(cores):
+        documents.gather_every(cores, part).write_ndjson(parts / f"{part}.jsonl")
+
+    theirs = harness.run(peers_python, harness.PEERS, "datatrove", parts, language, work / "peer")
+    options = ("--data", parts, "--out", work / "store", "--output", work / "kept.jsonl")
+    ours = harness.run(*harness.FIDELBPE, "prepare", *options)
+    rows = []
+    for name, cost in (("datatrove", theirs), ("fidelbpe prepare", ours)):
+        speed = theirs.seconds / cost.seconds
+        rows.append((name, f"{cost.seconds:.1f}", f"{speed:.1f}×", f"{cost.megabytes:,.0f}"))
+    harness.show(("Tool", "Seconds", "Speed vs datatrove", "Peak MB of one process"), rows)
+
+
+def show_copies_found(articles_file: str, work: Path) -> None:
+    articles = harness.raw_documents(articles_file, work, "dedupe")["text"].to_list()
+    count = min(_MOST_COPIES, len(articles) // 2)
+    planted = Counter[float]()
+    dropped = Counter[float]()
+    for similarity, was_dropped in planted_copies(articles, count, work):
+        band = next(band for band in _BANDS if similarity >= band)
+        planted[band] += 1
+        dropped[band] += was_dropped
+    rows = []
+    for band in _BANDS:
+        share = dropped[band] / max(planted[band], 1)
+        rows.append((band, planted[band], f"{share:.1%}"))
+    harness.show(("Jaccard from", "Planted copies", "Dropped"), rows)
+
+
 def main() -> None:
     parser = harness.parser(__doc__)
     parser.add_argument("corpus")
@@ -53,32 +98,9 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        harness.raw_documents(args.corpus, work, "dedupe")  # Fills the cache of compiled code.
-        documents = harness.raw_documents(args.corpus, work, "ingest").select("id", "text")
-        cores = os.cpu_count() or 1
-        (work / "parts").mkdir()
-        for part in range(cores):
-            documents.gather_every(cores, part).write_ndjson(work / f"parts/{part}.jsonl")
-        options = ("--data", work / "parts", "--out", work / "store", "--output", work / "kept.jsonl")
-        costs = {
-            "datatrove": harness.run(
-                args.peers, harness.PEERS, "datatrove", work / "parts", args.language, work / "peer"
-            ),
-            "fidelbpe prepare": harness.run(*harness.FIDELBPE, "prepare", *options),
-        }
-        rows = [
-            (name, f"{cost.seconds:.1f}", f"{costs['datatrove'].seconds / cost.seconds:.1f}×", f"{cost.megabytes:,.0f}")
-            for name, cost in costs.items()
-        ]
-        harness.show(("Tool", "Seconds", "Speed vs datatrove", "Peak MB of one process"), rows)
-        if not args.plant_in:
-            return
-        articles = harness.raw_documents(args.plant_in, work, "dedupe")["text"].to_list()
-        bands = defaultdict(list)
-        for similarity, dropped in planted_copies(articles, min(3000, len(articles) // 2), work):
-            bands[next(band for band in _BANDS if similarity >= band)].append(dropped)
-    found = [(band, len(bands[band]), f"{sum(bands[band]) / max(len(bands[band]), 1):.1%}") for band in _BANDS]
-    harness.show(("Jaccard from", "Planted copies", "Dropped"), found)
+        show_speed(args.corpus, work, peers_python=args.peers, language=args.language)
+        if args.plant_in:
+            show_copies_found(args.plant_in, work)
 
 
 if __name__ == "__main__":

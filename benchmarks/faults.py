@@ -28,8 +28,17 @@ STAGES = {
 }
 
 
+def train_command(options: Sequence[str], store: Path) -> list[str]:
+    return [*FIDELBPE, "train", *options, "--out", str(store)]
+
+
 def finish(command: Sequence[str]) -> dict:
-    return json.loads(subprocess.run([*command, "--json"], capture_output=True, check=True).stdout)
+    done = subprocess.run([*command, "--json"], capture_output=True, check=True)
+    return json.loads(done.stdout)
+
+
+def tokenizer_of(outcome: dict) -> bytes:
+    return Path(outcome["release"], "tokenizer.json").read_bytes()
 
 
 def kill(command: Sequence[str], task: str, delay: float) -> bool:
@@ -46,47 +55,54 @@ def kill(command: Sequence[str], task: str, delay: float) -> bool:
 
 def partial_releases(store: Path) -> Iterator[str]:
     for home in store.glob("releases/*"):
-        shown = {folder.name for folder in home.glob("v*")} | {manifests.latest(str(home))}
-        yield from (
-            f"{version} is partial" for version in shown if version and not manifests.is_whole(str(home / version))
-        )
+        versions = {folder.name for folder in home.glob("v*")}
+        latest = manifests.latest(str(home))
+        if latest:
+            versions.add(latest)
+        for version in versions:
+            if not manifests.is_whole(str(home / version)):
+                yield f"{version} is partial"
 
 
 def finished_tasks(store: Path) -> dict[str, tuple[int, int]]:
     """A task that runs again writes a new manifest, with another inode and time."""
-    found = {path.parent.name: path.stat() for path in store.glob("checkpoints/*/manifest.json")}
-    return {task: (status.st_ino, status.st_mtime_ns) for task, status in found.items()}
+    stamps = {}
+    for manifest in store.glob("checkpoints/*/manifest.json"):
+        status = manifest.stat()
+        stamps[manifest.parent.name] = (status.st_ino, status.st_mtime_ns)
+    return stamps
+
+
+def problems_on_resuming(options: Sequence[str], store: Path, *, expected_tokenizer: bytes) -> list[str]:
+    """Whatever is wrong with a killed run's store, before and after the run is started again."""
+    problems = list(partial_releases(store))
+    before = finished_tasks(store)
+    outcome = finish(train_command(options, store))
+    after = finished_tasks(store)
+    if tokenizer_of(outcome) != expected_tokenizer:
+        problems.append("the tokenizer differs")
+    problems += [f"{task} was redone" for task in before if before[task] != after[task]]
+    releases = list(store.glob("releases/*/v*"))
+    if len(releases) != 1:
+        problems.append("there is not exactly one release")
+    return [*problems, *partial_releases(store)]
 
 
 def trials(options: Sequence[str], kills: int, seed: int, work: Path) -> Iterator[tuple[str, list[str]]]:
     """For each kill, the stage that it aimed at and whatever went wrong."""
-
-    def command(store: Path) -> list[str]:
-        return [*FIDELBPE, "train", *options, "--out", str(store)]
-
-    def tokenizer(outcome: dict) -> bytes:
-        return Path(outcome["release"], "tokenizer.json").read_bytes()
-
     chance = random.Random(seed)
-    undisturbed = finish(command(work / "undisturbed"))
+    undisturbed = finish(train_command(options, work / "undisturbed"))
     order = chance.sample(list(STAGES), len(STAGES))
     for number in range(kills):
         stage = order[number % len(order)]
-        reach = 1.0
+        longest_delay = undisturbed["stages"][stage]["seconds"]
         while True:
             store = Path(tempfile.mkdtemp(dir=work))
-            if kill(command(store), STAGES[stage], chance.random() * reach * undisturbed["stages"][stage]["seconds"]):
+            delay = chance.random() * longest_delay
+            if kill(train_command(options, store), STAGES[stage], delay):
                 break
-            reach /= 2  # The run ended first.
-        problems = list(partial_releases(store))
-        before = finished_tasks(store)
-        if tokenizer(finish(command(store))) != tokenizer(undisturbed):
-            problems.append("the tokenizer differs")
-        after = finished_tasks(store)
-        problems += [f"{task} was redone" for task in before if before[task] != after[task]]
-        if len(list(store.glob("releases/*/v*"))) != 1:
-            problems.append("there is not exactly one release")
-        yield stage, [*problems, *partial_releases(store)]
+            longest_delay /= 2  # The run ended first.
+        yield stage, problems_on_resuming(options, store, expected_tokenizer=tokenizer_of(undisturbed))
 
 
 def main() -> None:

@@ -100,7 +100,8 @@ def token_count(model: Path | str, lines: Sequence[str]) -> int:
 
 def slice_of(documents: pl.DataFrame, megabytes: float) -> pl.DataFrame:
     shuffled = documents.sample(fraction=1, shuffle=True, seed=0)
-    return shuffled.filter(pl.col("text").str.len_bytes().cast(pl.Int64).cum_sum() <= megabytes * 1e6)
+    bytes_so_far = pl.col("text").str.len_bytes().cast(pl.Int64).cum_sum()
+    return shuffled.filter(bytes_so_far <= megabytes * 1e6)
 
 
 def show(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
