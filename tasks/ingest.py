@@ -20,6 +20,7 @@ from fidelbpe.errors import InputError
 from fidelbpe.storage import digests
 from fidelbpe.storage.urls import is_url
 from fidelbpe.tasks.runtime.caching import OPTIONS, Workspace, checkpointed
+from fidelbpe.text import grouping
 
 _LOGGED_BAD_RECORDS = 100
 _TABLE_BYTES = 500_000
@@ -84,17 +85,9 @@ def _file_column(file: InputFile, length: int) -> pa.Array:
 
 def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pl.DataFrame]:
     """Polars takes as long over a tiny table as over a large one, so those of small files are joined first."""
-    pending = []
-    pending_bytes = 0
-    for batch in batches:
-        pending.append(batch)
-        pending_bytes += batch.get_total_buffer_size()
-        if pending_bytes > _TABLE_BYTES:
-            yield pl.DataFrame(pa.concat_batches(pending) if len(pending) > 1 else batch)
-            pending = []
-            pending_bytes = 0
-    if pending:
-        yield pl.DataFrame(pa.concat_batches(pending))
+    for group in grouping.by_size(batches, size_of=pa.RecordBatch.get_total_buffer_size, limit=_TABLE_BYTES):
+        joined = pa.concat_batches(group) if len(group) > 1 else group[0]  # Joining copies, even a lone batch.
+        yield pl.DataFrame(joined)
 
 
 def _with_ids(documents: pl.DataFrame, settings: Input) -> pl.DataFrame:

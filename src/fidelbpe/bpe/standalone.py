@@ -19,7 +19,7 @@ from fidelbpe.config.settings import Config
 from fidelbpe.corpus.find import listing
 from fidelbpe.corpus.read import in_memory, reading
 from fidelbpe.errors import InputError
-from fidelbpe.text import string_arrays
+from fidelbpe.text import grouping, string_arrays
 from fidelbpe.tokenizer import Tokenizer
 
 T = TypeVar("T")
@@ -80,31 +80,15 @@ def _batches_from_files(config: Config, *, warn: Callable[[str], None]) -> Itera
 
 def _joined(batches: Iterable[pa.Array]) -> Iterator[string_arrays.Texts]:
     """A worker waits for the GIL at each step of a batch, so it does better with fewer and larger ones."""
-    pending = []
-    pending_bytes = 0
-    for batch in batches:
-        pending.append(batch)
-        pending_bytes += batch.nbytes
-        if pending_bytes > _BYTES_PER_BATCH:
-            yield pa.chunked_array(pending)
-            pending = []
-            pending_bytes = 0
-    if pending:
-        yield pa.chunked_array(pending)
+    groups = grouping.by_size(batches, size_of=lambda batch: batch.nbytes, limit=_BYTES_PER_BATCH)
+    return map(pa.chunked_array, groups)
 
 
 def _batches_from_texts(texts: Iterable[str]) -> Iterator[string_arrays.Texts]:
-    batch = []
-    character_count = 0
+    # With the + 1, empty texts fill a batch too.
+    groups = grouping.by_size(texts, size_of=lambda text: len(text) + 1, limit=_CHARACTERS_PER_BATCH)
     try:
-        for text in texts:
-            batch.append(text)
-            character_count += len(text) + 1  # With the + 1, empty texts fill a batch too.
-            if character_count > _CHARACTERS_PER_BATCH:
-                yield string_arrays.as_arrow(batch)
-                batch = []
-                character_count = 0
-        yield string_arrays.as_arrow(batch)
+        yield from map(string_arrays.as_arrow, groups)
     except UnicodeEncodeError:
         raise InputError("A text holds half of a surrogate pair, which UTF-8 can't store.") from None
 
