@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from fidelbpe.corpus import quotes, shards
 from fidelbpe.corpus.clean import languages
+from fidelbpe.corpus.drop_places import DropDetail, DropPlaces
 from fidelbpe.corpus.prepared import SourceResults
-from fidelbpe.corpus.quotes import Quote
 from fidelbpe.corpus.read import checking
 from fidelbpe.corpus.shards import Cleaned, Deduplicated, FileReport, RuleEffect
 from fidelbpe.errors import InputError
@@ -40,15 +40,6 @@ class FileAudit:
 
 
 @dataclass(frozen=True)
-class DropDetail:
-    """Where an example of a drop is, as FILE:LINE. That of a duplicate also has the copy that stayed."""
-
-    place: str
-    kept_place: str | None = None
-    kept_text: str | None = None
-
-
-@dataclass(frozen=True)
 class SourceAudit:
     """Documents in = documents out + dropped. The fields are the keys that users see in a run's metrics."""
 
@@ -71,8 +62,12 @@ class SourceAudit:
     drop_details: dict[str, DropDetail] = field(default_factory=dict)  # By reason, as `drop_examples` is.
 
 
-def of_source(source: SourceResults, *, among: Sequence[SourceResults] = ()) -> SourceAudit:
-    """`among` are the run's sources, any of which may have the copy of a duplicate that stayed."""
+def of_sources(sources: Sequence[SourceResults]) -> list[SourceAudit]:
+    places = DropPlaces(sources)
+    return [_of_source(source, places) for source in sources]
+
+
+def _of_source(source: SourceResults, places: DropPlaces) -> SourceAudit:
     raw_shards = source.raw_shards()
     kept_shards = source.kept_shards()
     later_results: list[Cleaned | Deduplicated] = [*source.cleaned, *source.deduplicated]
@@ -86,7 +81,8 @@ def of_source(source: SourceResults, *, among: Sequence[SourceResults] = ()) -> 
     dropped_by_ingest = sum(_add_up(ingest_drops).values())
 
     examples = quotes.best_of(result.drop_examples for result in later_results)
-    examples |= {reason: duplicate.dropped for reason, duplicate in source.duplicates.items()}
+    for reason, duplicate in source.duplicates.items():
+        examples[reason] = duplicate.dropped
 
     return SourceAudit(
         name=source.name,
@@ -104,51 +100,8 @@ def of_source(source: SourceResults, *, among: Sequence[SourceResults] = ()) -> 
         lang=source.found.source.lang,
         passed_over=[basename(name) for name in source.found.passed_over],
         would_change=_add_up(result.would_change for result in source.cleaned),
-        drop_details=_drop_details(source, examples, among=among or [source]),
+        drop_details=places.details(source, examples),
     )
-
-
-def of_sources(sources: Sequence[SourceResults]) -> list[SourceAudit]:
-    return [of_source(source, among=sources) for source in sources]
-
-
-def _drop_details(
-    source: SourceResults, examples: dict[str, Quote], *, among: Sequence[SourceResults]
-) -> dict[str, DropDetail]:
-    names = _short_names(among)
-    details: dict[str, DropDetail] = {}
-    for file, report in source.file_reports():
-        for line, reason in report.bad:
-            details.setdefault(f"{shards.BAD_RECORD}{reason}", DropDetail(f"{names[file.name]}:{line}"))
-    for reason, quote in examples.items():
-        details[reason] = DropDetail(_places_of(quote, [source], names)[0])
-    for reason, duplicate in source.duplicates.items():
-        # An id names its file by a digest. Of two equal files, the first has the copy that stays.
-        is_from_an_equal_file = duplicate.dropped.id == duplicate.kept.id
-        details[reason] = DropDetail(
-            place=_places_of(duplicate.dropped, [source], names)[-1 if is_from_an_equal_file else 0],
-            kept_place=_places_of(duplicate.kept, among, names)[0],
-            kept_text=duplicate.kept.shown(),
-        )
-    return details
-
-
-def _short_names(sources: Sequence[SourceResults]) -> dict[str, str]:
-    """Each file without its folders, unless another has the same name."""
-    names = [file.name for source in sources for file in source.found.files]
-    uses = Counter(basename(name) for name in names)
-    return {name: basename(name) if uses[basename(name)] == 1 else name for name in names}
-
-
-def _places_of(quote: Quote, sources: Sequence[SourceResults], names: dict[str, str]) -> list[str]:
-    """There are several if files are equal."""
-    digest, line, _number = quote.id.split(":")
-    places = []
-    for source in sources:
-        for file, report in source.file_reports():
-            if report.digest.startswith(digest):
-                places.append(f"{names[file.name]}:{line}")
-    return places or [f"line {line} of another source"]
 
 
 def main_script(audits: Sequence[SourceAudit]) -> str | None:
@@ -235,7 +188,7 @@ def review_reading(source: SourceResults) -> None:
 
 def review_cleaning(source: SourceResults) -> None:
     """Stop if no document is left, and warn if the text is not in the language that its source states."""
-    audit = of_source(source)
+    [audit] = of_sources([source])
     if not audit.documents_out:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in audit.dropped.items())
         raise InputError(f"Every document of '{audit.name}' was dropped ({reasons}). Loosen the filters.")

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fidelbpe.config.settings import Config
-from fidelbpe.corpus.audit import DropDetail, SourceAudit
+from fidelbpe.corpus.audit import SourceAudit
 from fidelbpe.corpus.clean.normalization import DESCRIPTIONS
 from fidelbpe.corpus.dedupe import duplicates
+from fidelbpe.corpus.drop_places import DropDetail
 from fidelbpe.corpus.read import reading
 from fidelbpe.corpus.shards import BAD_RECORD, RuleEffect
 from fidelbpe.text import hard_to_see, language_codes, prefixes

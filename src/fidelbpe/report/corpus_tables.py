@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from rich import filesize
 
-from fidelbpe.corpus.audit import DropDetail, SourceAudit
+from fidelbpe.corpus.audit import SourceAudit
+from fidelbpe.corpus.drop_places import DropDetail
 from fidelbpe.corpus.token_shards import SourceShards
 from fidelbpe.report import tables
 from fidelbpe.text import language_codes
