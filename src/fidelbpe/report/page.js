@@ -15,6 +15,11 @@ function withCommas(value) {
   return value.toLocaleString("en");
 }
 
+function counted(count, noun) {
+  const ending = count === 1 ? "" : "s";
+  return `${withCommas(count)} ${noun}${ending}`;
+}
+
 // Encoding
 
 function byteIds(text) {
@@ -134,7 +139,13 @@ function normalized(text) {
   return [...text].map((character) => character.toLowerCase()).join("");
 }
 
-const encoder = model && (model.scores ? new ShortestPathEncoder() : new MergeEncoder());
+function makeEncoder() {
+  if (!model) return null;
+  if (model.scores) return new ShortestPathEncoder();
+  return new MergeEncoder();
+}
+
+const encoder = makeEncoder();
 
 function encode(text) {
   return encoder.encode(normalized(text));
@@ -164,12 +175,14 @@ function namesIn(text) {
 
 // The playground
 
+// Merging takes quadratic time in the length of a line, and it is done again at each keystroke.
+const MOST_CHARACTERS = 4000;
+
 function describeEncoding(tokenCount, characterCount) {
-  const noun = tokenCount === 1 ? "token" : "tokens";
-  const counted = `${withCommas(tokenCount)} ${noun} for ${withCommas(characterCount)} characters`;
-  if (tokenCount === 0) return `${counted}.`;
+  const counts = `${counted(tokenCount, "token")} for ${counted(characterCount, "character")}`;
+  if (tokenCount === 0) return `${counts}.`;
   const density = (characterCount / tokenCount).toFixed(2);
-  return `${counted}, or ${density} characters per token.`;
+  return `${counts}, or ${density} characters per token.`;
 }
 
 function tokenWithId(id) {
@@ -179,10 +192,15 @@ function tokenWithId(id) {
 }
 
 function showPlayground() {
-  const text = byId("playground").value;
+  const typed = [...byId("playground").value];
+  const taken = typed.slice(0, MOST_CHARACTERS);
+  const text = taken.join("");
   const ids = encode(text);
-  byId("playground-count").textContent = describeEncoding(ids.length, [...text].length);
+  const sentences = [describeEncoding(ids.length, taken.length)];
+  if (taken.length < typed.length) sentences.push("The rest is left out here. The command fidelbpe encode takes any length.");
+  byId("playground-count").textContent = sentences.join(" ");
   byId("playground-tokens").replaceChildren(...ids.map(tokenWithId));
+  // Line breaks and tabs need no name, since each has a sign.
   const hardToSee = namesIn(text.replace(/[\n\t]/g, ""));
   byId("playground-names").textContent = hardToSee ? `Easy to miss or to mistake: ${hardToSee}.` : "";
 }
@@ -190,38 +208,74 @@ function showPlayground() {
 // The vocabulary
 
 const PAGE_SIZE = 120;
+const texts = tokens.map(textOf);
+// A token is found by its text, and by how the list and the playground show it.
+const spellings = tokens.map((token, id) => [texts[id], token, withSigns(token)]);
 // A token with no count comes last in both orders by frequency.
 const ORDERS = {
   frequent: (a, b) => (counts[b] ?? -1) - (counts[a] ?? -1),
   rarest: (a, b) => (counts[a] ?? Number.MAX_SAFE_INTEGER) - (counts[b] ?? Number.MAX_SAFE_INTEGER),
-  longest: (a, b) => tokens[b].length - tokens[a].length,
+  longest: (a, b) => texts[b].length - texts[a].length,
   id: (a, b) => a - b,
 };
 let foundIds = [];
 
+// `trim` would also take away a no-break space, which someone may be looking for.
+function withoutOuterSpaces(text) {
+  return text.replace(/^ +| +$/g, "");
+}
+
+function contains(id, query) {
+  return String(id) === query || spellings[id].some((spelling) => spelling.includes(query));
+}
+
+function isExactly(id, query) {
+  return String(id) === query || spellings[id].some((spelling) => withoutOuterSpaces(spelling) === query);
+}
+
 function search() {
-  const query = byId("search").value.trim();
-  const isExact = (id) => tokens[id].trim() === query || String(id) === query;
-  const filteredIds = filters[byId("filter").value] ?? [...tokens.keys()];
-  foundIds = filteredIds.filter((id) => tokens[id].includes(query) || isExact(id));
+  const query = withoutOuterSpaces(byId("search").value);
+  const matchingIds = [...tokens.keys()].filter((id) => contains(id, query));
+  const exactIds = new Set(query ? matchingIds.filter((id) => isExactly(id, query)) : []);
+
+  foundIds = keptByFilter(matchingIds);
   foundIds.sort(ORDERS[byId("order").value]);
-  if (query) {
-    const exact = foundIds.filter(isExact);
-    const others = foundIds.filter((id) => !isExact(id));
-    foundIds = exact.concat(others);
-  }
+  // Sorting is stable, so this only brings the exact matches to the front.
+  foundIds.sort((a, b) => exactIds.has(b) - exactIds.has(a));
   byId("found").replaceChildren();
   showMore();
-  const isAToken = tokens.some((_, id) => isExact(id));
-  showSplit(isAToken ? "" : query);
+
+  const isNoToken = query !== "" && exactIds.size === 0;
+  byId("split").hidden = !(isNoToken && encoder);
+  if (!byId("split").hidden) showSplit(query);
+}
+
+function keptByFilter(ids) {
+  const filter = byId("filter").value;
+  if (!filter) return ids;
+  const kept = new Set(filters[filter]);
+  return ids.filter((id) => kept.has(id));
 }
 
 function showSplit(word) {
-  byId("split").hidden = !word || !encoder;
-  if (byId("split").hidden) return;
   const ids = encode(` ${word}`);
   byId("split-sentence").textContent = `That is no token. After a space, as in running text, it takes ${ids.length}:`;
   byId("split-tokens").replaceChildren(...ids.map(tokenWithId));
+}
+
+function listItem(id) {
+  const count = counts[id] === null ? "" : `×${withCommas(counts[id])}`;
+  const item = element("li");
+  item.append(element("small", id), element("bdi", tokens[id]), element("small", count));
+  const hardToSee = namesIn(texts[id]);
+  if (hardToSee) item.append(element("small", ` has ${hardToSee}`));
+  return item;
+}
+
+function describeList(shownCount) {
+  if (foundIds.length === 0) return "No token matches.";
+  const shown = `${withCommas(shownCount)} of ${withCommas(foundIds.length)}`;
+  return `Showing ${shown}. Each has its id and, if it was counted, how often it occurs in the training text.`;
 }
 
 // Each click doubles the list.
@@ -230,15 +284,9 @@ function showMore() {
   const start = list.children.length;
   const end = start + Math.max(PAGE_SIZE, start);
   for (const id of foundIds.slice(start, end)) {
-    const count = counts[id] === null ? "" : `×${withCommas(counts[id])}`;
-    const item = element("li");
-    item.append(element("small", id), element("bdi", tokens[id]), element("small", count));
-    const hardToSee = namesIn(textOf(tokens[id]));
-    if (hardToSee) item.append(element("small", ` has ${hardToSee}`));
-    list.append(item);
+    list.append(listItem(id));
   }
-  const shown = `${withCommas(list.children.length)} of ${withCommas(foundIds.length)}`;
-  byId("count").textContent = `Showing ${shown}, each with its id and its count in the training text.`;
+  byId("count").textContent = describeList(list.children.length);
   byId("more").hidden = list.children.length === foundIds.length;
 }
 
@@ -261,7 +309,7 @@ for (const control of ["search", "filter", "order"]) {
 byId("more").addEventListener("click", showMore);
 if (encoder) byId("playground").addEventListener("input", showPlayground);
 showAll();
-// After Back, the browser restores the fields just after this event, and tells nobody.
+// After Back, the browser restores the fields just after this event, and fires no input event.
 window.addEventListener("pageshow", () => setTimeout(showAll));
 
 const hasEthiopicText = /[\u1200-\u137f]/.test(document.querySelector("main").textContent);

@@ -80,6 +80,7 @@ def _template() -> jinja2.Template:
         "readable": readable,
         "named": hard_to_see.with_invisible_named,
         "share": tables.share,
+        "with_commas": "{:,}".format,
         "fewer_or_more": findings.fewer_or_more,
     }
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
@@ -93,9 +94,7 @@ def _asset(name: str) -> str:
 def _data_for_script(backend: Backend) -> Json:
     """The vocabulary to search, the ids that each filter of the search keeps, and the playground's model."""
     tokens = [readable(token) for token in backend.vocabulary]
-    counts = backend.counts
-    if not counts:  # Only a tokenizer that has just been trained knows how often its tokens occur.
-        counts = [None] * backend.size
+    assert backend.counts, "a report is of a tokenizer that has just been trained"
     filters = {
         "rare": token_counts.rare_ids(backend),
         "phrases": [token_id for token_id, token in enumerate(tokens) if token_rules.is_phrase(token)],
@@ -103,7 +102,7 @@ def _data_for_script(backend: Backend) -> Json:
     }
     return {
         "tokens": tokens,
-        "counts": counts,
+        "counts": backend.counts,
         "filters": filters,
         "names": hard_to_see.names(),
         "model": playground.model_of(backend),

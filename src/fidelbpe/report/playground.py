@@ -1,5 +1,8 @@
 """What the report's script needs to encode text as the tokenizer does."""
 
+import itertools
+
+from fidelbpe.bpe import encoder
 from fidelbpe.storage.versioned import Json
 from fidelbpe.text import bytelevel
 from fidelbpe.tokenizer.backends import Backend, JsonBackend
@@ -46,9 +49,7 @@ def _bpe_model(document: Json, normalizer: str | None) -> Json | None:
         return None
     ids = model["vocab"]
     # One flat list keeps the page small: three ids for each merge.
-    merges = []
-    for left, right in model["merges"]:
-        merges += [ids[left], ids[right], ids[left + right]]
+    merges = list(itertools.chain.from_iterable(encoder.merges_of(document)))
     return {
         "merges": merges,
         "bytes": [ids.get(token) for token in bytelevel.BYTE_TOKENS],
