@@ -17,7 +17,6 @@ from fidelbpe.errors import GateError, with_parameters
 from fidelbpe.evaluation.metrics import Scoreboard
 from fidelbpe.flows.publish import Outcome
 from fidelbpe.release import provenance, training_config
-from fidelbpe.release.decision import Held, Withdrawn
 from fidelbpe.release.publishing import Publication, RefusalError
 from fidelbpe.report import corpus_tables, findings, tables
 from fidelbpe.report.findings import Wording
@@ -127,7 +126,7 @@ def _show_publication(publication: Publication, *, afterword: str | None = None)
         opening.append(f"[Open the report{_of_whom(publication)}]({link})")
     _show_tables([_places(publication)], key=_key(name, "release"), description=description, opening=opening)
 
-    if _is_of_another(publication):
+    if publication.points_to_another:
         where = f"The release that stays is in {publication.folder}."
     else:
         where = f"It is in {publication.folder}."
@@ -136,13 +135,8 @@ def _show_publication(publication: Publication, *, afterword: str | None = None)
     get_run_logger().info(readable(f"{start} {wording.verdict} {where} Its report is {link or publication.report}"))
 
 
-def _is_of_another(publication: Publication) -> bool:
-    """Whether its folder and its report are those of the release that stays, and not the candidate's."""
-    return isinstance(publication.decision, Held | Withdrawn)
-
-
 def _of_whom(publication: Publication) -> str:
-    return " of the release that stays" if _is_of_another(publication) else ""
+    return " of the release that stays" if publication.points_to_another else ""
 
 
 def _paragraphs_on_refusal(wording: Wording, afterword: str | None) -> list[str]:

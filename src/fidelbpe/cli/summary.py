@@ -46,7 +46,14 @@ def show_training(screen: Console, outcome: "Outcome") -> None:
     for note in metrics.notes:
         terminal.say(screen, note, "yellow")
     _show_crawl_advice(screen, metrics.corpus)
-    for label, value in _closing_lines(outcome):
+    _show_labelled(screen, _about_the_run(outcome))
+    if publication.points_to_another:
+        terminal.say(screen, f"That was this run's tokenizer. The rest is about {outcome.latest_version}, which stays.")
+    _show_labelled(screen, _about_the_release(outcome))
+
+
+def _show_labelled(screen: Console, lines: Sequence[tuple[str, str]]) -> None:
+    for label, value in lines:
         if value:
             terminal.say(screen, f"{label:9}{value}")
 
@@ -71,19 +78,22 @@ def _figures(metrics: Metrics) -> list[Table]:
     return [table for table in shown if table.rows]
 
 
-def _closing_lines(outcome: "Outcome") -> list[tuple[str, str]]:
+def _about_the_run(outcome: "Outcome") -> list[tuple[str, str]]:
     """Each line's label and value. The value is empty where there is nothing to say."""
     metrics = outcome.publication.metrics
     doubtful = [f"{kind} ({tokens.count:,})" for kind, tokens in metrics.doubtful_tokens.items()]
     cached = [stage for stage, account in outcome.stages.items() if account.cached]
     if len(cached) == len(outcome.stages):
         cached = ["every stage"]
-    lines = [
+    return [
         ("Corpus", _corpus_in_brief(metrics.corpus)),
         ("Doubtful", ", ".join(doubtful)),
         ("Cached", ", ".join(cached)),
     ]
-    lines += [("Release", _shortened(release)) for release in outcome.releases.values()]
+
+
+def _about_the_release(outcome: "Outcome") -> list[tuple[str, str]]:
+    lines = [("Release", _shortened(release)) for release in outcome.releases.values()]
     lines += [("Also at", destination) for destination in outcome.uploaded]
 
     folder = _shortened(outcome.publication.folder)

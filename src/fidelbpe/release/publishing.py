@@ -58,6 +58,11 @@ class Publication:
     def wording(self) -> Wording:
         return in_words(self.decision, self.metrics)
 
+    @property
+    def points_to_another(self) -> bool:
+        """Whether its folder and its report are those of the release that stays, and not the candidate's."""
+        return isinstance(self.decision, Held | Withdrawn)
+
 
 class RefusalError(GateError):
     """Its message says all that a terminal needs. The Prefect UI also shows the candidates' figures."""
