@@ -66,13 +66,15 @@ def config_of_run(config_file: str | None, named: Mapping[str, Any], settings: S
     if redacting.is_left_out(repeated):
         raise InputError(f"The record of the settings of {latest.address} is lost. Give this run a `config` or `data`.")
     gates = _strictest_gates(store, asked).model_dump()
-    for setting in settings or ():  # Only gates are left. A null resets one, which `asked` would not show.
+    # A repeat's settings are all gates. They are parsed again, since `asked` has lost any that is set to null.
+    for setting in settings or ():
         key, value = parsing.assignment(setting)
         gates[key.removeprefix("gates.")] = value
     return merging.validated(repeated | {"gates": gates, "name": asked.name, "out": asked.out})
 
 
 def asks_for_a_repeat(config_file: str | None, named: Mapping[str, Any], settings: Sequence[str] | None) -> bool:
+    """Whether the parameters say no more than `name`, `out` and gates."""
     given_keys = {key for key, value in named.items() if value}
     other_keys = given_keys - {"name", "out"}
     other_settings = [setting for setting in settings or () if not setting.startswith("gates.")]
@@ -80,10 +82,16 @@ def asks_for_a_repeat(config_file: str | None, named: Mapping[str, Any], setting
 
 
 def how_to_vary(repeated: Config) -> str:
-    """One more parameter would make a repeated run start from the defaults, and so from other text."""
+    """Write a repeated run's settings to a config file, and return advice that names it.
+
+    Without the file, one more parameter would make the run start from the defaults, and so from other text.
+    """
+    # A gate that was lifted for this run must not stay lifted in a file that later runs may follow.
+    store = places.store(repeated.out, repeated.name)
+    lasting = repeated.model_copy(update={"gates": _strictest_gates(store, repeated)})
     return (
         "This run had no settings of its own. To change its name or any setting but a gate, "
-        f"and keep the rest, also give it this config: {_as_file(repeated)}"
+        f"and keep the rest, also give it this config: {_as_file(lasting)}"
     )
 
 
