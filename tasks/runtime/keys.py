@@ -55,9 +55,9 @@ def key_of(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Key:
     code = code_digest(module)
     libraries = library_versions(module)
     digest = digests.fingerprint([function.__name__, code, libraries, _content(arguments)])
-    _, _, stage = module.rpartition(".")  # A task's module is named after its stage, as tasks/count.py is.
+    _, _, module_name = module.rpartition(".")  # Such as "count", so that a checkpoint's folder says what made it.
     made_from = _describe(arguments) | libraries | {"code": code[:16]}
-    return Key(f"{stage}-{digest[:32]}", made_from)
+    return Key(f"{module_name}-{digest[:32]}", made_from)
 
 
 def _content(value: Any) -> Any:

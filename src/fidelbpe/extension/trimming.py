@@ -173,6 +173,7 @@ def _renumbered_companions(base: ShippedTokenizer, new_ids: Mapping[int, int]) -
         config["added_tokens_decoder"] = {str(new_ids[int(old_id)]): token for old_id, token in added.items()}
         files[CONFIG_FILE] = versioned.dumps(config)
     if base_files.ADDED_TOKENS in files:
-        added = json.loads(files[base_files.ADDED_TOKENS])
-        files[base_files.ADDED_TOKENS] = versioned.dumps({token: new_ids[old_id] for token, old_id in added.items()})
+        old_ids = json.loads(files[base_files.ADDED_TOKENS])
+        renumbered = {token: new_ids[old_id] for token, old_id in old_ids.items()}
+        files[base_files.ADDED_TOKENS] = versioned.dumps(renumbered)
     return files

@@ -8,10 +8,10 @@ FULL_STOP = "።"
 FULL_STOP_RESPELLINGS = ("፡፡", "::")
 # A regex for one letter or combining mark, from all the blocks of the script.
 LETTER = "[\u1200-\u135a\u135d-\u135f\u1380-\u138f\u2d80-\u2dde\uab01-\uab2e]"
-_UNASSIGNED = "Cn"
-_MAIN_BLOCK_RANGE = [chr(code_point) for code_point in range(0x1200, 0x1380)]
 FIRST_LETTER = ord("ሀ")
 LAST_LETTER = ord("ፚ")
+_UNASSIGNED = "Cn"
+_MAIN_BLOCK_RANGE = [chr(code_point) for code_point in range(0x1200, 0x1380)]
 MAIN_BLOCK = [character for character in _MAIN_BLOCK_RANGE if unicodedata.category(character) != _UNASSIGNED]
 
 
