@@ -152,10 +152,14 @@ def subsets_of(source: SourceResults) -> list[Subset]:
 
     subsets = []
     for lang, splits in splits_by_language.items():
-        qualifier = "" if len(languages) == 1 else f" in {lang}"
+        qualifier = "" if len(languages) == 1 else _qualifier(lang)
         known_lang = None if lang == UNKNOWN else lang
         subsets.append(Subset(known_lang, source, splits, qualifier))
     return subsets
+
+
+def _qualifier(lang: str | None) -> str:
+    return f" in {lang}" if lang else " with no label"
 
 
 def _main_languages(source: SourceResults) -> list[str | None]:

@@ -15,7 +15,7 @@ from fidelbpe.corpus.find.sources import unique
 from fidelbpe.corpus.prepared import Corpus, Subset
 from fidelbpe.corpus.shards import DIGEST_LENGTH, Shard
 from fidelbpe.storage.checkpoints import Ref, Result
-from fidelbpe.text import string_arrays
+from fidelbpe.text import language_codes, string_arrays
 
 SCHEMA = pl.Schema({"document": pl.UInt64, "file": pl.String, "text": pl.String})
 _DRAWN_SCHEMA = pl.Schema({"id": pl.String, "text": pl.String, "draw": pl.Float64})
@@ -69,8 +69,8 @@ def layout(corpus: Corpus) -> SampleLayout:
 
 
 def languages_of_views(corpus: Corpus) -> dict[str, str]:
-    """The language of each view whose text is known to be in one."""
-    languages = [subset.lang or audit.main_language(subset.source) for subset in corpus.subsets]
+    """The language of each view whose text is known to be in one, or `und` if it is known to be in none of them."""
+    languages = [_language_of(subset) for subset in corpus.subsets]
     languages += [audit.main_language(file) for file in corpus.evaluation_files]
     by_view = {}
     for view, groups in layout(corpus).views.items():
@@ -78,6 +78,16 @@ def languages_of_views(corpus: Corpus) -> dict[str, str]:
         if first and all(other == first for other in others):
             by_view[view] = first
     return by_view
+
+
+def _language_of(subset: Subset) -> str | None:
+    if subset.lang:
+        return subset.lang
+    is_the_whole_source = not subset.qualifier
+    if is_the_whole_source:
+        return audit.main_language(subset.source)
+    # It is what is left when the source's labelled languages are taken out, so it is not in the main one.
+    return language_codes.UNKNOWN
 
 
 def parts(corpus: Corpus, *, has_reference: bool) -> list[str]:
