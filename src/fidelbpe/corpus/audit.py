@@ -24,6 +24,7 @@ _LOGGED_NOTES = 40
 # With more of another language than this, a source's `lang` is probably wrong.
 _SUSPECT_SHARE = 0.25
 _NEARLY_ALL = 0.9
+_LEAST_MIXED_SHARE = 0.1
 _CRAWL_CHANGES = {"normalize.quality": "drop", "dedupe.lines": "cut recurring lines from"}
 _CRAWL_LIKE_SHARE = 0.05
 _FEWEST_CRAWL_LIKE_DOCUMENTS = 10
@@ -123,6 +124,16 @@ def main_language(source: SourceResults) -> str | None:
         if is_nearly_all_known and is_most_of_source:
             return lang
     return None
+
+
+def unlabelled_mixture(source: SourceAudit) -> list[str]:
+    """The languages that the detector finds much of, if there are several and the source states none."""
+    if source.lang:
+        return []
+    least_documents = _LEAST_MIXED_SHARE * sum(source.languages.values())
+    common = [lang for lang, count in source.languages.items() if count >= least_documents]
+    known = [lang for lang in common if lang != language_codes.UNKNOWN]
+    return known if len(known) > 1 else []
 
 
 def crawl_advice(audits: Sequence[SourceAudit]) -> str | None:

@@ -15,6 +15,8 @@ _PSEUDOCOUNT = 0.5  # Added to the count of each id, so that none is impossible.
 _RESAMPLES = 1000
 _INTERVAL_QUANTILES = (0.025, 0.975)
 _MOST_CLUSTERS = 500
+# Resampling fewer gives a range that is far too narrow, and of no width at all for one document.
+_FEWEST_DOCUMENTS = 10
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,24 @@ class Difference:
     estimate: float
     low: float
     high: float
+    documents: int | None = None  # That it rests on. Releases up to 0.2.0 didn't say.
+
+    @property
+    def has_too_few_documents(self) -> bool:
+        return self.documents is not None and self.documents < _FEWEST_DOCUMENTS
+
+    def doubt(self) -> str | None:
+        """Why the difference may not be real, if there is a reason."""
+        if self.has_too_few_documents:
+            noun = "document" if self.documents == 1 else "documents"
+            return f"from only {self.documents} {noun}"
+        if self.low <= 0 <= self.high:
+            return "within chance"
+        return None
 
     def __str__(self) -> str:
+        if self.has_too_few_documents:
+            return f"{self.estimate:+.1%} ({self.doubt()})"
         return f"{self.estimate:+.1%} ({self.low:+.1%} to {self.high:+.1%})"
 
 
@@ -33,7 +51,7 @@ def difference(ours: np.ndarray, theirs: np.ndarray, documents: np.ndarray) -> D
     """sum(ours) / sum(theirs) - 1, with a paired bootstrap interval. Each array has a value for each line."""
     # The lines of a document are alike, so they are resampled together, as a cluster.
     # The documents are numbered from 0, and if there are too many, several share a cluster.
-    _, document_number_of_line = np.unique(documents, return_inverse=True)
+    distinct_documents, document_number_of_line = np.unique(documents, return_inverse=True)
     cluster_of_line = document_number_of_line % _MOST_CLUSTERS
     our_totals = np.bincount(cluster_of_line, weights=ours)
     their_totals = np.bincount(cluster_of_line, weights=theirs)
@@ -47,7 +65,7 @@ def difference(ours: np.ndarray, theirs: np.ndarray, documents: np.ndarray) -> D
     their_resampled = their_totals[resamples].sum(axis=1)
     estimates = our_resampled / np.maximum(their_resampled, 1) - 1
     low, high = np.quantile(estimates, _INTERVAL_QUANTILES)
-    return Difference(estimate=float(estimate), low=float(low), high=float(high))
+    return Difference(estimate=float(estimate), low=float(low), high=float(high), documents=len(distinct_documents))
 
 
 def renyi_efficiency(ids: np.ndarray, vocab_size: int) -> float:

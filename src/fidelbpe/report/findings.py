@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from fidelbpe.corpus import audit
+from fidelbpe.corpus.audit import SourceAudit
 from fidelbpe.evaluation.metrics import Metrics, Role, Scoreboard, TokenizerMetrics, are_equal_in_size
 from fidelbpe.evaluation.statistics import Difference
 from fidelbpe.text import language_codes
@@ -78,13 +80,11 @@ class Saving:
 
     @property
     def tone(self) -> Literal["good", "bad", "neutral"]:
-        surely_needs_more = self.tokens.low > 0
-        surely_needs_fewer = self.tokens.high < 0
-        if surely_needs_more:
+        if self.tokens.doubt():
+            return "neutral"
+        if self.tokens.estimate > 0:
             return "bad"
-        if surely_needs_fewer and self.is_fair:
-            return "good"
-        return "neutral"
+        return "good" if self.is_fair else "neutral"
 
     @property
     def in_words(self) -> str:
@@ -121,13 +121,17 @@ def parts_worst_first(scoreboard: Scoreboard) -> list[Part]:
         difference = rival.texts[text].difference if rival else None
         part = Part(
             text=text,
-            language=language_codes.name_of(lang) if lang else None,
+            language=_language_in_words(lang) if lang else None,
             characters_per_token=scoreboard.ours.texts[text].characters_per_token,
             rival=rival.name if rival else None,
             tokens=difference.tokens if difference else None,
         )
         parts.append(part)
     return sorted(parts, key=lambda part: part.characters_per_token)
+
+
+def _language_in_words(lang: str) -> str:
+    return "text in no known language" if lang == language_codes.UNKNOWN else language_codes.name_of(lang)
 
 
 def caption(metrics: Metrics) -> str:
@@ -153,7 +157,8 @@ def verdict(metrics: Metrics) -> str:
     else:
         sentences.append("No baseline was trained to compare it with.")
 
-    sentences += _sentences_on_parts(parts_worst_first(metrics.tokenizers))
+    parts = parts_worst_first(metrics.tokenizers)
+    sentences += _sentences_on_parts(parts) if parts else _sentences_on_mixture(metrics.corpus)
     if ours.rare_tokens:
         sentences.append(_sentence_on_rare_tokens(ours, saving))
     return " ".join(sentences)
@@ -169,14 +174,13 @@ def _sentences_on_saving(saving: Saving) -> list[str]:
         sentences.append(
             f"That is no fair test, since this text gave {main_rival.name} only {main_rival.vocab_size:,} tokens."
         )
-    if saving.tokens.low <= 0 <= saving.tokens.high:
-        sentences.append("The gap is within chance.")
+    doubt = saving.tokens.doubt()
+    if doubt:
+        sentences.append(f"The gap is {doubt}.")
     return sentences
 
 
 def _sentences_on_parts(parts: list[Part]) -> list[str]:
-    if not parts:
-        return []
     worst = parts[0]
     sentences = [f"It serves {_name_of(worst, parts)} worst, at {worst.characters_per_token:.2f} characters per token."]
     losers = [part for part in parts if part.loses]
@@ -186,6 +190,15 @@ def _sentences_on_parts(parts: list[Part]) -> list[str]:
     if losses:
         sentences.append(f"It loses to {worst.rival} on {', and on '.join(losses)}.")
     return sentences
+
+
+def _sentences_on_mixture(sources: list[SourceAudit]) -> list[str]:
+    """Text with no labels is measured as a whole, so a language that it serves badly would go unnoticed."""
+    for source in sources:
+        names = [language_codes.name_of(lang) for lang in audit.unlabelled_mixture(source)]
+        if names:
+            return [f"The text mixes {' and '.join(names)}. To measure each, turn on normalize.detect_language."]
+    return []
 
 
 def _name_of(part: Part, parts: list[Part]) -> str:
@@ -198,8 +211,11 @@ def _name_of(part: Part, parts: list[Part]) -> str:
 
 def _loss_in_words(part: Part, parts: list[Part]) -> str:
     assert part.tokens, "only a part that was compared can lose"
-    doubt = ", within chance" if part.tokens.low <= 0 else ""
-    return f"{_name_of(part, parts)} ({fewer_or_more(part.tokens.estimate)} tokens{doubt})"
+    remarks = [f"{fewer_or_more(part.tokens.estimate)} tokens"]
+    doubt = part.tokens.doubt()
+    if doubt:
+        remarks.append(doubt)
+    return f"{_name_of(part, parts)} ({', '.join(remarks)})"
 
 
 def _sentence_on_rare_tokens(ours: TokenizerMetrics, saving: Saving | None) -> str:

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+from fidelbpe.evaluation import statistics
+from tests.support import SAMPLE, prose, write
+
+
+def said(outcome):
+    """The summary, without the terminal's line breaks."""
+    return " ".join(outcome["log"].split())
+
+
+@pytest.mark.parametrize(
+    ("documents", "shown", "doubt"),
+    [
+        (1, "+20.0% (from only 1 document)", "from only 1 document"),
+        (9, "+20.0% (from only 9 documents)", "from only 9 documents"),
+        (10, "+20.0% (+20.0% to +20.0%)", None),
+    ],
+)
+def test_a_difference_on_few_documents_shows_their_number_and_no_interval(documents, shown, doubt):
+    document_of_line = np.arange(90) % documents
+    difference = statistics.difference(np.full(90, 12), np.full(90, 10), document_of_line)
+    assert str(difference) == shown
+    assert difference.doubt() == doubt
+
+
+def test_the_verdict_says_how_to_measure_each_language_of_an_unlabelled_mixture(train, corpus):
+    advice = "The text mixes Amharic and Tigrinya. To measure each, turn on normalize.detect_language."
+    assert advice in said(train("--data", SAMPLE, name="mixed"))
+    assert "The text mixes" not in said(train("--data", corpus, name="amharic"))
+
+    advised = said(train("--data", SAMPLE, name="labelled", normalize__detect_language=True))
+    assert "The text mixes" not in advised
+    assert "It serves Tigrinya worst" in advised
+
+
+def test_what_is_left_beside_a_sources_main_language_is_not_given_its_name(train):
+    path = write("mixed.txt", [*prose(400), *prose(200, lang="eng")])
+    outcome = train("--data", path, normalize__detect_language=True)
+    languages = outcome["metrics"]["text_languages"]
+    assert languages == {"mixed.txt in amh held-out": "amh", "mixed.txt in und held-out": "und"}
+    assert "in und held-out (Amharic)" not in said(outcome)
+
+
+def test_text_with_no_label_beside_labelled_text_has_a_plain_name(train):
+    units = [f'<tu><tuv xml:lang="am"><seg>{line}</seg></tuv></tu>' for line in prose(200)]
+    write("news/labelled.tmx", ["<tmx><body>", *units, "</body></tmx>"])
+    write("news/unlabelled.txt", prose(200, lang="tir"))
+    ours, _stock = train("--data", "news")["metrics"]["tokenizers"]
+    assert "news with no label held-out" in ours["texts"]
