@@ -24,7 +24,7 @@ from tests.support import CASES, sample, write, write_jsonl
 
 EXPECTED = json.loads((CASES / "input.expected.json").read_text("utf-8"))
 READING = json.loads((CASES / "reading.expected.json").read_text("utf-8"))
-# Their `or_says` allows a refusal.
+# Each of these cases may be read, or refused with the words in its `or_says`. The reader refuses them.
 REFUSED = ("usfm_book.txt", "utterance_ids.txt", "sphinx_transcript.txt", "inline_tags.txt")
 LINES = sample()[:12]
 ONE, TWO, THREE = LINES[:3]
@@ -83,7 +83,11 @@ def test_files_as_people_save_them(name):
         with pytest.raises(InputError, match=f"{name}: .*{expected.get('or_says', '')}"):
             read(path)
         return
-    assert sorted(" ".join(read(path)).split()) == sorted(" ".join(expected["texts"]).split())
+    assert sorted_words(read(path)) == sorted_words(expected["texts"])
+
+
+def sorted_words(texts):
+    return sorted(" ".join(texts).split())
 
 
 @pytest.mark.parametrize("kind", CLEAN)
@@ -114,15 +118,22 @@ def test_tables_as_excel_saves_them(separator, titles, column):
 @pytest.mark.parametrize(
     ("name", "lines", "expected"),
     [
-        ("a.csv", ["Exported by,Office", "id,text", f"1,{ONE}"], [ONE]),
-        ("a.csv", ["body,kind", f"{ONE},text", f"{TWO},image"], [ONE, TWO]),
-        ("a.csv", ["Sr. No.,Sentence", f"1,{ONE}"], [ONE]),
-        ("a.csv", ["id,text", f"1,{ONE}", "\ufeffid,text", f"1,{TWO}"], [ONE, TWO]),
-        ("a.csv", [*[","] * 300, "id,text", f"1,{ONE}"], [ONE]),
-        ("a.csv", [VERSE, TWO], [VERSE, TWO]),
-        ("a.csv", ["id,parts", f"1,['{ONE}' '{TWO}']"], [ONE, TWO]),
-        ("a.tsv", ["id\ttext", f'1\t"{ONE}', f'\t{TWO}"'], [f"{ONE}\n\t{TWO}"]),
-        ("a.jsonl", [json.dumps({"body": ONE, "categoryName": "local news", "createdAt": "May the first"})], [ONE]),
+        pytest.param("a.csv", ["Exported by,Office", "id,text", f"1,{ONE}"], [ONE], id="a title as wide as the header"),
+        pytest.param("a.csv", ["body,kind", f"{ONE},text", f"{TWO},image"], [ONE, TWO], id="a cell that says text"),
+        pytest.param("a.csv", ["Sr. No.,Sentence", f"1,{ONE}"], [ONE], id="a header with dots and spaces"),
+        pytest.param("a.csv", ["id,text", f"1,{ONE}", "\ufeffid,text", f"1,{TWO}"], [ONE, TWO], id="two files joined"),
+        pytest.param("a.csv", [*[","] * 300, "id,text", f"1,{ONE}"], [ONE], id="many empty rows first"),
+        pytest.param("a.csv", [VERSE, TWO], [VERSE, TWO], id="no header and no spaces"),
+        pytest.param("a.csv", ["id,parts", f"1,['{ONE}' '{TWO}']"], [ONE, TWO], id="a list as NumPy prints it"),
+        pytest.param(
+            "a.tsv", ["id\ttext", f'1\t"{ONE}', f'\t{TWO}"'], [f"{ONE}\n\t{TWO}"], id="a quoted cell with a tab"
+        ),
+        pytest.param(
+            "a.jsonl",
+            [json.dumps({"body": ONE, "categoryName": "local news", "createdAt": "May the first"})],
+            [ONE],
+            id="labels and dates with spaces",
+        ),
     ],
 )
 def test_layouts_that_could_be_misread(name, lines, expected):
