@@ -21,74 +21,124 @@ FRAME = '<nav><a href="/">ዜና</a> መነሻ ገጽ</nav><ul><li><a href="/a">
 @pytest.mark.parametrize(
     ("name", "content", "expected"),
     [
-        (
+        pytest.param(
             "a.vtt",
             f"WEBVTT\n\nNOTE a remark\n\ncue-1\n00:01.000 --> 00:02.000 line:0\n<v A>{ONE}\n{TWO}",
             [f"{ONE}\n{TWO}"],
+            id="WebVTT with a note, an id and a voice",
         ),
-        ("a.srt", f"1\n00:00:01,0 --> 00:00:02,0\n{{\\an8}}{ONE}\n2\n00:00:03,0 --> 00:00:04,0\n{TWO}", [ONE, TWO]),
-        ("a.txt", f"1\n00:00:01,000 --> 00:00:02,000\n\n{ONE}\n", [ONE]),
-        (
+        pytest.param(
+            "a.srt",
+            f"1\n00:00:01,0 --> 00:00:02,0\n{{\\an8}}{ONE}\n2\n00:00:03,0 --> 00:00:04,0\n{TWO}",
+            [ONE, TWO],
+            id="SubRip with no blank lines",
+        ),
+        pytest.param("a.txt", f"1\n00:00:01,000 --> 00:00:02,000\n\n{ONE}\n", [ONE], id="SubRip named txt"),
+        pytest.param(
             "a.ass",
             f"[Script Info]\n[Events]\nDialogue: 0,0:0,0:1,A,,0,0,0,,{{\\i1}}{ONE}\\N{TWO}, a",
             [f"{ONE}\n{TWO}, a"],
+            id="SubStation Alpha",
         ),
-        (
+        pytest.param(
             "a.po",
             f'msgid "a"\nmsgid_plural "b"\nmsgstr[0] "{ONE}"\nmsgstr[1] ""\n"{TWO}"\n\n#~ msgid "c"\n#~ msgstr "d"',
             [ONE, TWO],
+            id="gettext plurals and obsolete entries",
         ),
-        (
+        pytest.param(
             "a.md",
             f"---\ntitle: a\n---\n> [{ONE}](a.html)[^1]\n\n```\nx = 1\n```\n\n| {TWO} |\n|--|\n\n[^1]: {THREE}",
             [ONE, TWO, THREE],
+            id="Markdown",
         ),
-        (
+        pytest.param(
             "a.xml",
             f'<resources><plurals name="a"><item>\\"{ONE}\\u1362\\"</item><item>@string/b</item></plurals></resources>',
             [f'"{ONE}።"'],
+            id="Android escapes and references",
         ),
-        (
+        pytest.param(
             "a.xml",
             f"<rss><item><title>{ONE}</title><description>&lt;p&gt;{TWO}&lt;/p&gt;</description></item></rss>",
             [ONE, TWO],
+            id="RSS with escaped HTML",
         ),
-        (
+        pytest.param(
             "a.xml",
             f'<TEI><teiHeader><p>{THREE}</p></teiHeader><p>{ONE[:2]}<lb break="no"/>{ONE[2:]}<lb/>{TWO}&#11;</p></TEI>',
             [f"{ONE} {TWO}"],
+            id="TEI with a header and line breaks",
         ),
-        ("wiki_01", f'{{"id": "1", "title": "a b", "text": "{ONE}"}}', [ONE]),
-        (
+        pytest.param("wiki_01", f'{{"id": "1", "title": "a b", "text": "{ONE}"}}', [ONE], id="WikiExtractor JSON"),
+        pytest.param(
             "a.xml",
             f"<mediawiki><page><text>{{{{main|ሌላ ገጽ}}}}{{{{quote|{ONE}|ደራሲ}}}}"
             "{{cn|date=May 2020}}</text></page></mediawiki>",
             [ONE],
+            id="MediaWiki templates",
         ),
-        (
+        pytest.param(
             "a.html",
             f"<title/>{FRAME}<div class=has-sidebar>{ONE}<p>{TWO}<div id=footer>© 2024</div></div>",
             [f"{ONE}\n{TWO}"],
+            id="a menu and a footer",
         ),
-        (
+        pytest.param(
             "a.html",
             f"<div>ዜና ጣቢያ</div><article><header><h1>{ONE}</h1></header>"
             f"<p>{TWO[:3]}<a href=/>{TWO[3:6]}</a>{TWO[6:]}</article>",
             [f"{ONE}\n{TWO}"],
+            id="an article with a header and a link",
         ),
-        ("a.html", f"<![if !IE]><nav><pre>{ONE}\n{TWO}</pre><script>if (a<b) go()</script>", [f"{ONE}\n{TWO}"]),
-        ("a.html", f"<div><button><div>ክፈት</div>ዝጋ</div>{ONE}<button>ላክ<p>{TWO}</button>", [f"{ONE}\n{TWO}"]),
-        ("a.html", f"<div class='post category-social'>{ONE}</div><p>{TWO}<p>{THREE}", [f"{ONE}\n{TWO}\n{THREE}"]),
-        ("a.html", FRAME + "".join(f"<div class=share>{line}</div>" for line in LINES), ["\n".join(LINES)]),
-        ("a.html", f"<article>{ONE}<aside class=footnote>{TWO}</aside></article>", [f"{ONE}\n{TWO}"]),
-        ("a.vtt", f"WEBVTT\n\n0:01.0 --> 0:02.0\n\ncue-2\n0:03.0 --> 0:04.0\n{ONE}", [ONE]),
-        (
+        pytest.param(
+            "a.html",
+            f"<![if !IE]><nav><pre>{ONE}\n{TWO}</pre><script>if (a<b) go()</script>",
+            [f"{ONE}\n{TWO}"],
+            id="a nav that is never closed",
+        ),
+        pytest.param(
+            "a.html",
+            f"<div><button><div>ክፈት</div>ዝጋ</div>{ONE}<button>ላክ<p>{TWO}</button>",
+            [f"{ONE}\n{TWO}"],
+            id="buttons that are badly closed",
+        ),
+        pytest.param(
+            "a.html",
+            f"<div class='post category-social'>{ONE}</div><p>{TWO}<p>{THREE}",
+            [f"{ONE}\n{TWO}\n{THREE}"],
+            id="a class that only looks like a frame",
+        ),
+        pytest.param(
+            "a.html",
+            FRAME + "".join(f"<div class=share>{line}</div>" for line in LINES),
+            ["\n".join(LINES)],
+            id="all the text in frames",
+        ),
+        pytest.param(
+            "a.html", f"<article>{ONE}<aside class=footnote>{TWO}</aside></article>", [f"{ONE}\n{TWO}"], id="a footnote"
+        ),
+        pytest.param(
+            "a.vtt",
+            f"WEBVTT\n\n0:01.0 --> 0:02.0\n\ncue-2\n0:03.0 --> 0:04.0\n{ONE}",
+            [ONE],
+            id="WebVTT with an empty cue",
+        ),
+        pytest.param(
             "a.xml",
             f'<resources><string translatable="false">k</string><string name="a">{ONE}</string></resources>',
             [ONE],
+            id="an untranslatable Android string",
         ),
-        ("a.xml", f"<resources><item>{ONE}</item><item>{TWO}</item></resources>", [ONE, TWO]),
-        ("a.txt", "<!-- a -->\n" * 60 + "\n".join(LINES), ["<!-- a -->"] * 60 + LINES),
+        pytest.param(
+            "a.xml",
+            f"<resources><item>{ONE}</item><item>{TWO}</item></resources>",
+            [ONE, TWO],
+            id="resources that are not Android's",
+        ),
+        pytest.param(
+            "a.txt", "<!-- a -->\n" * 60 + "\n".join(LINES), ["<!-- a -->"] * 60 + LINES, id="text after many comments"
+        ),
     ],
 )
 def test_text_without_its_markup(name, content, expected):
@@ -106,17 +156,24 @@ def test_a_folder_gives_its_markdown_and_wikiextractor_files_but_not_its_readme(
 def test_a_page_that_loses_much_of_its_text_says_so():
     reading_log = ReadingLog()
     links = "".join(f'<p><a href="/">{line}</a>' for line in LINES[1:])
-    assert read(write("a.html", [f"<p>{ONE}{links}"]), reading_log) == [ONE]
-    assert "left out" in reading_log.warnings[0] and "links" in reading_log.warnings[0]
+    path = write("a.html", [f"<p>{ONE}{links}"])
+    assert read(path, reading_log) == [ONE]
+    [warning] = reading_log.warnings
+    assert "left out" in warning
+    assert "links" in warning
 
 
 def test_a_word_document_says_that_its_page_header_was_left_out():
     document = docx.Document()
     document.sections[0].header.paragraphs[0].text = THREE
-    document.add_paragraph(ONE).paragraph_format.tab_stops.add_tab_stop(100)
-    document.add_table(1, 1).cell(0, 0).text = TWO
-    document.add_paragraph().add_run(THREE).font.hidden = True
+    paragraph = document.add_paragraph(ONE)
+    paragraph.paragraph_format.tab_stops.add_tab_stop(100)  # Word marks a tab stop with the same tag as a tab.
+    table = document.add_table(rows=1, cols=1)
+    table.cell(0, 0).text = TWO
+    hidden_run = document.add_paragraph().add_run(THREE)
+    hidden_run.font.hidden = True
     document.save("a.docx")
+
     reading_log = ReadingLog()
     assert read("a.docx", reading_log) == [ONE, TWO]
     assert reading_log.omissions() == ["left out page headers"]
@@ -124,8 +181,9 @@ def test_a_word_document_says_that_its_page_header_was_left_out():
 
 @pytest.mark.parametrize("name", ["a.docx", "a.epub", "a.xlsx"])
 def test_a_zip_that_is_no_document_is_refused(name):
+    path = write_bytes(name, zipped({"a.txt": TEXT}))
     with pytest.raises(InputError, match=f"{name}: it is not a whole"):
-        read(write_bytes(name, zipped({"a.txt": TEXT})))
+        read(path)
 
 
 @pytest.mark.parametrize(("name", "advice"), [("a.doc", ".docx"), ("a.odt", ".docx"), ("a.xls", ".xlsx")])
@@ -144,14 +202,19 @@ def test_a_tar_that_is_cut_anywhere_is_refused():
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for name in ("a.txt", "b.txt"):
             archive.add(write(name, LINES))
-        end = archive.offset
-    assert read(write_bytes("a.tar", buffer.getvalue() * 2)) == LINES * 4
-    for length in range(128, end + 1, 128):
+        end_of_members = archive.offset
+    whole = buffer.getvalue()
+    two_archives = write_bytes("a.tar", whole * 2)
+    assert read(two_archives) == LINES * 4
+
+    for length in range(128, end_of_members + 1, 128):
+        path = write_bytes("a.tar", whole[:length])
         with pytest.raises(InputError, match="not a whole archive"):
-            read(write_bytes("a.tar", buffer.getvalue()[:length]))
+            read(path)
 
 
 def response(body, *headers):
+    """A WARC record of one page."""
     lines = ["HTTP/1.1 200 OK", "Content-Type: text/html", *headers, "", ""]
     content = "\r\n".join(lines).encode() + body
     start = f"WARC/1.0\r\nWARC-Type: response\r\nContent-Length: {len(content)}\r\nWARC-Target-URI: http://a.example/"
@@ -163,9 +226,11 @@ PAGE = f"<p>{ONE}</p>".encode()
 
 def test_a_crawl_that_is_cut_anywhere_is_refused():
     record = response(PAGE)
-    for length in range(len(record) + 1, 2 * len(record) - len(b"\r\n\r\n")):
+    end_of_page = len(record.removesuffix(b"\r\n\r\n"))
+    for length in range(1, end_of_page):
+        path = write_bytes("a.warc", record + record[:length])
         with pytest.raises(InputError, match="cut short"):
-            read(write_bytes("a.warc", (record * 2)[:length]))
+            read(path)
 
 
 @pytest.mark.parametrize(
@@ -180,14 +245,17 @@ def test_a_crawl_that_is_cut_anywhere_is_refused():
     ids=["gzip", "deflate", "zstd", "stored unpacked", "chunked"],
 )
 def test_a_page_in_a_crawl_is_unpacked(body, header):
-    assert read(write_bytes("a.warc", response(body, header))) == [ONE]
+    path = write_bytes("a.warc", response(body, header))
+    assert read(path) == [ONE]
 
 
 def test_a_page_in_a_crawl_may_state_its_encoding_and_keeps_its_url(cli):
-    write_bytes("a.warc", response('<meta charset="windows-1252"><p>déjà vu'.encode("cp1252")))
+    page = '<meta charset="windows-1252"><p>déjà vu'.encode("cp1252")
+    write_bytes("a.warc", response(page))
     cli("prepare", "--data", "a.warc", "--output", "out.jsonl", "--set", "input.keep=url")
     [row] = read_jsonl("out.jsonl")
-    assert (row["text"], row["url"]) == ("déjà vu", "http://a.example/")
+    assert row["text"] == "déjà vu"
+    assert row["url"] == "http://a.example/"
 
 
 @pytest.mark.parametrize(
