@@ -10,10 +10,12 @@ from tests.support import cases
 
 SWITCHES = ["labialized", "wordspace_to_space", "numerals_to_digits", "html", "markdown", "gbe_lookalikes"]
 PARTS = [*"፡:- \n\rሀሠሉዋ፲፻3aε*#`\u200b\u0301\u00a0", "<b>", "&amp;", "&lt;", "[a](b)"]
+MESSY_TEXT = st.lists(st.sampled_from(PARTS), max_size=12).map("".join)
 
 
 def clean(text, **settings):
-    return normalization.normalize(pl.Series([text]), Normalize(**settings))[0][0]
+    texts, _ = normalization.normalize(pl.Series([text]), Normalize(**settings))
+    return texts.item()
 
 
 @pytest.mark.parametrize("case", cases("normalize.jsonl"), ids=lambda case: case["text"])
@@ -42,13 +44,13 @@ def test_opt_in_rules(settings, text, expected):
     assert clean(text, **settings) == expected
 
 
-@given(
-    st.lists(st.lists(st.sampled_from(PARTS), max_size=12).map("".join), min_size=8), st.sets(st.sampled_from(SWITCHES))
-)
+@given(texts=st.lists(MESSY_TEXT, min_size=8), switches=st.sets(st.sampled_from(SWITCHES)))
 def test_cleaning_twice_changes_nothing(texts, switches):
     settings = Normalize(homophones="amharic", **dict.fromkeys(switches, True))
     once, _ = normalization.normalize(pl.Series(texts), settings)
-    assert normalization.normalize(once, settings)[1] == {}
+    twice, effects = normalization.normalize(once, settings)
+    assert twice.to_list() == once.to_list()
+    assert effects == {}
 
 
 def test_rules_are_counted_with_an_example():
@@ -81,4 +83,5 @@ def test_a_cleaning_example_masks_a_phone_number_however_it_is_spaced(number, sp
     text = f"ስልክ፡፡ {number.replace(' ', space)} ነው"
     _, effects = normalization.normalize(pl.Series([text]), Normalize())
     quoted = "".join(effect.before + effect.after for effect in effects.values())
-    assert "[phone]" in quoted and not any(character.isdigit() for character in quoted)
+    assert "[phone]" in quoted
+    assert not any(character.isdigit() for character in quoted)
