@@ -29,7 +29,8 @@ from tests.support import ROOT, write
     ],
 )
 def test_bad_settings_are_refused_before_any_work(cli, setting, message):
-    assert message in cli("train", "--set", setting, code=2).err
+    error = cli("train", "--set", setting, code=2).err
+    assert message in error
     assert not Path("artifacts").exists()
 
 
@@ -38,16 +39,21 @@ def test_bad_settings_are_refused_before_any_work(cli, setting, message):
     [("a: [", "not a valid config"), ("name: a\nname: b", "'name' is set twice at line 2"), ("ሰላም", "not a config")],
 )
 def test_bad_files_name_the_cause(cli, text, message):
-    assert message in cli("train", write("c.yaml", [text]), code=2).err
-    assert "use --data c.txt" in cli("train", write("c.txt", [text]), code=2).err
+    write("c.yaml", [text])
+    assert message in cli("train", "c.yaml", code=2).err
+    write("c.txt", [text])
+    assert "use --data c.txt" in cli("train", "c.txt", code=2).err
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("name", ["c.yaml", "c.JSON"])
 def test_flags_win_over_the_file(name, encoding):
-    Path(name).write_text(json.dumps({"name": "ስም", "train": {"digits": "single", "switch": 0.5}}), encoding)
+    settings = {"name": "ስም", "train": {"digits": "single", "switch": 0.5}}
+    Path(name).write_text(json.dumps(settings), encoding)
     config = merging.load(name, {"train.switch": 0.9})
-    assert (config.name, config.train.digits, config.train.switch) == ("ስም", "single", 0.9)
+    assert config.name == "ስም"
+    assert config.train.digits == "single"
+    assert config.train.switch == 0.9
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*")), ids=lambda path: path.name)
@@ -58,32 +64,44 @@ def test_ready_configs_load(path):
 @pytest.mark.parametrize("value", ["1.10", "010", "1e3", "no", "2016-01-01", "1_000", "0x10", "7"])
 def test_a_value_that_only_looks_like_a_number_keeps_its_spelling(value):
     from_flags = merging.of_parameters(None, {}, [f"name={value}", f"input.columns={value}"])
-    from_file = merging.load(str(write("c.yaml", [f"name: {value}", f"input: {{columns: [{value}]}}"])), {})
-    assert from_flags == from_file and (from_file.name, from_file.input.columns) == (value, (value,))
+    write("c.yaml", [f"name: {value}", f"input: {{columns: [{value}]}}"])
+    from_file = merging.load("c.yaml", {})
+    assert from_flags == from_file
+    assert from_file.name == value
+    assert from_file.input.columns == (value,)
 
 
 def test_numbers_and_switches_may_be_spelled_in_any_usual_way():
-    config = merging.of_parameters(
-        None, {}, ["vocab_size=1_000", "train.switch=0.50", "normalize.html=yes", "workers="]
-    )
-    assert (config.vocab_size, config.train.switch, config.normalize.html, config.workers) == (1000, 0.5, True, None)
+    settings = ["vocab_size=1_000", "train.switch=0.50", "normalize.html=yes", "workers="]
+    config = merging.of_parameters(None, {}, settings)
+    assert config.vocab_size == 1000
+    assert config.train.switch == 0.5
+    assert config.normalize.html is True
+    assert config.workers is None
 
 
-@pytest.mark.parametrize("paths", [2, 8000])
-def test_a_runs_parameters_stand_for_its_whole_config(paths):
+@pytest.mark.parametrize("path_count", [2, 8000])
+def test_a_runs_parameters_stand_for_its_whole_config(path_count):
     settings = {
-        "data": [f"a folder with a long name/of text/part {number}.txt" for number in range(paths)],
+        "data": [f"a folder with a long name/of text/part {number}.txt" for number in range(path_count)],
         "sources": [{"path": "b: c", "lang": "no", "input": {"format": "auto"}}],
         "input": {"format": "csv", "columns": ["010", "null", "😀"]},
         "train": {"special_tokens": ["<s>"], "memory_gb": 0.00001},
     }
     config = merging.validated(settings)
-    named = json.loads(text := json.dumps(repeating.parameters_for(config, named=["data", "name"])))
-    repeated = merging.of_parameters(named.pop("config", None), named, named.pop("settings", None))
-    assert len(text) < 1000 and repeated.model_dump() == config.model_dump()
+    sent = json.dumps(repeating.parameters_for(config, named=["data", "name"]))
+    assert len(sent) < 1000  # A Prefect server refuses large parameters, so a long list of paths goes in a file.
+
+    parameters = json.loads(sent)
+    config_file = parameters.pop("config", None)
+    assignments = parameters.pop("settings", None)
+    repeated = merging.of_parameters(config_file, parameters, assignments)
+    assert repeated.model_dump() == config.model_dump()
 
 
 def test_a_null_resets_a_setting_at_any_depth():
     path = write("c.yaml", ["seed: 7", "gates: {margin: 0.1, keep_ids: true}"])
     config = merging.of_parameters(str(path), {}, ["seed=null", "gates.margin=null"])
-    assert (config.seed, config.gates.margin, config.gates.keep_ids) == (0, 0.02, True)
+    assert config.seed == 0
+    assert config.gates.margin == 0.02
+    assert config.gates.keep_ids is True
