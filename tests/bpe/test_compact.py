@@ -52,7 +52,7 @@ def test_the_path_is_the_shortest(compact, text):
 
 
 def test_it_needs_fewer_tokens_than_phrase(compact):
-    phrase = fidelbpe.train(prose(1500), vocab_size=1500)
+    phrase = fidelbpe.train(prose(1500), vocab_size=1500, recipe="phrase")
     unseen = "\n".join(prose(200, seed=5))
     assert compact.vocab_size == phrase.vocab_size
     assert len(compact.encode(unseen)) < len(phrase.encode(unseen))

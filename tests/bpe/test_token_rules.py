@@ -27,7 +27,7 @@ def test_no_token_holds_a_contact_or_runs_past_a_sentence(recipe):
     assert [token for token in tokens if CONTACT_OR_PAST_A_SENTENCE.search(token)] == []
 
 
-def test_phrase_groups_digits_in_threes_from_the_right():
+def test_by_default_digits_are_grouped_in_threes_from_the_right():
     tokenizer = fidelbpe.train([f"{line} በ1234567 ብር" for line in prose(300)], vocab_size=1500)
     tokens = tokenizer.tokens("በ1234567 ብር")
     assert [token for token in tokens if re.search(r"\d", token)] == ["1", "234", "567"]
@@ -87,10 +87,11 @@ def test_a_release_has_each_tokens_count(train):
         _header, *rows = csv.reader(file, delimiter="\t")
     listed = [int(row[-1]) for row in rows]
 
+    tokenizer = fidelbpe.load(release)
     actual = Counter()
-    for ids in fidelbpe.load(release).encode_batch(lines):
+    for ids in tokenizer.encode_batch(lines):
         actual.update(ids)
-    assert listed == [actual[number] for number in range(len(listed))]
+    assert listed == [actual[number] for number in range(tokenizer.vocab_size)]
 
 
 @pytest.mark.filterwarnings("ignore:The corpus is too small")
@@ -98,7 +99,9 @@ def test_a_release_has_each_tokens_count(train):
 def test_no_part_of_a_contact_is_learned(train, recipe):
     contacts = "zerihun.wolde@qmail.com ፐፑፒ.ፐፑፒ@qmail.com https://t.me/zerihun +251\u00a0987\u00a0654\u00a0987"
     lines = [f"{line} {contacts}" for line in prose(60)]
-    in_the_pipeline = fidelbpe.load(train("--data", write("a.txt", lines), recipe=recipe, vocab_size=4000)["release"])
-    for tokenizer in (in_the_pipeline, fidelbpe.train(lines, vocab_size=4000, recipe=recipe)):
+    outcome = train("--data", write("a.txt", lines), recipe=recipe, vocab_size=4000)
+    from_the_pipeline = fidelbpe.load(outcome["release"])
+    from_python = fidelbpe.train(lines, vocab_size=4000, recipe=recipe)
+    for tokenizer in (from_the_pipeline, from_python):
         tokens = [token.decode(errors="ignore") for token in tokenizer.backend.vocabulary]
         assert [token for token in tokens if re.search("zer|wol|qm|ፐፑ|987", token)] == []
