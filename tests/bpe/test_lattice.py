@@ -9,7 +9,9 @@ from fidelbpe.bpe.learn.lattice import Lattice
 
 CHARACTERS = ["a", "b", "ሰ"]
 # No token has the "?".
-PIECES = st.lists(st.tuples(st.text([*CHARACTERS, "?"], max_size=12), st.integers(0, 5)), min_size=1, max_size=25)
+TEXT = st.text([*CHARACTERS, "?"], max_size=12)
+WEIGHT = st.integers(0, 5)
+PIECES = st.lists(st.tuples(TEXT, WEIGHT), min_size=1, max_size=25)
 LONGER_TOKENS = st.lists(st.text(CHARACTERS, min_size=2, max_size=4), unique=True, max_size=12)
 
 
@@ -22,14 +24,19 @@ def lattice_of(pieces, tokens):
 
 def shortest_path(piece, tokens, without=None):
     """As (position, token) steps. `without` is a step that it may not take. Among equals, the longer token wins."""
+    longest_first = sorted([*tokens, "?"], key=len, reverse=True)
 
     @functools.cache
     def from_position(position):
         if position == len(piece):
             return []
-        fitting = [token for token in [*tokens, "?"] if piece.startswith(token, position)]
-        steps = [(position, token) for token in sorted(fitting, key=len, reverse=True) if (position, token) != without]
-        return min(([step, *from_position(position + len(step[1]))] for step in steps), key=len)
+        paths = []
+        for token in longest_first:
+            step = (position, token)
+            if piece.startswith(token, position) and step != without:
+                rest = from_position(position + len(token))
+                paths.append([step, *rest])
+        return min(paths, key=len)
 
     return from_position(0)
 
@@ -61,6 +68,9 @@ def test_losses_stay_right_as_tokens_are_dropped(pieces, longer_tokens):
 def test_narrowing_gives_the_paths_that_matching_afresh_does(pieces, longer_tokens):
     tokens = CHARACTERS + longer_tokens
     lattice = lattice_of(pieces, tokens)
-    kept = lattice.narrow(np.array([token in CHARACTERS + longer_tokens[::2] for token in tokens]))
-    assert kept == CHARACTERS + longer_tokens[::2]
-    assert lattice.paths().ids.tolist() == lattice_of(pieces, kept).paths().ids.tolist()
+    kept = CHARACTERS + longer_tokens[::2]
+    is_kept = np.array([token in kept for token in tokens])
+    assert lattice.narrow(is_kept) == kept
+
+    fresh = lattice_of(pieces, kept)
+    assert lattice.paths().ids.tolist() == fresh.paths().ids.tolist()

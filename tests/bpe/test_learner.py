@@ -25,6 +25,8 @@ from tests.support import BYTE_LEVEL, prose, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore:The corpus is too small")
 
+LOWEST_ASSOCIATION = 0.01
+HIGHEST_ASSOCIATION = 12
 ID_OF_BYTE = [bytelevel.BYTE_ORDER.index(byte) for byte in range(256)]
 SMALL_OR_LARGE_COUNTS = st.integers(1, 9) | st.integers(1, 10**6)
 PIECES = st.dictionaries(st.text("abሀለ", min_size=1, max_size=14), SMALL_OR_LARGE_COUNTS, min_size=1)
@@ -46,17 +48,21 @@ def naive_tokens(pieces, *, merges, min_count, by_association=False):
                 usage[token] += pieces[piece]
             for pair in pairwise(ids):
                 pair_counts[pair] += pieces[piece]
+        # Association goes by each token's usage at the start of the round, or when it was made if that was later.
         # From 256 tokens to 512, a round has 32 merges.
         if len(tokens) % 32 == 0:
-            noted = dict(usage)
-            total = usage.total()
-        noted.setdefault(len(tokens) - 1, usage[len(tokens) - 1])
+            round_usage = dict(usage)
+            round_total = usage.total()
+        newest_token = len(tokens) - 1
+        round_usage.setdefault(newest_token, usage[newest_token])
 
         scores = {pair: count for pair, count in pair_counts.items() if count >= min_count}
         if by_association:
             for left, right in scores:
-                surprise = math.log(scores[left, right] / (noted[left] / total * noted[right]))
-                scores[left, right] *= math.sqrt(min(max(surprise, 0.01), 12) / 12)
+                count_by_chance = round_usage[left] / round_total * round_usage[right]
+                association = math.log(pair_counts[left, right] / count_by_chance)
+                bounded = min(max(association, LOWEST_ASSOCIATION), HIGHEST_ASSOCIATION)
+                scores[left, right] *= math.sqrt(bounded / HIGHEST_ASSOCIATION)
         if not scores:
             break
         top_score = max(scores.values())
@@ -182,7 +188,8 @@ def test_the_worked_example_is_what_the_learner_does():
     vocabulary = CharacterVocabulary(Train())
     for letter in "ለላማምሰዊዓ":
         vocabulary.add_character(letter)
-    pieces = characters.as_ids(table_of({"ሰላም": 5, "ሰላማዊ": 2, "ዓለም": 3}), vocabulary.characters)
+    table = table_of({"ሰላም": 5, "ሰላማዊ": 2, "ዓለም": 3})
+    pieces = characters.as_ids(table, vocabulary.characters)
     learner.learn(vocabulary, pieces, size=vocabulary.size + 3, min_count=1)
     learned = [token.decode() for token in vocabulary.tokens[-3:]]
     assert learned == re.findall(r"makes (\w+)", learner.__doc__)
