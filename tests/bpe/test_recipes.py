@@ -91,10 +91,11 @@ def test_marks_and_joiners_stay_with_their_word(word):
 @pytest.mark.parametrize("recipe", ["word", "balanced", "phrase"])
 def test_tokens_are_whole_characters_or_the_start_of_one(trained, recipe):
     continuation_bytes = range(0x80, 0xC0)
-    for token in vocabulary(trained[recipe]):
-        if bytelevel.is_partial(token):
-            assert all(byte in continuation_bytes for byte in token[1:])
-            assert len(token) < 4
+    partial_tokens = [token for token in vocabulary(trained[recipe]) if bytelevel.is_partial(token)]
+    assert any(len(token) > 1 for token in partial_tokens)
+    for token in partial_tokens:
+        assert all(byte in continuation_bytes for byte in token[1:])
+        assert len(token) < 4
 
 
 @pytest.mark.parametrize("recipe", ["word", "balanced", "phrase"])
@@ -107,12 +108,14 @@ def test_every_sign_of_the_ethiopic_block_is_one_token(trained, recipe):
 def test_respelled_full_stops_cost_the_same(trained, recipe, spelling):
     lines = prose(200, seed=9)
     respelled = [line.replace("።", spelling) for line in lines]
+    assert respelled != lines
     assert token_count(trained[recipe], respelled) == token_count(trained[recipe], lines)
 
 
 def test_balanced_has_no_token_for_a_full_stop_that_its_text_lacks():
     lines = [line for line in prose(1500) if "፡፡" not in line and "::" not in line]
-    tokens = [token.decode(errors="ignore") for token in vocabulary(fidelbpe.train(lines, vocab_size=1500))]
+    tokenizer = fidelbpe.train(lines, vocab_size=1500, recipe="balanced")
+    tokens = [token.decode(errors="ignore") for token in vocabulary(tokenizer)]
     assert any("።" in token for token in tokens)
     assert not any("፡፡" in token or "::" in token for token in tokens)
 
@@ -146,12 +149,13 @@ def test_phrases_keep_to_the_cap_and_to_one_line(max_words):
     assert [token for token in tokens if b"\n" in token] == [b"\n"]
 
 
-def test_only_phrase_crosses_words_and_only_after_the_switch(trained):
-    assert all(len(token.split()) < 2 for token in vocabulary(trained["word"]))
-    tokens = vocabulary(trained["phrase"])
-    crossing = [number for number, token in enumerate(tokens) if len(token.split()) > 1]
-    assert crossing
-    assert crossing[0] > 0.7 * 1500
+def test_word_never_crosses_words_and_phrase_does_only_after_the_switch(trained):
+    def crossing_positions(recipe):
+        return [position for position, token in enumerate(vocabulary(trained[recipe])) if len(token.split()) > 1]
+
+    assert crossing_positions("word") == []
+    switch_position = Train().switch * trained["phrase"].vocab_size
+    assert min(crossing_positions("phrase")) > switch_position
 
 
 @pytest.mark.parametrize("recipe", ["word", "phrase"])
@@ -201,20 +205,27 @@ def test_temperature_evens_out_sources():
 
 
 def test_a_library_that_takes_no_weights_gets_the_whole_budget_of_lines_in_their_proportions():
-    sizes = [10**9, 10**9]
-    rates = mixing.mix([1, 10], sizes, Train(), counts.Counting(takes_lines=True)).line_rates
-    assert rates[1] == pytest.approx(10 * rates[0])
-    assert sum(rates) * 10**9 == pytest.approx(mixing.max_line_bytes(Train().memory_gb))
+    source_bytes = 10**9
+    mix = mixing.mix([1, 10], [source_bytes, source_bytes], Train(), counts.Counting(takes_lines=True))
+    light_rate, heavy_rate = mix.line_rates
+    assert heavy_rate == pytest.approx(10 * light_rate)
+    sampled_bytes = (light_rate + heavy_rate) * source_bytes
+    assert sampled_bytes == pytest.approx(mixing.max_line_bytes(Train().memory_gb))
 
 
 def test_the_minimum_that_char_names_has_room_for_the_reserved_tokens():
     with pytest.raises(fidelbpe.InputError, match="below the minimum") as refusal:
         fidelbpe.train(prose(200), vocab_size=300, recipe="char", reserved_tokens=200)
-    minimum = int(re.search(r"minimum of (\d+)", str(refusal.value))[1])
-    assert fidelbpe.train(prose(200), vocab_size=minimum, recipe="char", reserved_tokens=200).vocab_size == minimum
+    [named] = re.findall(r"minimum of (\d+)", str(refusal.value))
+    minimum = int(named)
+    tokenizer = fidelbpe.train(prose(200), vocab_size=minimum, recipe="char", reserved_tokens=200)
+    assert tokenizer.vocab_size == minimum
 
 
 def test_a_tokenizer_with_the_first_releases_pattern_is_known_for_ours(trained):
-    document = json.loads(trained["word"].backend.data.replace("\u200c\u200d".encode(), rb"\\x{200C}\\x{200D}"))
-    assert document["pre_tokenizer"] != trained["word"].backend.document["pre_tokenizer"]
+    backend = trained["word"].backend
+    # That release wrote the two joiners in its pattern as escapes.
+    with_escapes = backend.data.replace("\u200c\u200d".encode(), rb"\\x{200C}\\x{200D}")
+    document = json.loads(with_escapes)
+    assert document["pre_tokenizer"] != backend.document["pre_tokenizer"]
     assert growing.origin_of(document).recipe == "word"
