@@ -33,6 +33,7 @@ def plainly(messages):
 
 
 def targets(auto, messages):
+    """The text that a model would be trained to write."""
     found = auto.apply_chat_template(messages, return_dict=True, return_assistant_tokens_mask=True)
     pairs = zip(found["input_ids"], found["assistant_masks"], strict=True)
     return auto.decode([token_id for token_id, is_target in pairs if is_target])
@@ -50,7 +51,8 @@ def test_a_plain_chat_is_plain_chatml_and_its_answers_are_the_targets(auto):
 
 
 def test_parts_are_joined_and_a_picture_is_not_lost_in_silence(auto):
-    assert auto.apply_chat_template(CHATS["parts"], tokenize=False) == plainly([{"role": "user", "content": "ሰላም"}])
+    rendered = auto.apply_chat_template(CHATS["parts"], tokenize=False)
+    assert rendered == plainly([{"role": "user", "content": "ሰላም"}])
     with pytest.raises(Exception, match="takes only text"):
         auto.apply_chat_template([{"role": "user", "content": [{"type": "image", "text": None}]}])
 
@@ -81,9 +83,11 @@ def test_the_end_of_a_turn_is_declared(auto, folder):
 def test_llama_cpp_renders_plain_chatml():
     Path("chat.jinja").write_text(CHATML)
     options = ("--output=template", "--no-tools", "--input-message=content_only")
-    shown = run(needs.STOCK / "llama/bin/llama-debug-template-parser", "chat.jinja", *options, check=False)
-    shown = shown.stdout + shown.stderr
-    messages, _ = json.JSONDecoder().raw_decode(shown.split("Messages:\n")[1])
+    process = run(needs.STOCK / "llama/bin/llama-debug-template-parser", "chat.jinja", *options, check=False)
+    shown = process.stdout + process.stderr
+    # The tool prints a chat of its own as JSON, and then what the template makes of it.
+    _, _, after_heading = shown.partition("Messages:\n")
+    messages, _ = json.JSONDecoder().raw_decode(after_heading)
     assert f"---\n{plainly(messages)}<|im_start|>assistant\n\n---" in shown
 
 
@@ -115,7 +119,8 @@ def test_markers_with_wide_bars_become_special_tokens():
     template = str(CASES / "chat/wide_bars.jinja")
     fidelbpe.train(prose(100), vocab_size=900, chat_template=template).save("saved")
     auto = AutoTokenizer.from_pretrained("saved")
-    tokens = auto.convert_ids_to_tokens(auto.apply_chat_template(CHATS["plain"], return_dict=False))
+    ids = auto.apply_chat_template(CHATS["plain"], return_dict=False)
+    tokens = auto.convert_ids_to_tokens(ids)
     assert [token for token in tokens if "<" in token] == ["<s>", "<｜User｜>", "<｜Assistant｜>", "<｜end▁of▁turn｜>"]
     assert auto.eot_token == "<｜end▁of▁turn｜>"
 

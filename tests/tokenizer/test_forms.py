@@ -60,9 +60,9 @@ def test_compressed_forms_load_and_damaged_ones_are_refused_by_name(trained, met
 
 def test_gzip_holds_no_date_name_or_system():
     data = compression.compress(b"a", "gzip", level=6)
-    flags_and_date = data[3:9]
+    flags_date_and_level = data[3:9]
     system = data[9]
-    assert flags_and_date == bytes(6)
+    assert flags_date_and_level == bytes(6)
     assert system == 0xFF  # gzip's code for "unknown".
 
 

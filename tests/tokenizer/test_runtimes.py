@@ -72,6 +72,7 @@ def test_other_runtimes(saved, expected, runtime, name):
     assert runtime(saved / name, TEXTS) == expected[name]
 
 
+# llama.cpp knows no splitting rule that matches that of `word`, so that recipe has no GGUF file.
 @needs.llama_cpp
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "word"])
 def test_llama_cpp(saved, expected, name):
