@@ -11,17 +11,22 @@ from transformers import AutoTokenizer
 from tests import needs
 from tests.extension import small_bases
 from tests.support import RUSSIAN, prose, sample, write
-from tests.weights.small_models import MASKED, TIED
+from tests.weights.flags import WITH_HARM, WITHOUT_CALIBRATION
+from tests.weights.small_models import MASKED, TIED, ids_in_base
 
 pytestmark = needs.torch
 LINES = prose(12, lang="eng")
-WITH_HARM = ("--set", "gates.no_harm=false")
+# A byte-level base can't do without its 256 bytes and its special tokens.
+SPECIAL_TOKENS = 5
+FEWEST_TOKENS = 256 + SPECIAL_TOKENS
 
 
 @pytest.fixture
 def trim(cli):
-    def call(*arguments, output="trimmed", code=0):
-        data = write("english.txt", LINES)
+    """Trim the model in the folder `base`, to LINES unless `data` names a file."""
+
+    def call(*arguments, data=None, output="trimmed", code=0):
+        data = data or write("english.txt", LINES)
         result = cli("trim", "base", "--data", data, "--output", output, "--no-server", "--json", *arguments, code=code)
         return result.err if code else json.loads(result.out)
 
@@ -33,17 +38,22 @@ def test_the_corpus_keeps_its_tokens_and_nothing_in_its_script_becomes_unknown(t
     old = TIED._replace(family=family).save("base")
     summary = trim()["model"]
     new = AutoTokenizer.from_pretrained("trimmed")
-    assert summary["vocab_size"] == len(new) == len(old) - summary["removed"] < 0.9 * len(old)
+    assert summary["vocab_size"] == len(new)
+    assert summary["removed"] == len(old) - len(new)
+    assert "French" in summary["worse_on"]
+    assert len(new) < 0.9 * len(old)
+    assert new.all_special_tokens == old.all_special_tokens
     assert [new.tokenize(line) for line in LINES] == [old.tokenize(line) for line in LINES]
-    assert tokenizers.Tokenizer.from_file("trimmed/tokenizer.json").encode(LINES[0]).ids == new.encode(LINES[0])
-    assert new.all_special_tokens == old.all_special_tokens and "French" in summary["worse_on"]
+    stock = tokenizers.Tokenizer.from_file("trimmed/tokenizer.json")
+    assert stock.encode(LINES[0]).ids == new.encode(LINES[0])
 
-    kept_ids = old.convert_tokens_to_ids(new.convert_ids_to_tokens(range(len(new))))
-    old_rows, new_rows = (TIED.load(folder).get_input_embeddings().weight for folder in ("base", "trimmed"))
-    assert new_rows.equal(old_rows[kept_ids])
+    kept_ids = ids_in_base(new, old)
+    assert TIED.rows("trimmed").equal(TIED.rows("base")[kept_ids])
 
-    capped = trim("--set", f"trim.keep={len(new) - 30}", *WITH_HARM, output="capped")
-    assert capped["model"]["vocab_size"] == len(new) - 30 and capped["stages"]["dedupe"]["cached"]
+    cap = len(new) - 30
+    capped = trim("--set", f"trim.keep={cap}", *WITH_HARM, output="capped")
+    assert capped["model"]["vocab_size"] == cap
+    assert capped["stages"]["dedupe"]["cached"]
     for tokenizer in (new, AutoTokenizer.from_pretrained("capped")):
         for line in sample("eng"):
             assert tokenizer.decode(tokenizer.encode(line)) == old.decode(old.encode(line))
@@ -53,23 +63,29 @@ def test_a_capped_bpe_has_no_token_that_its_merges_cannot_reach(trim):
     TIED.save("base")
     trim("--set", "trim.keep=300", *WITH_HARM)
     stock = tokenizers.Tokenizer.from_file("trimmed/tokenizer.json")
-    ordinary = [token for token, token_id in stock.get_vocab().items() if token_id > 4]
-    assert len(ordinary) == 295 and all(len(stock.model.tokenize(token)) == 1 for token in ordinary)
+    ordinary = [token for token, token_id in stock.get_vocab().items() if token_id >= SPECIAL_TOKENS]
+    assert len(ordinary) == 300 - SPECIAL_TOKENS
+    unreachable = [token for token in ordinary if len(stock.model.tokenize(token)) != 1]
+    assert unreachable == []
 
 
 def test_a_cap_that_does_harm_or_cannot_be_met_is_refused(trim):
     TIED.save("base")
-    assert "and letters alone are 261 tokens" in trim("--set", "trim.keep=200", code=2)
-    error = trim("--set", "trim.keep=261", code=1)
-    assert "on english.txt, bits per byte go from" in error and "--set gates.no_harm=false" in error
+    error = trim("--set", "trim.keep=200", code=2)
+    assert f"and letters alone are {FEWEST_TOKENS} tokens" in error
+
+    error = trim("--set", f"trim.keep={FEWEST_TOKENS}", code=1)
+    assert "on english.txt, bits per byte go from" in error
+    assert "--set gates.no_harm=false" in error
     assert not list(Path().glob("*trimmed*"))
 
 
 def test_special_tokens_at_the_end_move_in_every_file(trim):
     old = MASKED.save("base")
     old.add_special_tokens({"pad_token": "<filler>", "cls_token": "<first>", "sep_token": "<last>"})
-    around = [(token, old.convert_tokens_to_ids(token)) for token in ("<last>", "<first>")]
-    old.backend_tokenizer.post_processor = tokenizers.processors.BertProcessing(*around)
+    old.backend_tokenizer.post_processor = tokenizers.processors.BertProcessing(
+        ("<last>", old.sep_token_id), ("<first>", old.cls_token_id)
+    )
     old.save_pretrained("base")
     # As older versions of transformers write it.
     config = json.loads(Path("base/tokenizer_config.json").read_bytes())
@@ -84,44 +100,60 @@ def test_special_tokens_at_the_end_move_in_every_file(trim):
 
     trim()
     new = AutoTokenizer.from_pretrained("trimmed")
-    assert new.convert_ids_to_tokens(new.encode(LINES[0])) == old.convert_ids_to_tokens(old.encode(LINES[0]))
-    assert MASKED.load("trimmed").config.pad_token_id == new.pad_token_id == len(new) - 3
+    new_tokens = new.convert_ids_to_tokens(new.encode(LINES[0]))
+    old_tokens = old.convert_ids_to_tokens(old.encode(LINES[0]))
+    assert new_tokens == old_tokens
+    assert new.pad_token_id == len(new) - 3  # It is the first of the three that were added.
+    assert MASKED.load("trimmed").config.pad_token_id == new.pad_token_id
 
 
-def test_raw_spellings_are_kept_and_filtered_documents_are_not(cli):
+def test_raw_spellings_are_kept_and_filtered_documents_are_not(trim):
     old = TIED.save("base")
-    others = max(sample("eng"), key=lambda line: len(set(old.tokenize(line)) - set(old.tokenize(" ".join(LINES)))))
+    corpus_tokens = set(old.tokenize(" ".join(LINES)))
+
+    def count_of_other_tokens(line):
+        return len(set(old.tokenize(line)) - corpus_tokens)
+
+    # Only a document that the filter drops for its Russian has this line.
+    rare_line = max(sample("eng"), key=count_of_other_tokens)
+    filtered_document = " ".join([*RUSSIAN, rare_line])
+    # Cleaning turns the no-break space into a plain one.
     raw = LINES[0].replace(" ", "\u00a0", 1)
-    data = write("mixed.txt", [raw, *LINES[1:], f"{' '.join(RUSSIAN)} {others}"])
+    data = write("mixed.txt", [raw, *LINES[1:], filtered_document])
     filters = ("--set", "normalize.script=Latin", "--set", "normalize.min_script_share=0.9")
-    cli(
-        "trim", "base", "--data", data, "--output", "trimmed", "--no-server", *filters, "--set", "adapt.calibrate=false"
-    )
+
+    trim(*filters, *WITHOUT_CALIBRATION, data=data)
+
     new = AutoTokenizer.from_pretrained("trimmed")
-    assert new.tokenize(raw) == old.tokenize(raw) and new.tokenize(LINES[0]) == old.tokenize(LINES[0])
-    assert len(new.tokenize(others)) > len(old.tokenize(others))
+    assert new.tokenize(raw) == old.tokenize(raw)
+    assert new.tokenize(LINES[0]) == old.tokenize(LINES[0])
+    assert len(new.tokenize(rare_line)) > len(old.tokenize(rare_line))
 
 
 @pytest.mark.parametrize("family", ["byte-level", "unigram"])
-def test_the_words_of_the_chat_template_and_of_the_prompts_stay(cli, family):
+def test_the_words_of_the_chat_template_and_of_the_prompts_stay(trim, family):
     TIED._replace(family=family).save("base")
     system, prompt = sample("eng")[:2]
     write("base/chat_template.jinja", [system + "{% for m in messages %}{{ '\\n' + m.role + m.content }}{% endfor %}"])
     write("base/config_sentence_transformers.json", [json.dumps({"prompts": {"query": prompt}})])
-    cli("trim", "base", "--data", write("russian.txt", RUSSIAN), "--output", "trimmed", "--no-server")
-    old, new = (AutoTokenizer.from_pretrained(folder) for folder in ("base", "trimmed"))
+
+    trim(data=write("russian.txt", RUSSIAN))
+
+    old = AutoTokenizer.from_pretrained("base")
+    new = AutoTokenizer.from_pretrained("trimmed")
     chat = old.apply_chat_template([{"role": "user", "content": "a"}], tokenize=False)
-    assert new.tokenize(chat) == old.tokenize(chat) and new.tokenize(prompt) == old.tokenize(prompt)
+    assert new.tokenize(chat) == old.tokenize(chat)
+    assert new.tokenize(prompt) == old.tokenize(prompt)
+    # safetensors writes a file that only its owner can read.
     assert Path("trimmed/model.safetensors").stat().st_mode == Path("trimmed/config.json").stat().st_mode
 
 
-def test_a_large_script_does_not_hide_the_loss_in_a_small_one(cli):
+def test_a_large_script_does_not_hide_the_loss_in_a_small_one(trim):
     TIED.save("base")
     data = write("mixed.txt", [*prose(300), *prose(40, lang="eng")])
-    error = cli(
-        "trim", "base", "--data", data, "--output", "trimmed", "--no-server", "--set", "trim.keep=261", code=1
-    ).err
-    assert "on mixed.txt, in Latin, bits per byte" in error and "Ethiopic" not in error
+    error = trim("--set", f"trim.keep={FEWEST_TOKENS}", data=data, code=1)
+    assert "on mixed.txt, in Latin, bits per byte" in error
+    assert "Ethiopic" not in error
 
 
 def test_a_model_of_speech_is_refused(trim):
