@@ -11,10 +11,10 @@ from transformers import AutoTokenizer
 from fidelbpe.weights import texts
 from tests import needs
 from tests.support import ROOT, prose, run, write
+from tests.weights.flags import WITH_HARM, WITHOUT_CALIBRATION
 from tests.weights.small_models import KINDS, TIED, UNTIED_WITH_BIAS
 
 ADDED = 600
-WITHOUT_CALIBRATION = ("--set", "adapt.calibrate=false")
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def test_an_adapted_model_keeps_its_weights_and_takes_a_training_step(adapt, wit
     small_model = KINDS[kind]
     old_size = len(small_model.save("base"))
     # A random model gives all tokens the same chance, so twice as many do harm.
-    result = adapt("--set", "gates.no_harm=false")
+    result = adapt(*WITH_HARM)
     assert re.search(r"Calibration is \d+% done, with about \d+ s left", result.err)
     summary = json.loads(result.out)["model"]
     old = small_model.load("base")
@@ -85,7 +85,7 @@ def _is_unchanged(name):
 def test_what_cannot_work_is_refused_before_any_work(adapt):
     TIED.save("base")
     users_file = write("adapted/mine.txt", ["mine"])
-    assert "adapted" in adapt(code=2).err
+    assert "adapted has other files in it, such as mine.txt" in adapt(code=2).err
     assert users_file.exists()
     users_file.unlink()
 
@@ -97,7 +97,7 @@ def test_what_cannot_work_is_refused_before_any_work(adapt):
     config["model_type"] = "own"
     config["auto_map"] = {"AutoConfig": "own.Own"}
     Path("base/config.json").write_text(json.dumps(config))
-    assert "code" in adapt(code=2).err
+    assert "its own remote code" in adapt(code=2).err
 
     assert not Path("artifacts/checkpoints").exists()
 
@@ -119,10 +119,8 @@ def test_the_guides_lora_run_trains_the_new_rows_alone(adapt):
     [program] = re.findall(r"```python\n(# Needs PyTorch, peft.*?)```", guide, re.DOTALL)
     run(sys.executable, "-c", program)
 
-    assert (
-        Path("smol-amharic-trained/tokenizer_config.json").read_bytes()
-        == Path("smol-amharic/tokenizer_config.json").read_bytes()
-    )
+    tokenizer_config = Path("smol-amharic/tokenizer_config.json").read_bytes()
+    assert Path("smol-amharic-trained/tokenizer_config.json").read_bytes() == tokenizer_config
     before = load_file("smol-amharic/model.safetensors")["model.embed_tokens.weight"]
     after = load_file("smol-amharic-trained/model.safetensors")["model.embed_tokens.weight"]
     assert after[:old_size].equal(before[:old_size])
@@ -133,7 +131,8 @@ def test_the_guides_lora_run_trains_the_new_rows_alone(adapt):
 def test_the_sample_does_not_stand_in_for_missing_data(cli):
     TIED.save("base")
     refused = cli("adapt", "base", "--add", 50, "--output", "adapted", "--no-server", code=2)
-    assert "No data was named" in refused.err and not Path("adapted").exists()
+    assert "No data was named" in refused.err
+    assert not Path("adapted").exists()
 
 
 @needs.torch
@@ -142,20 +141,29 @@ def test_after_a_rollback_the_model_gets_this_runs_tokenizer(cli, adapt):
     for add in (500, 1000):
         adapt("--add", add, "--output", f"with-{add}", *WITHOUT_CALIBRATION)
     cli("rollback", "base-adapted")
-    assert json.loads(adapt("--add", 1000, *WITHOUT_CALIBRATION).out)["model"]["added"] == 1000
-    assert len(AutoTokenizer.from_pretrained("adapted")) == TIED.load("adapted").config.vocab_size == old_size + 1000
+
+    result = adapt("--add", 1000, *WITHOUT_CALIBRATION)
+    summary = json.loads(result.out)["model"]
+    assert summary["added"] == 1000
+    assert len(AutoTokenizer.from_pretrained("adapted")) == old_size + 1000
+    assert TIED.load("adapted").config.vocab_size == old_size + 1000
 
 
 @needs.torch
 def test_each_language_and_file_whose_ids_change_is_named(cli):
     TIED.save("base")
     tigrinya = write("tigrinya.txt", prose(300, lang="tir"))
-    files = [str(write("amh.txt", prose(10))), str(write("eng.txt", prose(10, lang="eng")))]
+    write("amh.txt", prose(10))
+    write("eng.txt", prose(10, lang="eng"))
     command = ("adapt", "base", "--data", tigrinya, "--add", 200, "--output", "adapted", "--no-server", "--json")
-    result = cli(*command, "--set", f"evaluate.files={json.dumps(files)}", *WITHOUT_CALIBRATION)
-    assert json.loads(result.out)["model"]["worse_on"] == ["amh.txt", "Amharic", "Classical Ge'ez"]
-    for text in (result.err, Path("adapted/README.md").read_text("utf-8")):
-        assert "other tokens than before: amh" in text and "Amharic" in text
+    result = cli(*command, "--set", "evaluate.files=[amh.txt, eng.txt]", *WITHOUT_CALIBRATION)
+
+    summary = json.loads(result.out)["model"]
+    assert summary["worse_on"] == ["amh.txt", "Amharic", "Classical Ge'ez"]
+    card = Path("adapted/README.md").read_text("utf-8")
+    for text in (result.err, card):
+        assert "other tokens than before: amh" in text
+        assert "Amharic" in text
 
 
 @needs.torch
@@ -171,9 +179,14 @@ def test_each_language_and_file_whose_ids_change_is_named(cli):
 def test_a_broken_result_never_appears(adapt, monkeypatch, fault, message):
     from fidelbpe.weights import layout, rows, writing
 
-    def after(module, name, spoil):
-        original = getattr(module, name)
-        monkeypatch.setattr(module, name, lambda *arguments, **options: spoil(original(*arguments, **options)))
+    def after(owner, name, spoil):
+        """Pass what a function returns through `spoil`."""
+        original = getattr(owner, name)
+
+        def spoiled(*arguments, **options):
+            return spoil(original(*arguments, **options))
+
+        monkeypatch.setattr(owner, name, spoiled)
 
     UNTIED_WITH_BIAS.save("base")
     options = WITHOUT_CALIBRATION
@@ -197,9 +210,18 @@ def _without_head(found):
 
 
 def test_the_language_of_the_new_tokens_is_no_other_language():
+    amharic = "ልጆቹ"
+    oromo = "ganama"
+    english = "The bus"
+
     def passages(**options):
         return " ".join(texts.other_languages(**options).passages)
 
-    assert "ልጆቹ" not in passages(own_scripts=["Ethiopic"], is_own=lambda _: False)
-    without_oromo = passages(own_scripts=["Latin"], is_own=lambda passage: "ganama" in passage)
-    assert "ganama" not in without_oromo and "The bus" in without_oromo and "ልጆቹ" in without_oromo
+    without_ethiopic = passages(own_scripts=["Ethiopic"], is_own=lambda _: False)
+    assert amharic not in without_ethiopic
+    assert oromo in without_ethiopic
+
+    without_oromo = passages(own_scripts=["Latin"], is_own=lambda passage: oromo in passage)
+    assert oromo not in without_oromo
+    assert english in without_oromo
+    assert amharic in without_oromo

@@ -11,53 +11,64 @@ import fidelbpe
 from tests import needs
 from tests.extension import small_bases
 from tests.support import prose, write
+from tests.weights.flags import WITH_HARM
 from tests.weights.small_models import KINDS, MASKED, TIED
 
 pytestmark = needs.torch
 RELEASES = "artifacts/releases/tokenizer"
 TEXT = "ሰላም ለዓለም። Good morning, 2016!"
-WITH_HARM = ("--set", "gates.no_harm=false")
 
 
 @pytest.fixture
 def follow(cli, with_short_fits):
     def call(base, tokenizer, *arguments, output="followed", code=0):
-        result = cli(
-            "adapt", base, "--to", tokenizer, "--output", output, "--no-server", "--json", *arguments, code=code
-        )
+        command = ("adapt", base, "--to", tokenizer, "--output", output, "--no-server", "--json")
+        result = cli(*command, *arguments, code=code)
         return result.err if code else json.loads(result.out)["model"]
 
     return call
 
 
-def rows_of(folder, small_model=TIED):
-    return small_model.load(folder).get_input_embeddings().weight
-
-
 def test_a_model_follows_its_tokenizer_through_steps_of_growth(cli, train, corpus, follow):
-    train("--data", corpus, train__grow=20)
+    size = 1200
+    step = 20
+    train("--data", corpus, vocab_size=size, train__grow=step)
     cli("export", RELEASES, "base")
-    config = transformers.AutoConfig.for_model(TIED.architecture, vocab_size=1200, **TIED.settings, eos_token_id=3)
+    config = transformers.AutoConfig.for_model(TIED.architecture, vocab_size=size, **TIED.settings, eos_token_id=3)
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained("base")
     write("base/chat_template.jinja", ["{{ messages[0].content }}</s>"])
 
-    for week in (1, 2):
-        write(corpus / f"week {week}.txt", prose(200, seed=10 + week))
-        train("--data", corpus, train__grow=20)
-        if week == 1:
-            assert follow("base", RELEASES, output="one step")["method"] == "mean of pieces"
-    in_two_steps = follow("one step", RELEASES, "--data", corpus, output="two steps")
-    at_once = follow("base", RELEASES, output="at once")
-    assert (in_two_steps["added"], at_once["added"]) == (20, 40) and "calibrated" in in_two_steps["bits_per_byte"]
+    write(corpus / "week 1.txt", prose(200, seed=11))
+    train("--data", corpus, vocab_size=size, train__grow=step)
+    in_one_step = follow("base", RELEASES, output="one step")
+    assert in_one_step["method"] == "mean of pieces"
 
-    assert rows_of("two steps")[:1220].equal(rows_of("one step"))
+    write(corpus / "week 2.txt", prose(200, seed=12))
+    train("--data", corpus, vocab_size=size, train__grow=step)
+    in_two_steps = follow("one step", RELEASES, "--data", corpus, output="two steps")
+    assert in_two_steps["added"] == step
+    assert "calibrated" in in_two_steps["bits_per_byte"]
+    assert TIED.rows("two steps")[: size + step].equal(TIED.rows("one step"))
+
+    at_once = follow("base", RELEASES, output="at once")
+    assert at_once["added"] == 2 * step
+
+    base_rows = TIED.rows("base")
+    lines = prose(30, seed=12)
+    expected_ids = fidelbpe.load(RELEASES).encode_batch(lines)
     for folder in ("two steps", "at once"):
         tokenizer = AutoTokenizer.from_pretrained(folder)
-        assert [tokenizer.encode(line) for line in prose(30, 12)] == fidelbpe.load(RELEASES).encode_batch(prose(30, 12))
-        assert rows_of(folder)[:1200].equal(rows_of("base")) and len(rows_of(folder)) == 1240
+        assert [tokenizer.encode(line) for line in lines] == expected_ids
         assert tokenizer.chat_template == "{{ messages[0].content }}</s>\n"
-    pieces = json.loads(Path("at once/new_tokens.json").read_bytes())["old_ids"]["1239"]
-    assert rows_of("at once")[1239].allclose(rows_of("base")[pieces].mean(dim=0))
+        rows = TIED.rows(folder)
+        assert len(rows) == size + 2 * step
+        assert rows[:size].equal(base_rows)
+
+    last_id = size + 2 * step - 1
+    new_tokens = json.loads(Path("at once/new_tokens.json").read_bytes())
+    piece_ids = new_tokens["old_ids"][str(last_id)]
+    mean_of_pieces = base_rows[piece_ids].mean(dim=0)
+    assert TIED.rows("at once")[last_id].allclose(mean_of_pieces)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -70,13 +81,18 @@ def test_a_token_that_both_have_keeps_its_row_under_its_new_id(follow, kind):
 
     tokenizer = AutoTokenizer.from_pretrained("followed")
     assert tokenizer.encode(TEXT, add_special_tokens=False) == target.encode(TEXT)
-    old_rows = rows_of("base", small_model)
-    rows = rows_of("followed", small_model)
-    [old_id] = old_tokenizer.encode("a the", add_special_tokens=False)[-1:]
+    assert 0 < summary["added"] < 1100
+    assert "English" in summary["worse_on"]
+
+    old_rows = small_model.rows("base")
+    rows = small_model.rows("followed")
+    assert len(rows) >= 1100
+    # The families mark the start of a word in different ways, so the base's "the" is taken from after another word.
+    old_id = old_tokenizer.encode("a the", add_special_tokens=False)[-1]
     [new_id] = target.encode(" the")
-    assert old_id != new_id and rows[new_id].equal(old_rows[old_id]) and len(rows) >= 1100
+    assert old_id != new_id
+    assert rows[new_id].equal(old_rows[old_id])
     assert rows[tokenizer.mask_token_id].equal(old_rows[old_tokenizer.mask_token_id])
-    assert 0 < summary["added"] < 1100 and "English" in summary["worse_on"]
 
 
 def test_special_tokens_the_chat_template_and_both_configs_follow(follow):
@@ -86,13 +102,13 @@ def test_special_tokens_the_chat_template_and_both_configs_follow(follow):
     old_tokenizer.save_pretrained("base")
     model = TIED.load("base")
     model.resize_token_embeddings(len(old_tokenizer))
-    stops = old_tokenizer.convert_tokens_to_ids(["<|end|>", "<|im_end|>"])
-    model.config.eos_token_id = stops[0]
-    model.generation_config.eos_token_id = stops
+    model.config.eos_token_id = old_tokenizer.eos_token_id
+    model.generation_config.eos_token_id = old_tokenizer.convert_tokens_to_ids(["<|end|>", "<|im_end|>"])
     model.save_pretrained("base")
 
     error = follow("base", "horn", code=1)
-    assert "on Chinese, bits per byte go from" in error and "--set gates.no_harm=false" in error
+    assert "on Chinese, bits per byte go from" in error
+    assert "--set gates.no_harm=false" in error
     follow("base", "horn", *WITH_HARM)
 
     horn = fidelbpe.load("horn")
@@ -105,8 +121,9 @@ def test_special_tokens_the_chat_template_and_both_configs_follow(follow):
     chat = [{"role": "user", "content": ""}]
     old_ids = old_tokenizer.apply_chat_template(chat)["input_ids"]
     ids = tokenizer.apply_chat_template(chat)["input_ids"]
-    assert len(ids) == 3 and ids[1:] == [im_end, horn.eos_id]
-    assert rows_of("followed")[ids].equal(rows_of("base")[old_ids])
+    assert len(ids) == 3
+    assert ids[1:] == [im_end, horn.eos_id]
+    assert TIED.rows("followed")[ids].equal(TIED.rows("base")[old_ids])
 
 
 def test_a_model_keeps_the_tokens_around_its_texts(follow):
@@ -115,16 +132,18 @@ def test_a_model_keeps_the_tokens_around_its_texts(follow):
     tokenizer = AutoTokenizer.from_pretrained("followed")
     horn = fidelbpe.load("horn")
     assert tokenizer.encode(TEXT) == horn.encode(TEXT, bos=True, eos=True)
-    assert (
-        tokenizer.backend_tokenizer.encode("a", "b").type_ids
-        == old_tokenizer.backend_tokenizer.encode("a", "b").type_ids
-    )
+    pair = tokenizer.backend_tokenizer.encode("a", "b")
+    old_pair = old_tokenizer.backend_tokenizer.encode("a", "b")
+    assert pair.type_ids == old_pair.type_ids
 
 
-def test_a_tokenizer_with_no_room_for_the_models_special_tokens_is_refused(cli, follow, trained):
+def test_a_tokenizer_with_no_room_for_the_models_special_tokens_is_refused(follow, trained):
     MASKED.save("base")
     trained["word"].save("target")
     assert "lacks: <mask>. " in follow("base", "target", code=2)
+
+
+def test_one_of_add_and_to_is_needed_and_both_are_refused(cli, follow):
     assert "either --add" in cli("adapt", "base", "--output", "followed", code=2).err
     assert "either --add" in follow("base", "target", "--add", 5, code=2)
 
@@ -144,10 +163,11 @@ def test_a_model_that_counts_positions_from_its_padding_id_keeps_that_id(follow,
     assert summary["renamed_special_tokens"]["<mask>"] == "<|reserved_0|>"
     assert "is now" in Path("followed/README.md").read_text("utf-8")
 
+    # If the layout overlooked this need, the padding id would move, and the check of the result must notice.
     old_tokenizer.pad_token = "<pad>"
     old_tokenizer.save_pretrained("base")
-    fidelbpe.train(prose(100), vocab_size=700, special_tokens=["<unk>", "<pad>", "<s>", "</s>", "<mask>"]).save(
-        "target"
-    )
+    target = fidelbpe.train(prose(100), vocab_size=700, special_tokens=["<unk>", "<pad>", "<s>", "</s>", "<mask>"])
+    target.save("target")
     monkeypatch.setattr("fidelbpe.weights.layout._fixed_pad_id", lambda _: None)
-    assert "other outputs than in the base" in follow("base", "target", *WITH_HARM, output="shifted", code=1)
+    error = follow("base", "target", *WITH_HARM, output="shifted", code=1)
+    assert "other outputs than in the base" in error

@@ -14,6 +14,7 @@ from transformers import AutoTokenizer
 from fidelbpe.flows.model import as_passages
 from tests import needs
 from tests.support import prose, write
+from tests.weights.flags import WITH_HARM
 from tests.weights.small_models import ENCODER_DECODER, TIED, UNTIED_WITH_BIAS
 
 pytestmark = needs.torch
@@ -112,12 +113,15 @@ def test_the_better_rows_are_chosen_and_score_as_reported(adapt, monkeypatch, wi
     else:
         _spoil_the_fit(monkeypatch)
     lines = [line[:60].strip() for line in prose(10, seed=3)]
-    summary = adapt("--set", "gates.no_harm=false", "--set", f"evaluate.files={write('mine.txt', lines)}")
+    write("mine.txt", lines)
+    summary = adapt(*WITH_HARM, "--set", "evaluate.files=mine.txt")
     assert summary["method"] == winner
 
     passages = as_passages(pl.Series(lines))
-    measured = _bits_per_byte(UNTIED_WITH_BIAS.load("adapted"), AutoTokenizer.from_pretrained("adapted"), passages)
-    assert measured == pytest.approx(summary["bits_per_byte"][winner]["mine.txt"], abs=0.001)
+    model = UNTIED_WITH_BIAS.load("adapted")
+    tokenizer = AutoTokenizer.from_pretrained("adapted")
+    reported = summary["bits_per_byte"][winner]["mine.txt"]
+    assert _bits_per_byte(model, tokenizer, passages) == pytest.approx(reported, abs=0.001)
 
 
 def test_rows_that_harm_other_languages_give_way_to_the_mean_of_pieces(adapt, monkeypatch):
@@ -126,7 +130,8 @@ def test_rows_that_harm_other_languages_give_way_to_the_mean_of_pieces(adapt, mo
     monkeypatch.setattr("fidelbpe.weights.calibration.fit", lambda tokens, **_: 0 * tokens.mean_of_pieces)
     summary = adapt()
     bits = summary["bits_per_byte"]
-    assert bits["calibrated"]["held-out"] < bits["mean of pieces"]["held-out"] and summary["method"] == "mean of pieces"
+    assert bits["calibrated"]["held-out"] < bits["mean of pieces"]["held-out"]
+    assert summary["method"] == "mean of pieces"
     assert bits["mean of pieces"]["other languages"] <= bits["base"]["other languages"]
     assert "other languages" not in summary["worse_on"]
 
@@ -134,9 +139,13 @@ def test_rows_that_harm_other_languages_give_way_to_the_mean_of_pieces(adapt, mo
 def test_if_all_rows_do_harm_nothing_is_written(adapt, monkeypatch):
     _spoil_the_fit(monkeypatch)
     error = adapt(code=1)
-    assert "'calibrated': on other languages, bits per byte go from" in error and "'mean of pieces': on other" in error
-    assert "--set gates.no_harm=false" in error and not list(Path().glob("*adapted*"))
-    assert "other languages" in adapt("--set", "gates.no_harm=false")["worse_on"]
+    assert "'calibrated': on other languages, bits per byte go from" in error
+    assert "'mean of pieces': on other" in error
+    assert "--set gates.no_harm=false" in error
+    assert not list(Path().glob("*adapted*"))
+
+    summary = adapt(*WITH_HARM)
+    assert "other languages" in summary["worse_on"]
     assert "It got worse on: other languages" in Path("adapted/README.md").read_text("utf-8")
 
 
