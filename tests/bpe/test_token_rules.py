@@ -8,7 +8,7 @@ import pytest
 import fidelbpe
 from tests.support import everything_in, prose, write
 
-CLEAN_RECIPES = ["phrase", "word", "compact"]
+CLEAN_RECIPES = ["balanced", "phrase", "word", "compact"]
 CONTACTS = "ይደውሉ +251 911 234 567 abebe@example.com www.example.org/ዜና"
 CONTACT_OR_PAST_A_SENTENCE = re.compile(r"\w@\w|www\.\w|\w\.(com|org)|\d[\d ]{6}|። *\w")
 
@@ -33,7 +33,7 @@ def test_by_default_digits_are_grouped_in_threes_from_the_right():
     assert [token for token in tokens if re.search(r"\d", token)] == ["1", "234", "567"]
 
 
-@pytest.mark.parametrize("recipe", ["phrase", "compact"])
+@pytest.mark.parametrize("recipe", ["balanced", "phrase", "compact"])
 def test_one_document_cannot_teach_a_phrase(recipe):
     words = prose(40)[0].split()
     template = " ".join(f"ቆቆቅ ጬጬጭ {word}" for word in words * 20)
