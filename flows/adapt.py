@@ -229,7 +229,7 @@ def _calibrate(run: Run, rework: "Rework", corpus: Corpus, config: Config, *, me
     from fidelbpe.tasks.adapt import calibrate
 
     groups = [samples.all_training_text(corpus)]
-    [lines] = draw_lines(run, groups, label="training", sample_mb=_TRAINING_SAMPLE_MB, seed=config.seed)
+    [lines] = draw_lines(run, groups, label="the training text", sample_mb=_TRAINING_SAMPLE_MB, seed=config.seed)
     # Tens of thousands of passages are too many to pass to a task.
     training_file = run.keep({"passages.json": versioned.dumps(as_passages(lines), indent=None)})["passages.json"]
     return calibrate.submit(run.workspace(config.name), rework, training=training_file, measured=measured).result()

@@ -157,7 +157,9 @@ def texts_of(run: Run, layout: SampleLayout, config: Config, *, whole_lines: boo
     """A text for each of the layout's subsets, and one for each of its evaluation files."""
     if not layout.groups:
         return [], []
-    drawn = draw_lines(run, layout.groups, label="to measure on", sample_mb=config.evaluate.sample_mb, seed=config.seed)
+    drawn = draw_lines(
+        run, layout.groups, label="the text to measure on", sample_mb=config.evaluate.sample_mb, seed=config.seed
+    )
     of_subsets = []
     of_files = []
     for name, group, lines in zip(layout.names, layout.groups, drawn, strict=True):

@@ -90,7 +90,8 @@ def _describe(arguments: Mapping[str, Any]) -> dict[str, str]:
     for name, value in arguments.items():
         content = _content(value)
         refers_to_files = '"sha256"' in json.dumps(content)  # Every Ref has that field, however deep it lies.
-        if refers_to_files:
+        # A plain list, such as `views`, is worked out from the inputs and is no setting that a user knows.
+        if refers_to_files or isinstance(value, list):
             inputs.append(content)
             continue
         # A section of the config is named after its class, so `settings: Dedupe` gives keys like "dedupe.threshold".
