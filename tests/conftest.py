@@ -84,9 +84,13 @@ def with_quick_retries_and_no_credentials(monkeypatch):
 
 @pytest.fixture
 def cli(capsys):
+    """Runs a command in this process, and checks that it exits with `code`."""
+
     def call(*arguments, code=0):
-        capsys.readouterr()
-        result = Result(main(list(map(str, arguments))), *capsys.readouterr())
+        capsys.readouterr()  # Drops what was printed before.
+        exit_code = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        result = Result(exit_code, printed.out, printed.err)
         assert result.code == code, result.err
         assert "Traceback" not in result.err
         return result
@@ -103,7 +107,10 @@ def corpus(tmp_path):
 
 @pytest.fixture
 def train(cli):
-    """`fidelbpe train --no-server` at a small size. Keywords are config keys, with __ for a dot."""
+    """`fidelbpe train --no-server` at a small size. Keywords are config keys, with __ for a dot.
+
+    It returns the run's outcome with its "log", or only the log if `code` says that the run must fail.
+    """
 
     def call(*arguments, code=0, **config):
         flags = ["--no-server", "--json"]
@@ -134,7 +141,8 @@ def s3_server(tmp_path_factory):
 @pytest.fixture
 def bucket(s3_server):
     name = f"bucket-{uuid.uuid4().hex}"
-    urllib.request.urlopen(urllib.request.Request(f"{s3_server}/{name}", method="PUT")).close()
+    create_bucket = urllib.request.Request(f"{s3_server}/{name}", method="PUT")
+    urllib.request.urlopen(create_bucket).close()
     return f"s3://{name}"
 
 

@@ -12,9 +12,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
+import fidelbpe
+
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests/cases"
 SAMPLE = ROOT / "data/sample"
+# A store and its corpus, as fidelbpe 0.1.0 wrote them.
+FORMAT_1 = ROOT / "tests/formats/1"
+# Where the releases of a run with the default `out` and `name` are.
+HOME = "artifacts/releases/tokenizer"
+STAGES = ["ingest", "normalize", "dedupe", "count", "train", "evaluate", "compress", "publish"]
 BIN = Path(sys.executable).parent
 FIDELBPE = [sys.executable, "-m", "fidelbpe"]
 BYTE_LEVEL = ["balanced", "phrase", "word", "gpt2"]
@@ -45,8 +52,12 @@ def prose(count, seed=0, lang="amh"):
     return [line() for _ in range(count)]
 
 
+def made_up_word(chance, length):
+    return "".join(chance.choices("ሀለመረሰቀበተነከወዘየደገጠፈ", k=length))
+
+
 def unrelated_words_and(town, *, seed=0):
-    """Lines in which no word says anything about the next, but for the two of the town's name."""
+    """Lines of random words that end in a town's two-word name, which is thus the only real phrase in them."""
     chance = random.Random(seed)
     words = [f" {first}{second}" for first in "bcdfg" for second in "aeiou"]
     return ["".join(chance.choices(words, k=40)) + f" {town}" for _ in range(1500)]
@@ -63,15 +74,35 @@ def write_jsonl(path, records):
     return write(path, (json.dumps(record, ensure_ascii=False) for record in records))
 
 
+def lose(*paths):
+    """Delete these files and folders."""
+    for path in map(Path, paths):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def read_json(path):
+    return json.loads(Path(path).read_bytes())
+
+
 def read_jsonl(path):
     return [json.loads(line) for line in Path(path).read_text("utf-8").split("\n") if line]
 
 
 def model_of(outcome):
+    """The tokenizer.json of a run's release."""
     return Path(outcome["release"], "tokenizer.json").read_bytes()
 
 
+def model_at(place):
+    """The tokenizer.json that someone gets who loads from there."""
+    return fidelbpe.load(place).backend.data
+
+
 def redone(outcome):
+    """The stages of a run that were not wholly cached."""
     return [stage for stage, account in outcome["stages"].items() if not account["cached"]]
 
 
@@ -100,10 +131,12 @@ def is_listening(port):
 
 def wait_for(condition, seconds=180, pause=0.1):
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
+    while True:
+        result = condition()
+        if result:
+            return result
         assert time.monotonic() < deadline, "timed out"
         time.sleep(pause)
-    return result
 
 
 @contextmanager
@@ -172,5 +205,13 @@ class _Quiet(WSGIRequestHandler):
         pass
 
 
+def files_in(folder):
+    """The bytes of each file that is directly in it, by name."""
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+
+
 def everything_in(folder):
-    return b"".join(path.read_bytes() for path in Path(folder).rglob("*") if path.is_file())
+    """The bytes of all the files under it, in which to look for what must not be there."""
+    content = b"".join(path.read_bytes() for path in Path(folder).rglob("*") if path.is_file())
+    assert content, f"There is nothing in {folder} to search."
+    return content
