@@ -6,6 +6,7 @@ import json
 import logging
 import threading
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from flask import Flask, request
 from werkzeug.serving import make_server
@@ -15,15 +16,25 @@ REPO = "me/amharic"
 LARGE_BYTES = 50_000
 
 
+@dataclass
+class Fault:
+    """The answer, given once, to the next request whose path contains `path_part`."""
+
+    path_part: str
+    status: int
+    body: str | dict = "<html>Busy</html>"
+    headers: dict = field(default_factory=lambda: {"Retry-After": "0"})
+
+
 class Hub:
     def __init__(self):
-        self.private = None
+        self.private = None  # None until the repository exists.
         self.files = {}
         self.commits = []
         self.tags = {}
         self.snapshots = {}
         self.large_files = {}
-        self.faults = []  # (part of a path, status), each answered once; or with a body and headers too
+        self.faults = []  # They happen in this order.
         self.url = None
 
     def holds(self, files):
@@ -38,20 +49,22 @@ def application(hub):
 
     @app.before_request
     def refuse():
-        if request.headers.get("Authorization") != f"Bearer {TOKEN}" and request.method != "PUT":
+        has_token = request.headers.get("Authorization") == f"Bearer {TOKEN}"
+        is_large_upload = request.method == "PUT"  # The client sends no token with those.
+        if not has_token and not is_large_upload:
             return {"error": "Invalid username or password."}, 401
-        if hub.faults and hub.faults[0][0] in request.path:
-            _, status, *answer = hub.faults.pop(0)
-            body, headers = answer or ("<html>Busy</html>", {"Retry-After": "0"})
-            return body, status, headers
+        if hub.faults and hub.faults[0].path_part in request.path:
+            fault = hub.faults.pop(0)
+            return fault.body, fault.status, fault.headers
         return None
 
     @app.post("/api/repos/create")
     def create():
-        status = 200 if hub.private is None else 409
-        if hub.private is None:
-            hub.private = request.json.get("private") or request.json.get("visibility") == "private"
-        return {"url": f"{hub.url}/{REPO}"}, status
+        answer = {"url": f"{hub.url}/{REPO}"}
+        if hub.private is not None:
+            return answer, 409
+        hub.private = request.json.get("private") or request.json.get("visibility") == "private"
+        return answer
 
     @app.post("/api/validate-yaml")
     def validate():
@@ -83,26 +96,33 @@ def application(hub):
 
     @app.post(f"/{REPO}.git/info/lfs/objects/batch")
     def where_to_upload():
-        wanted = request.get_json(force=True)["objects"]
-        return {"objects": [one | {"actions": {"upload": {"href": f"{hub.url}/lfs/{one['oid']}"}}} for one in wanted]}
+        files = request.get_json(force=True)["objects"]
+        for file in files:
+            file["actions"] = {"upload": {"href": f"{hub.url}/lfs/{file['oid']}"}}
+        return {"objects": files}
 
     @app.put("/lfs/<digest>")
     def upload(digest):
-        hub.large_files[digest] = request.get_data()
-        return "", 200 if hashlib.sha256(hub.large_files[digest]).hexdigest() == digest else 400
+        data = request.get_data()
+        hub.large_files[digest] = data
+        if hashlib.sha256(data).hexdigest() != digest:
+            return "", 400
+        return "", 200
 
     @app.post(f"{api}/commit/main")
     def commit():
         for line in map(json.loads, request.data.splitlines()):
+            change = line["value"]
             if line["key"] == "file":
-                hub.files[line["value"]["path"]] = base64.b64decode(line["value"]["content"])
+                hub.files[change["path"]] = base64.b64decode(change["content"])
             elif line["key"] == "lfsFile":
-                hub.files[line["value"]["path"]] = hub.large_files[line["value"]["oid"]]
+                hub.files[change["path"]] = hub.large_files[change["oid"]]
             elif line["key"] == "deletedFile":
-                del hub.files[line["value"]["path"]]
-        hub.commits.append(hashlib.sha1(request.data).hexdigest())
-        hub.snapshots[hub.commits[-1]] = dict(hub.files)
-        return {"commitUrl": f"{hub.url}/{REPO}/commit/{hub.commits[-1]}", "commitOid": hub.commits[-1]}
+                del hub.files[change["path"]]
+        commit_id = hashlib.sha1(request.data).hexdigest()
+        hub.commits.append(commit_id)
+        hub.snapshots[commit_id] = dict(hub.files)
+        return {"commitUrl": f"{hub.url}/{REPO}/commit/{commit_id}", "commitOid": commit_id}
 
     @app.post(f"{api}/tag/<revision>")
     def tag(revision):
