@@ -22,6 +22,7 @@ from fidelbpe.storage.manifests import Pointer
 
 V1 = "v1-aaaaaaaa"
 V2 = "v2-bbbbbbbb"
+# Where a candidate stands: it would be the first release, it would be the second, or it is the latest already.
 FIRST = Standing(V1, is_stored=False, pointer=Pointer(None, []), served=[])
 SECOND = Standing(V2, is_stored=False, pointer=Pointer(V1, []), served=[V1])
 LATEST = Standing(V1, is_stored=True, pointer=Pointer(V1, []), served=[V1])
@@ -43,7 +44,15 @@ def tokenizer(role=Role.CANDIDATE, reconstruction=1.0):
         renyi_efficiency=0.5,
         bigram_bits_per_byte=None,
     )
-    return TokenizerMetrics("mine", role, 0, 1200, 1.0, 0, {"news": figures})
+    return TokenizerMetrics(
+        name="mine",
+        role=role,
+        rare_tokens=0,
+        vocab_size=1200,
+        ethiopic_coverage=1.0,
+        unreachable_tokens=0,
+        texts={"news": figures},
+    )
 
 
 def compared(change, *, noise=0.001, lost_characters=0.0):
@@ -65,7 +74,8 @@ def examination(*incumbents, **facts):
 
 def test_a_sound_first_candidate_is_published():
     decision = decide(FIRST, examination(), Gates())
-    assert isinstance(decision, Publish) and decision.version == V1
+    assert isinstance(decision, Publish)
+    assert decision.version == V1
     assert decision.report.passed == ["every exported form gives the same ids", "it gives back every line exactly"]
 
 
@@ -87,7 +97,8 @@ def test_the_margin(comparison, expected):
 
 
 def test_being_worse_on_the_releases_own_text_is_enough_to_fail():
-    comparison = replace(compared(-0.2), on_their_texts={f"news of {V1}": compared(0.5).texts["news"]})
+    much_worse = compared(0.5).texts["news"]
+    comparison = replace(compared(-0.2), on_their_texts={f"news of {V1}": much_worse})
     report = decide(SECOND, examination(Incumbent(V1, comparison)), Gates()).report
     assert report.failures == [
         f"tokens on news of {V1} are +50.0% (+49.9% to +50.1%) against {V1}, past gates.margin = 0.02"
@@ -98,8 +109,11 @@ def test_being_worse_on_the_releases_own_text_is_enough_to_fail():
 def test_without_fair_text_the_gate_fails_unless_the_candidate_cannot_be_worse():
     incumbent = Incumbent(V1, replace(compared(-0.2), covers_their_text=False))
     report = decide(SECOND, examination(incumbent), Gates()).report
-    assert "both have seen or that neither has" in report.failures[0] and report.overrides == ["gates.regression=false"]
-    assert isinstance(decide(SECOND, examination(replace(incumbent, cannot_be_worse=True)), Gates()), Publish)
+    assert "both have seen or that neither has" in report.failures[0]
+    assert report.overrides == ["gates.regression=false"]
+
+    exempt = examination(replace(incumbent, cannot_be_worse=True))
+    assert isinstance(decide(SECOND, exempt, Gates()), Publish)
 
 
 def test_every_release_that_is_served_must_be_matched():
@@ -107,7 +121,8 @@ def test_every_release_that_is_served_must_be_matched():
     candidate = examination(Incumbent(V1, compared(-0.1)), Incumbent(elsewhere, compared(0.1)))
     decision = decide(replace(SECOND, served=[V1, elsewhere]), candidate, Gates())
     [failure] = decision.report.failures
-    assert elsewhere in failure and decision.report.previous.version == V1
+    assert elsewhere in failure
+    assert decision.report.previous.version == V1
 
 
 @pytest.mark.parametrize(
@@ -124,7 +139,8 @@ def test_every_release_that_is_served_must_be_matched():
 def test_no_setting_lets_an_unsound_candidate_through(facts, message):
     decision = decide(FIRST, examination(**facts), Gates(regression=False, margin=100))
     assert isinstance(decision, Refused)
-    assert (decision.report.failures, decision.report.overrides) == ([message], [])
+    assert decision.report.failures == [message]
+    assert decision.report.overrides == []
 
 
 @pytest.mark.parametrize(("ours", "expected"), [(0.9, Publish), (0.89, Refused)])
@@ -144,7 +160,8 @@ def test_changed_ids_are_noted_and_refused_only_under_keep_ids():
     changed = ChangedIds(count=3, out_of=1200, first_id=700, first_token="ቡና")
     candidate = examination(Incumbent(V1, compared(-0.1), changed_ids=changed))
     allowed = decide(SECOND, candidate, Gates())
-    assert isinstance(allowed, Publish) and allowed.report.notes[0].startswith(f"Ids differ from {V1}")
+    assert isinstance(allowed, Publish)
+    assert allowed.report.notes[0].startswith(f"Ids differ from {V1}")
     refused = decide(SECOND, candidate, Gates(keep_ids=True))
     assert "the first is 700, [ቡና]" in refused.report.failures[0]
     assert refused.report.overrides == ["gates.keep_ids=false"]
@@ -171,7 +188,8 @@ def test_small_steps_cannot_add_up_past_the_margin():
             if gates.must_be_faced(lead, settings):
                 comparison = compared(candidate_tokens / tokens[version] - 1)
                 better_releases.append(BetterRelease(version, lead, comparison))
-        incumbent = Incumbent(latest, compared(candidate_tokens / tokens[latest] - 1), better_releases=better_releases)
+        against_latest = compared(candidate_tokens / tokens[latest] - 1)
+        incumbent = Incumbent(latest, against_latest, better_releases=better_releases)
         decision = decide(SECOND, examination(incumbent), settings)
         if isinstance(decision, Publish):
             latest = f"v{step}"
@@ -190,14 +208,18 @@ def test_min_gain_holds_a_sound_candidate(gain, expected):
 def test_growing_without_new_tokens_is_held():
     candidate = examination(Incumbent(V1, compared(0), is_same_tokenizer=True), is_growing=True)
     decision = decide(SECOND, candidate, Gates())
-    assert (type(decision), decision.latest) == (Held, V1)
+    assert isinstance(decision, Held)
+    assert decision.latest == V1
     assert decision.reason == f"There is no new text to grow {V1} from."
 
 
 def test_the_latest_release_is_judged_again_only_if_its_pointer_is_lost_or_another_is_served():
     unsound = examination(lost_probes=["a"])
     assert decide(LATEST, unsound, Gates()) == Unchanged(V1, report=None)
-    for standing in (replace(LATEST, pointer=Pointer(V1, [], is_lost=True)), replace(LATEST, served=[V1, V2])):
+
+    without_pointer = replace(LATEST, pointer=Pointer(V1, [], is_lost=True))
+    beside_another = replace(LATEST, served=[V1, V2])
+    for standing in (without_pointer, beside_another):
         assert isinstance(decide(standing, unsound, Gates()), Refused)
         assert isinstance(decide(standing, examination(), Gates()), Unchanged)
 
@@ -225,7 +247,8 @@ def test_a_withdrawn_release_stays_so_however_good_it_is():
     ],
 )
 def test_each_decision_has_its_words(decision, headline):
-    metrics = Metrics("mine", "phrase", Scoreboard(tokenizer(), []), [], [], {}, {})
+    scoreboard = Scoreboard(tokenizer(), [])
+    metrics = Metrics("mine", "phrase", scoreboard, corpus=[], notes=[], doubtful_tokens={}, left_out={})
     wording = in_words(decision, metrics)
     assert wording.headline == headline
     assert wording.verdict == "On news, a token holds 3.00 characters. No baseline was trained to compare it with."

@@ -1,4 +1,7 @@
-"""A release is what people share, so it holds no sentence, file name or folder of the user's."""
+"""A release is what people share, so it holds no sentence, file name or folder of the user's.
+
+Every name here that must stay private contains the word "telling".
+"""
 
 import json
 import random
@@ -12,20 +15,33 @@ import fidelbpe
 from fidelbpe.release import catalog, redacting, repeating
 from fidelbpe.storage import manifests
 from tests.release.hub_stand_in import REPO
-from tests.support import ROOT, everything_in, model_of, prose, write, write_jsonl
+from tests.support import (
+    FORMAT_1,
+    everything_in,
+    made_up_word,
+    model_at,
+    model_of,
+    prose,
+    read_json,
+    write,
+    write_jsonl,
+)
+
+OPENING_LENGTH = 9
 
 
 def sentences(count, seed):
-    """Each starts with words of its own. Some need cleaning, and some are copies."""
+    """Each opens with a word of its own. All end in a mark that cleaning replaces, and the first three come twice."""
     chance = random.Random(seed)
-    lines = [f"{''.join(chance.choices('ሀለመረሰቀበተነከወዘየደገጠፈ', k=9))} {line}፡፡" for line in prose(count, seed)]
+    lines = [f"{made_up_word(chance, OPENING_LENGTH)} {line}፡፡" for line in prose(count, seed)]
     return [*lines, *lines[:3]]
 
 
 def leaks(folder, lines, tmp_path):
     content = everything_in(folder).decode(errors="ignore")
-    starts = [line[:9] for line in lines]
-    return [secret for secret in ["telling", tmp_path.name, *starts] if secret in content]
+    openings = [line[:OPENING_LENGTH] for line in lines]
+    secrets = ["telling", tmp_path.name, *openings]
+    return [secret for secret in secrets if secret in content]
 
 
 @pytest.fixture
@@ -60,7 +76,7 @@ def test_nothing_private_reaches_a_destination_and_the_records_have_it_all(train
     settings, lines = private
     settings |= {"publish__to": "shared", "publish__hub": REPO, "out": "telling-store"}
     first = train(**settings)
-    # These two are compared with a release: on its text, and with one that is damaged.
+    # The gates have more to say of the next two: one has another split, and the other follows a damaged release.
     train(**settings, vocab_size=1300, seed=1)
     for file in Path("telling-store/releases/tokenizer").glob("v2-*/tokenizer.*"):
         file.unlink()
@@ -72,22 +88,27 @@ def test_nothing_private_reaches_a_destination_and_the_records_have_it_all(train
     for folder in ("shared", "from-the-hub", "telling-store/releases"):
         assert leaks(folder, lines, tmp_path) == []
 
-    public = json.loads(Path(first["release"], "training_metrics.json").read_bytes())
+    public = read_json(f"{first['release']}/training_metrics.json")
     assert [source["name"] for source in public["corpus"]] == ["source 1", "source 2", "news"]
     assert [tokenizer["name"] for tokenizer in public["tokenizers"][2:]] == ["tokenizer 1", "amharic"]
-    assert public["corpus"][0]["dropped"] == first["metrics"]["corpus"][0]["dropped"] != {}
-    assert "names and phrases that the corpus repeats" in Path(first["release"], "README.md").read_text("utf-8")
+    dropped = first["metrics"]["corpus"][0]["dropped"]
+    assert dropped
+    assert public["corpus"][0]["dropped"] == dropped
+    card = Path(first["release"], "README.md").read_text("utf-8")
+    assert "names and phrases that the corpus repeats" in card
 
     report = Path(first["report"])
     assert report.parent == Path("telling-store/records/tokenizer", first["version"]).absolute()
     assert f"telling-store/records/tokenizer/{first['version']}/report.html" in first["log"]
-    assert "telling-diary.txt" in report.read_text("utf-8") and len(leaks(report.parent, lines, tmp_path)) > 3
+    assert "telling-diary.txt" in report.read_text("utf-8")
+    assert len(leaks(report.parent, lines, tmp_path)) > 3
 
 
 def test_an_extension_does_not_say_where_its_base_was(cli, trained, corpus, tmp_path):
     trained["gpt2"].save("telling-base")
-    config = Path("telling-base/tokenizer_config.json")
-    config.write_text(json.dumps(json.loads(config.read_bytes()) | {"name_or_path": "/home/telling"}))
+    config_file = Path("telling-base/tokenizer_config.json")
+    config = read_json(config_file) | {"name_or_path": "/home/telling"}
+    config_file.write_text(json.dumps(config))
     cli("extend", "telling-base", "--name", "wider", "--data", corpus, "--add", 50, "--no-server")
     assert leaks("artifacts/releases", [], tmp_path) == []
 
@@ -96,9 +117,12 @@ def test_a_run_is_repeated_from_its_releases_config_and_the_records(train, priva
     settings, _ = private
     first = train(**settings)
     config_file = Path(first["release"], "training_config.yaml")
-    assert train(config_file, out="other")["version"] == first["version"]
-    assert not train(shutil.copy(config_file, "copy.yaml"))["published"]
-    assert repeating.config_of_run(None, {}, None).sources[0].path == "telling-folder"
+    in_another_store = train(config_file, out="other")
+    assert in_another_store["version"] == first["version"]
+    shutil.copy(config_file, "copy.yaml")
+    assert not train("copy.yaml")["published"]
+    repeated = repeating.config_of_run(None, {}, None)
+    assert repeated.sources[0].path == "telling-folder"
 
     shutil.rmtree("artifacts/records")
     assert "leave out sources, train.forbid, evaluate.files" in train(config_file, code=2)
@@ -109,16 +133,19 @@ def test_a_run_is_repeated_from_its_releases_config_and_the_records(train, priva
 def test_a_shared_config_takes_its_data_from_the_command(cli, train, corpus):
     first = train("--data", corpus, publish__to="shared")
     shared = f"shared/tokenizer/{first['version']}"
+    shared_config = f"{shared}/training_config.yaml"
     write("data/other.txt", prose(50))
-    assert "leave out data" in train(f"{shared}/training_config.yaml", out="theirs", code=2)
-    assert model_of(train(f"{shared}/training_config.yaml", "--data", corpus, out="theirs")) == model_of(first)
+    assert "leave out data" in train(shared_config, out="theirs", code=2)
+    theirs = train(shared_config, "--data", corpus, out="theirs")
+    assert model_of(theirs) == model_of(first)
 
-    found = json.loads(cli("diff", first["release"], shared, "--json").out)
-    assert found["settings"] == {} and found["inputs"] == {"added": [], "removed": [], "changed": []}
+    differences = json.loads(cli("diff", first["release"], shared, "--json").out)
+    assert differences["settings"] == {}
+    assert differences["inputs"] == {"added": [], "removed": [], "changed": []}
 
 
 def test_a_release_of_an_earlier_version_is_sent_without_its_quotations(train, hub):
-    shutil.copytree(ROOT / "tests/formats/1", ".", dirs_exist_ok=True)
+    shutil.copytree(FORMAT_1, ".", dirs_exist_ok=True)
     home = "store/releases/tokenizer"
     old = catalog.read(f"{home}/{manifests.latest(home)}")
     assert b"corpus.txt" in old["report.html"]
@@ -132,21 +159,29 @@ def test_a_release_of_an_earlier_version_is_sent_without_its_quotations(train, h
         publish__to="shared",
         publish__hub=REPO,
     )
-    assert not held["published"] and len(held["uploaded"]) == 2
-    assert b"corpus.txt" not in everything_in("shared") + b"".join(hub.files.values())
-    assert "report.html" not in hub.files and hub.files["README.md"].startswith(b"---\nlibrary_name")
-    assert fidelbpe.load("shared/tokenizer").backend.data == fidelbpe.load(home).backend.data
+    assert not held["published"]
+    assert len(held["uploaded"]) == 2
+    assert b"corpus.txt" not in everything_in("shared")
+    assert b"corpus.txt" not in b"".join(hub.files.values())
+    assert "report.html" not in hub.files
+    assert hub.files["README.md"].startswith(b"---\nlibrary_name")
+    assert model_at("shared/tokenizer") == model_at(home)
     assert hub.files["tokenizer.json"] == old["tokenizer.json"]
     assert catalog.read(held["release"]) == old
 
 
 def test_a_manifest_knows_its_inputs_by_digest(train, corpus):
-    files = catalog.read(train("--data", corpus)["release"])
+    outcome = train("--data", corpus)
+    files = catalog.read(outcome["release"])
     manifest = json.loads(files["manifest.json"])
-    assert all(re.fullmatch("[0-9a-f]{12}", file["name"]) for file in manifest["inputs"])
+    first_input, second_input = manifest["inputs"]
+    assert re.fullmatch("[0-9a-f]{12}", first_input["name"])
+    assert re.fullmatch("[0-9a-f]{12}", second_input["name"])
 
     # As fidelbpe 0.2.0 wrote it.
     del manifest["is_redacted"]
-    manifest["inputs"][0] |= {"source": "telling-folder", "name": "telling.txt"}
-    sent = redacting.fit_to_send(files | {"manifest.json": json.dumps(manifest).encode()})
-    assert b"telling" not in sent["manifest.json"] and manifest["inputs"][0]["sha256"].encode() in sent["manifest.json"]
+    first_input.update(source="telling-folder", name="telling.txt")
+    files["manifest.json"] = json.dumps(manifest).encode()
+    sent = redacting.fit_to_send(files)["manifest.json"].decode()
+    assert "telling" not in sent
+    assert first_input["sha256"] in sent
