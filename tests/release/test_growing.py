@@ -12,45 +12,77 @@ from fidelbpe.flows import train as train_flow
 from fidelbpe.flows.publish import publish_all
 from fidelbpe.release import catalog, evidence, rollback
 from fidelbpe.text import bytelevel
-from tests.support import ROOT, model_of, prose, sample, unrelated_words_and, write
+from tests.support import FORMAT_1, HOME, model_at, model_of, prose, read_json, sample, unrelated_words_and, write
 
-HOME = "artifacts/releases/tokenizer"
 WEEKLY = {"train__grow": 200, "gates__keep_ids": True}
 
 
-def model(outcome):
-    return json.loads(model_of(outcome))["model"]
+def ids_by_token(outcome):
+    return json.loads(model_of(outcome))["model"]["vocab"]
+
+
+def merges_of(outcome):
+    return json.loads(model_of(outcome))["model"]["merges"]
+
+
+def vocabulary_at(place):
+    return fidelbpe.load(place).backend.vocabulary
+
+
+def phrases_among(tokens):
+    return {token for token in tokens if len(token.split()) > 1}
+
+
+def assert_grew(old, new):
+    """The later run's release has more tokens, and each of the earlier one's has kept its id."""
+    assert ids_by_token(new).items() > ids_by_token(old).items()
 
 
 @pytest.mark.parametrize("recipe", ["phrase", "word", "gpt2"])
 def test_growing_keeps_every_id_and_merge(train, corpus, recipe):
     first = train("--data", corpus, recipe=recipe, **WEEKLY)
-    assert model_of(first) == model_of(train("--data", corpus, recipe=recipe, out="plain"))
+    without_growing = train("--data", corpus, recipe=recipe, out="plain")
+    assert model_of(first) == model_of(without_growing)
+
     unchanged = train("--data", corpus, recipe=recipe, **WEEKLY)
-    assert not unchanged["published"] and unchanged["release"] == first["release"]
+    assert not unchanged["published"]
+    assert unchanged["release"] == first["release"]
     assert "train was not reused: tokenizer is made in another way than last time\n" in unchanged["log"]
 
     write(corpus / "c.txt", [f"{line} ☕ ብርቱካን ጭማቂ።" for line in prose(300, seed=3)])
     second = train("--data", corpus, recipe=recipe, **WEEKLY)
-    old, new, grown = model(first), model(second), fidelbpe.load(HOME)
-    assert new["vocab"].items() > old["vocab"].items() and new["merges"][: len(old["merges"])] == old["merges"]
-    assert grown.vocab_size == 1400 and grown.backend.unreachable() == 0 and len(grown.encode("☕")) < 3
-    assert second["metrics"]["previous"]["same_ids"] and second["metrics"]["left_out"] == first["metrics"]["left_out"]
-    assert any(len(token.split()) > 1 for token in grown.backend.vocabulary[1200:]) == (recipe == "phrase")
-    assert not train("--data", corpus, recipe=recipe, **WEEKLY)["published"]
+    assert_grew(first, second)
+    old_merges = merges_of(first)
+    assert merges_of(second)[: len(old_merges)] == old_merges
+    assert second["metrics"]["previous"]["same_ids"]
+    assert second["metrics"]["left_out"] == first["metrics"]["left_out"]
+
+    grown = fidelbpe.load(HOME)
+    assert grown.vocab_size == 1400
+    assert grown.backend.unreachable() == 0
+    assert len(grown.encode("☕")) < len("☕".encode())
+    new_phrases = phrases_among(grown.backend.vocabulary[1200:])
+    assert bool(new_phrases) == (recipe == "phrase")
     if recipe != "gpt2":
-        assert len({len(grown.encode(f" ብርቱካን ጭማቂ{stop}")) for stop in ("።", "፡፡", "::")}) == 1
-        assert all(len(token) < 4 for token in filter(bytelevel.is_partial, grown.backend.vocabulary))
+        token_counts = {len(grown.encode(f" ብርቱካን ጭማቂ{stop}")) for stop in ("።", "፡፡", "::")}
+        assert len(token_counts) == 1
+        # A character has at most four bytes, so a longer token that cuts one must also reach into another.
+        partial_tokens = filter(bytelevel.is_partial, grown.backend.vocabulary)
+        assert max(map(len, partial_tokens)) < 4
+
+    again = train("--data", corpus, recipe=recipe, **WEEKLY)
+    assert not again["published"]
 
 
 @pytest.mark.parametrize("later_recipe", [{}, {"recipe": "phrase"}])
 def test_a_balanced_release_grows_by_its_own_rule(train, later_recipe):
-    for week, town in enumerate(["addis ababa", "bahir dar", "dire dawa"]):
+    write("data/0.txt", unrelated_words_and("addis ababa"))
+    train("--data", "data", **WEEKLY)
+    for week, town in enumerate(["bahir dar", "dire dawa"], start=1):
         write(f"data/{week}.txt", unrelated_words_and(town, seed=week))
-        outcome = train("--data", "data", **WEEKLY, **(later_recipe if week else {}))
+        outcome = train("--data", "data", **WEEKLY, **later_recipe)
 
-    tokens = fidelbpe.load(HOME).backend.vocabulary
-    phrases = {token for token in tokens if len(token.split()) > 1}
+    phrases = phrases_among(vocabulary_at(HOME))
     assert phrases >= {b" addis ababa", b" bahir dar", b" dire dawa"}
     assert {phrase.split()[0] for phrase in phrases} == {b"addis", b"bahir", b"dire"}
     assert outcome["metrics"]["recipe"] == "balanced"
@@ -58,27 +90,35 @@ def test_a_balanced_release_grows_by_its_own_rule(train, later_recipe):
 
 def test_a_fresh_store_grows_what_its_destination_serves(train, corpus):
     first = train("--data", corpus, publish__to="shared", **WEEKLY)
-    assert not train("--data", corpus, publish__to="shared", out="second", **WEEKLY)["published"]
+    on_the_same_text = train("--data", corpus, publish__to="shared", out="second", **WEEKLY)
+    assert not on_the_same_text["published"]
+
     write(corpus / "c.txt", prose(300, seed=3))
-    second = train("--data", corpus, publish__to="shared", out="third", **WEEKLY)
-    assert model(second)["vocab"].items() > model(first)["vocab"].items()
+    on_more_text = train("--data", corpus, publish__to="shared", out="third", **WEEKLY)
+    assert_grew(first, on_more_text)
     assert fidelbpe.load("shared/tokenizer").vocab_size == 1400
 
 
 def test_a_release_in_format_1_grows(train):
-    shutil.copytree(ROOT / "tests/formats/1", ".", dirs_exist_ok=True)
-    old = fidelbpe.load("store/releases/tokenizer").backend.vocabulary
-    train("--data", "corpus.txt", write("more.txt", prose(300)), out="store", **WEEKLY)
-    new = fidelbpe.load("store/releases/tokenizer").backend.vocabulary
-    assert new[: len(old)] == old and len(new) == len(old) + 200
+    shutil.copytree(FORMAT_1, ".", dirs_exist_ok=True)
+    old = vocabulary_at("store/releases/tokenizer")
+    write("more.txt", prose(300))
+    train("--data", "corpus.txt", "more.txt", out="store", **WEEKLY)
+    new = vocabulary_at("store/releases/tokenizer")
+    assert new[: len(old)] == old
+    assert len(new) == len(old) + 200
 
 
 def test_extending_a_release_of_ours_learns_phrases_in_the_new_script_only(cli, corpus):
     fidelbpe.train(prose(300, lang="eng"), vocab_size=500).save("english")
-    outcome = json.loads(cli("extend", "english", "--data", corpus, "--add", 1500, "--no-server", "--json").out)
-    base, extended, other = fidelbpe.load("english"), fidelbpe.load(outcome["release"]), [*sample("eng"), "a::b :: »"]
-    assert any(len(token.split()) > 1 for token in extended.backend.vocabulary[500:])
-    assert extended.encode_batch(other) == base.encode_batch(other)
+    done = cli("extend", "english", "--data", corpus, "--add", 1500, "--no-server", "--json")
+    outcome = json.loads(done.out)
+    base = fidelbpe.load("english")
+    extended = fidelbpe.load(outcome["release"])
+    assert phrases_among(extended.backend.vocabulary[500:])
+
+    in_other_scripts = [*sample("eng"), "a::b :: »"]
+    assert extended.encode_batch(in_other_scripts) == base.encode_batch(in_other_scripts)
 
 
 def test_keep_ids_refuses_a_tokenizer_trained_afresh(train, corpus):
@@ -90,35 +130,55 @@ def test_keep_ids_refuses_a_tokenizer_trained_afresh(train, corpus):
 def test_a_small_gain_leaves_the_latest_alone_with_a_reason(train, corpus):
     first = train("--data", corpus)
     held = train("--data", corpus, vocab_size=1220, gates__min_gain=0.05)
-    assert (held["published"], held["version"], held["release"]) == (False, first["version"], first["release"])
-    assert "under gates.min_gain = 0.05" in held["reason"] and held["reason"] in held["log"]
+    assert not held["published"]
+    assert held["version"] == first["version"]
+    assert held["release"] == first["release"]
+    assert "under gates.min_gain = 0.05" in held["reason"]
+    assert held["reason"] in held["log"]
     assert len(catalog.versions(HOME)) == 1
-    assert train("--data", corpus, vocab_size=1700, gates__min_gain=0.05)["published"]
+
+    much_larger = train("--data", corpus, vocab_size=1700, gates__min_gain=0.05)
+    assert much_larger["published"]
 
 
 def test_diff_shows_tokens_settings_and_inputs(cli, train, corpus):
     first = train("--data", corpus)
     write(corpus / "c.txt", prose(300, seed=3))
     second = train("--data", corpus, vocab_size=1300)
-    found = json.loads(cli("diff", first["release"], HOME, "--json").out)
-    old, new = model(first)["vocab"], model(second)["vocab"]
-    assert found["id_map"] == {str(old[token]): new[token] for token in old if token in new}
-    assert [len(found[kind]) for kind in ("added", "removed")] == [len(new.keys() - old), len(old.keys() - new)]
-    assert len(found["moved"]) == sum(int(before) != after for before, after in found["id_map"].items()) > 0
-    assert found["settings"] == {"vocab_size": {"old": 1200, "new": 1300}} and found["inputs"]["added"] == ["c.txt"]
+    old = ids_by_token(first)
+    new = ids_by_token(second)
+    kept = old.keys() & new.keys()
+    moved = [token for token in kept if old[token] != new[token]]
+    assert moved
+
+    differences = json.loads(cli("diff", first["release"], HOME, "--json").out)
+    assert differences["id_map"] == {str(old[token]): new[token] for token in kept}
+    assert len(differences["added"]) == len(new) - len(kept)
+    assert len(differences["removed"]) == len(old) - len(kept)
+    assert len(differences["moved"]) == len(moved)
+    assert differences["settings"] == {"vocab_size": {"old": 1200, "new": 1300}}
+    assert differences["inputs"]["added"] == ["c.txt"]
+
     shown = cli("diff", first["release"], HOME).out
-    assert (
-        "vocab_size" in shown and "c.txt" in shown and f"[{found['added'][0]['token']}]" in shown and "Ġ" not in shown
-    )
+    first_added = differences["added"][0]["token"]
+    assert "vocab_size" in shown
+    assert "c.txt" in shown
+    assert f"[{first_added}]" in shown
+    assert "Ġ" not in shown
 
 
 def test_a_releases_config_says_whether_the_data_is_the_same(train, corpus):
     release = Path(train("--data", corpus)["release"])
-    manifest = json.loads((release / "manifest.json").read_bytes())
-    assert len(manifest["inputs"]) == 2 and "tokenizers" in manifest["libraries"]
-    assert "The data is the same" in train(shutil.copy(release / "training_config.yaml", "copy.yaml"))["log"]
+    manifest = read_json(release / "manifest.json")
+    assert len(manifest["inputs"]) == 2
+    assert "tokenizers" in manifest["libraries"]
+
+    shutil.copy(release / "training_config.yaml", "copy.yaml")
+    assert "The data is the same" in train("copy.yaml")["log"]
+
     write(corpus / "b.txt", prose(300, seed=3))
-    assert "Changed: b.txt." in train(release / "training_config.yaml", name="other")["log"]
+    after_an_edit = train(release / "training_config.yaml", name="other")
+    assert "Changed: b.txt." in after_an_edit["log"]
 
 
 @pytest.mark.parametrize("store", ["artifacts", "fresh"])
@@ -126,9 +186,11 @@ def test_a_copy_of_an_input_is_no_new_text(train, corpus, store):
     options = WEEKLY | {"publish__to": "shared"}
     first = train("--data", corpus, **options)
     shutil.copy(corpus / "a.txt", corpus / "a copy.txt")
-    (corpus / "0.txt.gz").write_bytes(gzip.compress((corpus / "b.txt").read_bytes().replace(b"\n", b"\r\n")))
+    with_crlf = (corpus / "b.txt").read_bytes().replace(b"\n", b"\r\n")
+    (corpus / "0.txt.gz").write_bytes(gzip.compress(with_crlf))
     again = train("--data", corpus, out=store, **options)
-    assert (again["published"], again["latest_version"]) == (False, first["version"])
+    assert not again["published"]
+    assert again["latest_version"] == first["version"]
 
 
 def test_near_copies_are_no_new_text_and_one_new_document_is(train):
@@ -145,7 +207,8 @@ def test_a_release_grows_without_its_records_or_its_files(train, corpus):
     first = train("--data", corpus, publish__to="shared", **WEEKLY)
     news = write("news.txt", prose(300, seed=3))
     second = train("--data", news, publish__to="shared", out="fresh", gates__min_gain=0.01, **WEEKLY)
-    assert second["published"] and model(second)["vocab"].items() > model(first)["vocab"].items()
+    assert second["published"]
+    assert_grew(first, second)
 
 
 @pytest.mark.parametrize("other_store", ["artifacts", "other"])
@@ -164,10 +227,13 @@ def test_of_two_runs_that_grow_one_release_the_second_moves_no_id(train, corpus,
 
     monkeypatch.setattr(train_flow, "publish_all", publish_after_another_run)
     assert "run it again to grow v2-" in train("--data", corpus, ours, code=1, **options)
-    second = fidelbpe.load("shared/tokenizer").backend
-    assert second.data == model_of(overtaking[0])
-    assert train("--data", corpus, ours, **options)["published"]
-    assert fidelbpe.load("shared/tokenizer").backend.vocabulary[: second.size] == second.vocabulary
+    [their_outcome] = overtaking
+    assert model_at("shared/tokenizer") == model_of(their_outcome)
+
+    their_vocabulary = vocabulary_at("shared/tokenizer")
+    rerun = train("--data", corpus, ours, **options)
+    assert rerun["published"]
+    assert vocabulary_at("shared/tokenizer")[: len(their_vocabulary)] == their_vocabulary
 
 
 def test_a_release_that_arrives_between_the_gates_and_the_upload_stays(train, corpus, monkeypatch):
@@ -184,22 +250,26 @@ def test_a_release_that_arrives_between_the_gates_and_the_upload_stays(train, co
 
     monkeypatch.setattr(rollback, "remember_destinations", another_store_publishes)
     assert "while this run was publishing" in train("--data", corpus, ours, code=1, **options)
-    second = fidelbpe.load("shared/tokenizer").backend
-    assert second.data == fidelbpe.load("other/releases/tokenizer").backend.data
-    assert train("--data", corpus, ours, **options)["published"]
-    assert fidelbpe.load("shared/tokenizer").backend.vocabulary[: second.size] == second.vocabulary
+    assert model_at("shared/tokenizer") == model_at("other/releases/tokenizer")
+
+    their_vocabulary = vocabulary_at("shared/tokenizer")
+    rerun = train("--data", corpus, ours, **options)
+    assert rerun["published"]
+    assert vocabulary_at("shared/tokenizer")[: len(their_vocabulary)] == their_vocabulary
 
 
 @pytest.mark.parametrize("has_records", [True, False])
 def test_a_copy_is_no_new_text_to_a_release_of_an_earlier_version(train, corpus, has_records):
-    """Such a release has no digest of its text, and its sketches were made without signs."""
+    """Such a release has no digest of its text, and its sketches left out signs such as ( and %, so they differ."""
     write(corpus / "c.txt", [f"{line} (1-2) [3/4] 5%-6%" for line in sample()[:60]])
     release = Path(train("--data", corpus, **WEEKLY)["release"])
-    manifest = json.loads((release / "manifest.json").read_bytes())
+    manifest = read_json(release / "manifest.json")
     (release / "manifest.json").write_text(json.dumps(manifest | {"text": None}))
     records = f"artifacts/records/tokenizer/{release.name}"
     if has_records:
-        evidence.write(records, replace(evidence.read(records), sketches=pl.Series([0], dtype=pl.UInt32)))
+        matching_nothing = pl.Series([0], dtype=pl.UInt32)
+        old_evidence = replace(evidence.read(records), sketches=matching_nothing)
+        evidence.write(records, old_evidence)
         (corpus / "c.txt").rename("c.txt")
     else:
         shutil.rmtree(records)
