@@ -13,13 +13,14 @@ import pytest
 import fidelbpe
 from fidelbpe.cli import main
 from fidelbpe.storage import manifests
-from tests.support import prose, run_until_write, write
+from tests.support import lose, prose, run_until_write, write
 
 STORES = ["one", "two"]
 DESTINATION = "shared/tokenizer"
 UNSEEN = prose(400, seed=99)
 MARGIN = 0.02
 STEPS = 16
+HISTORIES = int(os.environ.get("HISTORIES", 4))  # Set it higher for a longer search.
 REASONS_TO_REFUSE = ("past gates.margin", "both have seen or that neither has")
 
 
@@ -54,7 +55,9 @@ class History:
         with contextlib.redirect_stderr(io.StringIO()) as log:
             code = main(self.command(store, *options))
         if code:
-            assert code == 1 and any(reason in log.getvalue() for reason in REASONS_TO_REFUSE), log.getvalue()
+            error = log.getvalue()
+            assert code == 1, error
+            assert any(reason in error for reason in REASONS_TO_REFUSE), error
         self.check()
         return code
 
@@ -65,7 +68,8 @@ class History:
     def train(self, store):
         data = self.chance.choice(["amh", "amh", "amh", "eng.txt"])
         size = self.chance.choice([700, 980, 1000, 1100])
-        self.run(store, "--data", data, "--vocab-size", size, "--set", f"seed={self.chance.choice([0, 0, 1])}")
+        seed = self.chance.choice([0, 0, 1])
+        self.run(store, "--data", data, "--vocab-size", size, "--set", f"seed={seed}")
 
     def take_small_steps(self, store):
         for each_store in (store, self.chance.choice(STORES)):
@@ -102,38 +106,38 @@ class History:
         latest = manifests.latest(home(store))
         before = served_at(DESTINATION).data
         command = ["rollback", "tokenizer", "--out", store]
-        was_killed = killed_at and run_until_write(killed_at, *command).returncode == -signal.SIGKILL
-        if was_killed or not killed_at:
+        has_finished = False
+        if killed_at:
+            attempt = run_until_write(killed_at, *command)
+            has_finished = attempt.returncode != -signal.SIGKILL
+        if not has_finished:
             assert main(command) in (0, 2)  # It is 2 if the store has nothing to go back to.
         if manifests.latest(home(store)) != latest:
             self.withdrawn[store].add(latest)
-        if served_at(DESTINATION).data != before:
+        after = served_at(DESTINATION).data
+        if after != before:
             self.fewest_tokens = None
             self.withdrawn_tokenizers.add(before)
-            self.withdrawn_tokenizers.discard(served_at(DESTINATION).data)
+            self.withdrawn_tokenizers.discard(after)
 
     def kill_a_rollback(self, store):
         self.roll_back(store, killed_at=self.chance.choice(["releases/.*/latest", "shared/.*/latest"]))
 
     def collect_garbage(self, store):
-        assert main(["gc", "--keep-last", "0", "--out", store]) == (0 if Path(store).exists() else 2)
+        expected_code = 0 if Path(store).exists() else 2
+        assert main(["gc", "--keep-last", "0", "--out", store]) == expected_code
 
     def lose_a_file(self, store):
-        old_versions = [
-            version for version in manifests.version_names(home(store)) if version != manifests.latest(home(store))
-        ]
-        paths = [
-            Path(home(store), "latest.json"),
-            Path(DESTINATION, "latest.json"),
-            Path(store, "checkpoints"),
-            *Path(store, "records/tokenizer").glob("v*"),
-            *(Path(home(store), version, "manifest.json") for version in old_versions[:1]),
-        ]
+        paths = [Path(home(store), "latest.json"), Path(DESTINATION, "latest.json"), Path(store, "checkpoints")]
+        paths += Path(store, "records/tokenizer").glob("v*")
+        latest = manifests.latest(home(store))
+        old_versions = [version for version in manifests.version_names(home(store)) if version != latest]
+        if old_versions:
+            paths.append(Path(home(store), old_versions[0], "manifest.json"))
+
         path = self.chance.choice(paths)
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
+        if path.exists():
+            lose(path)
 
     def lose_the_store(self, store):
         shutil.rmtree(store, ignore_errors=True)
@@ -148,7 +152,8 @@ class History:
         assert manifests.is_whole(f"{DESTINATION}/{latest}")
         assert all(latest not in versions for versions in self.withdrawn.values())
         assert served_at(DESTINATION).data not in self.withdrawn_tokenizers
-        tokens = sum(map(len, fidelbpe.load(DESTINATION).encode_batch(UNSEEN)))
+        encoded = fidelbpe.load(DESTINATION).encode_batch(UNSEEN)
+        tokens = sum(map(len, encoded))
         self.fewest_tokens = min(self.fewest_tokens or tokens, tokens)
         assert tokens <= self.fewest_tokens * (1 + MARGIN)
 
@@ -167,10 +172,11 @@ WEIGHTS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", 4))))
+@pytest.mark.parametrize("seed", range(HISTORIES))
 def test_what_is_served_is_always_whole_never_withdrawn_and_never_past_the_margin(seed):
     history = History(seed)
-    for step in history.chance.choices(list(WEIGHTS), list(WEIGHTS.values()), k=STEPS):
+    steps = history.chance.choices(list(WEIGHTS), weights=list(WEIGHTS.values()), k=STEPS)
+    for step in steps:
         store = history.chance.choice(STORES)
         print(f"== {step.__name__} in {store}")
         step(history, store)

@@ -2,13 +2,11 @@
 
 import functools
 import random
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-import fidelbpe
 from fidelbpe import storage
 from fidelbpe.config import merging
 from fidelbpe.errors import GateError
@@ -20,9 +18,10 @@ from fidelbpe.release import examining
 from fidelbpe.storage import manifests
 from fidelbpe.tasks.runtime.run import run_of
 from tests.release.hub_stand_in import REPO
-from tests.support import prose, write, write_jsonl
+from tests.support import HOME, lose, made_up_word, model_at, prose, write, write_jsonl
 
-HOME = "artifacts/releases/tokenizer"
+MARGIN = 0.02  # The default of gates.margin.
+with_and_without_records = pytest.mark.parametrize("lost", [[], ["artifacts/records"]], ids=["with records", "without"])
 
 
 def config_of(settings):
@@ -33,10 +32,12 @@ def config_of(settings):
 def articles(week):
     """The same articles under another date. Each has words of its own, which a tokenizer that has seen it remembers."""
     chance = random.Random(0)
+    date = f"{week * 7}/03/2016"
     dated = []
     for seed in range(200):
-        names = ["".join(chance.choices("ሀለመረሰቀበተነከወዘየደገጠፈ", k=6)) for _ in range(3)]
-        dated.append(" ".join([f"{week * 7}/03/2016", *prose(2, seed), *names * 3]))
+        names = [made_up_word(chance, 6) for _ in range(3)]
+        parts = [date] + prose(2, seed) + names * 3
+        dated.append(" ".join(parts))
     return dated
 
 
@@ -44,14 +45,12 @@ def articles(week):
 def build(tmp_path_factory):
     """Gives the candidate that some settings make of one of these corpora."""
     folder = tmp_path_factory.mktemp("candidates")
-    for corpus in ("corpus", "mixed"):
+    for corpus in ("corpus", "mixed", "more"):
         write(folder / corpus / "a.txt", prose(300, seed=1))
         write(folder / corpus / "b.txt", prose(300, seed=2))
     write(folder / "mixed/english.txt", prose(200, lang="eng"))
-    write(folder / "alike.txt", prose(600, seed=7))
-    write(folder / "more/a.txt", prose(300, seed=1))
-    write(folder / "more/b.txt", prose(300, seed=2))
     write(folder / "more/0.txt", prose(600, seed=3))
+    write(folder / "alike.txt", prose(600, seed=7))
     write(folder / "english.txt", prose(600, lang="eng"))
     pairs = zip(prose(400), prose(400, lang="eng"), strict=True)
     write_jsonl(folder / "pairs.jsonl", [{"amh": amharic, "eng": english} for amharic, english in pairs])
@@ -85,12 +84,10 @@ def refusal(candidate, **settings):
     return str(raised.value)
 
 
-def lose(*paths):
-    for path in map(Path, paths):
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink()
+def who_has_seen_the_texts(outcome):
+    """For the texts on which a candidate was compared with the release before it."""
+    texts = outcome["metrics"]["previous"]["texts"]
+    return {text["seen_by"] for text in texts.values()}
 
 
 @pytest.mark.parametrize(
@@ -109,37 +106,47 @@ def lose(*paths):
 def test_a_worse_one_is_refused_and_a_better_one_passes_whatever_is_left(build, hub, training, publishing, lost):
     first = publish(build("corpus", **training), **publishing)
     lose(*lost)
-    usual_recipe = {key: value for key, value in training.items() if key != "recipe"}
-    smaller = {"vocab_size": 1000}
-    for corpus, settings in [("english.txt", {}), ("corpus", smaller), ("corpus", smaller | {"seed": 1})]:
-        error = refusal(build(corpus, **settings, **usual_recipe), **publishing)
-        assert first["version"] in error and "--set gates.regression=false" in error
-    assert manifests.latest("shared/tokenizer") in (None, first["version"]) and len(hub.commits) <= 1
-    for number, seed in [(2, 0), (3, 1)]:
-        better = publish(build("corpus", vocab_size=1200 + 20 * number, seed=seed, **training), **publishing)
-        assert better["published"] and better["version"].startswith(f"v{number}-")
+
+    with_usual_recipe = {key: value for key, value in training.items() if key != "recipe"}
+    worse_candidates = [
+        build("english.txt", **with_usual_recipe),
+        build("corpus", vocab_size=1000, **with_usual_recipe),
+        build("corpus", vocab_size=1000, seed=1, **with_usual_recipe),
+    ]
+    for candidate in worse_candidates:
+        error = refusal(candidate, **publishing)
+        assert first["version"] in error
+        assert "--set gates.regression=false" in error
+    in_the_folder = first["version"] if "publish__to" in publishing else None
+    assert manifests.latest("shared/tokenizer") == in_the_folder
+    assert len(hub.commits) == (1 if "publish__hub" in publishing else 0)
+
+    for prefix, size, seed in [("v2-", 1240, 0), ("v3-", 1260, 1)]:
+        better = publish(build("corpus", vocab_size=size, seed=seed, **training), **publishing)
+        assert better["published"]
+        assert better["version"].startswith(prefix)
 
 
-@pytest.mark.parametrize("lost", [[], ["artifacts/records"]], ids=["with records", "without"])
+@with_and_without_records
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_another_seed_is_compared_on_text_that_both_have_seen(build, lost, seed):
     publish(build("corpus", vocab_size=2000))
     lose(*lost)
     assert "tokens on corpus training text are +" in refusal(build("corpus", vocab_size=1800, seed=seed))
     equal = publish(build("corpus", vocab_size=2000, seed=seed))
-    assert {text["seen_by"] for text in equal["metrics"]["previous"]["texts"].values()} == {"both"}
+    assert who_has_seen_the_texts(equal) == {"both"}
 
 
-@pytest.mark.parametrize("lost", [[], ["artifacts/records"]], ids=["with records", "without"])
+@with_and_without_records
 def test_more_text_is_compared_on_what_neither_has_seen(build, lost):
     """On the text that both have seen, the release is far better, since it had less to remember."""
     publish(build("corpus", vocab_size=3000))
     lose(*lost)
     outcome = publish(build("more", vocab_size=3000))
-    assert {text["seen_by"] for text in outcome["metrics"]["previous"]["texts"].values()} == {"neither"}
+    assert who_has_seen_the_texts(outcome) == {"neither"}
 
 
-@pytest.mark.parametrize("lost", [[], ["artifacts/records"]], ids=["with records", "without"])
+@with_and_without_records
 def test_a_gain_on_new_text_does_not_hide_a_loss_on_the_old(build, lost):
     first = publish(build("corpus"))
     lose(*lost)
@@ -154,7 +161,7 @@ def test_other_text_of_the_same_kind_passes_only_where_some_is_fair(build):
     assert publish(build("corpus", vocab_size=2000), gates__regression=False)["published"]
 
 
-@pytest.mark.parametrize("lost", [[], ["artifacts/records"]], ids=["with records", "without"])
+@with_and_without_records
 @pytest.mark.parametrize(
     ("amharic", "english"),
     [
@@ -196,8 +203,10 @@ def test_a_tokenizer_that_loses_line_breaks_fails_the_probes(build):
 def test_a_lossless_recipe_may_follow_a_lossy_one(build):
     publish(build("corpus", recipe="char"))
     outcome = publish(build("corpus", recipe="word"))
-    assert outcome["metrics"]["previous"]["texts"]["corpus held-out"]["difference"]["low"] > 0.02
-    assert outcome["latest"] and "is lossy, which saves it tokens" in " ".join(outcome["metrics"]["notes"])
+    on_held_out = outcome["metrics"]["previous"]["texts"]["corpus held-out"]
+    assert on_held_out["difference"]["low"] > MARGIN
+    assert outcome["latest"]
+    assert "is lossy, which saves it tokens" in " ".join(outcome["metrics"]["notes"])
 
 
 @pytest.mark.parametrize("lossy", [{"recipe": "char"}, {"recipe": "word", "train__lowercase": True}])
@@ -207,23 +216,29 @@ def test_lossy_does_not_replace_lossless_and_going_back_is_allowed(build, lossy)
     assert "is lossless and this tokenizer is lossy" in refusal(build("mixed", **lossy))
     assert publish(build("mixed", **lossy), gates__regression=False)["published"]
     assert publish(lossless)["published"]
-    assert fidelbpe.load(HOME).backend.data == lossless.tokenizer.backend.data
+    assert model_at(HOME) == lossless.tokenizer.backend.data
 
 
 def test_a_candidate_faces_the_release_that_beat_the_latest(build, tmp_path):
     lines = prose(500, seed=9)
     unseen = str(write(tmp_path / "unseen.txt", lines))
-    first, second, third = (build("corpus", vocab_size=size, evaluate__files=unseen) for size in (1600, 1560, 1520))
+    first = build("corpus", vocab_size=1600, evaluate__files=unseen)
+    second = build("corpus", vocab_size=1560, evaluate__files=unseen)
+    third = build("corpus", vocab_size=1520, evaluate__files=unseen)
 
     def tokens(candidate):
         return sum(len(ids) for ids in candidate.tokenizer.encode_batch(lines))
 
     # Each step is within the margin, and the two together are not.
-    assert tokens(second) < 1.02 * tokens(first) < tokens(third) < 1.02 * tokens(second)
+    assert tokens(second) / tokens(first) < 1 + MARGIN
+    assert tokens(third) / tokens(second) < 1 + MARGIN
+    assert tokens(third) / tokens(first) > 1 + MARGIN
+
     best = publish(first)["version"]
     latest = publish(second)["version"]
     error = refusal(third)
-    assert f"against {best}" in error and f"against {latest}" not in error
+    assert f"against {best}" in error
+    assert f"against {latest}" not in error
 
     # A loss that was accepted under a wider margin doesn't block the releases after it.
     assert publish(build("corpus"), gates__margin=0.5)["published"]
@@ -232,7 +247,9 @@ def test_a_candidate_faces_the_release_that_beat_the_latest(build, tmp_path):
 
 def test_going_back_to_a_tokenizer_does_not_forget_the_one_that_beat_it(build, tmp_path):
     unseen = str(write(tmp_path / "unseen.txt", prose(500, seed=9)))
-    best, middle, worst = (build("corpus", vocab_size=size, evaluate__files=unseen) for size in (1600, 1560, 1520))
+    best = build("corpus", vocab_size=1600, evaluate__files=unseen)
+    middle = build("corpus", vocab_size=1560, evaluate__files=unseen)
+    worst = build("corpus", vocab_size=1520, evaluate__files=unseen)
     publish(middle)
     best_version = publish(best)["version"]
     assert publish(middle)["version"].startswith("v3-")
@@ -253,9 +270,13 @@ def test_without_records_nothing_tells_which_articles_were_crawled_before(build)
 
 
 def test_a_release_that_cannot_be_read_fails_the_gate(build):
-    release = Path(publish(build("corpus"))["release"])
+    first = publish(build("corpus"))
+    release = Path(first["release"])
+
+    # While a compressed copy is left, the release can still be compared with.
     lose(release / "tokenizer.json")
     assert "tokens on" in refusal(build("corpus", vocab_size=300))
+
     lose(release / "tokenizer.json.gz", release / "tokenizer.fbpe")
     better = build("corpus", vocab_size=1210)
     error = refusal(better)
