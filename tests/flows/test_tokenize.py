@@ -16,7 +16,7 @@ from transformers import AutoTokenizer
 import fidelbpe
 from fidelbpe import storage
 from tests import needs
-from tests.support import CASES, FIDELBPE, kill_at_write, prose, read_jsonl, run, write
+from tests.support import CASES, FIDELBPE, files_in, kill_at_write, prose, read_json, read_jsonl, run, write
 
 _MEGATRON_READER = """
 import json, sys
@@ -27,7 +27,22 @@ assert len(weights) == len(prefixes) > 1
 shards = [IndexedDataset(f"shards/{prefix}") for prefix in prefixes]
 print(json.dumps([shard[at].tolist() for shard in shards for at in range(len(shard))]))
 """
-COMMAND = ("tokenize", "model", "--data", "corpus", "--output", "shards", "--no-server", "--set", "shard_mb=0.02")
+INTO_SMALL_SHARDS = ("--output", "shards", "--no-server", "--set", "shard_mb=0.02")
+COMMAND = ("tokenize", "model", "--data", "corpus", *INTO_SMALL_SHARDS)
+SECOND_SHARD = r"shards.*/train-00001"
+
+
+def load_shards():
+    return datasets.load_dataset("shards", cache_dir="cache")
+
+
+def training_ids():
+    """Those of each document in the shards."""
+    return list(load_shards()["train"]["input_ids"])
+
+
+def read_manifest():
+    return read_json("shards/manifest.json")
 
 
 @pytest.fixture
@@ -37,33 +52,34 @@ def expected(cli, corpus, trained):
     write(corpus / "c.txt", with_markers + prose(40, seed=4))  # Alone, they would be refused as markup.
     trained["phrase"].save("model")
     cli("prepare", "--data", "corpus", "--output", "clean.jsonl")
-    tokenizer, rows = fidelbpe.load("model"), read_jsonl("clean.jsonl")
-    return {
-        side: [tokenizer.encode(row["text"], eos=True) for row in rows if row["split"] == side]
-        for side in ("train", "heldout")
-    }
+    tokenizer = fidelbpe.load("model")
+    ids = {"train": [], "heldout": []}
+    for row in read_jsonl("clean.jsonl"):
+        ids[row["split"]].append(tokenizer.encode(row["text"], eos=True))
+    return ids
 
 
 def test_datasets_reads_the_shards_back_after_a_kill(cli, expected):
-    kill_at_write(r"shards.*/train-00001", *COMMAND)
+    kill_at_write(SECOND_SHARD, *COMMAND)
     assert not Path("shards").exists()
-    assert json.loads(cli(*COMMAND, "--json").out)["stages"]["dedupe"]["cached"]
-    loaded = datasets.load_dataset("shards", cache_dir="cache")
-    assert {side: list(rows["input_ids"]) for side, rows in loaded.items()} == expected
-    manifest = json.loads(Path("shards/manifest.json").read_bytes())
-    assert manifest["splits"]["train"] == {
-        "documents": len(expected["train"]),
-        "tokens": sum(map(len, expected["train"])),
-    }
-    assert all(ids.count(manifest["eos_id"]) == 1 for ids in expected["train"])
+    outcome = json.loads(cli(*COMMAND, "--json").out)
+    assert outcome["stages"]["dedupe"]["cached"]
+    loaded = {side: list(rows["input_ids"]) for side, rows in load_shards().items()}
+    assert loaded == expected
+
+    manifest = read_manifest()
+    documents = expected["train"]
+    assert manifest["splits"]["train"] == {"documents": len(documents), "tokens": sum(map(len, documents))}
+    assert {ids.count(manifest["eos_id"]) for ids in documents} == {1}
 
 
 @needs.megatron
 def test_megatron_reads_the_shards_back(cli, expected):
     cli(*COMMAND, "--format", "bin")
     done = run(sys.executable, "-c", _MEGATRON_READER, env={"PYTHONPATH": str(needs.STOCK / "megatron")})
-    assert json.loads(done.stdout.splitlines()[-1]) == expected["train"]
-    assert json.loads(Path("shards/manifest.json").read_bytes())["dtype"] == "uint16"
+    last_line = done.stdout.splitlines()[-1]
+    assert json.loads(last_line) == expected["train"]
+    assert read_manifest()["dtype"] == "uint16"
 
 
 @pytest.fixture
@@ -76,7 +92,8 @@ def two_sources(cli):
     cli("prepare", "two.yaml", "--output", "clean.jsonl")
     tokenizer = fidelbpe.load("horn")
     rows = [row | {"input_ids": tokenizer.encode(row["text"], eos=True)} for row in read_jsonl("clean.jsonl")]
-    return ("tokenize", "horn", "--config", "two.yaml", *COMMAND[4:]), rows
+    command = ("tokenize", "horn", "--config", "two.yaml", *INTO_SMALL_SHARDS)
+    return command, rows
 
 
 def size_of(rows, **wanted):
@@ -87,60 +104,87 @@ def size_of(rows, **wanted):
 def test_rows_and_the_manifest_say_which_source_and_language(cli, two_sources):
     command, rows = two_sources
     said = cli(*command).out
-    loaded = datasets.load_dataset("shards", cache_dir="cache")["train"].to_list()
-    assert loaded == [
-        {key: row[key] for key in ("input_ids", "source", "lang")} for row in rows if row["split"] == "train"
-    ]
+    training_rows = [row for row in rows if row["split"] == "train"]
+    columns = ("input_ids", "source", "lang")
+    expected_rows = [{column: row[column] for column in columns} for row in training_rows]
+    assert load_shards()["train"].to_list() == expected_rows
 
-    news, books = json.loads(Path("shards/manifest.json").read_bytes())["sources"]
+    news, books = read_manifest()["sources"]
+    assert sorted(news["languages"]) == ["amh", "tir", "und"]
     assert news["languages"]["tir"]["train"] == size_of(rows, lang="tir", split="train")
     assert news["splits"]["heldout"] == size_of(rows, source="news", split="heldout")
-    assert books["languages"] == {"amh": books["splits"]} and sorted(news["languages"]) == ["amh", "tir", "und"]
-    assert f"Wrote {size_of(rows, split='train')['tokens']:,} training tokens" in said and "ones to shards." in said
+    assert books["languages"] == {"amh": books["splits"]}
+
+    training_tokens = size_of(training_rows)["tokens"]
+    assert f"Wrote {training_tokens:,} training tokens" in said
+    assert "ones to shards." in said
 
 
 @pytest.mark.parametrize("temperature", [1, 2])
 def test_the_blend_gives_each_source_the_share_that_its_weight_asks_for(cli, two_sources, temperature):
     command, rows = two_sources
     cli(*command, "--format", "bin", "--set", f"train.temperature={temperature}")
-    blend = json.loads(Path("shards/manifest.json").read_bytes())["blend"]
-    assert sorted(blend[1::2]) == sorted(path.stem for path in Path("shards").glob("train-*.bin")) and len(blend) > 6
+    # Megatron's blend is one list: a weight, a shard, a weight, a shard, and so on.
+    blend = read_manifest()["blend"]
+    weights = blend[::2]
+    shard_names = blend[1::2]
+    on_disk = [path.stem for path in Path("shards").glob("train-*.bin")]
+    assert sorted(shard_names) == sorted(on_disk)
+    assert len(shard_names) > 3
 
-    ids_of = {name: [] for name in ("news", "books")}
+    ids_of = {"news": [], "books": []}
     for row in rows:
-        ids_of[row["source"]] += row["input_ids"] if row["split"] == "train" else []
-    shares = dict.fromkeys(ids_of, 0)
-    for weight, name in zip(blend[::2], blend[1::2], strict=True):
+        if row["split"] == "train":
+            ids_of[row["source"]] += row["input_ids"]
+    bytes_of = {source: np.array(ids, "<u2").tobytes() for source, ids in ids_of.items()}
+
+    shares = {"news": 0, "books": 0}
+    for weight, name in zip(weights, shard_names, strict=True):
         shard = Path(f"shards/{name}.bin").read_bytes()
-        [source] = [source for source, ids in ids_of.items() if shard in np.array(ids, "<u2").tobytes()]
+        [source] = [source for source in bytes_of if shard in bytes_of[source]]
         shares[source] += float(weight)
-    asked = 3 * (len(ids_of["books"]) / len(ids_of["news"])) ** (1 / temperature)
+
+    weight_of_books = 3
+    size_ratio = len(ids_of["books"]) / len(ids_of["news"])
+    asked = weight_of_books * size_ratio ** (1 / temperature)
     assert shares["books"] / shares["news"] == pytest.approx(asked, rel=1e-4)
     assert sum(shares.values()) == pytest.approx(1, rel=1e-4)
 
 
-def tokenized(cli, base, *flags, code=0):
+def tokenize_case(cli, base, *flags, code):
     data = CASES / "models/corpus.txt"
-    done = cli("tokenize", base, "--data", data, "--output", "shards", "--no-server", *flags, code=code)
-    if code:
-        assert not Path("shards").exists()
-        return done.err
-    return list(datasets.load_dataset("shards", cache_dir="cache")["train"]["input_ids"])
+    return cli("tokenize", base, "--data", data, "--output", "shards", "--no-server", *flags, code=code)
+
+
+def refusal(cli, base, *flags):
+    error = tokenize_case(cli, base, *flags, code=2).err
+    assert not Path("shards").exists()
+    return error
+
+
+def tokenized(cli, base, *flags):
+    tokenize_case(cli, base, *flags, code=0)
+    return training_ids()
 
 
 def test_a_document_starts_as_the_tokenizer_starts_it(cli):
     base = CASES / "models/adds_bos"
+    bos_id = 256
+    eos_id = 257
     auto = AutoTokenizer.from_pretrained(base)
     rows = tokenized(cli, base)
-    assert {(row[0], row[-1]) for row in rows} == {(256, 257)}
-    assert all(row[:-1] == auto.encode(auto.decode(row[1:-1])) for row in rows)
-    assert json.loads(Path("shards/manifest.json").read_bytes())["start_ids"] == [256]
-    shutil.rmtree("cache")
+    assert {row[0] for row in rows} == {bos_id}
+    for row in rows:
+        text = auto.decode(row[1:-1])
+        assert row == [*auto.encode(text), eos_id]
+    assert read_manifest()["start_ids"] == [bos_id]
+
+    shutil.rmtree("cache")  # So that `datasets` keeps nothing of the first shards.
     assert tokenized(cli, base, "--set", "tokenize.bos=false") == [row[1:] for row in rows]
 
 
 def test_a_bos_can_be_asked_for(cli):
-    error = tokenized(cli, CASES / "models/eos_in_special_tokens_map", "--set", "tokenize.bos=true", code=2)
+    error = refusal(cli, CASES / "models/eos_in_special_tokens_map", "--set", "tokenize.bos=true")
     assert "no BOS" in error
     rows = tokenized(cli, "amharic", "--set", "tokenize.bos=true")
     assert {row[0] for row in rows} == {fidelbpe.load("amharic").bos_id}
@@ -158,19 +202,25 @@ def test_a_bos_can_be_asked_for(cli):
     ],
 )
 def test_the_eos_is_that_of_auto_tokenizer(cli, config, eos_id):
+    """In this base, 256 is <|endoftext|>, and 257 is the EOS that special_tokens_map.json names."""
     shutil.copytree(CASES / "models/eos_in_special_tokens_map", "base")
-    Path("base/tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "PreTrainedTokenizerFast"} | config))
+    whole_config = {"tokenizer_class": "PreTrainedTokenizerFast"} | config
+    Path("base/tokenizer_config.json").write_text(json.dumps(whole_config))
     assert AutoTokenizer.from_pretrained("base").eos_token_id == eos_id
     assert {row[-1] for row in tokenized(cli, "base")} == {eos_id}
 
 
 def test_a_tokenizer_that_does_not_know_the_script_is_refused_with_the_share(cli):
     base = CASES / "models/unknown_script_shards"
-    stated = re.search(r"(\d+)% of the tokens of \S+ are unknown", tokenized(cli, base, code=2))
+    [stated_percent] = re.findall(r"(\d+)% of the tokens of \S+ are unknown", refusal(cli, base))
+
     cli("prepare", "--data", CASES / "models/corpus.txt", "--output", "clean.jsonl")
     auto = AutoTokenizer.from_pretrained(base)
-    ids = [i for row in read_jsonl("clean.jsonl") for i in auto.encode(row["text"], add_special_tokens=False)]
-    assert int(stated[1]) == round(100 * ids.count(auto.unk_token_id) / len(ids))
+    ids = []
+    for row in read_jsonl("clean.jsonl"):
+        ids += auto.encode(row["text"], add_special_tokens=False)
+    unknown_percent = 100 * ids.count(auto.unk_token_id) / len(ids)
+    assert int(stated_percent) == round(unknown_percent)
 
 
 def test_a_language_that_is_lost_in_few_tokens_is_refused(cli):
@@ -179,7 +229,7 @@ def test_a_language_that_is_lost_in_few_tokens_is_refused(cli):
     by_letter.add_special_tokens(["<unk>", "</s>"])
     by_letter.save("latin.json")
     write("mixed.txt", prose(300, lang="eng") + prose(30))
-    error = cli("tokenize", "latin.json", "--data", "mixed.txt", *COMMAND[4:], code=2).err
+    error = cli("tokenize", "latin.json", "--data", "mixed.txt", *INTO_SMALL_SHARDS, code=2).err
     assert "of the bytes of mixed.txt are in documents that it largely reads as unknown" in error
 
 
@@ -187,7 +237,7 @@ def test_a_tokenizer_that_drops_what_it_does_not_know_is_refused(cli):
     dropping = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0, " ": 1}, []))
     dropping.add_special_tokens(["</s>"])
     dropping.save("dropping.json")
-    assert "are unknown" in tokenized(cli, "dropping.json", code=2)
+    assert "are unknown" in refusal(cli, "dropping.json")
 
 
 def test_a_folder_with_other_files_is_refused(cli, expected):
@@ -195,42 +245,42 @@ def test_a_folder_with_other_files_is_refused(cli, expected):
     assert "other files" in cli(*COMMAND, code=2).err
 
 
-def contents(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
-
-
 def test_a_run_killed_over_older_shards_leaves_them_whole(cli, expected, trained):
     cli(*COMMAND)
-    older = contents("shards")
+    older = files_in("shards")
     trained["gpt2"].save("model")
-    kill_at_write(r"shards.*/train-00001", *COMMAND)
-    assert contents("shards") == older
+    kill_at_write(SECOND_SHARD, *COMMAND)
+    assert files_in("shards") == older
+
     cli(*COMMAND)
-    assert contents("shards").keys() == older.keys() and contents("shards") != older
-    assert sorted(path.name for path in Path().glob("*shards*")) == ["shards"]
-    assert json.loads(cli(*COMMAND, "--json").out)["stages"]["tokenize"]["cached"]
+    newer = files_in("shards")
+    assert newer.keys() == older.keys()
+    assert newer != older
+    assert [path.name for path in Path().glob("*shards*")] == ["shards"]  # No draft is left.
+    again = json.loads(cli(*COMMAND, "--json").out)
+    assert again["stages"]["tokenize"]["cached"]
 
 
 def test_shards_that_move_in_one_by_one_cannot_be_loaded_until_all_have(cli, expected, trained):
     """A folder with a hidden file of the user's can't be replaced by one rename."""
     write("shards/.gitattributes", ["mine"])
     trained["gpt2"].save("other")
-    cli("tokenize", "other", *COMMAND[2:])
+    cli("tokenize", "other", "--data", "corpus", *INTO_SMALL_SHARDS)
     kill_at_write(r"unfinished/train-00001", *COMMAND, operation="move")
     with pytest.raises(FileNotFoundError):
-        datasets.load_dataset("shards", cache_dir="cache")
+        load_shards()
     cli(*COMMAND)
-    assert list(datasets.load_dataset("shards", cache_dir="cache")["train"]["input_ids"]) == expected["train"]
+    assert training_ids() == expected["train"]
     assert [name for name in os.listdir("shards") if name.startswith(".")] == [".gitattributes"]
 
 
 def test_shards_on_s3_are_replaced(cli, expected, bucket):
+    folder = f"{bucket}/shards"
     for file_format in ("parquet", "bin"):
-        cli(*COMMAND, "--output", f"{bucket}/shards", "--format", file_format)
+        cli(*COMMAND, "--output", folder, "--format", file_format)
+    on_s3 = {name: storage.read(f"{folder}/{name}") for name in storage.sizes(folder)}
     cli(*COMMAND, "--format", "bin")
-    assert {name: storage.read(f"{bucket}/shards/{name}") for name in storage.sizes(f"{bucket}/shards")} == contents(
-        "shards"
-    )
+    assert on_s3 == files_in("shards")
 
 
 def test_our_own_shards_are_no_corpus(cli, expected):
@@ -251,7 +301,9 @@ def test_encode_in_a_pipe_answers_each_line_and_ends_quietly():
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([*FIDELBPE, "encode", "amharic"], **pipes, bufsize=0) as process:
         process.stdin.write("ሰላም\n".encode())
-        assert list(map(int, process.stdout.readline().split())) == fidelbpe.load("amharic").encode("ሰላም")
+        answer = process.stdout.readline()
+        ids = [int(word) for word in answer.split()]
+        assert ids == fidelbpe.load("amharic").encode("ሰላም")
         process.stdout.close()
         process.stdin.write("ለዓለም\n".encode())
         assert process.stderr.read() == b""
