@@ -15,41 +15,53 @@ from fidelbpe.errors import StorageError
 from fidelbpe.release import catalog
 from fidelbpe.storage import faults as storage_faults
 from fidelbpe.storage import manifests
-from tests.support import FIDELBPE, free_port, kill_at_write, model_of, prose, redone, run, write, write_jsonl
-
-HOME = "artifacts/releases/tokenizer"
+from tests.support import FIDELBPE, HOME, free_port, kill_at_write, model_of, prose, redone, run, write, write_jsonl
 
 
 def test_runs_killed_at_random_moments_end_the_same(corpus, tmp_path):
     options = ["--data", str(corpus), "--vocab-size", "1200", "--no-server"]
-    assert [problems for _, problems in faults.trials(options, 3, 0, tmp_path)] == [[], [], []]
+    trials = faults.trials(options, kills=3, seed=0, work=tmp_path)
+    assert [problems for _, problems in trials] == [[], [], []]
 
 
 def test_training_goes_on_from_the_saved_merges(train, corpus):
     kill_at_write("checkpoints/train-.*/tokenizer.json", "train", "--data", corpus, "--vocab-size", 2000, "--no-server")
     resumed = train("--data", corpus, vocab_size=2000)
     assert "resuming after" in resumed["log"]
-    assert model_of(resumed) == model_of(train("--data", corpus, vocab_size=2000, out="undisturbed"))
+    undisturbed = train("--data", corpus, vocab_size=2000, out="undisturbed")
+    assert model_of(resumed) == model_of(undisturbed)
 
 
 def test_two_runs_at_once_make_one_release(corpus):
+    command = [*FIDELBPE, "train", "--data", corpus, "--no-server", "--json"]
     with ThreadPoolExecutor() as pool:
-        runs = [pool.submit(run, *FIDELBPE, "train", "--data", corpus, "--no-server", "--json") for _ in range(2)]
-    [version] = {json.loads(done.result().stdout)["version"] for done in runs}
-    assert list(catalog.versions(HOME)) == [version] and manifests.is_whole(f"{HOME}/{version}")
+        runs = [pool.submit(run, *command) for _ in range(2)]
+    one, other = [json.loads(done.result().stdout) for done in runs]
+    version = one["version"]
+    assert other["version"] == version
+    assert list(catalog.versions(HOME)) == [version]
+    assert manifests.is_whole(f"{HOME}/{version}")
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
 @pytest.mark.parametrize("full", ["checkpoints/train-", "releases/"])
 def test_a_full_disk_is_named_and_loses_nothing(train, corpus, monkeypatch, full):
-    first, write_bytes = train("--data", corpus), Path.write_bytes
+    first = train("--data", corpus)
+    real_write_bytes = Path.write_bytes
+
+    def write_bytes(path, data):
+        if full in str(path):
+            path = Path("/dev/full")
+        return real_write_bytes(path, data)
+
     with monkeypatch.context() as patch:
-        patch.setattr(
-            Path, "write_bytes", lambda path, data: write_bytes(Path("/dev/full") if full in str(path) else path, data)
-        )
+        patch.setattr(Path, "write_bytes", write_bytes)
         assert "is full. Free some space" in train("--data", corpus, vocab_size=1300, code=1)
-    assert manifests.latest(HOME) == first["version"] and not list(faults.partial_releases(Path("artifacts")))
-    assert "count" not in redone(train("--data", corpus, vocab_size=1300))
+    assert manifests.latest(HOME) == first["version"]
+    assert list(faults.partial_releases(Path("artifacts"))) == []
+
+    with_space = train("--data", corpus, vocab_size=1300)
+    assert "count" not in redone(with_space)
 
 
 def test_an_unreachable_store_is_named(train, corpus, monkeypatch):
@@ -60,14 +72,16 @@ def test_an_unreachable_store_is_named(train, corpus, monkeypatch):
     assert "Error: Can't reach s3://store" in error and "Trying again" in error
 
 
-@pytest.mark.parametrize(("number", "attempts"), [(errno.ETIMEDOUT, 3), (errno.EACCES, 1)])
-def test_only_passing_faults_are_retried(number, attempts):
+@pytest.mark.parametrize(("error_number", "attempts"), [(errno.ETIMEDOUT, 3), (errno.EACCES, 1)])
+def test_only_passing_faults_are_retried(error_number, attempts):
     calls = []
 
     @storage_faults.operation
     def flaky(location):
         calls.append(location)
-        raise OSError(number if len(calls) < 3 else errno.EACCES, "no")
+        if len(calls) < 3:
+            raise OSError(error_number, "no")
+        raise OSError(errno.EACCES, "no")  # A lasting fault ends the retries.
 
     with pytest.raises(StorageError):
         flaky("somewhere")
@@ -84,7 +98,8 @@ def test_shards_workers_and_the_runner_change_no_result(cli, train, corpus, runn
     usual = train("--data", corpus, dedupe__lines=True)
     assert usual["metrics"]["corpus"][0]["rules"]["recurring_lines"]["documents"] == 200
 
-    command = ["train", "--data", corpus, "--vocab-size", 1200, "--out", tempfile.mkdtemp(dir="."), "--no-server"]
+    new_store = tempfile.mkdtemp(dir=".")  # Hypothesis runs every example in the same folder.
+    command = ["train", "--data", corpus, "--vocab-size", 1200, "--out", new_store, "--no-server"]
     for setting in (f"runner={runner}", f"shard_mb={shard_mb}", f"workers={workers}", "dedupe.lines=true"):
         command += ["--set", setting]
     if runner == "dask":
@@ -93,4 +108,5 @@ def test_shards_workers_and_the_runner_change_no_result(cli, train, corpus, runn
         outcome = json.loads(done.stdout)
     else:
         outcome = json.loads(cli(*command, "--json").out)
-    assert model_of(outcome) == model_of(usual) and outcome["metrics"] == usual["metrics"]
+    assert model_of(outcome) == model_of(usual)
+    assert outcome["metrics"] == usual["metrics"]
