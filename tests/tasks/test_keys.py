@@ -21,13 +21,16 @@ def test_an_edit_to_the_cleaning_rules_redoes_normalize_and_not_ingest(corpus):
 
     def prepare():
         done = run(*FIDELBPE, "prepare", "--data", corpus, "--output", "out.txt", "--json", env=env)
-        return redone(json.loads(done.stdout)), done.stderr
+        return json.loads(done.stdout) | {"log": done.stderr}
 
-    assert prepare()[0] == ["ingest", "normalize", "dedupe"]
+    first = prepare()
+    assert redone(first) == ["ingest", "normalize", "dedupe"]
+
     rules = package / "corpus/clean/normalization.py"
     rules.write_text(rules.read_text("utf-8").replace('"፦$1"', '":$1"'), "utf-8")
-    stages, log = prepare()
-    assert stages[0] == "normalize" and "normalize was not reused: its code changed" in log
+    after_the_edit = prepare()
+    assert redone(after_the_edit)[0] == "normalize"
+    assert "normalize was not reused: its code changed" in after_the_edit["log"]
 
 
 @pytest.mark.parametrize(
@@ -47,15 +50,21 @@ def test_an_edit_to_the_cleaning_rules_redoes_normalize_and_not_ingest(corpus):
 def test_a_key_covers_the_modules_that_its_task_runs(task, runs, does_not_run):
     covered = {module.removeprefix("fidelbpe.") for module in keys.reachable(f"fidelbpe.tasks.{task}")}
     assert covered >= {module.removeprefix("fidelbpe.") for module in runs}
-    assert covered.isdisjoint(does_not_run)
+    for module in does_not_run:
+        assert importlib.util.find_spec(f"fidelbpe.{module}"), f"There is no module {module}."
+        assert module not in covered
 
 
 def test_an_upgraded_library_redoes_the_stages_that_use_it(train, corpus, monkeypatch):
     train("--data", corpus)
     real_version = keys._installed_version
+
+    def version_after_the_upgrade(name):
+        return "99" if name == "tokenizers" else real_version(name)
+
     with monkeypatch.context() as patch:
-        patch.setattr(keys, "_installed_version", lambda name: "99" if name == "tokenizers" else real_version(name))
-        patch.setattr(keys, "library_versions", keys.library_versions.__wrapped__)
+        patch.setattr(keys, "_installed_version", version_after_the_upgrade)
+        patch.setattr(keys, "library_versions", keys.library_versions.__wrapped__)  # Without its cache.
         upgraded = train("--data", corpus)
     assert redone(upgraded) == ["count", "train", "evaluate", "compress"]
     assert f"train was not reused: tokenizers went from {metadata.version('tokenizers')} to 99" in upgraded["log"]
@@ -68,7 +77,8 @@ def test_a_key_has_the_version_of_every_installed_library_that_its_task_imports(
     module = f"fidelbpe.tasks.{task}"
     installed = [library for library in keys.libraries_of(module) if importlib.util.find_spec(library)]
     versions = keys.library_versions(module)
-    assert len(versions) == len(installed) + 1 and {"Python", "polars"} <= versions.keys()
+    assert versions.keys() >= {"Python", "polars"}
+    assert len(versions.keys() - {"Python"}) == len(installed)
 
 
 _CALL_A_PICKLED_TASK = """
@@ -85,4 +95,5 @@ def test_a_worker_with_other_code_refuses_a_task_and_stores_nothing():
     with (package / "tasks/normalize.py").open("a") as source:
         source.write("# Another version.\n")
     worker = run(sys.executable, "-c", _CALL_A_PICKLED_TASK, env=env, check=False)
-    assert "A Dask worker has other code" in worker.stderr and not Path("store").exists()
+    assert "A Dask worker has other code" in worker.stderr
+    assert not Path("store").exists()

@@ -16,7 +16,10 @@ _SLOW_TRAINING = """
 import sys, time
 from fidelbpe.bpe.learn import journal
 from fidelbpe.cli import main
-journal.learn = lambda *_, **__: (print("learning", flush=True), time.sleep(300))
+def learn_slowly(*arguments, **options):
+    print("learning", flush=True)
+    time.sleep(300)
+journal.learn = learn_slowly
 sys.exit(main(sys.argv[1:]))
 """
 
@@ -24,18 +27,21 @@ sys.exit(main(sys.argv[1:]))
 def interrupt_training(corpus, *flags, env=None):
     """Press Ctrl-C while a task is running that would take five minutes. Returns the log."""
     command = ["train", "--data", corpus, "--vocab-size", 1200, *flags]
-    log = Path("log")
-    with background(sys.executable, "-c", _SLOW_TRAINING, *command, log=log, env=env) as process:
-        wait_for(lambda: "learning" in log.read_text() or process.poll())
+    log_file = Path("log")
+    with background(sys.executable, "-c", _SLOW_TRAINING, *command, log=log_file, env=env) as process:
+        wait_for(lambda: "learning" in log_file.read_text() or process.poll() is not None)
         os.killpg(process.pid, signal.SIGINT)
-        assert process.wait(30) == 130
-    assert "Finished work is kept" in log.read_text() and "Traceback" not in log.read_text()
-    return log.read_text()
+        assert process.wait(timeout=30) == 128 + signal.SIGINT
+    log = log_file.read_text()
+    assert "Finished work is kept" in log
+    assert "Traceback" not in log
+    return log
 
 
 def test_ctrl_c_does_not_wait_for_the_running_task(train, corpus):
     interrupt_training(corpus, "--no-server")
-    assert set(redone(train("--data", corpus))).isdisjoint(["ingest", "normalize", "dedupe"])
+    resumed = train("--data", corpus)
+    assert set(redone(resumed)).isdisjoint(["ingest", "normalize", "dedupe"])
 
 
 def test_a_temporary_server_ignores_a_proxy_and_the_users_database_and_stops_at_ctrl_c(train, corpus):
@@ -44,9 +50,9 @@ def test_a_temporary_server_ignores_a_proxy_and_the_users_database_and_stops_at_
     write("prefect.toml", ["[server.database]", f'connection_url = "sqlite+aiosqlite:///{database}"'])
     proxied_requests = []
 
-    def bad_gateway(request, start):
+    def bad_gateway(request, start_response):
         proxied_requests.append(request)
-        start("502 .", [])
+        start_response("502 .", [])
         return []
 
     with web_server(bad_gateway) as proxy:
@@ -54,18 +60,23 @@ def test_a_temporary_server_ignores_a_proxy_and_the_users_database_and_stops_at_
         env["PREFECT_API_DATABASE_CONNECTION_URL"] = f"sqlite+aiosqlite:///{database}"
         log = interrupt_training(corpus, env=env)
     assert "temporary Prefect server" in log
-    assert proxied_requests == [] and database.stat().st_size == 0
-    assert set(redone(train("--data", corpus))).isdisjoint(["ingest", "normalize", "dedupe"])
+    assert proxied_requests == []
+    assert database.stat().st_size == 0
+    resumed = train("--data", corpus)
+    assert set(redone(resumed)).isdisjoint(["ingest", "normalize", "dedupe"])
 
 
 def test_a_server_that_needs_credentials_says_so(corpus):
-    def guarded(request, start):
-        start("200 ." if request["PATH_INFO"].endswith("/health") else "401 .", [])
+    def guarded(request, start_response):
+        is_open_to_all = request["PATH_INFO"].endswith("/health")
+        start_response("200 ." if is_open_to_all else "401 .", [])
         return [b"{}"]
 
     with web_server(guarded) as address:
         done = run(*FIDELBPE, "train", "--data", corpus, env={"PREFECT_API_URL": f"{address}/api"}, check=False)
-    assert done.returncode == 2 and "PREFECT_API_AUTH_STRING" in done.stderr and "Traceback" not in done.stderr
+    assert done.returncode == 2
+    assert "PREFECT_API_AUTH_STRING" in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def test_training_needs_no_folder_for_compiled_code():
@@ -99,13 +110,13 @@ print(runners.worker_count(Config()))
 
 
 def test_every_progress_bar_completes_and_names_its_stage(train):
-    last = {}
+    share_done = {}
 
     def watch(event):
         if isinstance(event, progress.Advanced):
-            last[event.step] = event.done / event.total
+            share_done[event.step] = event.done / event.total
 
     with progress.watching(watch):
         train("--data", write("a.txt", prose(900)), vocab_size=3000)
-    assert set(last.values()) == {1}
-    assert last.keys() >= {"merges for tokenizer", "dedupe-sign", "dedupe-match", "dedupe-judge", "dedupe-split"}
+    assert set(share_done.values()) == {1}
+    assert share_done.keys() >= {"merges for tokenizer", "dedupe-sign", "dedupe-match", "dedupe-judge", "dedupe-split"}
