@@ -37,8 +37,7 @@ class Server:
         self._cleanup = ExitStack()
 
     def start(self, *flags):
-        # PyTorch's threads would slow each other down on cores that other tests are using.
-        env = {"PREFECT_HOME": str(self.folder / "prefect"), "OMP_NUM_THREADS": "1", **_IMPATIENT_SETTINGS}
+        env = {"PREFECT_HOME": str(self.folder / "prefect"), **_IMPATIENT_SETTINGS}
         serving = background(*FIDELBPE, "serve", "--port", self.port, *flags, cwd=self.folder, log=self.log, env=env)
         self._process = self._cleanup.enter_context(serving)
         self._http = self._cleanup.enter_context(httpx.Client(base_url=self.api_url, timeout=60, trust_env=False))
@@ -121,6 +120,14 @@ class Server:
 
     def tasks_so_far(self, flow_run):
         return self.call("POST", "/task_runs/filter", {"flow_runs": {"id": {"any_": [flow_run["id"]]}}})
+
+    def failed_tasks_of(self, flow_run):
+        """Waits until there is one."""
+
+        def failed_so_far():
+            return [task for task in self.tasks_so_far(flow_run) if task["state_type"] == "FAILED"]
+
+        return eventually(failed_so_far)
 
     def tasks_of(self, flow_run, *, last_task="publish"):
         """All of a successful run's tasks. `last_task` is a part of the name of the one that ends last."""

@@ -31,6 +31,7 @@ from tests.support import (
     BIN,
     FIDELBPE,
     ROOT,
+    STAGES,
     background,
     free_port,
     is_listening,
@@ -49,8 +50,6 @@ MANUAL = "train-tokenizer/manual"
 WEEKLY = "train-tokenizer/weekly"
 TRIM = "trim-model/manual"
 DEPLOYMENTS = (MANUAL, WEEKLY, TRIM, "adapt-model/manual", "tokenize-corpus/manual")
-STAGES = ["ingest", "normalize", "dedupe", "count", "train", "evaluate", "compress", "publish"]
-LANGS = ("amh", "eng")
 
 
 @pytest.fixture(scope="module")
@@ -94,8 +93,8 @@ def test_a_deployment_with_no_data_says_why_once_and_keeps_its_typed_name(server
     assert "Its report is http" not in log
 
 
-def release_shown(server, flow_run, name="tokenizer"):
-    return server.artifacts_of(flow_run)[f"{name}-release"]
+def release_shown(server, flow_run):
+    return server.artifacts_of(flow_run)["tokenizer-release"]
 
 
 def test_each_outcome_is_worded_as_what_it_is(server, corpus, tmp_path):
@@ -113,30 +112,35 @@ def test_each_outcome_is_worded_as_what_it_is(server, corpus, tmp_path):
 
     unchanged = server.run_deployment(MANUAL, parameters)
     log = server.log_of(unchanged)
-    assert "Nothing new to publish" in log and "Published" not in log
+    assert "Nothing new to publish" in log
+    assert "Published" not in log
     assert re.findall(r"Stage (\w+) was cached", log) == STAGES
     assert release_shown(server, unchanged)["description"].startswith("Nothing changed")
 
     held = server.run_deployment(MANUAL, parameters | {"vocab_size": 1510, "settings": ["gates.min_gain=0.5"]})
     log = server.log_of(held)
-    assert "Held, and not published" in log and "Published" not in log
+    assert "Held, and not published" in log
+    assert "Published" not in log
     for kind in ("release", "metrics", "chart"):
         description = server.artifacts_of(held)[f"tokenizer-{kind}"]["description"]
-        assert description.startswith("Held, not published: 1,510 tokens") and "v1-" not in description
+        assert description.startswith("Held, not published: 1,510 tokens")
+        assert "v1-" not in description
     assert "Open the report of the release that stays" in release_shown(server, held)["data"]
 
     refused = server.run_deployment(MANUAL, parameters | {"vocab_size": 500}, run_name="my-run-2")
     assert refused["state_type"] == "FAILED"
     log = server.log_of(refused)
-    assert log.count("A gate failed") == 1 and "Its report is http" in log and "Traceback" not in log
+    assert log.count("A gate failed") == 1
+    assert "Its report is http" in log
+    assert "Traceback" not in log
     assert re.findall(r"Stage (\w+) ", log) == STAGES[:-1]
     shown = release_shown(server, refused)
     assert shown["description"].startswith("Refused, not published")
-    failed_tasks = eventually(lambda: [task for task in server.tasks_so_far(refused) if task["state_type"] == "FAILED"])
-    for place in (log, shown["data"], refused["state"]["message"], failed_tasks[0]["state"]["message"]):
+    failed_task = server.failed_tasks_of(refused)[0]
+    for place in (log, shown["data"], refused["state"]["message"], failed_task["state"]["message"]):
         assert "add `gates.regression=false` to `settings`" in place
         assert "from 1,500 tokens to 500" in place
-        assert not re.search(r"--[a-z]", place)
+        assert not re.search(r"--[a-z]", place)  # A deployment has no flags to set.
 
 
 def test_a_refused_repeat_names_a_config_with_which_its_advice_can_be_followed(server, train, corpus, tmp_path):
@@ -148,18 +152,24 @@ def test_a_refused_repeat_names_a_config_with_which_its_advice_can_be_followed(s
     assert "give it this config" in release_shown(server, refused)["data"]
 
     grown = train(config, train__grow=100)
-    assert grown["published"] and grown["metrics"]["previous"]["same_ids"]
+    assert grown["published"]
+    assert grown["metrics"]["previous"]["same_ids"]
     assert any("keeps its meaning" in gate for gate in grown["metrics"]["gates_passed"])
 
 
 def test_each_language_gets_its_figures_and_its_report(server, tmp_path):
-    sources = [{"path": str(write(tmp_path / f"{lang}.txt", prose(200, lang=lang))), "lang": lang} for lang in LANGS]
+    sources = []
+    for lang in ("amh", "eng"):
+        path = write(tmp_path / f"{lang}.txt", prose(200, lang=lang))
+        sources.append({"path": str(path), "lang": lang})
     settings = [f"sources={json.dumps(sources)}", "per_language=true", "evaluate.baseline=false"]
     flow_run = server.run_deployment(MANUAL, {"name": "two", "vocab_size": 800, "out": "two", "settings": settings})
+    log = server.log_of(flow_run)
+    artifacts = server.artifacts_of(flow_run)
     for name in ("two-amh", "two-eng", "two"):
-        assert f"Published {name} v1-" in server.log_of(flow_run)
-        assert "Chars/token" in server.artifacts_of(flow_run)[f"{name}-metrics"]["data"]
-        assert re.search(rf"\(http://\S+/{name}/v1-\w+/report.html\)", release_shown(server, flow_run, name)["data"])
+        assert f"Published {name} v1-" in log
+        assert "Chars/token" in artifacts[f"{name}-metrics"]["data"]
+        assert re.search(rf"\(http://\S+/{name}/v1-\w+/report.html\)", artifacts[f"{name}-release"]["data"])
 
 
 def test_a_run_links_to_its_report_and_nothing_else_is_served(server):
@@ -208,9 +218,13 @@ def test_the_tokenize_deployment_writes_the_ids_of_the_prepared_text(server, cli
         shards = pl.read_parquet(f"shards/{split}-*.parquet")
         assert texts
         assert shards["input_ids"].to_list() == tokenizer.encode_batch(texts, eos=True)
-    assert set(server.artifacts_of(flow_run)) == {f"tokenize-amharic-{kind}" for kind in ("audit", "stages", "shards")}
-    shown = server.artifacts_of(flow_run)["tokenize-amharic-shards"]["data"]
-    assert f"{shards['input_ids'].list.len().sum():,} held" in shown and "shards" in shown
+
+    artifacts = server.artifacts_of(flow_run)
+    assert set(artifacts) == {f"tokenize-amharic-{kind}" for kind in ("audit", "stages", "shards")}
+    held_out_ids = pl.read_parquet("shards/heldout-*.parquet")["input_ids"]
+    held_out_tokens = held_out_ids.list.len().sum()
+    shown = artifacts["tokenize-amharic-shards"]["data"]
+    assert f"{held_out_tokens:,} held-out ones to {tmp_path}/shards" in shown
 
 
 def save_tiny_english_model(folder):
@@ -281,10 +295,7 @@ def test_bad_input_fails_the_run_at_once(server):
     flow_run = server.last_run()
     assert flow_run["state_type"] == "FAILED"
 
-    def failed_tasks():
-        return [task for task in server.tasks_so_far(flow_run) if task["state_type"] == "FAILED"]
-
-    [failed_task] = eventually(failed_tasks)
+    [failed_task] = server.failed_tasks_of(flow_run)
     assert failed_task["run_count"] == 1
 
 
@@ -348,6 +359,7 @@ def test_dask_survives_a_killed_worker_and_shares_only_the_store_on_s3(server, t
             workers = client.scheduler_info()["workers"]
             [doomed_address] = [at for at, details in workers.items() if details["name"] == "doomed"]
             with background(*FIDELBPE, "train", *options, *on_dask, log=log, env=env) as command:
+                # The worker dies in the middle of the run, and with a task in hand.
                 wait_for(lambda: "normalize: " in log.read_text() or command.poll())
                 wait_for(lambda: client.processing()[doomed_address] or command.poll(), pause=0.02)
                 doomed.send_signal(signal.SIGKILL)
@@ -356,7 +368,8 @@ def test_dask_survives_a_killed_worker_and_shares_only_the_store_on_s3(server, t
 
     outcome = json.loads(again.stdout)
     assert redone(outcome) == []
-    assert storage.read(f"{outcome['release']}/tokenizer.json") == model_of(train("--data", corpus))
+    without_dask = train("--data", corpus)
+    assert storage.read(f"{outcome['release']}/tokenizer.json") == model_of(without_dask)
 
 
 class Trap:
@@ -377,10 +390,11 @@ def test_a_planted_pickle_is_never_loaded(server, train, corpus, tmp_path):
     expected_model = model_of(train("--data", corpus))
     prefects_results = tmp_path / "results"
     for checkpoint in Path("artifacts/checkpoints").iterdir():
-        planted = pickled_result(checkpoint.name)
-        write(prefects_results / checkpoint.name, [planted])
-        if checkpoint.name.startswith("count-"):
-            write(checkpoint / "manifest.json", [planted])
+        write(prefects_results / checkpoint.name, [pickled_result(checkpoint.name)])
+    counts = list(Path("artifacts/checkpoints").glob("count-*"))
+    assert counts
+    for checkpoint in counts:
+        write(checkpoint / "manifest.json", [pickled_result(checkpoint.name)])
 
     env = server.env | {"PREFECT_LOCAL_STORAGE_PATH": str(prefects_results)}
     command = run(*FIDELBPE, "train", "--data", corpus, "--vocab-size", 1200, "--json", env=env)
@@ -413,8 +427,9 @@ def test_after_a_restart_the_schedule_fires_with_what_was_set_and_repeats_the_la
     stopped_run = a_run_in_its_first_task(server)
 
     server.stop()
-    server.start("--config", write(server.folder / "once.yaml", ["name: once"]))
-    assert server.deployment(WEEKLY)["parameters"] == {"name": "mine", "config": str(server.folder / "once.yaml")}
+    config_file = write(server.folder / "once.yaml", ["name: once"])
+    server.start("--config", config_file)
+    assert server.deployment(WEEKLY)["parameters"] == {"name": "mine", "config": str(config_file)}
     assert server.once_ended(stopped_run)["state_type"] in ("CRASHED", "CANCELLED")
     assert state_names(server.tasks_so_far(stopped_run)) == {"Crashed"}
 
@@ -445,7 +460,7 @@ def test_after_a_restart_the_schedule_fires_with_what_was_set_and_repeats_the_la
     latest = fidelbpe.load(store / "releases/mine")
     assert latest.backend.data != model_of(by_hand)
     assert latest.vocab_size == 1500
-    assert len(latest.encode("2016")) == 4
+    assert len(latest.encode("2016")) == 4  # As train.digits=single asked.
 
 
 def essentials(deployment):

@@ -19,7 +19,8 @@ def test_a_damaged_copy_of_the_empty_database_is_made_again_and_then_reused(tmp_
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     copy = tmp_path / f"fidelbpe/empty-prefect-{metadata.version('prefect')}.db.gz"
     copy.parent.mkdir()
-    copy.write_bytes(gzip.compress(b"SQLite format 3" * 100)[:-6])
+    cut_short = gzip.compress(b"SQLite format 3" * 100)[:-6]
+    copy.write_bytes(cut_short)
 
     with processes.temporary() as server:
         assert count_flows(server) == 0
@@ -29,7 +30,8 @@ def test_a_damaged_copy_of_the_empty_database_is_made_again_and_then_reused(tmp_
 
     assert copy.stat().st_ino == made.st_ino
     assert list(copy.parent.iterdir()) == [copy]
-    assert server.process.poll() is not None and not server.log_file.parent.exists()
+    assert server.process.poll() is not None
+    assert not server.log_file.parent.exists()
 
 
 def test_a_server_that_ends_as_it_starts_is_not_waited_for():
