@@ -8,26 +8,32 @@ import pytest
 
 import fidelbpe
 from fidelbpe.storage import outputs
-from tests.support import prose, write
+from tests.support import files_in, model_at, prose, read_json, write
 
 
-def contents(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+def list_as_an_earlier_version_did(folder):
+    """Its list of the files that it had saved held only their names."""
+    list_file = Path(folder, outputs.LIST)
+    names = read_json(list_file)["files"]
+    list_file.write_text(json.dumps({"format": 1, "files": names}))
 
 
 def test_export_leaves_a_models_own_tokenizer_alone(cli):
     for name in ("tokenizer.json", "tokenizer_config.json", "model.safetensors"):
         write(f"model/{name}", ["theirs"])
-    before = contents("model")
+    before = files_in("model")
     assert "tokenizer.json, tokenizer_config.json" in cli("export", "amharic", "model", code=2).err
-    assert contents("model") == before and len(os.listdir("model")) == 3
+    assert files_in("model") == before
+    assert len(os.listdir("model")) == 3
 
 
 def test_export_names_only_what_it_wrote(cli):
     write("model/model.safetensors", ["theirs"])
     write("model/README.md", ["theirs"])
     said = cli("export", "amharic", "model").out
-    assert "tokenizer.json" in said and "model.safetensors" not in said and "README.md" not in said
+    assert "tokenizer.json" in said
+    assert "model.safetensors" not in said
+    assert "README.md" not in said
     assert Path("model/README.md").read_text() == "theirs\n"
 
 
@@ -43,37 +49,39 @@ def test_a_file_that_was_changed_since_it_was_saved_is_not_replaced(trained):
     write("out/tokenizer_config.json", ['{"chat_template": "mine"}'])
     with pytest.raises(fidelbpe.InputError, match=r"would replace: tokenizer_config\.json\."):
         trained["phrase"].save("out")
-    assert fidelbpe.load("out/tokenizer.json").backend.data == trained["word"].backend.data
+    assert model_at("out/tokenizer.json") == trained["word"].backend.data
 
 
 def test_a_folder_that_an_earlier_version_saved_is_replaced(trained):
     trained["word"].save("out")
-    listed = json.loads(Path("out", outputs.LIST).read_bytes())
-    Path("out", outputs.LIST).write_text(json.dumps({"format": 1, "files": listed["files"]}))
+    list_as_an_earlier_version_did("out")
     trained["phrase"].save("out")
-    assert fidelbpe.load("out").backend.data == trained["phrase"].backend.data
+    assert model_at("out") == trained["phrase"].backend.data
 
 
 @pytest.mark.parametrize("output", ["link/a.txt", "d/../d/a.txt", "soft.txt", "hard.txt", "file://{here}/d/a.txt"])
 def test_an_input_is_not_replaced_under_another_name(cli, output):
-    before = write("d/a.txt", prose(20) * 2).read_bytes()
+    write("d/a.txt", prose(20) * 2)  # With copies, so that the prepared text would differ.
+    before = Path("d/a.txt").read_bytes()
     os.symlink("d", "link")
     os.symlink("d/a.txt", "soft.txt")
     os.link("d/a.txt", "hard.txt")
     error = cli("prepare", "--data", "d", "--output", output.format(here=os.getcwd()), code=2).err
-    assert "one of the inputs" in error and Path("d/a.txt").read_bytes() == before
+    assert "one of the inputs" in error
+    assert Path("d/a.txt").read_bytes() == before
 
 
 def test_two_outputs_may_not_be_one_file_under_two_names(cli, corpus):
     os.symlink(".", "here")
-    assert (
-        "same file" in cli("prepare", "--data", corpus, "--output", "a.jsonl", "--rejects", "here/a.jsonl", code=2).err
-    )
+    error = cli("prepare", "--data", corpus, "--output", "a.jsonl", "--rejects", "here/a.jsonl", code=2).err
+    assert "same file" in error
 
 
 def test_a_saved_config_does_not_replace_an_input(cli, corpus):
+    before = files_in(corpus)
     error = cli("train", "--data", corpus, "--save_config", corpus / "a.txt", "--no-server", code=2).err
     assert "one of the inputs" in error
+    assert files_in(corpus) == before
 
 
 @pytest.mark.parametrize("kind", ["link", "mount point", "new disk", "working folder"])
@@ -96,8 +104,12 @@ def test_an_empty_folder_that_cannot_be_renamed_is_filled(kind, monkeypatch):
     with outputs.replacing(folder, ours=set(), stand_ins={"config.json": b"not yet"}) as draft:
         write(f"{draft}/config.json", ["whole"])
         write(f"{draft}/templates/chat.jinja", ["whole"])
-    assert contents(real) == {"config.json": b"whole\n"} and (real / "templates/chat.jinja").exists()
-    assert Path(folder).is_symlink() if kind == "link" else real.stat().st_ino == inode
+    assert files_in(real) == {"config.json": b"whole\n"}
+    assert (real / "templates/chat.jinja").exists()
+    if kind == "link":
+        assert Path(folder).is_symlink()
+    else:
+        assert real.stat().st_ino == inode
     assert not list(real.parent.rglob("*.unfinished"))
 
 
@@ -109,12 +121,13 @@ def test_another_programs_pointer_at_a_destination_is_not_replaced(train, corpus
 
 def test_a_file_that_an_earlier_version_saved_is_not_replaced_once_edited(trained):
     trained["word"].save("out")
-    listed = json.loads(Path("out", outputs.LIST).read_bytes())
-    Path("out", outputs.LIST).write_text(json.dumps({"format": 1, "files": listed["files"]}))
+    list_as_an_earlier_version_did("out")
     edited = write("out/tokenizer_config.json", ["{}"])
-    os.utime(edited, (edited.stat().st_mtime + 60,) * 2)
+    a_minute_later = edited.stat().st_mtime + 60
+    os.utime(edited, (a_minute_later, a_minute_later))
     with pytest.raises(fidelbpe.InputError, match=r"would replace: tokenizer_config\.json\."):
         trained["phrase"].save("out")
+    assert edited.read_text() == "{}\n"
 
 
 def test_a_users_file_that_is_named_like_a_draft_stays(trained):
@@ -125,12 +138,13 @@ def test_a_users_file_that_is_named_like_a_draft_stays(trained):
 
 def test_an_export_onto_itself_loses_nothing(cli):
     cli("export", "amharic", "out")
-    before = contents("out")
+    before = files_in("out")
     cli("export", "out", "out")
-    assert contents("out") == before
+    assert files_in("out") == before
 
 
 def test_the_sample_does_not_replace_a_prepared_corpus(cli):
     assert "packaged sample" in cli("prepare", "--output", "first.txt").err
     mine = write("mine.txt", ["mine"])
     assert "No data was named" in cli("prepare", "--output", mine, code=2).err
+    assert mine.read_text() == "mine\n"
