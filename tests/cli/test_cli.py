@@ -98,6 +98,7 @@ def test_a_closed_pipe_ends_quietly(tokenizer):
     write("a.txt", prose(5000))
     piped_into_head = ("sh", "-c", '"$@" | head -1', "sh")
     command = run(*piped_into_head, *FIDELBPE, "encode", "model", "--file", "a.txt")
+    assert len(command.stdout.splitlines()) == 1
     assert command.stderr == ""
 
 

@@ -9,9 +9,9 @@ import yaml
 
 from fidelbpe.config import parsing
 from fidelbpe.config.settings import Config
-from tests.support import ROOT
+from tests.support import FORMAT_1
 
-FORMAT_1_RELEASE = ROOT / "tests/formats/1/store/releases/tokenizer/v1-816f2c64"
+FORMAT_1_RELEASE = FORMAT_1 / "store/releases/tokenizer/v1-816f2c64"
 
 
 def todays_settings(**changes):

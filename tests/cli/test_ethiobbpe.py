@@ -69,7 +69,9 @@ def test_a_flag_wins_over_its_config_file_even_if_it_is_zero():
 def test_its_flags_stay_out_of_the_help(cli, capsys):
     with pytest.raises(SystemExit):
         cli("train", "--help")
-    assert "--data_dir" not in capsys.readouterr().out
+    shown = capsys.readouterr().out
+    assert "--vocab-size" in shown
+    assert "--data_dir" not in shown
 
 
 def test_its_classes():
