@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import fidelbpe
 from fidelbpe import InputError
 from fidelbpe.text import garbage
-from tests.support import SAMPLE, prose, run, sample, write
+from tests.support import SAMPLE, model_at, prose, read_json, run, sample, write
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def test_files_and_texts_train_the_same_and_reload():
     path = write("a.txt", prose(200))
     from_files = fidelbpe.train(files=[path], vocab_size=900)
     from_files.save("out")
-    assert fidelbpe.load("out").backend.data == from_texts.backend.data
+    assert model_at("out") == from_texts.backend.data
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_a_tokenizer_with_dropout_is_saved_with_it(trained):
     model = document["model"] | {"dropout": 0.5}
     Path("a.json").write_text(json.dumps(document | {"model": model}))
     fidelbpe.load("a.json").save("out")
-    saved = json.loads(Path("out/tokenizer.json").read_bytes())
+    saved = read_json("out/tokenizer.json")
     assert saved["model"]["dropout"] == 0.5
     assert Path("out/merges.txt").exists()
     assert Path("out/tokenizer.fbpe").exists()
@@ -146,7 +146,8 @@ def test_a_folder_named_like_a_ready_made_tokenizer_hides_it_only_if_it_holds_on
     write("amharic/news.txt", prose(5))
     assert fidelbpe.load("amharic").vocab_size == ready_made_size
     trained["word"].save("amharic")
-    assert fidelbpe.load("amharic").vocab_size == 1500 != ready_made_size
+    assert fidelbpe.load("amharic").vocab_size == 1500
+    assert ready_made_size != 1500
 
 
 def test_prepare_gives_the_rows_of_the_command(cli, corpus):
@@ -154,19 +155,30 @@ def test_prepare_gives_the_rows_of_the_command(cli, corpus):
     cli("prepare", "small.yaml", "--data", corpus, "--output", "clean.parquet")
     expected = pl.read_parquet("clean.parquet")
     documents = fidelbpe.prepare(files=corpus, config="small.yaml", out="store")
-    assert isinstance(documents, pl.LazyFrame) and Path("store/checkpoints").is_dir()
+    assert isinstance(documents, pl.LazyFrame)
+    assert Path("store/checkpoints").is_dir()
 
     # A later call must not change what an earlier frame holds.
     others = fidelbpe.prepare([corpus / "a.txt"], config={"normalize": {"max_length": 49}}, out="store").collect()
     assert 0 < others["text"].str.len_chars().max() <= 49
+    assert documents.collect().equals(expected)
+
+    # Polars hands limits, filters and the choice of columns down to a lazy frame's source.
     is_held_out = pl.col("split") == "heldout"
-    for query in (
-        lambda rows: rows,
-        lambda rows: rows.head(250).filter(is_held_out).select("text"),
-        lambda rows: rows.filter(is_held_out).head(25).select("id"),
-        lambda rows: rows.select(pl.len()),
-    ):
-        assert query(documents).collect().equals(query(expected))
+
+    def limit_then_filter(rows):
+        return rows.head(250).filter(is_held_out).select("text")
+
+    def filter_then_limit(rows):
+        return rows.filter(is_held_out).head(25).select("id")
+
+    def count(rows):
+        return rows.select(pl.len())
+
+    for query in (limit_then_filter, filter_then_limit, count):
+        answer = query(documents).collect()
+        assert answer.equals(query(expected))
+
     with pytest.raises(fidelbpe.InputError, match="files is empty"):
         fidelbpe.prepare(files=[])
 
@@ -175,18 +187,18 @@ def test_evaluate_gives_the_figures_of_the_command(cli, trained):
     files = [SAMPLE / "tir.txt", SAMPLE / "amh.txt"]
     done = cli("evaluate", "amharic", "horn", "--data", *files, "--reference", SAMPLE / "eng.txt", "--json")
     table = fidelbpe.evaluate(["amharic", "horn"], files=files, reference=SAMPLE / "eng.txt")
-    expected = [
-        (tokenizer["name"], text, figures["tokens"], figures.get("cost_against_reference"))
-        for tokenizer in json.loads(done.out)["tokenizers"]
-        for text, figures in tokenizer["texts"].items()
-    ]
-    assert len(expected) == 6
+    expected = []
+    for tokenizer in json.loads(done.out)["tokenizers"]:
+        for text, figures in tokenizer["texts"].items():
+            expected.append((tokenizer["name"], text, figures["tokens"], figures.get("cost_against_reference")))
+    assert len(expected) == 6  # Two tokenizers, on the two files and the reference.
     assert table.select("tokenizer", "text", "tokens", "cost_against_reference").rows() == expected
 
     word = trained["word"]
     [row] = fidelbpe.evaluate(word, files=files[0]).to_dicts()
     assert row["tokens"] == sum(map(len, word.encode_batch(sample("tir"))))
-    assert fidelbpe.evaluate([word, word], files=files[0])["tokenizer"].n_unique() == 2
+    same_one_twice = fidelbpe.evaluate([word, word], files=files[0])
+    assert same_one_twice["tokenizer"].n_unique() == 2
 
 
 def test_load_copies_a_tokenizer_of_another_library(trained):
@@ -199,16 +211,26 @@ def test_load_copies_a_tokenizer_of_another_library(trained):
     stock.enable_truncation(3)
     auto = transformers.AutoTokenizer.from_pretrained("saved", eos_token="<pad>", chat_template="{{ messages }}")
     text = f"{sample()[0]} <s>"
-    assert fidelbpe.load(stock).encode(text) == fidelbpe.load(auto).encode(text) == ours.encode(text)
-    assert stock.truncation and stock.encode("<s>").ids == [ours.bos_id]
-    assert (fidelbpe.load(auto).eos_id, fidelbpe.load(auto).chat_template) == (ours.pad_id, "{{ messages }}")
+
+    from_stock = fidelbpe.load(stock)
+    assert from_stock.encode(text) == ours.encode(text)
+    # The original still truncates, and still reads special tokens in text.
+    assert stock.truncation
+    assert stock.encode("<s>").ids == [ours.bos_id]
+
+    from_auto = fidelbpe.load(auto)
+    assert from_auto.encode(text) == ours.encode(text)
+    assert from_auto.eos_id == ours.pad_id
+    assert from_auto.chat_template == "{{ messages }}"
+
     with pytest.raises(fidelbpe.InputError, match="Can't load a dict"):
         fidelbpe.load({})
 
 
 def test_calls_that_overlap_leave_the_garbage_collector_as_it_was():
     usual = gc.get_threshold()
-    first, second = garbage.collected_seldom(), garbage.collected_seldom()
+    first = garbage.collected_seldom()
+    second = garbage.collected_seldom()
     first.__enter__()
     second.__enter__()
     first.__exit__(None, None, None)
