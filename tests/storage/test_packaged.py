@@ -39,3 +39,22 @@ def test_each_command_says_that_it_reads_our_config(cli, command):
     ending_at_once = ["--set", "seed=none-at-all"]
     said = cli(*command.split(), *ending_at_once, code=2).err
     assert "There is no configs/crawl.yaml here" in said
+
+
+@pytest.mark.parametrize(
+    ("arguments", "location"),
+    [(["configs/crawl.yaml"], "configs/crawl.yaml"), (["--data", "data/sample"], "data/sample")],
+)
+def test_the_error_in_a_folder_of_the_users_own_says_where_ours_is(cli, arguments, location):
+    Path("configs").mkdir()
+    Path("data").mkdir()
+    error = cli("prepare", *arguments, "--output", "clean.txt", code=2).err
+    assert f"name the one that comes with fidelbpe in full: {ROOT / location}" in error
+
+
+def test_serve_settles_on_our_config_when_it_starts(cli, monkeypatch):
+    followed = []
+    monkeypatch.setattr("fidelbpe.server.serving.serve", lambda port, config_file, say: followed.append(config_file))
+    said = cli("serve", "--config", "configs/weekly.yaml").err
+    assert "There is no configs/weekly.yaml here" in said
+    assert followed == [str(ROOT / "configs/weekly.yaml")]

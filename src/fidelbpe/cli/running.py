@@ -22,6 +22,7 @@ from fidelbpe.config.settings import Config
 from fidelbpe.errors import InputError
 from fidelbpe.server import environment, processes
 from fidelbpe.server.processes import ServerProcess
+from fidelbpe.storage import packaged
 from fidelbpe.storage.versioned import Json
 from fidelbpe.tasks.runtime import progress
 
@@ -168,10 +169,14 @@ def serve(args: Namespace) -> None:
     environment.configure()
     from fidelbpe.server import serving
 
-    if args.config:
+    config_file = args.config
+    if config_file:
+        with terminal.reporting(with_bars=False):
+            # Settled now, or a `configs` folder that is made later would hide the package's copy from the weekly run.
+            config_file = packaged.or_example(config_file)
         # It is loaded only so that a mistake in it shows now, and not in the weekly run.
-        _load_config(args.config, {})
-    serving.serve(args.port, args.config, say=_print_at_once)
+        _load_config(config_file, {})
+    serving.serve(args.port, config_file, say=_print_at_once)
 
 
 def _load_config(config_file: str | None, overrides: Mapping[str, Any]) -> Config:

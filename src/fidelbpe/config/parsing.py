@@ -70,7 +70,7 @@ def read(location: str) -> dict[str, Any]:
     # Any other file may be a corpus that was given in the config's place.
     hint = "" if is_yaml else f" To name a corpus, use --data {location}."
     if storage.kind(location) != "file":
-        raise InputError(f"There is no config file {location}.{hint}")
+        raise InputError(f"There is no config file {location}.{hint}{packaged.hint(location)}")
 
     data = storage.read(location)
     try:

@@ -25,14 +25,31 @@ def folder(in_checkout: str) -> Path:
 
 def or_example(location: str) -> str:
     """The location, or the package's copy if it is a path from the manual, such as configs/crawl.yaml."""
+    copy = _copy_of(location)
+    # Whoever has a `configs` or a `data` of their own means that one, and must hear if a file is missing from it.
+    if copy is None or os.path.lexists(_top_folder(location)):
+        return location
+    log.info("There is no %s here, so this run reads the one that comes with fidelbpe.", location)
+    return str(copy)
+
+
+def hint(missing_location: str) -> str:
+    """What to add to the error, if the user may have meant the package's copy."""
+    copy = _copy_of(missing_location)
+    if copy is None:
+        return ""
+    top_folder = _top_folder(missing_location)
+    return f" Since you have a `{top_folder}` of your own, name the one that comes with fidelbpe in full: {copy}"
+
+
+def _copy_of(location: str) -> Path | None:
     path = Path(os.path.normpath(location))
     for examples in (CONFIGS, SAMPLE):
-        if not path.is_relative_to(examples):
-            continue
-        # Whoever has a `configs` or a `data` of their own means that one, and must hear if a file is missing from it.
-        top_folder = path.parts[0]
-        copy = folder(examples) / path.relative_to(examples)
-        if copy.exists() and not os.path.lexists(top_folder):
-            log.info("There is no %s here, so this run reads the one that comes with fidelbpe.", location)
-            return str(copy)
-    return location
+        if path.is_relative_to(examples):
+            copy = folder(examples) / path.relative_to(examples)
+            return copy if copy.exists() else None
+    return None
+
+
+def _top_folder(location: str) -> str:
+    return Path(os.path.normpath(location)).parts[0]

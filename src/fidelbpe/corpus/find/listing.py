@@ -137,7 +137,7 @@ def _is_pipe_or_device(url: str) -> bool:
 def _not_found(location: str) -> InputError:
     problem = "No file matches" if glob.has_magic(location) else "There is no file or folder"
     advice = "Check the address, and that you may read it" if is_url(location) else "Check the path"
-    return InputError(f"{problem} {location}. {advice}.")
+    return InputError(f"{problem} {location}. {advice}.{packaged.hint(location)}")
 
 
 def _nothing_to_read(location: str, passed_over: set[str]) -> InputError:
