@@ -47,8 +47,9 @@ def show_training(screen: Console, outcome: "Outcome") -> None:
         terminal.say(screen, note, "yellow")
     _show_crawl_advice(screen, metrics.corpus)
     _show_labelled(screen, _about_the_run(outcome))
+    _show_labelled(screen, _about_single_languages(outcome))
     if publication.points_to_another:
-        terminal.say(screen, f"That was this run's tokenizer. The rest is about {outcome.latest_version}, which stays.")
+        terminal.say(screen, f"The lines below are about {metrics.name} {outcome.latest_version}, which stays.")
     _show_labelled(screen, _about_the_release(outcome))
 
 
@@ -92,11 +93,19 @@ def _about_the_run(outcome: "Outcome") -> list[tuple[str, str]]:
     ]
 
 
-def _about_the_release(outcome: "Outcome") -> list[tuple[str, str]]:
-    lines = [("Release", _shortened(release)) for release in outcome.releases.values()]
-    lines += [("Also at", destination) for destination in outcome.uploaded]
+def _about_single_languages(outcome: "Outcome") -> list[tuple[str, str]]:
+    """Under `per_language`, each of the other tokenizers is published or held by itself."""
+    lines = []
+    for publication in outcome.publications[:-1]:
+        lines.append(("Also", publication.wording.headline))
+        lines.append(("", _shortened(publication.folder)))
+    return lines
 
+
+def _about_the_release(outcome: "Outcome") -> list[tuple[str, str]]:
     folder = _shortened(outcome.publication.folder)
+    lines = [("Release", folder)]
+    lines += [("Also at", destination) for destination in outcome.uploaded]
     lines.append(("Report", _shortened(outcome.publication.report)))
     lines.append(("Try it", f"fidelbpe inspect {shlex.quote(folder)} 'ሰላም ለዓለም።'"))
     lines.append(("Load it", f"fidelbpe.load({folder!r})"))
