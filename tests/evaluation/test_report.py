@@ -93,6 +93,8 @@ def test_the_playground_and_the_search_show_what_is_hard_to_see_and_survive_back
     expect(page.locator("#split-tokens small")).to_have_text(split_ids)
     search.fill("ነው")
     expect(page.locator("#split")).to_be_hidden()
+    search.fill("␣ጯጰጷዥ")
+    expect(page.locator("#split-tokens small")).to_have_text(split_ids)
     search.fill("ጯጰጷዥ")
 
     page.goto(Path(outcome["report"]).as_uri())
@@ -244,9 +246,26 @@ def test_the_summary_of_a_held_run_says_which_lines_are_about_the_release_that_s
     first = train("--data", corpus)
     assert "which stays" not in first["log"]
     held = train("--data", corpus, vocab_size=1210, gates__min_gain=0.05)
-    about_the_run, about_the_release = held["log"].split(f"The rest is about {first['version']}, which stays.")
+    divider = f"The lines below are about tokenizer {first['version']}, which stays."
+    about_the_run, about_the_release = held["log"].split(divider)
     assert "Corpus   kept" in about_the_run
     assert "Load it" in about_the_release
+
+
+def test_the_summary_says_what_became_of_each_languages_tokenizer(train):
+    sources = [
+        {"path": str(write("amh.txt", prose(400))), "lang": "amh", "weight": 100},
+        {"path": str(write("tir.txt", prose(2, lang="tir"))), "lang": "tir"},
+    ]
+    settings = {"sources": sources, "per_language": True, "vocab_size": 900}
+    train(**settings)
+    write("tir.txt", prose(30, lang="tir"))
+    outcome = train(**settings, gates__min_gain=0.03, gates__regression=False)
+    assert not outcome["published"]
+
+    about_the_run, about_the_release = outcome["log"].split("The lines below are about")
+    assert "Also     Published tokenizer-tir v2-" in about_the_run
+    assert "tokenizer-tir" not in about_the_release
 
 
 @needs.chromium

@@ -159,6 +159,13 @@ function withSigns(token) {
   return token.replace(/ |<0x0A>|<0x09>/g, (whitespace) => SIGNS[whitespace]);
 }
 
+function withoutSigns(text) {
+  for (const [whitespace, sign] of Object.entries(SIGNS)) {
+    text = text.replaceAll(sign, whitespace);
+  }
+  return text;
+}
+
 // The text of a token, in which Python has written each invisible character as its bytes.
 function textOf(token) {
   return token.replace(/(?:<0x[0-9A-F]{2}>)+/g, (run) => {
@@ -257,7 +264,8 @@ function keptByFilter(ids) {
   return ids.filter((id) => kept.has(id));
 }
 
-function showSplit(word) {
+function showSplit(query) {
+  const word = withoutOuterSpaces(textOf(withoutSigns(query)));
   const ids = encode(` ${word}`);
   byId("split-sentence").textContent = `That is no token. After a space, as in running text, it takes ${ids.length}:`;
   byId("split-tokens").replaceChildren(...ids.map(tokenWithId));
