@@ -19,32 +19,6 @@ def misread(line, encoding):
     return line.encode().decode(encoding, "replace")
 
 
-@pytest.mark.parametrize(
-    ("spoil", "description"),
-    [
-        (lambda number, line: tagged(line, "/NN"), "tags after words"),
-        (lambda number, line: tagged(line, "_N"), "tags after words"),
-        (lambda number, line: f"<seg id={number}>{line}</seg>", "markup"),
-        (lambda number, line: f"&quot;{line}&quot;", "markup"),
-        (lambda number, line: f"[[{line}]]", "wiki's markup"),
-        (lambda number, line: f"\\v {number} {line}", "markup"),
-        (lambda number, line: ascii(line), "markup"),
-        (lambda number, line: str({"body": line}), "markup"),
-        (lambda number, line: f"[00:{number % 60:02}.50]{line}", "time codes"),
-        (lambda number, line: f"0:{number % 60:02}\n{line}", "time codes"),
-        (lambda number, line: f"tr_{number}_tr01001 {line}", "an id at the start"),
-        (lambda number, line: f"{number:05} {line}", "an id at the start"),
-        (lambda number, line: tagged(line, "/noun"), "tags after words"),
-        (lambda number, line: f"[b]{line}[/b]", "markup"),
-        (lambda number, line: f"[{line}](https://a.example)", "Markdown"),
-        (lambda number, line: f"12/03/2023, 10:{number % 60:02} - ሀ: {line}", "time codes"),
-        (lambda number, line: f"{{{number}}}{{{number + 9}}}{line}", "time codes"),
-        (lambda number, line: f"menu.item{number}={line}", "an id at the start"),
-        (lambda number, line: f'( amh_{number} "{line}" )', "an id at the start"),
-        (lambda number, line: f"{line} (rec_{number:03})", "an id at the end"),
-    ],
-)
-@pytest.mark.parametrize("lines", [LINES, MANY], ids=["short", "long"])
 def assert_refused_unless_read_raw(lines, description):
     path = write("a.txt", lines)
     with pytest.raises(InputError, match=f"a.txt: .*{description}, such as .*input.format: txt"):

@@ -10,12 +10,11 @@ from transformers import AutoTokenizer
 import fidelbpe
 from tests import needs
 from tests.extension import small_bases
-from tests.support import prose, write
+from tests.support import HOME, prose, write
 from tests.weights.flags import WITH_HARM
 from tests.weights.small_models import KINDS, MASKED, TIED
 
 pytestmark = needs.torch
-RELEASES = "artifacts/releases/tokenizer"
 TEXT = "ሰላም ለዓለም። Good morning, 2016!"
 
 
@@ -33,29 +32,29 @@ def test_a_model_follows_its_tokenizer_through_steps_of_growth(cli, train, corpu
     size = 1200
     step = 20
     train("--data", corpus, vocab_size=size, train__grow=step)
-    cli("export", RELEASES, "base")
+    cli("export", HOME, "base")
     config = transformers.AutoConfig.for_model(TIED.architecture, vocab_size=size, **TIED.settings, eos_token_id=3)
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained("base")
     write("base/chat_template.jinja", ["{{ messages[0].content }}</s>"])
 
     write(corpus / "week 1.txt", prose(200, seed=11))
     train("--data", corpus, vocab_size=size, train__grow=step)
-    in_one_step = follow("base", RELEASES, output="one step")
+    in_one_step = follow("base", HOME, output="one step")
     assert in_one_step["method"] == "mean of pieces"
 
     write(corpus / "week 2.txt", prose(200, seed=12))
     train("--data", corpus, vocab_size=size, train__grow=step)
-    in_two_steps = follow("one step", RELEASES, "--data", corpus, output="two steps")
+    in_two_steps = follow("one step", HOME, "--data", corpus, output="two steps")
     assert in_two_steps["added"] == step
     assert "calibrated" in in_two_steps["bits_per_byte"]
     assert TIED.rows("two steps")[: size + step].equal(TIED.rows("one step"))
 
-    at_once = follow("base", RELEASES, output="at once")
+    at_once = follow("base", HOME, output="at once")
     assert at_once["added"] == 2 * step
 
     base_rows = TIED.rows("base")
     lines = prose(30, seed=12)
-    expected_ids = fidelbpe.load(RELEASES).encode_batch(lines)
+    expected_ids = fidelbpe.load(HOME).encode_batch(lines)
     for folder in ("two steps", "at once"):
         tokenizer = AutoTokenizer.from_pretrained(folder)
         assert [tokenizer.encode(line) for line in lines] == expected_ids

@@ -220,7 +220,6 @@ ARCHITECTURES = {
 }
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
 def family_for(architecture):
     """The architectures take the families of tokenizer in turn."""
     if architecture.startswith("Qwen2"):
