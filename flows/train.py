@@ -53,7 +53,7 @@ def train_tokenizer(
             return train_as_planned(plan).to_json()
         except RefusalError as error:
             if repeating.asks_for_a_repeat(config, named, settings):
-                error.end_with(repeating.how_to_vary(resolved))
+                error.end_with(repeating.offer_as_config(resolved))
             raise
 
 

@@ -81,7 +81,7 @@ def asks_for_a_repeat(config_file: str | None, named: Mapping[str, Any], setting
     return not (config_file or other_keys or other_settings)
 
 
-def how_to_vary(repeated: Config) -> str:
+def offer_as_config(repeated: Config) -> str:
     """Write a repeated run's settings to a config file, and return advice that names it.
 
     Without the file, one more parameter would make the run start from the defaults, and so from other text.
