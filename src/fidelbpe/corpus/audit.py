@@ -126,12 +126,13 @@ def main_language(source: SourceResults) -> str | None:
     return None
 
 
-def unlabelled_mixture(source: SourceAudit) -> list[str]:
-    """The languages that the detector finds much of, if there are several and the source states none."""
-    if source.lang:
+def unlabelled_mixture(source: SourceResults) -> list[str]:
+    """The languages that the detector finds much of, if there are several and no document has a label."""
+    if any(split.lang for split in source.splits()):
         return []
-    least_documents = _LEAST_MIXED_SHARE * sum(source.languages.values())
-    common = [lang for lang, count in source.languages.items() if count >= least_documents]
+    documents = _add_up(result.languages for result in source.cleaned)
+    least_documents = _LEAST_MIXED_SHARE * sum(documents.values())
+    common = [lang for lang, count in documents.items() if count >= least_documents]
     known = [lang for lang in common if lang != language_codes.UNKNOWN]
     return known if len(known) > 1 else []
 

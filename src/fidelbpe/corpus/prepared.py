@@ -58,10 +58,14 @@ class SourceResults:
 class Subset:
     """A source's text in one language: the unit that is weighted, held out and measured."""
 
-    lang: str | None
+    label: str | None  # Its documents' language, or `und` if the detector knew none. None if they have no label.
     source: SourceResults
     splits: list[Split]
     qualifier: str  # Such as " in tir", if its source has other subsets too.
+
+    @property
+    def lang(self) -> str | None:
+        return None if self.label == UNKNOWN else self.label
 
     @property
     def name(self) -> str:
@@ -153,8 +157,7 @@ def subsets_of(source: SourceResults) -> list[Subset]:
     subsets = []
     for lang, splits in splits_by_language.items():
         qualifier = "" if len(languages) == 1 else _qualifier(lang)
-        known_lang = None if lang == UNKNOWN else lang
-        subsets.append(Subset(known_lang, source, splits, qualifier))
+        subsets.append(Subset(lang, source, splits, qualifier))
     return subsets
 
 

@@ -15,7 +15,7 @@ from fidelbpe.corpus.find.sources import unique
 from fidelbpe.corpus.prepared import Corpus, Subset
 from fidelbpe.corpus.shards import DIGEST_LENGTH, Shard
 from fidelbpe.storage.checkpoints import Ref, Result
-from fidelbpe.text import language_codes, string_arrays
+from fidelbpe.text import string_arrays
 
 SCHEMA = pl.Schema({"document": pl.UInt64, "file": pl.String, "text": pl.String})
 _DRAWN_SCHEMA = pl.Schema({"id": pl.String, "text": pl.String, "draw": pl.Float64})
@@ -69,7 +69,7 @@ def layout(corpus: Corpus) -> SampleLayout:
 
 
 def languages_of_views(corpus: Corpus) -> dict[str, str]:
-    """The language of each view whose text is known to be in one, or `und` if it is known to be in none of them."""
+    """The language of each view whose text is known to be in one, or `und` if the detector found it to be in none."""
     languages = [_language_of(subset) for subset in corpus.subsets]
     languages += [audit.main_language(file) for file in corpus.evaluation_files]
     by_view = {}
@@ -81,13 +81,11 @@ def languages_of_views(corpus: Corpus) -> dict[str, str]:
 
 
 def _language_of(subset: Subset) -> str | None:
-    if subset.lang:
-        return subset.lang
-    is_the_whole_source = not subset.qualifier
-    if is_the_whole_source:
-        return audit.main_language(subset.source)
-    # It is what is left when the source's labelled languages are taken out, so it is not in the main one.
-    return language_codes.UNKNOWN
+    if subset.label:
+        return subset.label
+    # The detector's sample is of the whole source, so it says nothing of a part of it.
+    is_the_whole_source = len(subset.splits) == len(subset.source.splits())
+    return audit.main_language(subset.source) if is_the_whole_source else None
 
 
 def parts(corpus: Corpus, *, has_reference: bool) -> list[str]:

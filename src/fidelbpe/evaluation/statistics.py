@@ -36,7 +36,7 @@ class Difference:
         """Why the difference may not be real, if there is a reason."""
         if self.has_too_few_documents:
             noun = "document" if self.documents == 1 else "documents"
-            return f"from only {self.documents} {noun}"
+            return f"measured on only {self.documents} {noun}"
         if self.low <= 0 <= self.high:
             return "within chance"
         return None

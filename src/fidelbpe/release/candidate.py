@@ -22,6 +22,7 @@ from fidelbpe.report import sizing
 from fidelbpe.storage import digests
 from fidelbpe.storage.checkpoints import Ref
 from fidelbpe.storage.manifests import InputRecord
+from fidelbpe.text import language_codes
 from fidelbpe.tokenizer import Tokenizer
 from fidelbpe.tokenizer.forms import compressed, packed
 from fidelbpe.tokenizer.stored import Bundle, StoredModel
@@ -208,6 +209,13 @@ def _caveats(config: Config, sources: Sequence[SourceResults]) -> list[str]:
         if is_trained_on and not has_held_out:
             notes.append(
                 f"Nothing of '{source.name}' is held out, so its figures come from training text and are too good."
+            )
+        mixed_languages = audit.unlabelled_mixture(source)
+        if mixed_languages:
+            *others, last = [language_codes.name_of(lang) for lang in mixed_languages]
+            notes.append(
+                f"'{source.name}' mixes {', '.join(others)} and {last}, and is measured as a whole. "
+                "To measure each language, turn on normalize.detect_language."
             )
     lost = losses(config)
     if lost:

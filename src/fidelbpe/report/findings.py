@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fidelbpe.corpus import audit
-from fidelbpe.corpus.audit import SourceAudit
 from fidelbpe.evaluation.metrics import Metrics, Role, Scoreboard, TokenizerMetrics, are_equal_in_size
 from fidelbpe.evaluation.statistics import Difference
 from fidelbpe.text import language_codes
@@ -157,8 +155,7 @@ def verdict(metrics: Metrics) -> str:
     else:
         sentences.append("No baseline was trained to compare it with.")
 
-    parts = parts_worst_first(metrics.tokenizers)
-    sentences += _sentences_on_parts(parts) if parts else _sentences_on_mixture(metrics.corpus)
+    sentences += _sentences_on_parts(parts_worst_first(metrics.tokenizers))
     if ours.rare_tokens:
         sentences.append(_sentence_on_rare_tokens(ours, saving))
     return " ".join(sentences)
@@ -181,6 +178,8 @@ def _sentences_on_saving(saving: Saving) -> list[str]:
 
 
 def _sentences_on_parts(parts: list[Part]) -> list[str]:
+    if not parts:
+        return []
     worst = parts[0]
     sentences = [f"It serves {_name_of(worst, parts)} worst, at {worst.characters_per_token:.2f} characters per token."]
     losers = [part for part in parts if part.loses]
@@ -190,15 +189,6 @@ def _sentences_on_parts(parts: list[Part]) -> list[str]:
     if losses:
         sentences.append(f"It loses to {worst.rival} on {', and on '.join(losses)}.")
     return sentences
-
-
-def _sentences_on_mixture(sources: list[SourceAudit]) -> list[str]:
-    """Text with no labels is measured as a whole, so a language that it serves badly would go unnoticed."""
-    for source in sources:
-        names = [language_codes.name_of(lang) for lang in audit.unlabelled_mixture(source)]
-        if names:
-            return [f"The text mixes {' and '.join(names)}. To measure each, turn on normalize.detect_language."]
-    return []
 
 
 def _name_of(part: Part, parts: list[Part]) -> str:

@@ -26,7 +26,8 @@ FIGURES = (
         "Tokens against .*|Change",
         "Lower",
         "How many more tokens a text takes than with the other tokenizer, so a minus is a saving. "
-        "A range in brackets is the 95% interval, from resampling the documents.",
+        "A range in brackets is the 95% interval, from resampling the documents. "
+        "Under ten documents are too few for one, so their number is shown instead.",
     ),
     Figure("Tokens then and now", "Tokens then|Now", "Lower", "What a text takes with the served release, and here."),
     Figure("Exact", "Exact", "Higher", "The share of lines that decode to themselves."),
