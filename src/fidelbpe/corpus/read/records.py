@@ -18,6 +18,7 @@ import pyarrow as pa
 from fidelbpe.config.input import Input
 from fidelbpe.corpus.read import decoding, kept_fields
 from fidelbpe.corpus.read.layout import FileLayout
+from fidelbpe.text import grouping
 
 # `kept` has the fields of `input.keep`, as a JSON object.
 SCHEMA = pa.schema(
@@ -149,16 +150,13 @@ class LocalFile:
 
 def batches_of(documents: Iterable[Document], reading_log: ReadingLog) -> Batches:
     """The documents in batches of about a block each."""
-    pending = []
-    size = 0
-    for document in documents:
-        pending.append(document)
-        size += len(document.text) + _DOCUMENT_OVERHEAD
-        if size > decoding.BLOCK_BYTES:
-            yield _batch_of(pending, reading_log)
-            pending = []
-            size = 0
-    yield _batch_of(pending, reading_log)
+    groups = grouping.by_size(documents, size_of=_cost_of, limit=decoding.BLOCK_BYTES)
+    for group in groups:
+        yield _batch_of(group, reading_log)
+
+
+def _cost_of(document: Document) -> int:
+    return len(document.text) + _DOCUMENT_OVERHEAD
 
 
 def _batch_of(documents: list[Document], reading_log: ReadingLog) -> pa.RecordBatch:
