@@ -85,7 +85,7 @@ def sign(workspace: Workspace, batch: list[Cleaned], *, evaluation: list[Cleaned
             "key": signatures.keys(texts),
             "fingerprint": signatures.fingerprints(texts),
             "file": file_numbers,
-            "readability": texts.str.len_chars().clip(upper_bound=quotes.READABLE_LENGTH).cast(pl.UInt8),
+            "readability": quotes.readability(texts),
             "quotes_evaluation": _quotes_a_line(texts, evaluation),
         }
     )

@@ -94,7 +94,7 @@ def _of_source(source: SourceResults, places: DropPlaces) -> SourceAudit:
         bytes_out=sum(shard.bytes for shard in kept_shards),
         held_out=sum(split.held_out.documents for split in source.splits()),
         scripts=_add_up(result.scripts for result in source.cleaned),
-        languages=_add_up(result.languages for result in source.cleaned),
+        languages=_documents_by_language(source),
         rules=shards.sum_effects(result.rules for result in source.cleaned),
         dropped=_add_up(ingest_drops + later_drops),
         drop_examples={reason: quote.shown() for reason, quote in examples.items()},
@@ -114,9 +114,14 @@ def main_script(audits: Sequence[SourceAudit]) -> str | None:
     return None
 
 
+def _documents_by_language(source: SourceResults) -> dict[str, int]:
+    """In the detector's sample of the source."""
+    return _add_up(result.languages for result in source.cleaned)
+
+
 def main_language(source: SourceResults) -> str | None:
     """The language that the detector finds in nearly all of the source, if there is one."""
-    documents = _add_up(result.languages for result in source.cleaned)
+    documents = _documents_by_language(source)
     known = {lang: count for lang, count in documents.items() if lang != language_codes.UNKNOWN}
     for lang, count in known.items():
         is_nearly_all_known = count >= _NEARLY_ALL * sum(known.values())
@@ -130,7 +135,7 @@ def unlabelled_mixture(source: SourceResults) -> list[str]:
     """The languages that the detector finds much of, if there are several and no document has a label."""
     if any(split.lang for split in source.splits()):
         return []
-    documents = _add_up(result.languages for result in source.cleaned)
+    documents = _documents_by_language(source)
     least_documents = _LEAST_MIXED_SHARE * sum(documents.values())
     common = [lang for lang, count in documents.items() if count >= least_documents]
     known = [lang for lang in common if lang != language_codes.UNKNOWN]

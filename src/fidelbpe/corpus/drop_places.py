@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from fidelbpe.corpus import shards
 from fidelbpe.corpus.prepared import SourceResults
-from fidelbpe.corpus.quotes import Quote
+from fidelbpe.corpus.quotes import Duplicate, Quote
 from fidelbpe.storage.urls import basename
 
 
@@ -34,16 +34,20 @@ class DropPlaces:
                 place = f"{self._short_names[file.name]}:{line}"
                 details.setdefault(f"{shards.BAD_RECORD}{reason}", DropDetail(place))
         for reason, quote in examples.items():
-            places = self._of_quote(quote, [source])
-            details[reason] = DropDetail(places[0])
-        for reason, duplicate in source.duplicates.items():
-            dropped_places = self._of_quote(duplicate.dropped, [source])
-            kept_places = self._of_quote(duplicate.kept, self._sources)
-            # An id names its file by a digest. Of two equal files, the first has the copy that stays.
-            is_from_an_equal_file = duplicate.dropped.id == duplicate.kept.id
-            place = dropped_places[-1] if is_from_an_equal_file else dropped_places[0]
-            details[reason] = DropDetail(place, kept_place=kept_places[0], kept_text=duplicate.kept.shown())
+            if reason in source.duplicates:
+                details[reason] = self._of_duplicate(source.duplicates[reason], source)
+            else:
+                places = self._of_quote(quote, [source])
+                details[reason] = DropDetail(places[0])
         return details
+
+    def _of_duplicate(self, duplicate: Duplicate, source: SourceResults) -> DropDetail:
+        dropped_places = self._of_quote(duplicate.dropped, [source])
+        kept_places = self._of_quote(duplicate.kept, self._sources)
+        # An id names its file by a digest. Of two equal files, the first has the copy that stays.
+        is_from_an_equal_file = duplicate.dropped.id == duplicate.kept.id
+        place = dropped_places[-1] if is_from_an_equal_file else dropped_places[0]
+        return DropDetail(place, kept_place=kept_places[0], kept_text=duplicate.kept.shown())
 
     def _of_quote(self, quote: Quote, sources: Sequence[SourceResults]) -> list[str]:
         """There are several places if files are equal."""

@@ -50,10 +50,15 @@ def of(documents: pl.DataFrame) -> list[Quote]:
     return [Quote(*fields) for fields in zip(documents["id"], texts, figures, strict=True)]
 
 
+def readability(texts: pl.Series) -> pl.Series:
+    """How good an example each text would make. Higher is better."""
+    return texts.str.len_chars().clip(upper_bound=READABLE_LENGTH).cast(pl.UInt8)
+
+
 def for_each_reason(judged: pl.DataFrame) -> dict[str, Quote]:
     """The first document that is long enough to read, or else the longest."""
-    readability = pl.col("text").str.len_chars().clip(upper_bound=READABLE_LENGTH)
-    best_first = judged.drop_nulls("reason").sort(readability, descending=True, maintain_order=True)
+    dropped = judged.drop_nulls("reason")
+    best_first = dropped.sort(readability(dropped["text"]), descending=True, maintain_order=True)
     best = best_first.unique("reason", keep="first", maintain_order=True)
     return dict(zip(best["reason"], of(best), strict=True))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fidelbpe.config.settings import Config
 from fidelbpe.corpus.audit import SourceAudit
 from fidelbpe.corpus.clean.normalization import DESCRIPTIONS
-from fidelbpe.corpus.dedupe import duplicates
+from fidelbpe.corpus.dedupe.duplicates import REASONS, SHORTEST_QUOTED_LINE, Verdict
 from fidelbpe.corpus.drop_places import DropDetail
 from fidelbpe.corpus.read import reading
 from fidelbpe.corpus.shards import BAD_RECORD, RuleEffect
@@ -64,16 +64,16 @@ def _explanation(reason: str, config: Config) -> str:
             f"Under {settings.min_script_share:.0%} of its letters are {settings.script}, "
             "which is the limit in normalize.min_script_share."
         ),
-        "exact duplicate": (
+        REASONS[Verdict.EXACT]: (
             "An earlier document has the same text, apart from punctuation, spacing and letters that sound alike."
         ),
-        "near duplicate": (
+        REASONS[Verdict.NEAR]: (
             f"An earlier document shares about {config.dedupe.threshold:.0%} or more of its runs of five characters, "
             "which is the limit in dedupe.threshold."
         ),
-        "matches an evaluation file": (
+        REASONS[Verdict.EVALUATION]: (
             "It is a copy of a document in evaluate.files, or has one of their lines of "
-            f"{duplicates.SHORTEST_QUOTED_LINE} characters or more. Training on it would flatter the figures."
+            f"{SHORTEST_QUOTED_LINE} characters or more. Training on it would flatter the figures."
         ),
     }
     if reason in explanations:
