@@ -94,7 +94,7 @@ def show_refusals(error: RefusalError) -> None:
 def show_adaptation(adaptation: Adaptation, *, output: str, topic: str) -> None:
     if not has_server():
         return
-    sentences = [f"Wrote {output}, with {model_card.what_changed(adaptation)}.", *model_card.warnings(adaptation)]
+    sentences = [model_card.headline(adaptation, output=output), *model_card.warnings(adaptation)]
     opening = [markdown.escape(sentence) for sentence in sentences]
     _show_tables(model_card.tables(adaptation), key=_key(topic, "model"), description=sentences[0], opening=opening)
     get_run_logger().info(readable(" ".join(sentences)))

@@ -174,8 +174,8 @@ def serve(args: Namespace) -> None:
         with terminal.reporting(with_bars=False):
             # Settled now, or a `configs` folder that is made later would hide the package's copy from the weekly run.
             config_file = packaged.or_example(config_file)
-        # It is loaded only so that a mistake in it shows now, and not in the weekly run.
-        _load_config(config_file, {})
+            # It is loaded only so that a mistake in it shows now, and not in the weekly run.
+            merging.load(config_file, {})
     serving.serve(args.port, config_file, say=_print_at_once)
 
 

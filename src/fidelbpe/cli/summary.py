@@ -137,7 +137,7 @@ def show_adapting(screen: Console, adapted: "Adapted") -> None:
 
 
 def show_model(screen: Console, model: Adaptation, *, output: str) -> None:
-    _show_result(screen, model_card.tables(model), f"Wrote {output}, with {model_card.what_changed(model)}.")
+    _show_result(screen, model_card.tables(model), model_card.headline(model, output=output))
     for sentence in model_card.warnings(model):
         terminal.say(screen, sentence, "yellow")
 

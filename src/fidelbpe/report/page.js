@@ -186,10 +186,10 @@ function namesIn(text) {
 const MOST_CHARACTERS = 4000;
 
 function describeEncoding(tokenCount, characterCount) {
-  const counts = `${counted(tokenCount, "token")} for ${counted(characterCount, "character")}`;
-  if (tokenCount === 0) return `${counts}.`;
+  const summary = `${counted(tokenCount, "token")} for ${counted(characterCount, "character")}`;
+  if (tokenCount === 0) return `${summary}.`;
   const density = (characterCount / tokenCount).toFixed(2);
-  return `${counts}, or ${density} characters per token.`;
+  return `${summary}, or ${density} characters per token.`;
 }
 
 function tokenWithId(id) {

@@ -65,6 +65,10 @@ def what_changed(adaptation: Adaptation) -> str:
     return f"{kept_tokens} and {new_tokens}" if adaptation.added else kept_tokens
 
 
+def headline(adaptation: Adaptation, *, output: str) -> str:
+    return f"Wrote {output}, with {what_changed(adaptation)}."
+
+
 def warnings(adaptation: Adaptation) -> list[str]:
     """What a user of the model must know, in sentences."""
     sentences = []
